@@ -1,0 +1,1 @@
+"""Rulekeeper. This package is an application and offers no Python API."""

@@ -1,0 +1,5 @@
+"""The list of commands."""
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,0 +1,1 @@
+"""Learning rules from review comments and from what agents observe."""

@@ -1,0 +1,1 @@
+"""The rule formats and everything computed from them. No I/O."""

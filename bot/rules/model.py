@@ -1,0 +1,125 @@
+"""The values that parsing and merging produce. They are stored in Redis and served as JSON."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Kind = Literal["rules", "decisions"]
+Scope = Literal["org", "repo"]
+Format = Literal["team", "numbered", "trigger"]
+Status = Literal["found", "not_found", "not_readable", "invalid"]
+Priority = Literal["high", "medium", "low"]
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Problem(Value):
+    code: str
+    line: int | None
+    message: str
+
+    def __str__(self) -> str:
+        return self.message if self.line is None else f"line {self.line}: {self.message}"
+
+
+class Section(Value):
+    """One rule as it stands in its file."""
+
+    id: str
+    title: str
+    key: str  # Two rules of one kind with the same key have the same heading.
+    body: str
+    paths: tuple[str, ...] = ()
+    sources: str = ""
+    number: int | None = None
+    line: int
+
+
+class Trigger(Value):
+    name: str
+    pattern: str
+    priority: Priority = "medium"
+    frequency: str = "per-turn"  # Or `once`, or `cooldown:N`.
+    content: str
+
+
+class Document(Value):
+    """A parsed file. With an error, it holds no text and no rules."""
+
+    preamble: str = ""
+    sections: tuple[Section, ...] = ()
+    trigger: Trigger | None = None
+    error: Problem | None = None
+    warnings: tuple[Problem, ...] = ()
+
+
+class RuleFile(Value):
+    path: str
+    format: Format
+    kind: Kind = "rules"
+    blob: str | None = None  # None when there is no such file.
+    document: Document = Document()
+
+    @property
+    def status(self) -> Status:
+        if self.document.error:
+            return "invalid"
+        return "found" if self.blob else "not_found"
+
+
+class Layer(Value):
+    """The rule files of one repository at one commit."""
+
+    scope: Scope
+    repository: str  # owner/name
+    url: str  # The repository's web page.
+    branch: str
+    commit: str | None  # None in an empty repository.
+    files: tuple[RuleFile, ...]
+
+
+class Source(Value):
+    repository: str
+    path: str
+    branch: str
+    commit: str | None
+
+
+class Rule(Value):
+    id: str
+    kind: Kind
+    title: str
+    body: str
+    paths: tuple[str, ...]
+    locked: bool
+    scope: Scope
+    overrides_org: bool
+    source: Source
+
+
+class Preamble(Value):
+    kind: Kind
+    scope: Scope
+    text: str
+
+
+class FileReport(Value):
+    repository: str
+    path: str
+    scope: Scope
+    status: Status
+    error: str | None
+    warnings: tuple[Problem, ...]
+
+
+class TeamRules(Value):
+    """The merged rules of one repository, for one audience."""
+
+    org: str
+    repo: str
+    digest: str
+    preambles: tuple[Preamble, ...]
+    rules: tuple[Rule, ...]
+    files: tuple[FileReport, ...]
