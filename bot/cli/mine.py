@@ -1,0 +1,87 @@
+"""`rulekeeper mine`: the bot's miner, on a review history in a file."""
+
+import json
+from collections import defaultdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bot.learning.mining.model import ACTIVE_AT, Convention, Remark
+
+
+class Comment(BaseModel):
+    """One line of a review history."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
+
+    id: str
+    repo: str
+    pr: str
+    body: str
+    path: str | None = None
+    author: str | None = None
+    pr_author: str | None = None
+    created_at: datetime | None = None
+    in_reply_to: str | None = None
+    diff_hunk: str | None = None
+
+    @property
+    def teaches(self) -> bool:
+        return not self.in_reply_to and not (self.author and self.author == self.pr_author)
+
+    def as_remark(self) -> Remark:
+        written = self.created_at or datetime.min
+        written = written.replace(tzinfo=written.tzinfo or UTC)
+        return Remark(self.id, self.pr, self.body, self.path or "", written, self.diff_hunk or "")
+
+
+def mine(
+    file: Annotated[Path, typer.Argument(help="Review comments, one JSON object a line.")],
+) -> None:
+    """Print the pending and active rules in a review history, as JSON Lines."""
+    from bot.learning.mining import miner
+
+    try:
+        history = read_history(file)
+    except (OSError, ValueError) as error:
+        typer.echo(f"{file}: {error.strerror if isinstance(error, OSError) else error}", err=True)
+        raise typer.Exit(1) from error
+    for repo, remarks in history.items():
+        for convention in miner.mine(remarks):
+            typer.echo(json.dumps(as_proposal(repo, convention)))
+
+
+def read_history(file: Path) -> dict[str, list[Remark]]:
+    """Return each repository's remarks, without replies and authors' own comments."""
+    history = defaultdict(list)
+    for number, line in enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            comment = Comment.model_validate(json.loads(line))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {number}: expected one JSON object: {error.msg}") from error
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = "expected one JSON object"
+            if problem["loc"]:
+                reason = f"`{problem['loc'][0]}`: {problem['msg']}"
+            raise ValueError(f"line {number}: {reason}") from error
+        if comment.teaches:
+            history[comment.repo].append(comment.as_remark())
+    return dict(history)
+
+
+def as_proposal(repo: str, convention: Convention) -> dict[str, object]:
+    return {
+        "repo": repo,
+        "title": convention.title,
+        "text": convention.text,
+        "paths": convention.paths,
+        "evidence": convention.evidence,
+        "status": "active" if convention.units >= ACTIVE_AT else "pending",
+        "worded": convention.worded,
+    }

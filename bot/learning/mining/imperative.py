@@ -1,0 +1,75 @@
+"""Rewrites a reviewer's sentence as an instruction: "Could you add X?" becomes "Add X"."""
+
+import re
+
+from bot.learning.mining.vocabulary import VERBS
+
+_ADVERBS = r"(?:(?:also|just|please|maybe|perhaps|probably|really|simply|still|now|instead) )*"
+_OPENING = re.compile(
+    r"^(?:[\W\d]*?(?:(?:\w+[ -])?nit\w*|minor|style|optional|suggestion|note|also here|same here"
+    r"|here too|as before|again|also|and|but|so|please|pls|maybe|perhaps|ideally|imo|btw|hmm+"
+    r"|just|i think|i believe|i guess|in general|as usual|ditto)(?![\w'-])[\s:,/)*\]-]*"
+    r"|[-*#+:,.\s]+|\d+[.)] )+",
+    re.I,
+)
+_FORBIDDING = re.compile(
+    rf"^(?:(?:we|you) {_ADVERBS}(?:should not|shouldn't|must not|mustn't|do not|don't)"
+    r"(?: (?:need|have|want) to)?|(?:there's |there is )?no need to|let's not|try not to"
+    rf"|i don't think (?:we|you) (?:should|need to)|do not|don'?t(?! forget)) {_ADVERBS}",
+    re.I,
+)
+_ASKING = re.compile(
+    rf"^(?:(?:can|could|would|should|shall|can't|shouldn't) (?:you|we)"
+    rf"|(?:we|you) {_ADVERBS}(?:should be able to|should|must|can|could|need to|have to"
+    r"|(?:may|might) want to)|(?:it would|it'd|would|would it|it's|it is|might)(?: be)? "
+    r"(?:nice|good|better|great|best|possible|helpful|useful|cleaner) to"
+    r"|i'd(?: prefer to| rather)?|i would(?: prefer to| rather)?|let's|lets|why not|try to"
+    r"|(?:make|be) sure to|remember to|(?:don't|do not) forget to|needs? to|better to|should|could"
+    rf"|might want to|we(?= always| never| prefer| use)) {_ADVERBS}",
+    re.I,
+)
+_GERUND = re.compile(r"^(?:consider|how about|what about|(?:i )?suggest|mind) (\w+)ing\b", re.I)
+_MISSING = re.compile(r"^(?:(?:this|it)(?: \w+)? (?:is missing|needs)|missing|needs) ", re.I)
+_POINTER = re.compile(
+    r",? (?:(?:in )?here(?: and (?:below|above|elsewhere))?|as well|too(?=\W*$)|please|pls"
+    r"|(?:in|for|to) this (?:case|file|line|pr|change|one)|instead(?! of)|again(?=\W*$))(?![\w'-])",
+    re.I,
+)
+_NOT_AN_OBJECT = re.compile(r"\w+ (?:\w+ )?(?:is|are|was|were|should|must|has|seems|looks)\b", re.I)
+
+
+def tidy(sentence: str) -> str:
+    """Strip the openings and pointers that tie a sentence to its thread."""
+    text = _OPENING.sub("", " ".join(sentence.replace("**", "").split()))
+    return _POINTER.sub("", text).rstrip(" .!:;,")
+
+
+def imperative(sentence: str) -> str | None:
+    """Return the instruction in a tidied sentence, or None if it gives none."""
+    text = sentence.rstrip(" ?")
+    if found := _FORBIDDING.match(text):
+        rest = text[found.end() :]
+        if rest.startswith("need "):
+            return f"Avoid {rest[5:]}"
+        unsure = re.match(r"(?:think|know|see|understand|we|you|have|like|want|worry)\b", rest)
+        return None if unsure else f"Do not {rest}"
+    if found := _GERUND.match(text):
+        stem = found[1].lower()
+        verb = next((verb for verb in (stem, f"{stem}e", stem[:-1]) if verb in VERBS), None)
+        return verb and capitalized(verb + text[found.end() :])
+    if found := _MISSING.match(text):
+        if not text[found.end() :].startswith("to "):
+            return f"Add {text[found.end() :]}"
+    text = _ASKING.sub("", text)
+    first = text.partition(" ")[0].lower()
+    if first in ("always", "never") or (first in VERBS and not _NOT_AN_OBJECT.match(text)):
+        return None if re.match(r"do (?:we|you|these|they)\b", text, re.I) else capitalized(text)
+    return None
+
+
+def capitalized(text: str) -> str:
+    """Start with a capital, unless the first word is an identifier."""
+    first = text.partition(" ")[0].rstrip(",:")
+    return (
+        text[0].upper() + text[1:] if first.replace("'", "").isalpha() and first.islower() else text
+    )

@@ -1,0 +1,28 @@
+"""The narrowest globs that the evidence supports."""
+
+import re
+from collections.abc import Iterable
+from os.path import commonprefix
+from pathlib import PurePosixPath
+
+MAX_GLOBS = 3
+_UNWRITABLE = re.compile(r"[,*\x00-\x1f\x7f-\x9f\u2028\u2029]+|^\s+|\s+$")
+
+
+def scope_of(paths: Iterable[str]) -> tuple[str, ...]:
+    """Return globs that cover every path, or none when that takes the whole repository."""
+    files = sorted({PurePosixPath(path.lstrip("/")) for path in paths})
+    if not files or any(not file.parts or ".." in file.parts for file in files):
+        return ()
+    if len(files) == 1:
+        return (_glob(files[0].parts),)
+    folder = tuple(commonprefix([file.parts[:-1] for file in files]))
+    suffixes = sorted({file.suffix for file in files})
+    if all(suffixes) and len(suffixes) <= (MAX_GLOBS if folder else 1):
+        return tuple(f"{_glob(folder)}/**/*{_glob([end])}".lstrip("/") for end in suffixes)
+    return (f"{_glob(folder)}/**",) if folder else ()
+
+
+def _glob(names: Iterable[str]) -> str:
+    # Globs have no escapes, so `*` stands in for what one cannot hold.
+    return "/".join(re.sub(r"\*+", "*", _UNWRITABLE.sub("*", name)) for name in names)

@@ -1,0 +1,103 @@
+"""Tells advice from its opposite, which shares nearly all its words."""
+
+import re
+from dataclasses import dataclass, field
+
+from bot.learning.mining import vocabulary
+from bot.learning.mining.edits import Edit
+from bot.learning.mining.markup import sentences
+from bot.learning.mining.terms import term, terms, words
+
+_REASON = re.compile(r"\b(?:because|since|so that|so|otherwise|when|whenever|if|unless|as it)\b")
+_CLAUSE = re.compile(r"[;:] | -+ | [\u2013\u2014] |, (?!not\b|never\b|instead of|rather)| but ")
+_CONTRAST = re.compile(r"\b(?:instead of|rather than|in place of|and not)\b|[,(] ?(?:not|never)\b")
+_PREFERENCE = re.compile(r"\b(?:prefer|favou?r)\w* (?!to )(.+?) (?:over|to) (.+)")
+_REPLACEMENT = re.compile(
+    r"\b(?:replace|swap|change|convert|switch|rename) (?!to )(.+?) (?:with|by|for|to) (.+)"
+)
+_NOT_NEGATIVE = re.compile(
+    r"\b(?:why not|why don't|(?:don't|do not|never) forget|\w+n't (?:we|it))"
+)
+_NEEDLESS = re.compile(r"\b(?:do|does) (?:we|you|this|it) (?:\w+ )?need\b|\bget rid\b")
+_NEGATIONS = frozenset({"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"})
+_AGAINST = vocabulary.REMOVING | {"unnecessary", "unneeded", "redundant", "removed", "avoided"}
+_ADVISING = frozenset(
+    {"should", "shouldn't", "must", "mustn't", "please", "always", "never", "need", "needs"}
+    | {"needed", "can", "could", "let's", "missing", "don't", "dont", "consider", "i'd", "maybe"}
+)
+_ANTONYMS = [
+    (term(one) or one, term(other) or other)
+    for one, other in (pair.split("/") for pair in vocabulary.ANTONYMS.split())
+]
+_POLES = frozenset(pole for pair in _ANTONYMS for pole in pair)
+
+
+@dataclass
+class Stance:
+    """Terms by what is said of them. A statement may be a complaint, so it is kept apart."""
+
+    wanted: set[str] = field(default_factory=set)
+    unwanted: set[str] = field(default_factory=set)
+    affirmed: set[str] = field(default_factory=set)
+    denied: set[str] = field(default_factory=set)
+    actions: set[str] = field(default_factory=set)  # Wanted verbs that do more than bring in.
+    poles: set[str] = field(default_factory=set)  # Words that have an antonym.
+
+
+def stance_of(prose: str, edit: Edit | None = None) -> Stance:
+    stance = Stance()
+    for sentence in sentences(prose.lower())[:4]:
+        for clause in _CLAUSE.split(sentence):
+            _read_clause(_REASON.split(clause, 1)[0], stance)
+    if edit and len(edit.added) + len(edit.removed) <= 6:
+        stance.wanted.update(term(token.lower()) or token for token in edit.added)
+        stance.unwanted.update(term(token.lower()) or token for token in edit.removed)
+    both = stance.wanted & stance.unwanted
+    stance.wanted -= both
+    stance.unwanted -= both
+    return stance
+
+
+def opposed(one: Stance, other: Stance) -> bool:
+    if one.wanted & other.unwanted and one.unwanted & other.wanted:
+        return True
+    return _contradicts(one, other) or _contradicts(other, one)
+
+
+def _contradicts(one: Stance, other: Stance) -> bool:
+    # "Redact the token" agrees with "Don't log the token": its verb is the remedy.
+    remedy = one.actions and not one.actions & other.unwanted
+    agreed = one.unwanted & other.unwanted
+    if not remedy and not agreed and _mostly_shared(one.wanted, other.unwanted):
+        return True
+    if _mostly_shared(one.affirmed, other.denied) and not one.denied & other.denied:
+        return True
+    mine, theirs = one.poles - other.poles, other.poles - one.poles
+    return bool(mine and theirs) and any(a in mine and b in theirs for a, b in _ANTONYMS)
+
+
+def _mostly_shared(one: set[str], other: set[str]) -> bool:
+    return 2 * len(one & other) > min(len(one), len(other))
+
+
+def _read_clause(clause: str, stance: Stance) -> None:
+    clause = _NEEDLESS.sub("remove", _NOT_NEGATIVE.sub("please", clause))
+    if found := _PREFERENCE.search(clause):
+        main, rest = f"{clause[: found.start()]} use {found[1]}", found[2]
+    elif found := _REPLACEMENT.search(clause):
+        main, rest = f"{clause[: found.start()]} use {found[2]}", found[1]
+    else:
+        main, _, rest = _CONTRAST.sub("\n", clause).partition("\n")
+    said = words(main)
+    verb = next((word for word in said if word in vocabulary.VERBS or term(word)), "")
+    advises = verb in vocabulary.VERBS or not _ADVISING.isdisjoint(said) or said[:1] == ["no"]
+    negated = any(word in _NEGATIONS or word.endswith("n't") for word in said)
+    if verb in _AGAINST or not _AGAINST.isdisjoint(said[-2:]):
+        advises, negated = True, not negated
+    sides = (stance.wanted, stance.unwanted) if advises else (stance.affirmed, stance.denied)
+    sides[negated].update(term(word) for word in said if term(word) and word not in _AGAINST)
+    sides[not negated].update(terms(rest))
+    if not negated:
+        stance.poles.update(_POLES.intersection(term(word) or word for word in said))
+        if verb in vocabulary.VERBS and verb not in vocabulary.BRINGING | _AGAINST:
+            stance.actions.add(term(verb))

@@ -1,0 +1,46 @@
+"""Turns prose into the terms by which remarks are compared."""
+
+import re
+from functools import lru_cache
+
+from bot.learning.mining import vocabulary
+
+# Scripts written without spaces are read a character at a time.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[^\W{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]")
+_SUFFIX = re.compile(r"(?<=...)(?:(?<=at)ions?|ings?|ed|(?<![su])s|(?<=...)ly)$")
+
+
+def _stem(word: str) -> str:
+    word = re.sub(r"(?<=..)ie[sd]$", "y", word.removesuffix("'s"))
+    word = _SUFFIX.sub("", word)
+    if len(word) > 3:
+        word = word.removesuffix("e")
+    return word[:-1] if len(word) > 3 and word[-1] == word[-2] and word[-1].isalpha() else word
+
+
+_MEANING = {
+    _stem(word): _stem(line.split()[0])
+    for line in vocabulary.SYNONYMS.splitlines()
+    for word in line.split()
+}
+
+
+@lru_cache(maxsize=100_000)
+def term(word: str) -> str:
+    """Return the term for a lower-case word, or nothing for filler."""
+    if word in vocabulary.FILLER or (len(word) == 1 and word.isascii()):
+        return ""
+    stem = _stem(word)
+    return _MEANING.get(stem, stem)
+
+
+def words(text: str) -> list[str]:
+    return WORD.findall(text.lower())
+
+
+def terms(text: str) -> list[str]:
+    return list(filter(None, map(term, words(text))))
+
+
+COMMON = frozenset(map(term, vocabulary.COMMON))
