@@ -24,6 +24,14 @@ class Problem(Value):
         return self.message if self.line is None else f"line {self.line}: {self.message}"
 
 
+class Invalid(Exception):
+    """Stops a reader at the problem that makes a file invalid."""
+
+    def __init__(self, code: str, line: int | None, message: str) -> None:
+        self.problem = Problem(code=code, line=line, message=message)
+        super().__init__(str(self.problem))
+
+
 class Section(Value):
     """One rule as it stands in its file."""
 
@@ -112,6 +120,7 @@ class FileReport(Value):
     status: Status
     error: str | None
     warnings: tuple[Problem, ...]
+    branch: str | None = None  # None when the repository is missing or not readable.
 
 
 class TeamRules(Value):

@@ -1,0 +1,150 @@
+"""rulekeeper.toml: an organisation's settings, and their exceptions for single repositories."""
+
+import re
+import tomllib
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    ValidationError,
+    field_serializer,
+)
+from pydantic_core import ErrorDetails
+
+from bot.rules.globs import glob_error
+from bot.rules.model import Invalid, Problem, Value
+from bot.rules.text import quoted, read_text
+
+MAX_SETTINGS_BYTES = 256 * 1024
+
+_EXPECTED = {
+    "bool_type": "true or false, without quotes",
+    "int_type": "a whole number, without quotes",
+    "greater_than_equal": "0 or more",
+    "tuple_type": 'a list, such as ["one", "two"]',
+    "string_type": "a list of texts in quotes",
+    "literal_error": '"public" or "all"',
+    "dict_type": "a table, such as [repos.web]",
+    "model_type": "a table, such as [repos.web]",
+}
+_KEY_PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
+
+
+def _valid_glob(pattern: str) -> str:
+    if error := glob_error(pattern):
+        raise ValueError(f"the pattern {quoted(pattern)} {error}")
+    return pattern
+
+
+class RepoConfig(Value):
+    model_config = ConfigDict(extra="forbid")
+
+    warn: Literal["public", "all"] = "public"
+    watch: tuple[Annotated[str, AfterValidator(_valid_glob)], ...] = ()
+    proposals: StrictBool = True
+    reviewers: tuple[str, ...] = ()
+    ignore_users: tuple[str, ...] = ()
+    agents_md: StrictBool = False
+    disabled_triggers: tuple[str, ...] = ()
+    test_first_guard: StrictBool = False
+
+
+class OrgConfig(RepoConfig):
+    locked: tuple[str, ...] = ()
+    share_private: StrictBool = False
+    agents_md_per_day: Annotated[StrictInt, Field(ge=0)] = 25
+    repos: dict[str, RepoConfig] = Field(default_factory=dict)
+
+    def for_repo(self, name: str) -> RepoConfig:
+        values = {key: getattr(self, key) for key in RepoConfig.model_fields}
+        for repo, table in self.repos.items():
+            if repo.lower() == name.lower():
+                values |= table.model_dump(exclude_unset=True)
+        return RepoConfig(**values)
+
+    @field_serializer("repos")
+    def _only_keys_that_were_set(self, repos: dict[str, RepoConfig]) -> dict[str, dict[str, Any]]:
+        # A stored default would come back as an exception to the organisation's value.
+        return {name: table.model_dump(exclude_unset=True) for name, table in repos.items()}
+
+
+def parse_config(data: bytes) -> OrgConfig | Problem:
+    if len(data) > MAX_SETTINGS_BYTES:
+        message = f"the file has {len(data):,} bytes; the limit is {MAX_SETTINGS_BYTES:,}"
+        return Problem(code="too-large", line=None, message=message)
+    try:
+        text = read_text(data)
+        config = OrgConfig.model_validate(_load_toml(text))
+    except Invalid as invalid:
+        return invalid.problem
+    except ValidationError as errors:
+        return _explain(errors.errors()[0], text)
+    seen = set()
+    for name in config.repos:
+        if name.lower() in seen or "/" in name:
+            line = _line_of(("repos", name), text)
+            cause = "leave out the owner" if "/" in name else "it has a table already"
+            message = f"the repository {quoted(name)}: {cause}"
+            return Problem(code="invalid-setting", line=line, message=message)
+        seen.add(name.lower())
+    return config
+
+
+def _load_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        reason, _, place = str(error).partition(" (at ")
+        line = re.match(r"line (\d+)", place)
+        raise Invalid(
+            "invalid-toml",
+            int(line[1]) if line else None,
+            f"the file is not valid TOML ({reason[:100]}); "
+            'settings look like warn = "all" and proposals = false',
+        ) from None
+
+
+def _explain(error: ErrorDetails, text: str) -> Problem:
+    path = tuple(part for part in error["loc"] if isinstance(part, str))
+    key, line = path[-1], _line_of(path, text)
+    if error["type"] == "extra_forbidden":
+        return Problem(code="unknown-setting", line=line, message=_unknown(path, error["input"]))
+    if expected := _EXPECTED.get(error["type"]):
+        message = f"{quoted(key)} must be {expected}"
+    else:
+        message = f"{quoted(key)}: {error['msg'].removeprefix('Value error, ')}"
+    return Problem(code="invalid-setting", line=line, message=message)
+
+
+def _unknown(path: tuple[str, ...], value: object) -> str:
+    key, in_repo = path[-1], len(path) > 1
+    if in_repo and key in OrgConfig.model_fields:
+        return f"{key} is for the whole organisation; move it above the first [repos...] table"
+    if in_repo and isinstance(value, dict):
+        return f"a repository name with a dot needs quotes: [repos.{quoted('.'.join(path[1:]))}]"
+    known = list((RepoConfig if in_repo else OrgConfig).model_fields)
+    close = get_close_matches(key[:100].lower(), known, 1, 0.55)
+    advice = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
+    return f"unknown key {quoted(key)}; {advice}"
+
+
+def _line_of(path: tuple[str, ...], text: str) -> int | None:
+    """tomllib keeps no positions, so look for the line that names most of the key's path."""
+    table: tuple[str, ...] = ()
+    best, best_length = None, 0
+    for number, line in enumerate(text.split("\n"), 1):
+        head, equals, _ = line.partition("#")[0].strip().partition("=")
+        parts = tuple("".join(part) for part in _KEY_PART.findall(head))
+        if head.startswith("["):
+            table, parts = parts, ()
+        elif not equals:
+            continue
+        named = (table + parts)[: len(path)]
+        if named == path[: len(named)] and len(named) > best_length:
+            best, best_length = number, len(named)
+    return best

@@ -1,0 +1,53 @@
+"""When two headings are the same heading, and the id that a heading gives its rule."""
+
+import hashlib
+import unicodedata
+from collections import Counter
+
+import regex
+
+from bot.rules.model import Kind
+
+MAX_SLUG_LENGTH = 64
+
+# These go before normalising, which would turn the information emoji into the letter i.
+_EMOJI = regex.compile(r"[0-9#*]\ufe0f?\u20e3|\p{Extended_Pictographic}")
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+# Punctuation counts only where it names a language: C++, C#, F#.
+_WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:(?<=[a-z])\+\+|(?<=(?<![a-z])[a-z])#)?")
+_LIKE_A_NUMBER = regex.compile(r"r[0-9]+")
+
+
+def _words(title: str) -> list[str]:
+    text = _INVISIBLE.sub("", _EMOJI.sub(" ", title))
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
+    return _WORD.findall(folded)
+
+
+def heading_key(title: str) -> str:
+    return "".join(_words(title)) or title.strip()
+
+
+def _fingerprint(title: str) -> str:
+    return hashlib.sha256(heading_key(title).encode()).hexdigest()[:10]
+
+
+def slug(kind: Kind, title: str) -> str:
+    """Words never hold `_` or `--`, so what we add with them can't be another title's slug."""
+    name = "-".join(_words(title)).replace("++", "_plus_plus").replace("#", "_sharp")
+    if not name or len(name) > MAX_SLUG_LENGTH:
+        name = f"{name[:MAX_SLUG_LENGTH].rstrip('-') or 'heading'}_{_fingerprint(title)}"
+    if kind == "decisions":
+        return f"decision--{name}"
+    return f"rule--{name}" if _LIKE_A_NUMBER.fullmatch(name) else name
+
+
+def rule_ids(kind: Kind, titles: list[str]) -> list[str]:
+    """The ids of one file's rules, in order."""
+    seen: Counter[str] = Counter()
+    ids = []
+    for title in titles:
+        name = slug(kind, title)
+        seen[name] += 1
+        ids.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+    return ids

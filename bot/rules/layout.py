@@ -1,0 +1,70 @@
+"""Where rule files live, in the organisation's rules repository and in any other."""
+
+from dataclasses import dataclass
+
+from bot.rules.model import Format, Kind, Problem, Scope
+from bot.rules.text import quoted
+
+RULES_REPO = ".rules"
+SETTINGS_FILE = "rulekeeper.toml"
+NUMBERED_FILE = ".provefab/rules.md"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One file that we look for. The first of `paths` that exists fills it."""
+
+    paths: tuple[str, ...]
+    format: Format
+    kind: Kind
+
+
+SLOTS: dict[Scope, tuple[Slot, ...]] = {
+    "org": (
+        Slot(("RULES.md",), "team", "rules"),
+        Slot(("DECISIONS.md",), "team", "decisions"),
+    ),
+    "repo": (
+        Slot((".forgejo/RULES.md", ".gitea/RULES.md"), "team", "rules"),
+        Slot((".forgejo/DECISIONS.md", ".gitea/DECISIONS.md"), "team", "decisions"),
+        Slot((NUMBERED_FILE,), "numbered", "rules"),
+    ),
+}
+
+# The first folder that holds any trigger file is used.
+TRIGGER_FOLDERS: dict[Scope, tuple[str, ...]] = {
+    "org": ("triggers",),
+    "repo": (".forgejo/triggers", ".gitea/triggers"),
+}
+
+
+def classify(path: str, scope: Scope) -> tuple[Format, Kind] | None:
+    for slot in SLOTS[scope]:
+        if path in slot.paths:
+            return slot.format, slot.kind
+    folder, _, name = path.rpartition("/")
+    if folder in TRIGGER_FOLDERS[scope] and name.endswith(".md"):
+        return "trigger", "rules"
+    return None
+
+
+def is_near_miss(wanted_path: str, found_name: str) -> bool:
+    """Whether a file in the folder of `wanted_path` was most likely meant to be that file."""
+    wanted = wanted_path.rpartition("/")[2]
+    stem, _, extension = wanted.lower().rpartition(".")
+    found_stem, _, found_extension = found_name.lower().lstrip(".").partition(".")
+    slips = (extension, f"{extension}.txt", f"{extension}.{extension}", "markdown", "txt")
+    same_stem = found_stem in (stem, stem.removesuffix("s"))
+    return found_name != wanted and same_stem and found_extension in slips
+
+
+def near_miss(wanted_path: str, found_name: str) -> Problem:
+    wanted = wanted_path.rpartition("/")[2]
+    cause = "letter case matters" if wanted.lower() == found_name.lower() else "the name differs"
+    message = f"{quoted(found_name)} is not read because {cause}; rename it to {wanted_path}"
+    return Problem(code="near-miss-name", line=None, message=message)
+
+
+def shadowed(path: str, by: str) -> Problem:
+    message = f"{path} is not read because {by} exists; keep only one of them"
+    return Problem(code="shadowed", line=None, message=message)

@@ -1,0 +1,126 @@
+"""CommonMark structure from markdown-it-py, with a bound on the work that one text can cause."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from bot.rules.model import Invalid
+
+# The parser is quadratic on some nestings. Steps are counted, not seconds, so that a file is
+# valid or not on every machine alike. A mebibyte of real rule files takes well under half.
+MAX_STEPS = 120_000
+MAX_DEPTH = 60
+CODE_MASK = "\0"
+
+_BACKTICKS = re.compile(r"`+")
+_OPENS_INLINE = re.compile(r"\\[^\n]|`+|<!--|<[A-Za-z][^<>]*>")
+
+
+def _count_step(state: StateBlock | StateInline, line: int | None) -> bool:
+    state.env["steps"] += 1
+    if state.env["steps"] > MAX_STEPS or state.level > MAX_DEPTH:
+        raise Invalid(
+            "too-complex", line, "the Markdown has too many blocks or nests them too deeply"
+        )
+    return False
+
+
+def _parser(*disabled: str) -> MarkdownIt:
+    # At its own nesting limit the parser silently drops the rest of the file, so ours is lower.
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * MAX_DEPTH, "inline_definitions": True})
+    parser.block.ruler.before(
+        "table",
+        "count_step",
+        lambda state, line, _end, _silent: _count_step(state, line + 1),
+        {"alt": ["paragraph", "reference", "blockquote", "list"]},
+    )
+    parser.inline.ruler.before("text", "count_step", lambda state, _: _count_step(state, None))
+    if disabled:
+        parser.core.ruler.disable("inline")
+        parser.block.ruler.disable(list(disabled))
+    return parser
+
+
+_INLINE = _parser()
+_BLOCKS = _parser("table")
+_BLOCKS_WITHOUT_HTML = _parser("table", "html_block")
+
+
+def span(token: Token) -> range:
+    """The lines of a block, counted from 0."""
+    return range(*token.map) if token.map else range(0)
+
+
+class Markdown:
+    """The blocks of a text with LF line ends. Raises `Invalid` when they are too intricate."""
+
+    def __init__(self, text: str, *, html: bool = True) -> None:
+        self.lines = text.split("\n")
+        self._env = {"steps": 0}
+        self.tokens = (_BLOCKS if html else _BLOCKS_WITHOUT_HTML).parse(text + "\n", self._env)
+
+    def lines_in(self, *types: str) -> set[int]:
+        return {line for token in self.tokens if token.type in types for line in span(token)}
+
+    def unclosed_fences(self) -> list[Token]:
+        return [
+            token
+            for token in self.tokens
+            if token.type == "fence" and len(span(token)) < token.content.count("\n") + 2
+        ]
+
+    def plain_text(self, source: str) -> str:
+        """Inline Markdown as a reader sees it, on one line."""
+        (inline,) = _INLINE.parseInline(source, self._env)
+        return "".join(_plain_pieces(inline)).replace("\n", " ").replace("\r", " ").strip()
+
+    def without_code(self) -> str:
+        """The text at the same offsets, with code blocks and code spans masked."""
+        lines = list(self.lines)
+        for token in self.tokens:
+            where = slice(span(token).start, span(token).stop)
+            if token.type in ("fence", "code_block"):
+                lines[where] = [CODE_MASK * len(line) for line in lines[where]]
+            elif token.type == "inline" and "`" in token.content:
+                lines[where] = _mask_code_spans("\n".join(lines[where])).split("\n")
+        return "\n".join(lines)
+
+
+def _plain_pieces(token: Token) -> Iterator[str]:
+    for child in token.children or ():
+        if child.type in ("text", "text_special", "code_inline"):
+            yield child.content
+        elif child.type in ("softbreak", "hardbreak"):
+            yield " "
+        else:
+            yield from _plain_pieces(child)
+
+
+def _mask_code_spans(text: str) -> str:
+    runs: defaultdict[int, deque[int]] = defaultdict(deque)
+    for run in _BACKTICKS.finditer(text):
+        runs[len(run[0])].append(run.start())
+    last_comment_end = text.rfind("-->")
+    pieces = []
+    copied = position = 0
+    # Whichever opens first wins: a backtick in a comment or a tag starts no code span.
+    while opener := _OPENS_INLINE.search(text, position):
+        position = opener.end()
+        if opener[0] == "<!--" and opener.start() < last_comment_end:
+            position = text.index("-->", opener.start()) + len("-->")
+        elif opener[0].startswith("`"):
+            closers = runs[len(opener[0])]
+            while closers and closers[0] < position:
+                closers.popleft()
+            if closers:
+                position = closers[0] + len(opener[0])
+                code = text[opener.start() : position].split("\n")
+                pieces.append(text[copied : opener.start()])
+                pieces.append("\n".join(CODE_MASK * len(line) for line in code))
+                copied = position
+    return "".join(pieces) + text[copied:]

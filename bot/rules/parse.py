@@ -1,0 +1,55 @@
+"""From a rule file's bytes to a `Document`. A bad file gives an invalid one; nothing raises."""
+
+from bot.rules.hidden import CRITICAL_CODES, find_hidden
+from bot.rules.model import Document, Format, Invalid, Kind, Problem
+from bot.rules.numbered_format import numbers_in, read_numbered
+from bot.rules.team_format import read_team
+from bot.rules.text import read_text, with_lf
+from bot.rules.trigger_format import read_trigger
+
+MAX_FILE_BYTES = 1024 * 1024
+MAX_WARNINGS = 50
+
+
+def too_large(size: int) -> Document:
+    message = f"the file has {size:,} bytes; the limit is 1 MiB ({MAX_FILE_BYTES:,})"
+    return Document(error=Problem(code="too-large", line=None, message=message))
+
+
+def parse(data: bytes, format: Format, kind: Kind = "rules") -> Document:
+    if len(data) > MAX_FILE_BYTES:
+        return too_large(len(data))
+    text = ""
+    try:
+        text = read_text(data)
+        document = _read(text, format, kind)
+    except Invalid as invalid:
+        document = Document(error=invalid.problem)
+    # Agents are served these warnings, so what the hidden text spells stays out of them.
+    hidden = [Problem(code=h.code, line=h.line, message=h.message) for h in find_hidden(text)]
+    return document.model_copy(update={"warnings": _capped([*hidden, *document.warnings])})
+
+
+def used_numbers(data: bytes) -> dict[int, str]:
+    """Number to summary for each rule of a numbered file, valid or not."""
+    return numbers_in(with_lf(data[:MAX_FILE_BYTES].decode("utf-8-sig", "replace")))
+
+
+def _read(text: str, format: Format, kind: Kind) -> Document:
+    match format:
+        case "team":
+            return read_team(text, kind)
+        case "numbered":
+            return read_numbered(text)
+        case "trigger":
+            return read_trigger(text)
+
+
+def _capped(warnings: list[Problem]) -> tuple[Problem, ...]:
+    # Critical ones go first, so that a flood of harmless ones can't push them out.
+    kept = sorted(warnings, key=lambda warning: warning.code not in CRITICAL_CODES)[:MAX_WARNINGS]
+    kept.sort(key=lambda warning: warning.line or 0)
+    if len(warnings) > len(kept):
+        message = f"only the first {MAX_WARNINGS} warnings are listed"
+        kept.append(Problem(code="more-warnings", line=None, message=message))
+    return tuple(kept)

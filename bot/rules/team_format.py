@@ -1,0 +1,139 @@
+"""RULES.md and DECISIONS.md: a rule starts at each top-level level-2 heading."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from bot.rules.headings import heading_key, rule_ids
+from bot.rules.hidden import find_hidden
+from bot.rules.markdown import Markdown, span
+from bot.rules.model import Document, Invalid, Kind, Problem, Section
+from bot.rules.rule_body import read_body
+from bot.rules.text import frontmatter_length, quoted
+
+MAX_RULES = 1000
+MAX_HEADING_LENGTH = 2000
+_MAX_NEAR_MISSES = 100
+
+_HEADING_LINE = re.compile(r" {0,3}##[ \t]")
+_HEADING_WITHOUT_SPACE = re.compile(r" {0,3}##[^#\t ]")
+
+
+class _Heading(NamedTuple):
+    title: str
+    source: str
+    lines: range
+
+
+def read_team(text: str, kind: Kind) -> Document:
+    lines = text.split("\n")
+    skipped = frontmatter_length(lines)
+    # Blank lines stand in for the frontmatter, so that line numbers stay the file's own.
+    markdown = Markdown("\n" * skipped + "\n".join(lines[skipped:]))
+    headings = _headings(markdown)
+    literal = markdown.lines_in("fence", "code_block", "html_block")
+    starts = [heading.lines.start for heading in headings] + [len(lines)]
+    ids = rule_ids(kind, [heading.title for heading in headings])
+
+    sections = []
+    warnings = list(islice(_near_misses(lines, skipped, markdown), _MAX_NEAR_MISSES))
+    for heading, rule_id, end in zip(headings, ids, starts[1:], strict=True):
+        body = read_body(lines, range(heading.lines.stop, end), literal)
+        warnings += [*_heading_warnings(heading), *body.warnings, *body.late_fields]
+        sections.append(
+            Section(
+                id=rule_id,
+                title=heading.title,
+                key=heading_key(heading.title),
+                body=body.text,
+                paths=body.paths,
+                sources=body.sources,
+                line=heading.lines.start + 1,
+            )
+        )
+    return Document(
+        preamble="\n".join(lines[skipped : starts[0]]).strip(),
+        sections=tuple(sections),
+        warnings=(*warnings, *_repeats(sections)),
+    )
+
+
+def _headings(markdown: Markdown) -> list[_Heading]:
+    headings: list[_Heading] = []
+    for token, inline in pairwise(markdown.tokens):
+        if (token.type, token.tag, token.level) != ("heading_open", "h2", 0):
+            continue
+        line = span(token).start + 1
+        if len(headings) == MAX_RULES:
+            raise Invalid("too-many-rules", line, f"a file holds at most {MAX_RULES:,} rules")
+        if len(inline.content) > MAX_HEADING_LENGTH:
+            raise Invalid(
+                "heading-too-long",
+                line,
+                f"the heading is longer than {MAX_HEADING_LENGTH:,} characters "
+                "(a paragraph with --- right under it is a heading too)",
+            )
+        headings.append(_Heading(markdown.plain_text(inline.content), inline.content, span(token)))
+    return headings
+
+
+def _warning(code: str, index: int, message: str) -> Problem:
+    return Problem(code=code, line=index + 1, message=message)
+
+
+def _heading_warnings(heading: _Heading) -> Iterator[Problem]:
+    start = heading.lines.start
+    if not heading.title:
+        yield _warning("empty-heading", start, "this rule's heading has no text")
+    if len(heading.lines) > 2 or (len(heading.lines) == 2 and heading.title.endswith(".")):
+        yield _warning(
+            "underlined-text",
+            start,
+            "the --- under this text makes it a rule's heading; "
+            "for a divider, put a blank line before the ---",
+        )
+    # A character reference such as &#x202E; is harmless in the file and hidden in the title.
+    if "&" in heading.source and not find_hidden(heading.source):
+        for hidden in find_hidden(heading.title):
+            yield _warning(hidden.code, start, hidden.message)
+
+
+def _near_misses(lines: list[str], skipped: int, markdown: Markdown) -> Iterator[Problem]:
+    """Lines that were meant to start a rule and don't."""
+    for fence in markdown.unclosed_fences():
+        if fence.level == 0:
+            message = "this code fence is never closed, so no rule starts after it"
+            yield _warning("unclosed-fence", span(fence).start, message)
+    literal = markdown.lines_in("fence", "code_block", "html_block")
+    for index, line in enumerate(lines):
+        if index < skipped and _HEADING_LINE.match(line):
+            message = "this heading starts no rule: it is in the frontmatter, between the --- lines"
+            yield _warning("near-miss-heading", index, message)
+        elif index >= skipped and index not in literal and _HEADING_WITHOUT_SPACE.match(line):
+            message = f"{quoted(line)} starts no rule: put an ordinary space after ##"
+            yield _warning("near-miss-heading", index, message)
+    for token in markdown.tokens:
+        swallowed = token.type == "html_block" and token.level == 0
+        # Commenting a rule out is deliberate; a comment that never ends is not.
+        if swallowed and not (token.content.lstrip().startswith("<!--") and "-->" in token.content):
+            for index in span(token):
+                if index < len(lines) and _HEADING_LINE.match(lines[index]):
+                    message = (
+                        "this heading starts no rule: it is inside the HTML that opens on line "
+                        f"{span(token).start + 1}; close that and leave a blank line"
+                    )
+                    yield _warning("near-miss-heading", index, message)
+    levels = [t for t in markdown.tokens if t.type == "heading_open" and t.level == 0]
+    if levels and all(t.tag != "h2" for t in levels) and (levels[1:] or levels[0].tag != "h1"):
+        message = "no heading here is level 2 (##), so the whole file is preamble"
+        yield _warning("no-rules", span(levels[0]).start, message)
+
+
+def _repeats(sections: list[Section]) -> Iterator[Problem]:
+    first_lines: dict[str, int] = {}
+    for section in sections:
+        first = first_lines.setdefault(section.key, section.line)
+        if first != section.line:
+            message = f"{quoted(section.title)} repeats the heading on line {first}; both are kept"
+            yield Problem(code="repeated-heading", line=section.line, message=message)

@@ -1,0 +1,142 @@
+"""A trigger file: YAML frontmatter that says when it fires, then the text that the agent gets."""
+
+import re
+from difflib import get_close_matches
+from typing import NamedTuple, get_args
+
+import regex
+import yaml
+
+from bot.rules.model import Document, Invalid, Priority, Problem, Trigger
+from bot.rules.text import frontmatter_length, quoted
+from bot.rules.trigger_pattern import compile_pattern
+
+__all__ = ["MAX_TRIGGER_FILES", "compile_pattern", "read_trigger"]
+
+MAX_TRIGGER_FILES = 200
+MAX_FRONTMATTER_LENGTH = 16_000
+MAX_NAME_LENGTH = 100
+
+_KEYS = ("name", "trigger", "priority", "frequency")
+_FREQUENCY = re.compile(r"once|per-turn|cooldown:[0-9]{1,6}")
+_FIRST_YAML_LINE = 2
+
+
+class _Field(NamedTuple):
+    value: str
+    line: int
+
+
+def read_trigger(text: str) -> Document:
+    lines = text.split("\n")
+    length = frontmatter_length(lines)
+    if not length:
+        raise Invalid(
+            "no-frontmatter",
+            1,
+            "a trigger file starts with --- on its very first line, "
+            "then name: and trigger:, then another --- line",
+        )
+    fields, warnings = _read_fields("\n".join(lines[1 : length - 1]))
+    for key in ("name", "trigger"):
+        if key not in fields:
+            hints = "".join(f"; {warning.message}" for warning in warnings[:3])
+            raise Invalid("missing-field", 1, f"the frontmatter needs a value for {key}:{hints}")
+    content = "\n".join(lines[length:]).strip()
+    if not content:
+        raise Invalid("no-content", length, "there is no text for the agent after the frontmatter")
+    trigger = Trigger(
+        name=_name(fields["name"]),
+        pattern=_pattern(fields["trigger"]),
+        priority=_priority(fields.get("priority", _Field("medium", 1))),
+        frequency=_frequency(fields.get("frequency", _Field("per-turn", 1))),
+        content=content,
+    )
+    return Document(trigger=trigger, warnings=tuple(warnings))
+
+
+def _compose(source: str) -> yaml.Node | None:
+    """Nodes keep their lines, leave `no` and `1.10` as typed, and never expand an alias."""
+    if len(source) > MAX_FRONTMATTER_LENGTH:
+        message = f"the frontmatter is longer than {MAX_FRONTMATTER_LENGTH:,} characters"
+        raise Invalid("invalid-frontmatter", 1, message)
+    try:
+        node: yaml.Node | None = yaml.compose(source, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        raise Invalid(
+            "invalid-frontmatter",
+            _FIRST_YAML_LINE + (error.problem_mark.line if error.problem_mark else 0),
+            f"the frontmatter is not valid YAML ({error.problem}); "
+            "put a value that holds backslashes, colons or brackets in single quotes",
+        ) from None
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
+        message = "the frontmatter is not valid YAML: it has a forbidden character or deep nesting"
+        raise Invalid("invalid-frontmatter", 1, message) from None
+    return node
+
+
+def _read_fields(source: str) -> tuple[dict[str, _Field], list[Problem]]:
+    mapping = _compose(source)
+    if not isinstance(mapping, yaml.MappingNode):
+        raise Invalid("invalid-frontmatter", 1, 'the frontmatter must be "key: value" lines')
+    fields: dict[str, _Field] = {}
+    warnings = []
+    for key_node, node in mapping.value:
+        key = key_node.value.lower() if isinstance(key_node, yaml.ScalarNode) else "?"
+        line = _FIRST_YAML_LINE + key_node.start_mark.line
+        if key not in _KEYS:
+            hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(key, _KEYS, 1))
+            message = f"the key {quoted(key)} is ignored{hint}"
+            warnings.append(Problem(code="unknown-field", line=line, message=message))
+        elif key in fields:
+            raise Invalid("repeated-field", line, f"{key}: is already on line {fields[key].line}")
+        elif not isinstance(node, yaml.ScalarNode):
+            raise Invalid("invalid-field", line, f"{key}: takes one text; put it in single quotes")
+        elif node.value.strip():
+            fields[key] = _Field(_whole_characters(node.value, line).rstrip("\n"), line)
+    return fields, warnings
+
+
+def _whole_characters(value: str, line: int) -> str:
+    """JSON writes an emoji as two escapes, which YAML leaves as halves that can't be stored."""
+    try:
+        return value.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise Invalid("invalid-field", line, "an escape here is half of a character") from None
+
+
+def _name(field: _Field) -> str:
+    name = field.value.strip()
+    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
+        message = f"name: takes one line of at most {MAX_NAME_LENGTH} visible characters"
+        raise Invalid("invalid-field", field.line, message)
+    return name
+
+
+def _pattern(field: _Field) -> str:
+    if "\b" in field.value:
+        message = "in double quotes YAML reads \\b as a backspace; put the trigger in single quotes"
+        raise Invalid("invalid-trigger", field.line, message)
+    try:
+        compile_pattern(field.value)
+    except regex.error as error:
+        message = f"the trigger is not a usable regular expression: {error}"
+        raise Invalid("invalid-trigger", field.line, message) from None
+    return field.value
+
+
+def _priority(field: _Field) -> Priority:
+    priorities: tuple[Priority, ...] = get_args(Priority)
+    for priority in priorities:
+        if priority == field.value.strip().lower():
+            return priority
+    message = f"priority: is high, medium or low, not {quoted(field.value)}"
+    raise Invalid("invalid-field", field.line, message)
+
+
+def _frequency(field: _Field) -> str:
+    frequency = field.value.lower().replace(" ", "")
+    if not _FREQUENCY.fullmatch(frequency):
+        message = f"frequency: is once, per-turn or cooldown:N, not {quoted(field.value)}"
+        raise Invalid("invalid-field", field.line, message)
+    return frequency
