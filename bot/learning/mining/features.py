@@ -1,41 +1,89 @@
-"""Reads a remark into weighted features: its terms, and the tokens that its edit changes."""
+"""Reads a remark into weighted features: its terms, and what its edit changes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 from bot.learning.mining import vocabulary
 from bot.learning.mining.edits import Edit, proposed_edit
-from bot.learning.mining.markup import take_apart
+from bot.learning.mining.markup import sentences, take_apart
 from bot.learning.mining.model import Remark
 from bot.learning.mining.stance import Stance, stance_of
 from bot.learning.mining.terms import term, words
 
+REQUEST, STATEMENT, QUESTION = 1.5, 1.0, 0.5  # The weight of a sentence's terms.
+FADING = 0.5  # Each sentence counts less than the one before.
+MAX_SENTENCES = 5
+PHRASE = 0.7  # Two terms in a row, against one term.
+MAX_CHANGES = 12  # A larger edit is a rewrite, which teaches no habit.
+MARK, INCIDENTAL_MARK = 0.8, 0.3  # A changed punctuation mark: alone, and beside changed words.
+AS_IF_SAID = 0.6  # A changed token also meets the comments that ask for it in words.
+
 _SMALL_TALK = vocabulary.FILLER | vocabulary.CHATTER
+_MARK_NAMES = {".": "period", ",": "comma", ";": "semicolon", "-": "hyphen", "{": "brace"}
 
 
-@dataclass
+@dataclass(slots=True)
 class Reading:
     remark: Remark
-    prose: str
+    sentences: list[str]  # Without chatter.
     edit: Edit | None
-    features: dict[str, float]
+    features: dict[str, float]  # `term`, `two terms`, `+added` and `-removed`.
+    _stance: Stance | None = None
 
-    @cached_property
+    @property
     def stance(self) -> Stance:
-        return stance_of(self.prose, self.edit)
+        """Read on demand, since most remarks never join a group."""
+        self._stance = self._stance or stance_of(self.sentences, self.edit)
+        return self._stance
 
 
 def read(remark: Remark) -> Reading:
     parts = take_apart(remark.body)
-    prose = "\n".join([parts.prose, *parts.anchors])
-    edit = proposed_edit(parts, remark.diff_hunk)
     features: dict[str, float] = {}
-    said = words(prose)
-    if not _SMALL_TALK.issuperset(said):
+    kept: list[str] = []
+    for sentence in sentences(parts.prose)[:MAX_SENTENCES] + parts.anchors:
+        said = words(sentence)
+        if _SMALL_TALK.issuperset(said):
+            continue
+        if said[0] in vocabulary.VERBS or not vocabulary.ASKING.isdisjoint(said):
+            weight = REQUEST
+        else:
+            weight = QUESTION if sentence[-1] == "?" else STATEMENT
+        weight /= 1 + FADING * len(kept)
         found = list(filter(None, map(term, said)))
-        features = dict.fromkeys(map(" ".join, pairwise(found)), 0.5) | dict.fromkeys(found, 1.0)
+        phrases = dict.fromkeys(map(" ".join, pairwise(found)), weight * PHRASE)
+        features = {**phrases, **dict.fromkeys(found, weight), **features}
+        kept.append(sentence)
+    edit = proposed_edit(parts, remark.diff_hunk)
     if edit:
-        features |= {f"+{token}": 1.0 for token in edit.added}
-        features |= {f"-{token}": 1.0 for token in edit.removed}
-    return Reading(remark, prose, edit, features)
+        features = _edit_features(edit) | features
+    return Reading(remark, kept, edit, features)
+
+
+def _edit_features(edit: Edit) -> dict[str, float]:
+    changed = edit.removed + edit.added
+    if len(changed) > MAX_CHANGES:
+        return {}
+    if shape := _shape(edit):
+        return shape
+    mark = INCIDENTAL_MARK if any(token[0].isalnum() for token in changed) else MARK
+    features = {}
+    for sign, tokens in (("-", edit.removed), ("+", edit.added)):
+        for token in map(str.lower, tokens):
+            name = term(token) if token[0].isalnum() else ""
+            features[sign + (name or token)] = weight = 1.0 if name else mark
+            if name := name or term(_MARK_NAMES.get(token, "")):
+                features[name] = weight * AS_IF_SAID
+    return features
+
+
+def _shape(edit: Edit) -> dict[str, float]:
+    """Name an edit that changes nothing but case or spacing."""
+    old, new = "".join(edit.old.split()), "".join(edit.new.split())
+    if old != new and old.lower() == new.lower():
+        return {term("capitalize" if new < old else "lowercase"): 1.0}
+    if old != new or edit.old == edit.new:
+        return {}
+    if edit.old.rstrip() == edit.new.rstrip():
+        return {term("whitespace"): 1.0}
+    return {term("format"): 0.5}  # Any two new layouts look alike, so they need words as well.

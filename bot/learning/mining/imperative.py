@@ -25,15 +25,25 @@ _ASKING = re.compile(
     r"(?:nice|good|better|great|best|possible|helpful|useful|cleaner) to"
     r"|i'd(?: prefer to| rather)?|i would(?: prefer to| rather)?|let's|lets|why not|try to"
     r"|(?:make|be) sure to|remember to|(?:don't|do not) forget to|needs? to|better to|should|could"
-    rf"|might want to|we(?= always| never| prefer| use)) {_ADVERBS}",
+    rf"|might want to|(?:this|it|these) (?:should|must|needs to)|we(?= always| never| prefer| use)) {_ADVERBS}",
     re.I,
 )
 _GERUND = re.compile(r"^(?:consider|how about|what about|(?:i )?suggest|mind) (\w+)ing\b", re.I)
-_MISSING = re.compile(r"^(?:(?:this|it)(?: \w+)? (?:is missing|needs)|missing|needs) ", re.I)
+_MISSING = re.compile(
+    r"(?:(?:this|it|the)(?: \w+){0,2} (?:is missing|lacks)|(?:this|it)(?: \w+){0,2} needs|missing"
+    r"|needs|(?:we|you) need|(?:don't|do not) forget|you forgot) (?!to |that )(.+)"
+    r"|(?!this |it )((?:\w+ ){0,3}\w+) (?:is|are) missing",
+    re.I,
+)
+_REFUSING = re.compile(r"no (?:need for |more )?(?!need|reason|idea|longer|one|point|problem)", re.I)
 _POINTER = re.compile(
     r",? (?:(?:in )?here(?: and (?:below|above|elsewhere))?|as well|too(?=\W*$)|please|pls"
     r"|(?:in|for|to) this (?:case|file|line|pr|change|one)|instead(?! of)|again(?=\W*$))(?![\w'-])",
     re.I,
+)
+_THIS_THING = re.compile(
+    r"(?<=\w)( )(?:this|these) (?!(?:is|are|a|an|the|as|to|in|into|on|with|for|from|and|or|so|by|at"
+    r"|up|down|out|should|can|will|would|more|\w+ly|instead|before|after|when|if)\b)(?=[a-z]+\b)"
 )
 _NOT_AN_OBJECT = re.compile(r"\w+ (?:\w+ )?(?:is|are|was|were|should|must|has|seems|looks)\b", re.I)
 
@@ -41,7 +51,7 @@ _NOT_AN_OBJECT = re.compile(r"\w+ (?:\w+ )?(?:is|are|was|were|should|must|has|se
 def tidy(sentence: str) -> str:
     """Strip the openings and pointers that tie a sentence to its thread."""
     text = _OPENING.sub("", " ".join(sentence.replace("**", "").split()))
-    return _POINTER.sub("", text).rstrip(" .!:;,")
+    return _THIS_THING.sub(r"\1the ", _POINTER.sub("", text)).rstrip(" .!:;,")
 
 
 def imperative(sentence: str) -> str | None:
@@ -57,9 +67,10 @@ def imperative(sentence: str) -> str | None:
         stem = found[1].lower()
         verb = next((verb for verb in (stem, f"{stem}e", stem[:-1]) if verb in VERBS), None)
         return verb and capitalized(verb + text[found.end() :])
-    if found := _MISSING.match(text):
-        if not text[found.end() :].startswith("to "):
-            return f"Add {text[found.end() :]}"
+    if found := _MISSING.fullmatch(text):
+        return f"Add {found[1] or found[2][0].lower() + found[2][1:]}"
+    if found := _REFUSING.match(text):
+        return f"Avoid {text[found.end() :]}"
     text = _ASKING.sub("", text)
     first = text.partition(" ")[0].lower()
     if first in ("always", "never") or (first in VERBS and not _NOT_AN_OBJECT.match(text)):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 MAX_BODY = 4000  # The request comes early; a pasted log does not change it.
 
-_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+]*)[^\n`]*\n(.*?)(?:^[ \t]*\1`*|\Z)", re.S | re.M)
+_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+]*)[^\n`]*\n(.*?)(?:\1`*[ \t]*$|\Z)", re.S | re.M)
 _QUOTE = re.compile(r"^[ \t]*>.*", re.M)
 _HTML = re.compile(r"<!--.*?(?:-->|\Z)|</?(?:img|details|summary|br|sub|p|a)\b[^<>]*>", re.S)
 _LINK = re.compile(r"(!?)\[([^\[\]\n]*)\]\([^()\s]*\)")
@@ -13,6 +13,7 @@ _URL = re.compile(r"<?https?://[^\s)>]+>?")
 _ANCHOR = re.compile(r"https?://[^\s#)]+#([A-Za-z]+(?:[-_][A-Za-z]+)+)(?![\w-])")
 _MENTION = re.compile(r"(?<![\w`@])@[\w-]+(?:[./][\w-]+)*[:,]?")
 _COMMIT = re.compile(r'In commit ".*"|\b(?=[a-f]*\d)[0-9a-f]{7,64}\b')
+_FOR_EXAMPLE = re.compile(r"\b[Ff]or (?:example|instance)\b")
 _HASH_HINT = re.compile(r"\d[0-9a-f]{3}")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|\n\s*|(?<=[。！？])")  # noqa: RUF001
 
@@ -42,6 +43,8 @@ def take_apart(body: str) -> Parts:
         text = _LINK.sub(lambda link: "" if link[1] else link[2], text)
     if "://" in text:
         text = _URL.sub("", text)
+    if "or example" in text or "or instance" in text:
+        text = _FOR_EXAMPLE.sub("e.g.", text)
     if "@" in text:
         text = _MENTION.sub("", text)
     if _HASH_HINT.search(text):

@@ -1,39 +1,59 @@
 """From the remarks of one repository and branch to its conventions."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from bot.learning.mining.clustering import cluster
-from bot.learning.mining.features import read
+from bot.learning.mining.features import Reading, read
+from bot.learning.mining.groups import Corpus
 from bot.learning.mining.model import MAX_REMARKS, PENDING_AT, Convention, Remark
 from bot.learning.mining.scope import scope_of
-from bot.learning.mining.stance import opposed
-from bot.learning.mining.vectors import vectorize
 from bot.learning.mining.wording import word_evidence
 
+USUAL_SIZE = 500
 
-def mine(remarks: Sequence[Remark]) -> list[Convention]:
+
+@dataclass(frozen=True)
+class Thresholds:
+    """For a history of the usual size. `tests.corpus.review_history` cross-validates them."""
+
+    link: float = 0.17  # The mean similarity at which two clusters join.
+    apart: float = 0.3  # The cosine below which two recurring groups are different advice.
+    score: float = 0.31  # The least score of a convention.
+
+    def for_size(self, remarks: int) -> "Thresholds":
+        """Among few remarks likeness is rarely chance, but rarity can't tell subject from form."""
+        chance = (remarks / USUAL_SIZE) ** 0.15
+        young = min(chance, 1.0)
+        return Thresholds(self.link * young, 1 - (1 - self.apart) * young, self.score * chance)
+
+
+DEFAULT_THRESHOLDS = Thresholds()
+
+
+def mine(
+    remarks: Sequence[Remark], thresholds: Thresholds = DEFAULT_THRESHOLDS
+) -> list[Convention]:
     """Return what recurs in at least `PENDING_AT` units, best first."""
     newest = sorted(remarks, key=lambda remark: (remark.created_at, remark.id))[-MAX_REMARKS:]
     readings = [reading for reading in map(read, newest) if reading.features]
     if len(readings) < PENDING_AT:
         return []
-    conventions = []
-    for rows in cluster(vectorize(readings), 0.25):
-        sides: list[list[int]] = []
-        for row in rows:
-            for side in sides:
-                if not any(opposed(readings[row].stance, readings[r].stance) for r in side):
-                    side.append(row)
-                    break
-            else:
-                sides.append([row])
-        for side in sides:
-            members = [readings[row] for row in side]
-            units = len({member.remark.unit for member in members})
-            if units >= PENDING_AT:
-                evidence = tuple(member.remark.id for member in members)
-                paths = scope_of(member.remark.path for member in members)
-                conventions.append(
-                    Convention(evidence, units, paths, *word_evidence(members), float(units))
-                )
-    return sorted(conventions, key=lambda convention: -convention.score)
+    limits = thresholds.for_size(len(readings))
+    return [
+        _convention([readings[row] for row in group.rows], group.score)
+        for group in Corpus(readings).groups(limits.link, limits.apart, limits.score)
+    ]
+
+
+def _convention(evidence: list[Reading], score: float) -> Convention:
+    remarks = [reading.remark for reading in evidence]
+    wording = word_evidence(evidence)
+    return Convention(
+        evidence=tuple(remark.id for remark in remarks),
+        units=len({remark.unit for remark in remarks}),
+        paths=scope_of(remark.path for remark in remarks),
+        title=wording.title,
+        text=wording.text,
+        worded=wording.worded,
+        score=round(score, 4),
+    )

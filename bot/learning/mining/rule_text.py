@@ -11,7 +11,8 @@ _FENCED = re.compile(r"(`{3,}|~{3,})(?:[\w+]*\n)?(.*?)(?:\1|\Z)", re.S)
 _BLOCK_MARK = re.compile(r"^(?:[#>=*+_-]+(?:\s+|$)|#{2,}|>)+")
 _FIELD = re.compile(r"^(paths|sources)\s*:", re.I)
 _ASIDE = re.compile(
-    r"[.!?;:] (?<!e\.g\. )(?<!i\.e\. )| [-\u2013\u2014]+ | \(|,? (?:because|since|so that|so|as it) "
+    r"[.!?;:] (?<!e\.g\. )(?<!i\.e\. )| [-\u2013\u2014]+ | \("
+    r"|,? (?:because|since|so that|so|as it|otherwise) |, (?:it|it's|they|see|as|per|we|the|this) "
 )
 _JOINT = re.compile(r",? (?:when|if|unless|instead of|rather than|and|but|for|to|in|with) |, ")
 
@@ -27,10 +28,17 @@ def as_text(text: str) -> str:
     return _shorten(re.sub(r"`{2,}", "", text), MAX_TEXT)
 
 
-def as_title(text: str) -> str:
+def main_clause(text: str) -> str:
+    """What stands before the first reason, aside or further sentence."""
+    return next((head for head in _heads(text, _ASIDE) if " " in head), text).rstrip(" .!:;,#")
+
+
+def as_title(text: str, lead: str = "") -> str:
     """The main clause of the text, cut at a joint if it is too long."""
     text = as_text(text)
-    title = next((head for head in _heads(text, _ASIDE) if " " in head), text).rstrip(" .!:;,#")
+    title = main_clause(text)
+    if len(lead + title) <= MAX_TITLE:
+        title = lead + title
     if len(title) > MAX_TITLE:
         fitting = [head for head in _heads(title, _JOINT) if 30 <= len(head) <= MAX_TITLE]
         title = fitting[-1] if fitting else title

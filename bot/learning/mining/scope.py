@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import PurePosixPath
 
 MAX_GLOBS = 3
@@ -16,7 +16,8 @@ def scope_of(paths: Iterable[str]) -> tuple[str, ...]:
         return ()
     if len(files) == 1:
         return (_glob(files[0].parts),)
-    folder = tuple(commonprefix([file.parts[:-1] for file in files]))
+    levels = zip(*(file.parts[:-1] for file in files), strict=False)
+    folder = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
     suffixes = sorted({file.suffix for file in files})
     if all(suffixes) and len(suffixes) <= (MAX_GLOBS if folder else 1):
         return tuple(f"{_glob(folder)}/**/*{_glob([end])}".lstrip("/") for end in suffixes)

@@ -1,11 +1,11 @@
 """Tells advice from its opposite, which shares nearly all its words."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from bot.learning.mining import vocabulary
 from bot.learning.mining.edits import Edit
-from bot.learning.mining.markup import sentences
 from bot.learning.mining.terms import term, terms, words
 
 _REASON = re.compile(r"\b(?:because|since|so that|so|otherwise|when|whenever|if|unless|as it)\b")
@@ -19,12 +19,8 @@ _NOT_NEGATIVE = re.compile(
     r"\b(?:why not|why don't|(?:don't|do not|never) forget|\w+n't (?:we|it))"
 )
 _NEEDLESS = re.compile(r"\b(?:do|does) (?:we|you|this|it) (?:\w+ )?need\b|\bget rid\b")
-_NEGATIONS = frozenset({"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"})
+_NEGATIONS = frozenset({"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"} | {"nie", "jamais", "nunca", "não", "не", "不"})
 _AGAINST = vocabulary.REMOVING | {"unnecessary", "unneeded", "redundant", "removed", "avoided"}
-_ADVISING = frozenset(
-    {"should", "shouldn't", "must", "mustn't", "please", "always", "never", "need", "needs"}
-    | {"needed", "can", "could", "let's", "missing", "don't", "dont", "consider", "i'd", "maybe"}
-)
 _ANTONYMS = [
     (term(one) or one, term(other) or other)
     for one, other in (pair.split("/") for pair in vocabulary.ANTONYMS.split())
@@ -44,9 +40,9 @@ class Stance:
     poles: set[str] = field(default_factory=set)  # Words that have an antonym.
 
 
-def stance_of(prose: str, edit: Edit | None = None) -> Stance:
+def stance_of(sentences: Iterable[str], edit: Edit | None = None) -> Stance:
     stance = Stance()
-    for sentence in sentences(prose.lower())[:4]:
+    for sentence in map(str.lower, sentences):
         for clause in _CLAUSE.split(sentence):
             _read_clause(_REASON.split(clause, 1)[0], stance)
     if edit and len(edit.added) + len(edit.removed) <= 6:
@@ -90,7 +86,7 @@ def _read_clause(clause: str, stance: Stance) -> None:
         main, _, rest = _CONTRAST.sub("\n", clause).partition("\n")
     said = words(main)
     verb = next((word for word in said if word in vocabulary.VERBS or term(word)), "")
-    advises = verb in vocabulary.VERBS or not _ADVISING.isdisjoint(said) or said[:1] == ["no"]
+    advises = verb in vocabulary.VERBS or said[:1] == ["no"] or bool(vocabulary.ASKING & {*said})
     negated = any(word in _NEGATIONS or word.endswith("n't") for word in said)
     if verb in _AGAINST or not _AGAINST.isdisjoint(said[-2:]):
         advises, negated = True, not negated

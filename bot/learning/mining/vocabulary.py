@@ -50,7 +50,11 @@ CHATTER = _words("""
     resolved response rest review reviewed reviewing right sgtm ship solid sorry spot super taking
     tack thank thanks thoughts thx time true ty typo typos understand understood unresolved update
     updated updating utack wdyt welcome work works wow wrong yeah yep yes
-    danke dank vielen gut merci beaucoup gracias muchas obrigado grazie спасибо 谢谢
+    accident accidental accidentally deliberate intended intentional purpose reason elaborate
+    confused confusing strange weird odd hope pleasure wonderful beautiful beautifully lots
+    bump friendly gentle gently waiting outstanding pending reply disregard mention past
+    danke dank vielen dir sieht gut aus auch ebenso hier merci beaucoup pareil ici aussi gracias
+    muchas igual aquí también obrigado grazie спасибо тоже здесь 谢 同 上 好 的
 """)
 
 # Common in any review, so two remarks that share one are hardly alike.
@@ -143,3 +147,10 @@ VERBS = (
     unwrap update validate verify wait wrap
 """)
 )
+
+# Words that mark a sentence as a request, wherever they stand.
+ASKING = _words("""
+    always better can consider could don't dont i'd instead let's maybe missing must mustn't need
+    needed needs never nit perhaps please prefer rather redundant should shouldn't suggest
+    unnecessary unneeded unused
+""")
