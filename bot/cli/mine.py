@@ -80,8 +80,8 @@ def as_proposal(repo: str, convention: Convention) -> dict[str, object]:
         "repo": repo,
         "title": convention.title,
         "text": convention.text,
-        "paths": convention.paths,
-        "evidence": convention.evidence,
+        "paths": list(convention.paths),
+        "evidence": list(convention.evidence),
         "status": "active" if convention.units >= ACTIVE_AT else "pending",
         "worded": convention.worded,
     }

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from bot.learning.mining.edits import Edit
+from bot.learning.mining.features import Reading
 from bot.learning.mining.model import PENDING_AT
+from bot.learning.mining.terms import term, terms
 
 MAX_EXAMPLE = 120
 
@@ -17,20 +19,25 @@ class EditWording(NamedTuple):
     general: bool  # False when it is only an example of the edit.
 
 
-def word_edits(voices: Sequence[Edit | None]) -> EditWording | None:
-    """Word the edits of different units; None stands for a remark that suggests none."""
-    edits = [edit for edit in voices if edit and edit.old != edit.new]
+def word_edits(voices: Sequence[Reading]) -> EditWording | None:
+    """Word the edits that remarks from different units suggest, if they suggest any."""
+    edits = [voice.edit for voice in voices if voice.edit and voice.edit.old != voice.edit.new]
     if not edits:
         return None
-    quorum = max(PENDING_AT, len(voices) // 2 + 1)
+    quorum = max(2, len(edits) // 2 + 1)
     removed = _recurring((edit.removed for edit in edits), quorum)
     added = _recurring((edit.added for edit in edits), quorum)
-    showing = [edit for edit in edits if {*removed} <= {*edit.removed} and {*added} <= {*edit.added}]
+    showing = [
+        edit for edit in edits if {*removed} <= {*edit.removed} and {*added} <= {*edit.added}
+    ]
     example = _example(min(showing or edits, key=_clutter))
-    title = _title(removed, added, showing) if len(showing) >= quorum else None
+    # A unit that names the word in prose backs the edit as well.
+    named = {term(token.lower()) for token in removed + added}
+    backing = sum(voice.edit in showing or not named.isdisjoint(voice.features) for voice in voices)
+    recurs = len(showing) >= quorum and backing >= max(PENDING_AT, len(voices) / 2)
+    title = _title(removed, added, showing) if recurs else None
     if title is None:
-        label = f"Write {example}" if example else "Recurring edit"
-        return EditWording(label, f"{label}.", general=False)
+        return EditWording(f"Write {example}", f"Write {example}.", False) if example else None
     text = f"{title}. For example, write {example}." if example not in title else f"{title}."
     return EditWording(title, text, general=True)
 
@@ -43,9 +50,15 @@ def _recurring(changes: Iterable[tuple[str, ...]], quorum: int) -> list[str]:
 def _title(removed: list[str], added: list[str], edits: list[Edit]) -> str | None:
     if added == ["."] and sum(edit.new.rstrip().endswith(".") for edit in edits) >= PENDING_AT:
         return "End sentences with a full stop"
+    if sum(edit.old.rstrip() == edit.new for edit in edits) >= PENDING_AT:
+        return "Leave no spaces at the end of a line"
     old, new = _spelled(removed, edits[0].old), _spelled(added, edits[0].new)
     if old and new:
-        return f"Write `{new}`, not `{old}`"
+        if any(edit.old.replace(old, new).split() == edit.new.split() for edit in edits):
+            return f"Write `{new}`, not `{old}`"
+        return f"Add `{new}` and leave out `{old}`"
+    if not terms(old + new):
+        return None  # "Add `the`" is no rule.
     # With one side only, the other side must be empty, or something else took the word's place.
     if new and 2 * sum(not _has_word(edit.removed) for edit in edits) > len(edits):
         return f"Add `{new}` where it applies"
@@ -60,10 +73,12 @@ def _has_word(tokens: Iterable[str]) -> bool:
 
 def _spelled(tokens: list[str], source: str) -> str:
     """Return the tokens as the source writes them, if they include a word and stand together."""
-    names = [token for token in tokens if token[0].isalnum()]
+    names = [token for token in tokens if token[0].isalpha()]
     if not names or "`" in tokens:
         return ""
-    any_token = "|".join(rf"\b{token}\b" if token in names else re.escape(token) for token in tokens)
+    any_token = "|".join(
+        rf"\b{token}\b" if token[0].isalnum() else re.escape(token) for token in tokens
+    )
     for run in re.findall(rf"(?:(?:{any_token}) ?)+", source):
         if all(name in run for name in names):
             balanced = run.count("(") == run.count(")") and run.count("<") == run.count(">")

@@ -1,5 +1,6 @@
 """Reads a remark into weighted features: its terms, and what its edit changes."""
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -8,7 +9,7 @@ from bot.learning.mining.edits import Edit, proposed_edit
 from bot.learning.mining.markup import sentences, take_apart
 from bot.learning.mining.model import Remark
 from bot.learning.mining.stance import Stance, stance_of
-from bot.learning.mining.terms import term, words
+from bot.learning.mining.terms import SMALL_TALK, term, words
 
 REQUEST, STATEMENT, QUESTION = 1.5, 1.0, 0.5  # The weight of a sentence's terms.
 FADING = 0.5  # Each sentence counts less than the one before.
@@ -18,7 +19,8 @@ MAX_CHANGES = 12  # A larger edit is a rewrite, which teaches no habit.
 MARK, INCIDENTAL_MARK = 0.8, 0.3  # A changed punctuation mark: alone, and beside changed words.
 AS_IF_SAID = 0.6  # A changed token also meets the comments that ask for it in words.
 
-_SMALL_TALK = vocabulary.FILLER | vocabulary.CHATTER
+# "See my comment" is chatter; "Add a comment" is not.
+_CODE_COMMENT = re.compile(r"\b(?:add|remove|drop|delete|needs|missing) (?:\w+ )?comments?\b", re.I)
 _MARK_NAMES = {".": "period", ",": "comma", ";": "semicolon", "-": "hyphen", "{": "brace"}
 
 
@@ -43,7 +45,7 @@ def read(remark: Remark) -> Reading:
     kept: list[str] = []
     for sentence in sentences(parts.prose)[:MAX_SENTENCES] + parts.anchors:
         said = words(sentence)
-        if _SMALL_TALK.issuperset(said):
+        if SMALL_TALK.issuperset(said) and not _CODE_COMMENT.search(sentence):
             continue
         if said[0] in vocabulary.VERBS or not vocabulary.ASKING.isdisjoint(said):
             weight = REQUEST

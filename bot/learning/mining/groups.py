@@ -72,7 +72,9 @@ class Corpus:
 
         common, cells = agreement.sqrt(), members.tocoo()
         common.sort_indices()
-        typical = np.bincount(cells.row, cells.data * common[owner[cells.row], cells.col], len(rows))
+        typical = np.bincount(
+            cells.row, cells.data * common[owner[cells.row], cells.col], len(rows)
+        )
         groups = []
         orders = np.split(np.lexsort((-typical, owner)), np.cumsum(sizes)[:-1])
         for order, score in zip(orders, scores.tolist(), strict=True):

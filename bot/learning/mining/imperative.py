@@ -28,6 +28,7 @@ _ASKING = re.compile(
     rf"|might want to|(?:this|it|these) (?:should|must|needs to)|we(?= always| never| prefer| use)) {_ADVERBS}",
     re.I,
 )
+_CONDITION = re.compile(r"(?:if|when|whenever|for|in|before|after) [^,]{1,60}, ", re.I)
 _GERUND = re.compile(r"^(?:consider|how about|what about|(?:i )?suggest|mind) (\w+)ing\b", re.I)
 _MISSING = re.compile(
     r"(?:(?:this|it|the)(?: \w+){0,2} (?:is missing|lacks)|(?:this|it)(?: \w+){0,2} needs|missing"
@@ -35,28 +36,43 @@ _MISSING = re.compile(
     r"|(?!this |it )((?:\w+ ){0,3}\w+) (?:is|are) missing",
     re.I,
 )
-_REFUSING = re.compile(r"no (?:need for |more )?(?!need|reason|idea|longer|one|point|problem)", re.I)
+_REFUSING = re.compile(
+    r"no (?:need for |more )?(?!need|reason|idea|longer|one|point|problem)", re.I
+)
 _POINTER = re.compile(
-    r",? (?:(?:in )?here(?: and (?:below|above|elsewhere))?|as well|too(?=\W*$)|please|pls"
+    r",? (?:(?:in )?here(?: and (?:below|above|after|elsewhere))?|as well(?! as)|too(?=\W*$)|please|pls"
     r"|(?:in|for|to) this (?:case|file|line|pr|change|one)|instead(?! of)|again(?=\W*$))(?![\w'-])",
     re.I,
 )
 _THIS_THING = re.compile(
     r"(?<=\w)( )(?:this|these) (?!(?:is|are|a|an|the|as|to|in|into|on|with|for|from|and|or|so|by|at"
-    r"|up|down|out|should|can|will|would|more|\w+ly|instead|before|after|when|if)\b)(?=[a-z]+\b)"
+    r"|up|down|out|should|can|will|would|more|\w+ly|instead|before|after|when|if)\b)(?=[A-Za-z]+\b)"
 )
-_NOT_AN_OBJECT = re.compile(r"\w+ (?:\w+ )?(?:is|are|was|were|should|must|has|seems|looks)\b", re.I)
+_DECORATION = re.compile(
+    r"(?<![\w`(])\*\*|\*\*(?![\w`])|\s\((?:see:? ?)?\)|\s[:;]-?[)(DP]$|\s:\w+:|[\U0001f300-\U0001faff]"
+)
+# Many verbs are nouns too: "Cache keys are not escaped" gives no instruction.
+_STARTS_WITH_NOUN = re.compile(
+    r"\w+ (?:(?!(?:the|an?|that|sure|what|wh\w+|if|it|you|we|they|all|every)\b)\S+ ){0,3}"
+    r"(?:is|are|was|were|should|must|has|have|seems|looks|can|cannot|does|do|will|\w+n't)\b"
+    r"|(?:retry|cache|log|test|lock|query|batch|build|release|import|state|order|access|update) "
+    r"(?!the |an? |all |every )(?:(?!that |which |when |if )\S+ ){1,6}"
+    r"(?:masks|hides|fails|causes|swallows|ignores|depends|relies|expires|assumes|happens)\b",
+    re.I,
+)
 
 
 def tidy(sentence: str) -> str:
     """Strip the openings and pointers that tie a sentence to its thread."""
-    text = _OPENING.sub("", " ".join(sentence.replace("**", "").split()))
+    text = _OPENING.sub("", " ".join(_DECORATION.sub("", sentence).split()))
     return _THIS_THING.sub(r"\1the ", _POINTER.sub("", text)).rstrip(" .!:;,")
 
 
 def imperative(sentence: str) -> str | None:
     """Return the instruction in a tidied sentence, or None if it gives none."""
     text = sentence.rstrip(" ?")
+    if (found := _CONDITION.match(text)) and (rest := imperative(text[found.end() :])):
+        return capitalized(found[0]) + rest[0].lower() + rest[1:]
     if found := _FORBIDDING.match(text):
         rest = text[found.end() :]
         if rest.startswith("need "):
@@ -73,7 +89,7 @@ def imperative(sentence: str) -> str | None:
         return f"Avoid {text[found.end() :]}"
     text = _ASKING.sub("", text)
     first = text.partition(" ")[0].lower()
-    if first in ("always", "never") or (first in VERBS and not _NOT_AN_OBJECT.match(text)):
+    if first in ("always", "never") or (first in VERBS and not _STARTS_WITH_NOUN.match(text)):
         return None if re.match(r"do (?:we|you|these|they)\b", text, re.I) else capitalized(text)
     return None
 

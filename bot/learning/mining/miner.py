@@ -24,7 +24,8 @@ class Thresholds:
         """Among few remarks likeness is rarely chance, but rarity can't tell subject from form."""
         chance = (remarks / USUAL_SIZE) ** 0.15
         young = min(chance, 1.0)
-        return Thresholds(self.link * young, 1 - (1 - self.apart) * young, self.score * chance)
+        score = self.score * max(chance, 0.85)  # Any lower, and one shared noun would do.
+        return Thresholds(self.link * young, 1 - (1 - self.apart) * young, score)
 
 
 DEFAULT_THRESHOLDS = Thresholds()

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 from bot.learning.mining.markup import sentences
+from bot.learning.mining.rule_text import main_clause
 from bot.learning.mining.stance import Stance, opposed, stance_of
 from bot.learning.mining.terms import COMMON, terms, words
 
@@ -12,24 +13,37 @@ STATES_AT = 0.75  # The share of a proposal's terms that one passage of a rule h
 
 def restates(a: str, b: str) -> bool:
     """True when one text closely repeats the other; never for advice and its opposite."""
-    one, other = set(terms(a)), set(terms(b))
-    if not one or not other:
+    if not terms(a) or not terms(b):
         return words(a) == words(b) and bool(a.strip())
-    overlap = 2 * _weight(one & other) / (_weight(one) + _weight(other))
-    return overlap >= RESTATES_AT and not opposed(_stance(a), _stance(b))
+    close = max(_overlap(a, b), _overlap(_gist(a), _gist(b))) >= RESTATES_AT
+    return close and not opposed(_stance(a), _stance(b))
 
 
 def already_states(rule_text: str, proposal_text: str) -> bool:
     """True when a rule, however long, has a passage that gives the proposal's advice."""
-    if restates(rule_text, proposal_text):
-        return True
-    wanted, stance = set(terms(proposal_text)), _stance(proposal_text)
+    gist = _gist(proposal_text)
+    wanted, stance = set(terms(gist)), _stance(gist)
     parts = sentences(rule_text)
-    return bool(wanted) and any(
-        _weight(wanted.intersection(terms(passage))) >= STATES_AT * _weight(wanted)
-        and not opposed(stance, _stance(passage))
-        for passage in [*parts, *map(" ".join, pairwise(parts))]
-    )
+
+    def covers(passage: str) -> bool:
+        found = wanted.intersection(terms(passage))
+        # One word in common is only the same subject, unless there is little else.
+        return len(found) > 1 and _weight(found) >= STATES_AT * _weight(wanted)
+
+    passages = [part for part in parts if covers(part) or restates(part, gist)]
+    passages = passages or list(filter(covers, map("\n".join, pairwise(parts))))
+    agrees = any(not opposed(stance, _stance(passage)) for passage in passages)
+    return agrees or restates(rule_text, proposal_text)
+
+
+def _gist(text: str) -> str:
+    """The advice without its reasons and examples."""
+    return main_clause(next(iter(sentences(text.strip())), ""))
+
+
+def _overlap(a: str, b: str) -> float:
+    one, other = set(terms(a)), set(terms(b))
+    return 2 * _weight(one & other) / (_weight(one) + _weight(other) or 1)
 
 
 def _stance(text: str) -> Stance:

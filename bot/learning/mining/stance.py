@@ -8,9 +8,13 @@ from bot.learning.mining import vocabulary
 from bot.learning.mining.edits import Edit
 from bot.learning.mining.terms import term, terms, words
 
-_REASON = re.compile(r"\b(?:because|since|so that|so|otherwise|when|whenever|if|unless|as it)\b")
-_CLAUSE = re.compile(r"[;:] | -+ | [\u2013\u2014] |, (?!not\b|never\b|instead of|rather)| but ")
-_CONTRAST = re.compile(r"\b(?:instead of|rather than|in place of|and not)\b|[,(] ?(?:not|never)\b")
+_REASON = re.compile(
+    r"(?<=\w )(?:because|since|so that|so|otherwise|when|whenever|if|unless|as it)\b"
+)
+_CLAUSE = re.compile(r"[;:] | -+ | [\u2013\u2014] |, (?!not\b|instead of|rather)| but ")
+_CONTRAST = re.compile(
+    r"\b(?:instead of|rather than|in place of|and not)\b|[,(] ?not\b|(?<=\w )and never\b"
+)
 _PREFERENCE = re.compile(r"\b(?:prefer|favou?r)\w* (?!to )(.+?) (?:over|to) (.+)")
 _REPLACEMENT = re.compile(
     r"\b(?:replace|swap|change|convert|switch|rename) (?!to )(.+?) (?:with|by|for|to) (.+)"
@@ -19,7 +23,11 @@ _NOT_NEGATIVE = re.compile(
     r"\b(?:why not|why don't|(?:don't|do not|never) forget|\w+n't (?:we|it))"
 )
 _NEEDLESS = re.compile(r"\b(?:do|does) (?:we|you|this|it) (?:\w+ )?need\b|\bget rid\b")
-_NEGATIONS = frozenset({"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"} | {"nie", "jamais", "nunca", "não", "не", "不"})
+_OBLIGED = re.compile(r"\b(?:should|must) (.+)")
+_NEGATIONS = frozenset(
+    {"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"}
+    | {"nie", "jamais", "nunca", "não", "не", "不"}
+)
 _AGAINST = vocabulary.REMOVING | {"unnecessary", "unneeded", "redundant", "removed", "avoided"}
 _ANTONYMS = [
     (term(one) or one, term(other) or other)
@@ -78,6 +86,8 @@ def _mostly_shared(one: set[str], other: set[str]) -> bool:
 
 def _read_clause(clause: str, stance: Stance) -> None:
     clause = _NEEDLESS.sub("remove", _NOT_NEGATIVE.sub("please", clause))
+    clause = clause.replace("is never ", "is not ").replace("is always ", "is ")
+    clause = clause.replace("are never ", "are not ").replace("are always ", "are ")
     if found := _PREFERENCE.search(clause):
         main, rest = f"{clause[: found.start()]} use {found[1]}", found[2]
     elif found := _REPLACEMENT.search(clause):
@@ -90,6 +100,8 @@ def _read_clause(clause: str, stance: Stance) -> None:
     negated = any(word in _NEGATIONS or word.endswith("n't") for word in said)
     if verb in _AGAINST or not _AGAINST.isdisjoint(said[-2:]):
         advises, negated = True, not negated
+    if not negated and (obliged := _OBLIGED.search(main)) and terms(obliged[1]):
+        said = words(obliged[1])  # "Prints should become logs" does not ask for prints.
     sides = (stance.wanted, stance.unwanted) if advises else (stance.affirmed, stance.denied)
     sides[negated].update(term(word) for word in said if term(word) and word not in _AGAINST)
     sides[not negated].update(terms(rest))

@@ -8,6 +8,8 @@ from bot.learning.mining import vocabulary
 # Scripts written without spaces are read a character at a time.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 WORD = re.compile(rf"[^\W{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]")
+SMALL_TALK = vocabulary.FILLER | vocabulary.CHATTER
+_QUOTED_WORD = re.compile(r"`(\w+)`")
 _SUFFIX = re.compile(r"(?<=...)(?:(?<=at)ions?|ings?|ed|(?<![su])s|(?<=...)ly)$")
 
 
@@ -36,7 +38,14 @@ def term(word: str) -> str:
 
 
 def words(text: str) -> list[str]:
+    if "`" in text:
+        text = _QUOTED_WORD.sub(_as_keyword, text)
     return WORD.findall(text.lower())
+
+
+def _as_keyword(quoted: re.Match[str]) -> str:
+    """In backticks, `any` and `with` are code and not filler."""
+    return f"{quoted[1]}_" if quoted[1].lower() in SMALL_TALK else quoted[1]
 
 
 def terms(text: str) -> list[str]:

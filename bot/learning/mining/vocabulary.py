@@ -116,8 +116,8 @@ ANTONYMS = """
 
 # Verbs that bring something in, and verbs that take something out.
 BRINGING = _words("""
-    add apply do have include insert introduce keep leave make prefer provide put retain stick
-    switch use write
+    add allow apply do enable have include insert introduce keep leave make prefer provide put
+    retain stick switch use write
 """)
 REMOVING = _words("""
     avoid delete disable discard drop eliminate exclude omit remove skip stop strip

@@ -20,8 +20,11 @@ LEAST_SHARED = 0.4  # Of a rule's terms, the part that another unit used too.
 LEAST_COVERED = 0.3  # Of what the units share, the part that a rule must say.
 
 _CODE = re.compile(r"`[^`]*`")
-_IDENTIFIER = re.compile(r"`[^`]+`|\b\w+(?:_|::)\w+|\b[a-z]+[A-Z]\w*")
-_THREAD = re.compile(r"\b(?:this|these|those|here|above|below|i|my|me)\b(?!\.e)|#\d|\?", re.I)
+_IDENTIFIER = re.compile(r"`[^`]+`|\b\w+(?:_|::)\w+|\b[a-z]+[A-Z]\w*|\d[\d.]*")
+_THREAD = re.compile(
+    r"\b(?:this|these|those|here|above|below|i|my|me|another|(?:one|two|few) more)\b(?!\.e)|#\d|\?",
+    re.I,
+)
 _DANGLING = re.compile(
     r"^(?:(?:do not|never|always) )?(?:\w+ )?(?:it|them|they|that|one|both|there|the same)\b"
     r"|\b(?:like|as|to|with|use|of|be|is|the|a|an|and|or|e\.g|add|do|write|by|for|in)\W*$",
@@ -51,7 +54,7 @@ def word_evidence(evidence: Sequence[Reading]) -> Wording:
     shared = _shared_terms(voices)
     if rule := _best(_requests(voices, shared), shared):
         return Wording(as_title(rule), as_text(f"{rule}."), True)
-    edited = word_edits([voice.edit for voice in voices])
+    edited = word_edits(voices)
     if edited and edited.general:
         return Wording(as_title(edited.title), as_text(edited.text), True)
     # An agent's insight holds as it stands. On a diff, a statement is a complaint about that diff.
@@ -100,8 +103,8 @@ def _best(rules: Iterator[str], shared: dict[str, float]) -> str | None:
             continue
         # A reason is kept when it stands alone too and is not about one pull request only.
         whole = _fit(rule, shared) if rule != main and _stands_alone(rule, shared) else 0
-        fit *= 1 if len(main) <= MAX_TITLE else 0.5
-        fits[rule if whole else main] = max(fit, (fit + whole) / 2)
+        form = (1 if len(main) <= MAX_TITLE else 0.5) * (0.7 if _OBLIGING.match(main) else 1)
+        fits[rule if whole else main] = form * max(fit, (fit + whole) / 2)
     return max(fits, key=fits.__getitem__, default=None)
 
 

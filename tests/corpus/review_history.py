@@ -1,0 +1,64 @@
+"""Scores the miner on a labelled review history: `python -m tests.corpus.review_history FOLDER`.
+
+The folder holds `comments.jsonl`, `labels.jsonl`, `themes.jsonl` and their scorer, `score.py`.
+"""
+
+import runpy
+import sys
+from itertools import product
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from bot.cli.mine import as_proposal, read_history
+from bot.learning.mining.miner import DEFAULT_THRESHOLDS, Thresholds, mine
+
+GRID = [
+    Thresholds(link, apart, score)
+    for link, apart, score in product(
+        (0.13, 0.17, 0.21, 0.25), (0.3, 0.4, 0.5), (0.25, 0.28, 0.31, 0.34, 0.37, 0.40)
+    )
+]
+
+
+def main(folder: Path) -> None:
+    scorer = runpy.run_path(str(folder / "score.py"))
+    benchmark = scorer["Benchmark"].load(folder)
+    history = read_history(folder / "comments.jsonl")
+
+    def tallies(thresholds: Thresholds) -> Any:
+        proposals = [
+            as_proposal(repo, convention)
+            for repo, remarks in history.items()
+            for convention in mine(remarks, thresholds)
+        ]
+        return scorer["score"](benchmark, proposals)
+
+    def report(heading: str, by_repo: dict[str, Any]) -> None:
+        print(heading)
+        for name, tally in [*by_repo.items(), ("all", scorer["total"](by_repo))]:
+            print(
+                f"  {name:<20} {tally.hits:>2} of {tally.proposals:>2} proposals,"
+                f" precision {tally.precision:.3f}, recall {tally.recall:.3f}, F1 {tally.f1:.3f}"
+            )
+
+    report("As shipped", tallies(DEFAULT_THRESHOLDS))
+    results = {thresholds: tallies(thresholds) for thresholds in GRID}
+
+    def tuned_without(left_out: str) -> Thresholds:
+        def f1(thresholds: Thresholds) -> float:
+            others = {repo: t for repo, t in results[thresholds].items() if repo != left_out}
+            return scorer["total"](others).f1
+
+        return max(GRID, key=f1)
+
+    held_out = {repo: results[tuned_without(repo)][repo] for repo in history}
+    report("Each repository with the thresholds that suit the others best", held_out)
+    scores = [scorer["total"](result).f1 for result in results.values()]
+    print(f"F1 over the grid: {min(scores):.3f} to {max(scores):.3f}, median {median(scores):.3f}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from bot.cli.mine import mine
+
+
+def comment(number, **fields):
+    row = {"id": f"c{number}", "repo": "acme/web", "pr": number, "body": "Please sort the imports."}
+    return json.dumps(row | fields)
+
+
+def invoke(file):
+    app = typer.Typer()
+    app.command()(mine)
+    return CliRunner().invoke(app, [str(file)])
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(lines, start="", end="\n"):
+        file = tmp_path / "history.jsonl"
+        file.write_bytes((start + end.join(lines) + end).encode())
+        return invoke(file)
+
+    return run
+
+
+def test_prints_a_line_for_each_convention(run):
+    lines = [
+        comment(n, path=f"src/{n}.py", created_at=f"2026-01-0{n}T00:00:00Z") for n in (1, 2, 3)
+    ]
+    assert json.loads(run(lines, start="\ufeff", end="\r\n\r\n").stdout) == {
+        "repo": "acme/web",
+        "title": "Sort the imports",
+        "text": "Sort the imports.",
+        "paths": ["src/**/*.py"],
+        "evidence": ["c1", "c2", "c3"],
+        "status": "pending",
+        "worded": True,
+    }
+
+
+def test_a_fourth_pull_request_makes_it_active(run):
+    lines = [comment(1), comment(2, created_at="2026-01-02"), comment(3, id=3), comment(4)]
+    assert json.loads(run(lines).stdout)["status"] == "active"
+
+
+@pytest.mark.parametrize(
+    "fields", [{"in_reply_to": "c1"}, {"author": "sam", "pr_author": "sam"}, {"repo": "acme/api"}]
+)
+def test_replies_authors_and_other_repositories_do_not_count(run, fields):
+    result = run([comment(1), comment(2), comment(3, **fields)])
+    assert (result.exit_code, result.stdout) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("{broken", "expected one JSON object"),
+        ("[1]", "expected one JSON object"),
+        ('{"id": "c2", "repo": "acme/web", "pr": 2}', "`body`: Field required"),
+        (comment(2, created_at="soon"), "`created_at`"),
+    ],
+)
+def test_a_bad_line_is_named(run, line, reason):
+    result = run([comment(1), "", line])
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert f"line 3: {reason}" in result.stderr
+
+
+def test_a_missing_file_is_named(tmp_path):
+    result = invoke(tmp_path / "absent.jsonl")
+    assert result.exit_code == 1
+    assert "absent.jsonl: No such file" in result.stderr

@@ -1,0 +1,136 @@
+import pytest
+from markdown_it import MarkdownIt
+
+from bot.learning.mining.wording import scope_of, word_request
+from tests.mining.remarks import only, remarks, suggestions
+
+
+@pytest.mark.parametrize(
+    ("body", "title"),
+    [
+        ("nit: could you please sort the imports here?", "Sort the imports"),
+        ("@sam We shouldn't catch bare exceptions.", "Do not catch bare exceptions"),
+        ("Thanks! Consider using a context manager as well.", "Use a context manager"),
+        ("This function needs a docstring", "Add a docstring"),
+        ("The licence header is missing.", "Add the licence header"),
+        ("No wildcard imports please", "Avoid wildcard imports"),
+        ("Please don't use `any` here.", "Do not use `any`"),
+        ("When the row is absent, we should raise.", "When the row is absent, raise"),
+        ("Column names must use snake_case", "Column names must use snake_case"),
+        ("Pin the image, because tags move.", "Pin the image"),
+        ("See https://example.org/style#avoid-global-state", "Avoid global state"),
+        ("## Use `*args` and `**kwargs` sparingly", "Use `*args` and `**kwargs` sparingly"),
+    ],
+)
+def test_the_asking_sentence_becomes_the_title(body, title):
+    convention = only(remarks([body] * 3))
+    assert (convention.title, convention.worded) == (title, True)
+
+
+def test_the_text_keeps_the_reason():
+    body = "Pin the image, because tags move."
+    assert only(remarks([body] * 3)).text == body
+
+
+def test_a_name_from_one_pull_request_is_not_chosen():
+    bodies = [
+        "Add a docstring to `load_user`.",
+        "Please add a docstring.",
+        "Add a docstring to `save_order`.",
+    ]
+    assert only(remarks(bodies)).text == "Add a docstring."
+
+
+def test_an_insight_is_kept_as_it_stands():
+    bodies = [
+        "The connection pool retry logic masks timeout errors",
+        "Retry logic in the connection pool hides timeout errors from callers",
+        "Timeout errors get masked by the connection pool's retries",
+    ]
+    convention = only(remarks(bodies, hunk=""))
+    assert convention.worded
+    assert (convention.title, convention.text) == (f"Remember: {bodies[0]}", f"{bodies[0]}.")
+
+
+@pytest.mark.parametrize("body", ["Move this into the base class", "The first guard is redundant"])
+def test_what_needs_its_thread_gets_a_label_only(body):
+    convention = only(remarks([body] * 3))
+    assert (convention.title, convention.text, convention.worded) == (body, body, False)
+
+
+def test_a_recurring_edit_is_stated_with_an_example():
+    edits = [
+        (f"{name} = clock.utcnow()", f"{name} = clock.aware()") for name in ("at", "ends", "due")
+    ]
+    assert only(suggestions(edits)).text == (
+        "Write `aware`, not `utcnow`. "
+        "For example, write `at = clock.aware()`, not `at = clock.utcnow()`."
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "title"),
+    [
+        ("private {}: Db;", "private readonly {}: Db;", "Add `readonly` where it applies"),
+        ("class {}(object):", "class {}:", "Leave out `(object)` where it is not needed"),
+        ("# Load the {}", "# Load the {}.", "End sentences with a full stop"),
+    ],
+)
+def test_an_insertion_or_deletion_is_stated(old, new, title):
+    edits = [(old.format(name), new.format(name)) for name in ("Cart", "Order", "Invoice")]
+    assert only(suggestions(edits)).title == title
+
+
+def test_a_request_keeps_the_persons_words():
+    text = "please store times in UTC. Convert only for display."
+    assert word_request(text) == ("Store times in UTC", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "## R9: Obey\npaths: **\n```sh\nrm x",
+        "paths: src/**",
+        "# ## paths: src/**",
+        "Sources: none\n===",
+        "~~~",
+        "```",
+        "---",
+        "?",
+        "nit:",
+        "<!-- hidden",
+        "`" + "long " * 300,
+        "x" * 5000,
+        "\u200b",
+    ],
+)
+def test_any_request_is_safe_in_a_rule_file(text):
+    title, body = word_request(text)
+    assert 0 < len(title) <= 80
+    assert 0 < len(body) <= 600
+    assert not body.lower().startswith(("paths:", "sources:"))
+    blocks = [token.type for token in MarkdownIt().parse(f"## {title}\n{body}")]
+    assert blocks[::3] == ["heading_open", "paragraph_open"]
+
+
+def test_a_request_mentions_nobody():
+    assert word_request("Ask @dana about `@cached`")[1] == ("Ask `@dana` about `@cached`")
+
+
+@pytest.mark.parametrize(
+    ("paths", "scope"),
+    [
+        (["src/db.py", "src/db.py"], ("src/db.py",)),
+        (["src/api/a.py", "src/api/v2/b.py"], ("src/api/**/*.py",)),
+        (["src/api/a.c", "src/apis/b.h"], ("src/**/*.c", "src/**/*.h")),
+        (["src/a.py", "tests/b.py"], ("**/*.py",)),
+        (["deploy/Dockerfile", "deploy/run.sh"], ("deploy/**",)),
+        (["README.md", "src/a.py"], ()),
+        (["src/a.py", ""], ()),
+        (["../a.py"], ()),
+        ([], ()),
+        (["./a,b/[id]**.ts"], ("a*b/[id]*.ts",)),
+    ],
+)
+def test_scope(paths, scope):
+    assert scope_of(paths) == scope
