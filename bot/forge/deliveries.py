@@ -1,0 +1,45 @@
+"""The parts of a webhook's payload that say where to look."""
+
+from bot.forge.models import Model
+
+
+class Account(Model):
+    id: int = 0
+    login: str
+
+
+class Place(Model):
+    id: int
+    name: str
+    owner: Account
+    default_branch: str = ""
+
+
+class Numbered(Model):
+    number: int
+
+
+class DeliveredComment(Model):
+    id: int
+    body: str = ""
+
+
+class Delivery(Model):
+    repository: Place
+    action: str = ""
+    ref: str = ""
+    sender: Account | None = None
+    pull_request: Numbered | None = None
+    issue: Numbered | None = None
+    is_pull: bool = False
+    comment: DeliveredComment | None = None
+
+    @property
+    def org(self) -> str:
+        return self.repository.owner.login.lower()
+
+    @property
+    def number(self) -> int:
+        """Of the pull request or issue; 0 when the delivery is about neither."""
+        subject = self.pull_request or self.issue
+        return subject.number if subject else 0

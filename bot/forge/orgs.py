@@ -1,0 +1,146 @@
+"""Organisations, their teams and webhooks, and what only an owner may set up."""
+
+from bot.forge.client import Forge, ForgeError, repo_route, route
+from bot.forge.models import Model, Repo, User
+
+# The plain `pull_request` would also bring labels, milestones and assignments.
+HOOK_EVENTS = (
+    "push",
+    "create",
+    "delete",
+    "repository",
+    "pull_request_only",
+    "pull_request_sync",
+    "pull_request_review",
+    "pull_request_comment",
+)
+
+
+class Org(Model):
+    username: str
+    visibility: str
+
+
+class Team(Model):
+    id: int
+    name: str
+    description: str = ""
+    includes_all_repositories: bool = False
+
+
+class Hook(Model):
+    id: int
+    active: bool
+    config: dict[str, str]
+
+    @property
+    def url(self) -> str:
+        return self.config.get("url", "")
+
+
+async def find_org(forge: Forge, org: str) -> Org | None:
+    return await forge.find(Org, route("orgs", org))
+
+
+async def is_member(forge: Forge, org: str) -> bool:
+    """Is the token's own account in the organisation?"""
+    return any(mine.username.lower() == org.lower() for mine in await forge.all(Org, "/user/orgs"))
+
+
+async def members(forge: Forge, org: str) -> list[User]:
+    return await forge.all(User, route("orgs", org, "members"))
+
+
+async def teams(forge: Forge, org: str) -> list[Team]:
+    return await forge.all(Team, route("orgs", org, "teams"))
+
+
+async def create_team(
+    forge: Forge, org: str, name: str, description: str, level: str, all_repositories: bool
+) -> Team:
+    units = ("repo.code", "repo.issues", "repo.pulls")
+    body = {
+        "name": name,
+        "description": description,
+        "permission": level,
+        "units_map": dict.fromkeys(units, level),
+        "includes_all_repositories": all_repositories,
+    }
+    return (await forge.call("POST", route("orgs", org, "teams"), body)).read(Team)
+
+
+async def delete_team(forge: Forge, team: Team) -> None:
+    await forge.call("DELETE", route("teams", team.id))
+
+
+async def team_members(forge: Forge, team: Team) -> list[User]:
+    return await forge.all(User, route("teams", team.id, "members"))
+
+
+async def add_team_member(forge: Forge, team: Team, login: str) -> None:
+    await forge.call("PUT", route("teams", team.id, "members", login))
+
+
+async def team_repos(forge: Forge, team: Team) -> list[Repo]:
+    return await forge.all(Repo, route("teams", team.id, "repos"))
+
+
+async def add_team_repo(forge: Forge, team: Team, repo: Repo) -> None:
+    await forge.call("PUT", route("teams", team.id, "repos", repo.owner.login, repo.name))
+
+
+async def hooks(forge: Forge, org: str) -> list[Hook]:
+    return await forge.all(Hook, route("orgs", org, "hooks"))
+
+
+async def create_hook(forge: Forge, org: str, url: str, secret: str) -> Hook:
+    # Forgejo knows the type `gitea` too; Gitea does not know `forgejo`.
+    config = {"url": url, "content_type": "json", "secret": secret}
+    body = {"type": "gitea", "active": True, "events": HOOK_EVENTS, "config": config}
+    return (await forge.call("POST", route("orgs", org, "hooks"), body)).read(Hook)
+
+
+async def delete_hook(forge: Forge, org: str, hook: Hook) -> None:
+    await forge.call("DELETE", route("orgs", org, "hooks", hook.id))
+
+
+async def create_repo(forge: Forge, org: str, name: str, description: str, private: bool) -> Repo:
+    # Without a first commit, the bot's branch would become the default branch.
+    body = {"name": name, "description": description, "private": private, "auto_init": True}
+    body |= {"readme": "Default"}
+    return (await forge.call("POST", route("orgs", org, "repos"), body)).read(Repo)
+
+
+async def protect_default_branch(forge: Forge, repo: Repo) -> None:
+    """Nobody pushes, and only owners merge."""
+    body = {
+        "rule_name": repo.default_branch,
+        "enable_push": False,
+        "enable_merge_whitelist": True,
+        "merge_whitelist_teams": ["Owners"],
+    }
+    await forge.call("POST", repo_route(repo, "branch_protections"), body)
+
+
+async def missing_scopes(forge: Forge, org: str, scopes: tuple[str, ...]) -> list[str]:
+    """Which of the scopes the token lacks. A token cannot list its own, so each is tried.
+
+    The forge checks the scope before it looks for the thing, and no name can hold a `~`.
+    """
+    probes = {
+        "read:user": ("GET", "/user"),
+        "read:organization": ("GET", route("orgs", org)),
+        "write:organization": ("DELETE", route("orgs", "~", "hooks", 0)),
+        "write:repository": ("DELETE", route("repos", org, "~", "branches", "~")),
+        "write:issue": ("DELETE", route("repos", org, "~", "issues", "comments", 0)),
+    }
+    lacking = []
+    for scope in scopes:
+        try:
+            await forge.call(*probes[scope])
+        except ForgeError as error:
+            if error.status == 403 and "scope" in str(error):
+                lacking.append(scope)
+            elif error.status not in (403, 404):
+                raise
+    return lacking

@@ -1,0 +1,140 @@
+"""Repositories, branches and commits."""
+
+import base64
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import AliasPath, Field
+
+from bot.forge.client import Forge, ForgeError, NotFound, repo_route, route
+from bot.forge.models import Model, Repo, User
+
+
+class Branch(Model):
+    name: str
+    sha: str = Field(validation_alias=AliasPath("commit", "id"))
+    protected: bool = False
+    user_can_push: bool = False
+    user_can_merge: bool = False
+    enable_status_check: bool = False
+    status_check_contexts: list[str] | None = None
+
+
+class Ref(Model):
+    ref: str
+    sha: str = Field(validation_alias=AliasPath("object", "sha"))
+
+
+class Parent(Model):
+    sha: str
+
+
+class Commit(Model):
+    sha: str
+    message: str = Field(validation_alias=AliasPath("commit", "message"))
+    created: datetime
+    author: User | None = None  # Matched by e-mail address, so anyone can fake it.
+    committer: User | None = None
+    parents: list[Parent] | None = None
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    path: str
+    content: bytes | None  # None deletes the file.
+    blob: str | None = None  # The blob that it replaces; None creates the file.
+
+
+# Each of these costs the forge a git call for every commit listed.
+BARE_COMMITS = {"stat": "false", "verification": "false", "files": "false"}
+
+
+async def repo_by_id(forge: Forge, repo_id: int) -> Repo | None:
+    return await forge.find(Repo, route("repositories", repo_id))
+
+
+async def repo_by_name(forge: Forge, owner: str, name: str) -> Repo | None:
+    """The repository that has this name now; a former name counts as none."""
+    try:
+        return await forge.find(Repo, route("repos", owner, name))
+    except ForgeError as error:
+        if error.status in (301, 307):
+            return None
+        raise
+
+
+async def org_repos(forge: Forge, org: str) -> list[Repo]:
+    return await forge.all(Repo, route("orgs", org, "repos"))
+
+
+async def assignees(forge: Forge, repo: Repo) -> list[User]:
+    return await forge.get(list[User], repo_route(repo, "assignees"))
+
+
+async def find_branch(forge: Forge, repo: Repo, name: str) -> Branch | None:
+    return await forge.find(Branch, repo_route(repo, "branches", *name.split("/")))
+
+
+async def refs(forge: Forge, repo: Repo, prefix: str) -> list[Ref]:
+    """The refs whose names start with `refs/` and the prefix."""
+    path = repo_route(repo, "git", "refs", *prefix.split("/"))
+    found: list[Ref] | Ref | None = await forge.find(list[Ref] | Ref, path)  # type: ignore[arg-type]
+    return [found] if isinstance(found, Ref) else found or []
+
+
+async def create_branch(forge: Forge, repo: Repo, name: str) -> None:
+    await forge.call("POST", repo_route(repo, "branches"), {"new_branch_name": name})
+
+
+async def delete_branch(forge: Forge, repo: Repo, name: str) -> None:
+    try:
+        await forge.call("DELETE", repo_route(repo, "branches", *name.split("/")))
+    except NotFound:
+        return
+
+
+async def find_commit(forge: Forge, repo: Repo, sha: str) -> Commit | None:
+    return await forge.find(Commit, repo_route(repo, "git", "commits", sha), **BARE_COMMITS)
+
+
+async def file_history(forge: Forge, repo: Repo, sha: str, path: str) -> AsyncIterator[Commit]:
+    """The commits up to `sha` that changed the path, newest first."""
+    commits = forge.pages(Commit, repo_route(repo, "commits"), sha=sha, path=path, **BARE_COMMITS)
+    try:
+        async for commit in commits:
+            yield commit
+    except NotFound:
+        # Also the answer for a repository that has just gone, which must not read as no history.
+        await forge.get(Repo, repo_route(repo))
+
+
+class _Written(Model):
+    sha: str = Field(validation_alias=AliasPath("commit", "sha"))
+
+
+async def commit_files(
+    forge: Forge,
+    repo: Repo,
+    branch: str,
+    message: str,
+    edits: Sequence[FileEdit],
+    new_branch: str | None = None,
+) -> str:
+    """Make one commit on `branch`, or on a new branch that starts there, and return its sha."""
+    body = {"branch": branch, "message": message, "files": [_operation(edit) for edit in edits]}
+    if new_branch:
+        body["new_branch"] = new_branch
+    return (await forge.call("POST", repo_route(repo, "contents"), body)).read(_Written).sha
+
+
+def _operation(edit: FileEdit) -> dict[str, Any]:
+    if edit.content is None:
+        return {"operation": "delete", "path": edit.path, "sha": edit.blob}
+    return {
+        "operation": "update" if edit.blob else "create",
+        "path": edit.path,
+        "sha": edit.blob or "",
+        "content": base64.b64encode(edit.content).decode(),
+    }
