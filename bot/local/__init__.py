@@ -1,0 +1,1 @@
+"""Running without other services: the embedded Redis, and a throwaway forge."""

@@ -1,0 +1,1 @@
+"""Redis: the connection, the name of every key, and the schema version."""

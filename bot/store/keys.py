@@ -1,0 +1,59 @@
+"""The name of every key. `org` is always in lower case."""
+
+PREFIX = "rulekeeper:"
+SCHEMA = f"{PREFIX}schema"
+
+# The cache.
+STAMPS = f"{PREFIX}stamps"  # Hash: repository id to the versions that its merged rules came from.
+ORG_PREFIX = f"{PREFIX}org:"
+REPO_PREFIX = f"{PREFIX}repo:"
+
+
+def repo(repo_id: int) -> str:
+    """Hash: a repository's own rule files, its merged rules and their digest."""
+    return f"{REPO_PREFIX}{repo_id}"
+
+
+def org(org: str) -> str:
+    """Hash: which repository is `.rules`, and the times of the last sweep and delivery."""
+    return f"{ORG_PREFIX}{org}"
+
+
+def org_repos(org: str) -> str:
+    """Set: the ids of the cached repositories."""
+    return f"{ORG_PREFIX}{org}:repos"
+
+
+def numbers_at(repo_id: int, commit: str) -> str:
+    """The rule numbers in the numbered file at a commit."""
+    return f"{PREFIX}numbers:{repo_id}:{commit}"
+
+
+def events(repo_id: int) -> str:
+    """Stream: what `rulekeeper log` shows."""
+    return f"{PREFIX}events:{repo_id}"
+
+
+# Jobs.
+QUEUE = f"{PREFIX}queue"  # The prefix of pydocket's own keys.
+STARTED_JOBS = f"{PREFIX}jobs:started"  # Hash: job to its runs that began and never ended.
+STOPPED_JOBS = f"{PREFIX}jobs:stopped"  # Hash: job to why it used up its attempts.
+
+
+def lock(name: str) -> str:
+    return f"{PREFIX}lock:{name}"
+
+
+def sweep_turn(org: str) -> str:
+    """Held by the replica that queued the last sweep, until the next is due."""
+    return f"{PREFIX}sweep-turn:{org}"
+
+
+def weekly_turn(org: str) -> str:
+    """The last time of PROPOSAL_CRON for which the weekly jobs were queued."""
+    return f"{PREFIX}weekly-turn:{org}"
+
+
+def probe(receipt: str) -> str:
+    """Set for a few minutes when the delivery that `install` provokes has arrived."""
+    return f"{PREFIX}probe:{receipt}"
