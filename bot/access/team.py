@@ -1,0 +1,15 @@
+"""Who counts as being on a repository's team."""
+
+from bot.forge.client import Forge
+from bot.forge.models import Repo
+from bot.forge.repos import assignees
+
+
+async def team_of(forge: Forge, repo: Repo) -> frozenset[int]:
+    """The ids of the people, never the bot, who can be assigned work in the repository.
+
+    No call open to the bot tells exactly who can write. This one adds teams that only read,
+    and leaves out every outsider.
+    """
+    bot = await forge.me()
+    return frozenset(user.id for user in await assignees(forge, repo)) - {bot.id}

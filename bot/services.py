@@ -1,0 +1,50 @@
+"""The connections that every feature works with."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from redis.asyncio import Redis
+
+from bot.access.callers import Callers
+from bot.forge.client import Forge, open_session
+from bot.local.redis_server import embedded_redis
+from bot.settings import Settings
+from bot.store.connection import check_schema, connect
+from bot.store.locks import locked
+
+
+@dataclass(frozen=True, eq=False)
+class Services:
+    settings: Settings
+    forge: Forge  # As the bot.
+    redis: Redis
+    redis_url: str
+    callers: Callers
+
+    def lock(self, name: str, wait: bool = True) -> AbstractAsyncContextManager[None]:
+        return locked(self.redis, name, self.settings.lease_seconds, wait)
+
+
+@asynccontextmanager
+async def open_forge(settings: Settings) -> AsyncIterator[Forge]:
+    async with open_session(settings.forge_timeout_seconds) as session:
+        slots = asyncio.Semaphore(settings.forge_concurrency)
+        yield Forge(settings.forge_url, session, slots, settings.forge_token.get_secret_value())
+
+
+@asynccontextmanager
+async def open_services(settings: Settings) -> AsyncIterator[Services]:
+    async with AsyncExitStack() as stack:
+        if settings.redis_url:
+            redis_url = settings.redis_url.get_secret_value()
+        else:
+            redis_url = await stack.enter_async_context(embedded_redis(settings.data_dir))
+        redis = await stack.enter_async_context(connect(redis_url))
+        await check_schema(redis)
+        forge = await stack.enter_async_context(open_forge(settings))
+        # Callers have slots of their own, so that neither they nor the jobs can starve the other.
+        anonymous = Forge(forge.url, forge.session, asyncio.Semaphore(settings.forge_concurrency))
+        callers = Callers(anonymous, settings.orgs, settings.access_ttl_seconds)
+        yield Services(settings, forge, redis, redis_url, callers)
