@@ -1,0 +1,1 @@
+"""Writing to the forge: inert quoting, and writes that are safe to repeat."""

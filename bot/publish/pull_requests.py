@@ -1,0 +1,87 @@
+"""The bot's own pull requests: opening one, and telling what people have done with it."""
+
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from bot.forge import issues, pulls, repos
+from bot.forge.client import Forge, ForgeError
+from bot.forge.models import Repo, User
+from bot.forge.pulls import Pull
+from bot.forge.repos import Commit, FileEdit
+
+
+async def our_pulls(forge: Forge, repo: Repo, prefix: str, state: str = "all") -> list[Pull]:
+    """The bot's pull requests from branches with this prefix, newest first."""
+    bot = await forge.me()
+    found = [
+        pull
+        async for pull in pulls.list_pulls(forge, repo, state=state, poster=bot.login)
+        if pull.user.id == bot.id and pull.head.label.startswith(prefix)
+    ]
+    return sorted(found, key=lambda pull: -pull.number)
+
+
+async def open_pull(
+    forge: Forge,
+    repo: Repo,
+    prefix: str,
+    edits: Sequence[FileEdit],
+    title: str,
+    body: str,
+    message: str | None = None,
+) -> Pull:
+    """Commit to a new branch and open a pull request. Check first that none is open.
+
+    Neither the title nor the commit message may hold anybody else's text.
+    """
+    await delete_orphans(forge, repo, prefix)
+    # A closed pull request takes its head from whatever branch has that name, so none is reused.
+    branch = f"{prefix}-{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(3)}"
+    sha = await repos.commit_files(
+        forge, repo, repo.default_branch, message or title, edits, branch
+    )
+    head = await repos.find_branch(forge, repo, branch)
+    if head is None or head.sha != sha:
+        raise ForgeError(f"Somebody changed {branch} before its pull request was opened.")
+    return await pulls.create_pull(forge, repo, branch, title, body)
+
+
+async def delete_orphans(forge: Forge, repo: Repo, prefix: str) -> None:
+    """Delete branches that a crash left without a pull request, unless a person used them."""
+    branches = await repos.refs(forge, repo, f"heads/{prefix}-")
+    if not branches:
+        return
+    bot = await forge.me()
+    in_use = {pull.head.label for pull in await our_pulls(forge, repo, prefix)}
+    in_use |= {pull.head.label async for pull in pulls.list_pulls(forge, repo, state="open")}
+    for branch in branches:
+        name = branch.ref.removeprefix("refs/heads/")
+        if name not in in_use:
+            head = await repos.find_commit(forge, repo, branch.sha)
+            if head and _made_by(bot, head):
+                await repos.delete_branch(forge, repo, name)
+
+
+async def is_untouched(forge: Forge, repo: Repo, pull: Pull) -> bool:
+    """Has nobody but the bot written to the branch? A commit's author alone can be faked."""
+    bot = await forge.me()
+    if not all(
+        _made_by(bot, commit) for commit in await pulls.pull_commits(forge, repo, pull.number)
+    ):
+        return False
+    pushes = [e for e in await issues.timeline(forge, repo, pull.number) if e.type == "pull_push"]
+    return all(push.user and push.user.id == bot.id for push in pushes)
+
+
+async def was_refused(forge: Forge, repo: Repo, pull: Pull) -> bool:
+    """Did a person close it without merging?"""
+    if pull.is_open or pull.merged:
+        return False
+    closes = [e for e in await issues.timeline(forge, repo, pull.number) if e.type == "close"]
+    closer = closes[-1].user if closes else None
+    return closer is None or closer.id != (await forge.me()).id
+
+
+def _made_by(bot: User, commit: Commit) -> bool:
+    return all(user and user.id == bot.id for user in (commit.author, commit.committer))
