@@ -1,0 +1,1 @@
+"""Keeps each repository's rule files, merged rules and digest in Redis."""
