@@ -1,0 +1,87 @@
+"""What the commands share: arguments, output, and errors without a traceback."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from bot.errors import Failure, WrongUse
+
+if TYPE_CHECKING:
+    from bot.cache.model import CachedRepo
+    from bot.services import Services
+
+T = TypeVar("T")
+
+OrgArgument = Annotated[str, typer.Argument(metavar="ORG", help="The organisation.")]
+RepoArgument = Annotated[str, typer.Argument(metavar="ORG/REPO", help="The repository.")]
+
+
+def say(text: str = "", error: bool = False) -> None:
+    """Print text that may hold other people's words, with no control character left active."""
+    from bot.rules.hidden import make_visible
+
+    print(make_visible(text), file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    import uvloop
+
+    try:
+        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+            return runner.run(work)
+    except Failure as failure:
+        say(str(failure), error=True)
+        raise typer.Exit(2 if isinstance(failure, WrongUse) else 1) from None
+
+
+def run_with_services(work: Callable[["Services"], Awaitable[T]]) -> T:
+    """For a command that works with the bot's settings, token and Redis."""
+    import logging
+
+    from bot.logs import log_as_json
+    from bot.services import open_services
+    from bot.settings import Settings
+    from bot.store.connection import explaining_outage
+
+    async def main() -> T:
+        with explaining_outage():
+            async with open_services(Settings.load()) as services:
+                return await work(services)
+
+    log_as_json(logging.ERROR)
+    return run(main())
+
+
+def split_name(target: str, needs_repo: bool = False) -> tuple[str, str]:
+    """`ORG/REPO` as its two names; the second is empty for a plain `ORG`."""
+    from bot.forge.models import is_name
+
+    org, _, repo = target.strip().strip("/").partition("/")
+    if not is_name(org) or ((repo or needs_repo) and not is_name(repo)):
+        raise WrongUse(
+            f"Expected {'ORG/REPO' if needs_repo else 'ORG or ORG/REPO'}, not {target!r}."
+        )
+    return org, repo
+
+
+def served_org(services: "Services", name: str) -> str:
+    if not services.settings.serves(name):
+        served = ", ".join(services.settings.orgs)
+        raise WrongUse(f"{name} is not served. Add it to RULEKEEPER_ORGS, which lists: {served}.")
+    return name.lower()
+
+
+async def served_repo(services: "Services", target: str) -> "CachedRepo":
+    """The repository `ORG/REPO`, just synced."""
+    from bot.cache.sync import sync_repo
+    from bot.forge.repos import repo_by_name
+
+    org, name = split_name(target, needs_repo=True)
+    repo = await repo_by_name(services.forge, served_org(services, org), name)
+    cached = await sync_repo(services, repo.id) if repo else None
+    if cached is None:
+        raise Failure(f"The bot cannot see {target}. Check the name, or run `rulekeeper doctor`.")
+    return cached

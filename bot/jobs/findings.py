@@ -1,0 +1,1 @@
+"""When the findings comment is written."""

@@ -1,0 +1,1 @@
+"""When evidence is collected and mined."""

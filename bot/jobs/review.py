@@ -1,0 +1,1 @@
+"""When a pull request is checked."""

@@ -1,0 +1,1 @@
+"""When AGENTS.md blocks and the overview are brought up to date."""

@@ -1,0 +1,69 @@
+"""The periodic sweep, which does what lost webhooks would have done, and the weekly round."""
+
+import time
+from datetime import datetime
+
+from bot.cache.storage import load_repos
+from bot.cache.sweep import Progress, sweep_repos
+from bot.cache.sync import SETTLING, org_rules
+from bot.forge.issues import active_pulls
+from bot.jobs.cache import SYNC, announce
+from bot.jobs.wiring import FollowUp, Job, Synced, wiring
+from bot.services import Services
+from bot.store import keys
+from bot.store.stopped_jobs import stopped_jobs
+
+SWEEP = "sweep"
+WEEKLY = "weekly"
+FULL_EVERY_SECONDS = 86_400
+
+
+@wiring.job(SWEEP)
+async def sweep(services: Services, job: Job, follow_up: FollowUp) -> None:
+    last_full = await services.redis.hget(keys.org(job.org), "fully_swept_at")
+    full = time.time() - float(last_full or 0) >= FULL_EVERY_SECONDS
+    await sweep_org(services, job.org, full, follow_up)
+
+
+async def sweep_org(
+    services: Services, org: str, full: bool, follow_up: FollowUp, progress: Progress | None = None
+) -> None:
+    redis, started = services.redis, time.time()
+    failed = await sweep_repos(services, org, full, progress)
+    stopped = {Job.named(name): stop for name, stop in (await stopped_jobs(redis)).items()}
+    # What an outage stopped is tried at every sweep; what always fails, once a day.
+    resumed = {j for j, stop in stopped.items() if j.org == org and (full or stop.outage)}
+    resumed.discard(Job(SWEEP, org))
+    await follow_up(resumed | ({Job(SYNC, org, repo_id) for repo_id in failed} - stopped.keys()))
+    repos = await load_repos(redis, org)
+    synced = Synced(org, await org_rules(services, org), repos, sweep=True, full=full)
+    await announce(services, synced, follow_up)
+    await _sweep_pulls(services, org, full, follow_up)
+    await redis.hset(keys.org(org), "swept_at", started)
+    if full:
+        await redis.hset(keys.org(org), "fully_swept_at", started)
+
+
+async def _sweep_pulls(services: Services, org: str, full: bool, follow_up: FollowUp) -> None:
+    stored = await services.redis.hget(keys.org(org), "pulls_since")
+    next_since = services.forge.clock() - SETTLING
+    searches: list[datetime | None] = [datetime.fromisoformat(str(stored))] if stored else []
+    if full or not stored:
+        searches.append(None)
+    jobs = {
+        job
+        for since in searches
+        async for pull in active_pulls(services.forge, org, since)
+        for hook in wiring.pull_activity_hooks
+        for job in hook(org, pull)
+    }
+    await follow_up(jobs)
+    await services.redis.hset(keys.org(org), "pulls_since", next_since.isoformat())
+
+
+@wiring.job(WEEKLY)
+async def weekly(services: Services, job: Job, follow_up: FollowUp) -> None:
+    repos = await load_repos(services.redis, job.org)
+    everything = Synced(job.org, await org_rules(services, job.org), repos)
+    for hook in wiring.weekly_hooks:
+        await follow_up(await hook(services, everything))

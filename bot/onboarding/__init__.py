@@ -1,0 +1,1 @@
+"""Installing on an organisation, checking the installation, and removing it."""

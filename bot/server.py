@@ -1,0 +1,73 @@
+"""The running bot: web, worker or both."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import structlog
+from aiohttp import web
+
+from bot.errors import Failure
+from bot.jobs.queue import Queue, open_queue
+from bot.jobs.worker import working
+from bot.services import Services, open_services
+from bot.settings import Settings
+from bot.store.connection import is_persistent
+from bot.web.app import full_app, monitoring_app
+
+Role = Literal["all", "web", "worker"]
+REQUEST_DRAIN_SECONDS = 5
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Bot:
+    services: Services
+    queue: Queue
+    worker: asyncio.Task[None] | None
+
+
+@asynccontextmanager
+async def running(settings: Settings, role: Role = "all") -> AsyncIterator[Bot]:
+    async with AsyncExitStack() as stack:
+        services = await stack.enter_async_context(open_services(settings))
+        queue = await stack.enter_async_context(open_queue(services))
+        app = (monitoring_app if role == "worker" else full_app)(services, queue)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=REQUEST_DRAIN_SECONDS)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        try:
+            await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+        except OSError as error:
+            problem = f"Cannot listen on {settings.host}:{settings.port} ({error.strerror})."
+            if role != "worker":
+                raise Failure(f"{problem} Set RULEKEEPER_HOST or RULEKEEPER_PORT.") from None
+            log.warning("this worker serves no metrics", reason=problem)
+        # Stops first, so that deliveries are still taken while the jobs drain.
+        worker = (
+            None if role == "web" else await stack.enter_async_context(working(services, queue))
+        )
+        yield Bot(services, queue, worker)
+
+
+async def serve(settings: Settings, role: Role) -> None:
+    stop = stop_signal()
+    async with running(settings, role) as bot:
+        if not await is_persistent(bot.services.redis):
+            log.warning("redis has no append-only file, so a crash can lose queued jobs")
+        if bot.worker:
+            bot.worker.add_done_callback(lambda _: stop.set())
+        log.info("serving", role=role, url=settings.bot_url, orgs=settings.orgs)
+        await stop.wait()
+        log.info("draining")
+
+
+def stop_signal() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop

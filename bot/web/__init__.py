@@ -1,0 +1,1 @@
+"""The HTTP routes. They check, call a feature and answer."""

@@ -1,0 +1,1 @@
+"""What agents can do. Each operation is both an HTTP route and an MCP tool."""

@@ -1,0 +1,1 @@
+"""Reporting the findings of a review."""

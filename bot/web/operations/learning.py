@@ -1,0 +1,1 @@
+"""Recording observations and listing learned rules."""

@@ -1,0 +1,65 @@
+"""How an operation is declared."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_type_hints
+
+from pydantic import BaseModel
+
+from bot.access.callers import Grant
+from bot.cache.reader import View
+from bot.jobs.queue import Queue
+from bot.services import Services
+
+Run = TypeVar("Run", bound=Callable[..., Awaitable[BaseModel]])
+
+
+@dataclass(frozen=True)
+class Call:
+    """A caller who may read the repository, and the rules that they may see."""
+
+    services: Services
+    queue: Queue
+    grant: Grant
+    view: View
+
+
+@dataclass(frozen=True)
+class Operation:
+    tool: str
+    description: str
+    method: Literal["GET", "POST"]
+    route: str  # Below the repository; a `{name}` in it is a field of the request.
+    status: int
+    needs_push: bool
+    request: type[BaseModel]
+    reply: type[BaseModel]
+    run: Callable[[Call, Any], Awaitable[BaseModel]]
+
+    def admit(self, grant: Grant) -> None:
+        if self.needs_push:
+            grant.require_push()
+        elif self.method == "POST":
+            grant.require_token()
+
+
+OPERATIONS: list[Operation] = []
+
+
+def operation(
+    method: Literal["GET", "POST"], route: str, status: int = 200, needs_push: bool = False
+) -> Callable[[Run], Run]:
+    """Declare `async def TOOL(call: Call, request: Model) -> Model`.
+
+    Its docstring is what agents read to decide when to call it.
+    """
+
+    def register(run: Run) -> Run:
+        hints, description = get_type_hints(run), " ".join((run.__doc__ or "").split())
+        models = hints["request"], hints["return"]
+        OPERATIONS.append(
+            Operation(run.__name__, description, method, route, status, needs_push, *models, run)
+        )
+        return run
+
+    return register
