@@ -1,0 +1,136 @@
+"""One real forge for each test process; an organisation, a Redis and a bot for each test."""
+
+import json
+import os
+import urllib.request
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from bot.forge.orgs import HOOK_EVENTS
+from bot.local.forge_server import ADMIN, throwaway_forge
+from bot.local.programs import free_port
+from bot.server import running
+from bot.settings import BOT_SCOPES, PREFIX, Settings
+from bot.store import keys
+from tests.support.bot import Bot
+from tests.support.forge import Account, Forge, People, basic_auth
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+
+FORGE_BINARY = os.environ.get("RULEKEEPER_TEST_FORGE")
+SECRET = "the-webhook-secret-of-the-tests"
+
+for name in [name for name in os.environ if name.startswith(PREFIX) and "_TEST_" not in name]:
+    del os.environ[name]  # A developer's own settings must never point a test at their forge.
+
+
+@pytest.fixture(scope="session")
+def forge_server(tmp_path_factory):
+    binary = Path(FORGE_BINARY) if FORGE_BINARY else None
+    with throwaway_forge(tmp_path_factory.mktemp("forge"), binary) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def people(forge_server):
+    def post(path, body, headers):
+        headers = headers | {"Content-Type": "application/json"}
+        url = f"{forge_server.url}/api/v1{path}"
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        with urllib.request.urlopen(request) as reply:
+            return json.load(reply)
+
+    def register(login, scopes=("all",)):
+        password = forge_server.password
+        account = {"username": login, "email": f"{login}@example.com", "password": password}
+        as_admin = {"Authorization": f"token {forge_server.admin_token}"}
+        post("/admin/users", account | {"must_change_password": False}, as_admin)
+        token = {"name": "tests", "scopes": scopes}
+        return Account(
+            login, post(f"/users/{login}/tokens", token, basic_auth(login, password))["sha1"]
+        )
+
+    humans = map(register, ("owner", "dev", "reviewer", "outsider"))
+    admin = Account(ADMIN, forge_server.admin_token)
+    return People(admin, *humans, register("rulekeeper", BOT_SCOPES))
+
+
+@pytest.fixture
+async def forge(forge_server, people, tmp_path):
+    async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
+        yield Forge(forge_server.url, forge_server.password, people, session, tmp_path)
+
+
+@pytest.fixture
+async def org(forge):
+    return await forge.new_org()
+
+
+@pytest.fixture
+async def proxy(forge, aiohttp_server):
+    proxy = Proxy(forge.url, forge.session)
+    proxy.url = str((await aiohttp_server(proxy.app)).make_url("")).rstrip("/")
+    yield proxy
+    for fault in proxy.faults:
+        if fault.hold:
+            fault.hold.set()
+
+
+@pytest.fixture
+def variables(org, proxy, people, tmp_path):
+    """The bot's settings."""
+    port = free_port()
+    proxy.bot_url = f"http://127.0.0.1:{port}"
+    return {
+        "forge_url": proxy.url,
+        "forge_token": people.bot.token,
+        "webhook_secret": SECRET,
+        "orgs": org.name,
+        "port": port,
+        "data_dir": tmp_path / "data",
+        "sweep_seconds": 3600,
+        "access_ttl_seconds": 0,
+    }
+
+
+@pytest.fixture
+async def admit_bot(proxy, people):
+    """The team and the webhook that `install` makes, without its `.rules`."""
+    hooks = []
+
+    async def admit(org):
+        await org.add_team("rulekeeper", people.bot)
+        config = {"url": f"{proxy.url}/webhook", "content_type": "json", "secret": SECRET}
+        body = {"type": "gitea", "active": True, "events": HOOK_EVENTS, "config": config}
+        hooks.append((org, await org.api("POST", "/hooks", body)))
+
+    yield admit
+    for org, hook in hooks:
+        await org.api("DELETE", f"/hooks/{hook['id']}")
+
+
+@pytest.fixture
+async def start_bot(forge, org, proxy, variables, admit_bot):
+    """Start a bot in this process. Keywords change its settings."""
+    async with AsyncExitStack() as stack:
+
+        async def start(admitted=True, **changes):
+            if admitted:
+                await admit_bot(org)
+            settings = Settings(_env_file=None, **variables | changes)
+            started = await stack.enter_async_context(running(settings))
+            stack.callback(started.queue.drain_within, 0)
+            bot = Bot(forge, org, proxy, started.services, variables | changes)
+            await eventually(lambda: bot.redis.hexists(keys.org(org.name), "swept_at"))
+            await bot.idle()
+            return bot
+
+        yield start
+
+
+@pytest.fixture
+async def bot(start_bot):
+    return await start_bot()

@@ -1,0 +1,141 @@
+"""Drives a running bot as its users do: by HTTP, by commands and through the forge."""
+
+import asyncio
+import json
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from bot.jobs.runner import InlineJobs
+from bot.jobs.sweep import sweep_org
+from bot.services import Services
+from bot.settings import PREFIX
+from bot.store import keys
+from tests.support.forge import Forge, Org
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+
+COMMAND = Path(sys.executable).with_name("rulekeeper")
+
+
+@dataclass
+class Reply:
+    status: int
+    headers: dict
+    text: str
+
+    @property
+    def json(self):
+        return json.loads(self.text)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        """All output on one line, however it was wrapped."""
+        return " ".join(f"{self.out} {self.err}".split())
+
+
+def environment(variables):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
+    return inherited | {f"{PREFIX}{k.upper()}": str(v) for k, v in variables.items()}
+
+
+async def run_command(*arguments, cwd, **variables):
+    process = await asyncio.create_subprocess_exec(
+        *(COMMAND, *map(str, arguments)),
+        cwd=cwd,
+        env=environment(variables),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    out, err = await process.communicate()
+    assert b"Traceback" not in err, err.decode()
+    return Finished(process.returncode, out.decode(), err.decode())
+
+
+@dataclass
+class Bot:
+    forge: Forge
+    org: Org
+    proxy: Proxy
+    services: Services
+    variables: dict  # Its settings.
+
+    @property
+    def url(self):
+        return self.proxy.bot_url
+
+    @property
+    def redis(self):
+        return self.services.redis
+
+    async def http(self, method, path, by=None, headers=(), **options):
+        headers = dict(headers) | ({"Authorization": f"Bearer {by.token}"} if by else {})
+        url = self.url + path
+        async with self.forge.session.request(method, url, headers=headers, **options) as reply:
+            return Reply(reply.status, reply.headers, await reply.text())
+
+    async def get(self, repo, route, by, **options):
+        return await self.http("GET", self.route(repo, route), by, **options)
+
+    async def post(self, repo, route, by, body):
+        return await self.http("POST", self.route(repo, route), by, json=body)
+
+    def route(self, repo, route):
+        return f"/api/v1/orgs/{repo.owner}/repos/{repo.name}/{route}"
+
+    async def rules(self, repo, by=None):
+        reply = await self.get(repo, "team-rules", by or self.forge.people.dev)
+        assert reply.status == 200, reply.text
+        return reply.json
+
+    async def bodies(self, repo, by=None):
+        return {rule["title"]: rule["body"] for rule in (await self.rules(repo, by))["rules"]}
+
+    async def command(self, *arguments, cwd=None, **variables):
+        """Run `rulekeeper` with this bot's settings."""
+        cwd = cwd or self.forge.scratch
+        return await run_command(*arguments, cwd=cwd, **self.variables | variables)
+
+    async def idle(self):
+        """Wait until no job is queued or running."""
+
+        async def unfinished():
+            async with self.redis.pipeline() as pipeline:
+                pipeline.xlen(f"{keys.QUEUE}:stream").zcard(f"{keys.QUEUE}:queue")
+                return sum(await pipeline.execute())
+
+        await eventually(unfinished, accept=lambda count: count == 0)
+
+    async def delivered(self, event, *containing, count=1):
+        """Wait for a delivery whose body holds these texts, then for the work that it causes."""
+
+        def matching():
+            return [
+                delivery
+                for delivery in self.proxy.deliveries
+                if delivery.event == event and all(t.encode() in delivery.body for t in containing)
+            ]
+
+        found = await eventually(matching, accept=lambda found: len(found) >= count)
+        await self.idle()
+        return found[-1]
+
+    async def pushed(self, sha):
+        return await self.delivered("push", f'"after": "{sha}"')
+
+    async def sweep(self, full=False):
+        """One sweep and all the jobs that follow from it."""
+        jobs = InlineJobs(self.services)
+        await sweep_org(self.services, self.org.name, full, jobs.add)
+        await jobs.run()
+        assert not jobs.failures
+        await self.idle()
