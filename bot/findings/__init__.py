@@ -1,0 +1,1 @@
+"""A reviewing agent's findings on a pull request, and the team's answers to them."""
