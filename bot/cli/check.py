@@ -1,0 +1,105 @@
+"""`rulekeeper check`: validates rule files offline."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.wording import count
+
+if TYPE_CHECKING:
+    from bot.cli.checkout import Checked
+
+
+class FileFormat(StrEnum):
+    team = "team"
+    numbered = "numbered"
+    trigger = "trigger"
+
+
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...",
+            exists=True,
+            help="Files, or a checkout's folder. With none: this checkout's rule files.",
+        ),
+    ] = None,
+    format: Annotated[
+        FileFormat | None,
+        typer.Option(
+            case_sensitive=False, help="How to read the files. By default their paths tell."
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+) -> None:
+    """Validate rule files and rulekeeper.toml, without a forge."""
+    from bot.cli.checkout import check_checkout, check_file, checkout_root
+
+    if format and (not paths or any(path.is_dir() for path in paths)):
+        raise typer.BadParameter("name the files that it applies to", param_hint="--format")
+    results: list[Checked] = []
+    for path in paths or [checkout_root()]:
+        if path.is_dir():
+            results += check_checkout(path)
+        else:
+            results.append(check_file(path, format.value if format else None))
+
+    if as_json:
+        typer.echo(json.dumps([_as_json(result) for result in results], indent=2))
+    else:
+        typer.echo(_as_text(results))
+    if any(result.failed for result in results):
+        raise typer.Exit(1)
+
+
+def _as_json(result: "Checked") -> dict[str, object]:
+    document = result.document
+    return {
+        "path": str(result.path),
+        "status": "invalid" if document.error else "found",
+        "error": str(document.error) if document.error else None,
+        "warnings": [warning.model_dump() for warning in document.warnings],
+        "rules": [
+            section.model_dump(include={"id", "title", "body", "paths", "line"})
+            for section in document.sections
+        ],
+        "trigger": document.trigger.model_dump() if document.trigger else None,
+    }
+
+
+def _as_text(results: list["Checked"]) -> str:
+    from bot.rules.hidden import CRITICAL_CODES, make_visible
+
+    if not results:
+        return (
+            "No rule files here. A repository keeps them in .forgejo/RULES.md, "
+            "and the organisation's .rules repository in RULES.md."
+        )
+    lines = []
+    for result in results:
+        lines.append(f"{result.path}: {_summary(result)}")
+        if error := result.document.error:
+            lines.append(f"  error: {error}")
+        for warning in result.document.warnings:
+            lines.append(f"  {'error' if warning.code in CRITICAL_CODES else 'warning'}: {warning}")
+    failed = sum(result.failed for result in results)
+    verdict = f"{failed} to fix" if failed else "no errors"
+    lines.append(f"Checked {count(len(results), 'file')}: {verdict}.")
+    return make_visible("\n".join(lines))
+
+
+def _summary(result: "Checked") -> str:
+    document = result.document
+    if document.error:
+        return "invalid"
+    if document.trigger:
+        return f"the trigger {document.trigger.name}"
+    if result.holds == "settings":
+        return "valid settings"
+    if result.holds == "nothing":
+        return "not read"
+    return count(len(document.sections), "decision" if result.holds == "decisions" else "rule")

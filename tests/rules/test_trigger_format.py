@@ -1,0 +1,81 @@
+import pytest
+import regex
+
+from bot.rules.model import Trigger
+from bot.rules.parse import parse
+from bot.rules.trigger_format import compile_pattern
+
+
+def read(frontmatter, content="Stop."):
+    return parse(f"---\n{frontmatter}\n---\n{content}\n".encode(), "trigger")
+
+
+def test_defaults_and_values_as_typed():
+    assert read("name: no\ntrigger: 1.10").trigger == Trigger(
+        name="no", pattern="1.10", priority="medium", frequency="per-turn", content="Stop."
+    )
+
+
+def test_letter_case_and_escapes():
+    frontmatter = (
+        'Name: a\r\ntrigger: "a\\\\.\\ud83d\\ude80"\npriority: High\nfrequency: Cooldown:3'
+    )
+    assert read(frontmatter).trigger == Trigger(
+        name="a", pattern="a\\.\U0001f680", priority="high", frequency="cooldown:3", content="Stop."
+    )
+
+
+@pytest.mark.parametrize(
+    ("frontmatter", "line", "cause"),
+    [
+        ("trigger: a", 1, "name:"),
+        ("name: a\ntriger: b", 1, "did you mean trigger?"),
+        ('name: a\ntrigger: "a\\.b"', 3, "single quotes"),
+        ('name: a\ntrigger: "\\bword"', 3, "backspace"),
+        ('name: a\ntrigger: "\\ud83d"', 3, "half of a character"),
+        ("name: a\ntrigger: [ab]", 3, "one text"),
+        ("name: a\ntrigger: (a", 3, "regular expression"),
+        ("name: a\nname: b", 3, "already on line 2"),
+        ("name: a\ntrigger: b\npriority: urgent", 4, "high, medium or low"),
+        ("name: a\ntrigger: b\nfrequency: cooldown", 4, "cooldown:N"),
+        ("just text", 1, "key: value"),
+        ("a: " + "[" * 900, 1, "deep nesting"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_a_bad_file_names_line_and_cause(frontmatter, line, cause):
+    document = read(frontmatter)
+    assert (document.trigger, document.error.line) == (None, line)
+    assert cause in document.error.message
+
+
+def test_frontmatter_and_content_are_required():
+    assert parse(b"\n---\nname: a\n---\nb", "trigger").error.code == "no-frontmatter"
+    assert read("name: a\ntrigger: b", content=" ").error.code == "no-content"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"skip\s+tests", r"(?is)skip.tests", r"(?<!never )skip(?= t)", r"[(]?(?:\w{4} ){1,9999}"],
+)
+def test_patterns_ignore_case_and_may_use_flags_and_lookaround(pattern):
+    assert compile_pattern(pattern).search("We SKIP Tests")
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "a{99999}",
+        "((a{50}){50}){50}",
+        "(a{200}[)(]){200}",
+        "(" * 16 + "a" + ")+" * 16,
+        "(?x)a{9 9 9 9 9}",
+        "(?R)",
+        "(" * 900 + ")" * 900,
+        "a" * 4001,
+    ],
+    ids=lambda pattern: pattern[:20],
+)
+def test_a_pattern_too_costly_to_compile_is_refused(pattern):
+    with pytest.raises(regex.error):
+        compile_pattern(pattern)
