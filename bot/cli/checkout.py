@@ -19,7 +19,7 @@ from bot.rules.layout import (
     shadowed,
 )
 from bot.rules.model import Document, Format, Kind, Problem, Scope
-from bot.rules.parse import MAX_FILE_BYTES, parse, too_large
+from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
 from bot.rules.text import quoted, read_text
 from bot.rules.trigger_format import MAX_TRIGGER_FILES
 
@@ -82,7 +82,8 @@ def _format_of(path: Path) -> Format:
 def _with_decoded_text(document: Document, data: bytes) -> Document:
     if not any(warning.code.startswith("hidden") for warning in document.warnings):
         return document
-    decoded = {(h.line, h.code): h.decoded for h in find_hidden(read_text(data))}
+    found = find_hidden(read_text(data), enough=MAX_WARNINGS + 1)
+    decoded = {(hidden.line, hidden.code): hidden.decoded for hidden in found}
     warnings = []
     for warning in document.warnings:
         if text := decoded.get((warning.line or 0, warning.code)):

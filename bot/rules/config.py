@@ -100,11 +100,14 @@ def _load_toml(text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         reason, _, place = str(error).partition(" (at ")
-        line = re.match(r"line (\d+)", place)
+        found = re.match(r"line (\d+)", place)
+        line = int(found[1]) if found else None
+        # Quoting the line shows a no-break space or a curly quote for what it is.
+        subject = quoted(text.split("\n")[line - 1]) if line else "the file"
         raise Invalid(
             "invalid-toml",
-            int(line[1]) if line else None,
-            f"the file is not valid TOML ({reason[:100]}); "
+            line,
+            f"{subject} is not valid TOML ({reason[:100]}); "
             'settings look like warn = "all" and proposals = false',
         ) from None
 

@@ -22,6 +22,7 @@ CRITICAL_CODES = frozenset({"hidden-tags", "hidden-bidi", "hidden-selectors"})
 
 _CONTROLS = r"\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028\u2029"
 _INVISIBLE = regex.compile(rf"[\p{{Default_Ignorable_Code_Point}}\ufff9-\ufffb{_CONTROLS}]")
+_MAYBE_CRITICAL = regex.compile(r"[\u202a-\u202e\u2066-\u2069\ufe00-\ufe0f\U000e0000-\U000e01ef]")
 _SHORTEST_SELECTOR_PAYLOAD = 4
 
 
@@ -58,14 +59,22 @@ _FAMILIES = {
 }
 
 
-def find_hidden(text: str) -> list[Hidden]:
-    """Lines end at LF, as in a diff. A BOM is ordinary at the very start only."""
-    return [
-        hidden
-        for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1)
-        if _INVISIBLE.search(line)
-        for hidden in _on_line(number, line)
-    ]
+def find_hidden(text: str, enough: int | None = None) -> list[Hidden]:
+    """Lines end at LF, as in a diff. A BOM is ordinary at the very start only.
+
+    After `enough` findings the search goes on only until it has a critical one.
+    """
+    found: list[Hidden] = []
+    critical = False
+    for number, line in enumerate(text.removeprefix("\ufeff").split("\n"), 1):
+        full = enough is not None and len(found) >= enough
+        if full and critical:
+            break
+        if (_MAYBE_CRITICAL if full else _INVISIBLE).search(line):
+            new = [hidden for hidden in _on_line(number, line) if hidden.critical or not full]
+            critical = critical or any(hidden.critical for hidden in new)
+            found += new
+    return found
 
 
 def make_visible(text: str) -> str:

@@ -25,8 +25,9 @@ def parse(data: bytes, format: Format, kind: Kind = "rules") -> Document:
         document = _read(text, format, kind)
     except Invalid as invalid:
         document = Document(error=invalid.problem)
+    found = find_hidden(text, enough=MAX_WARNINGS + 1)
     # Agents are served these warnings, so what the hidden text spells stays out of them.
-    hidden = [Problem(code=h.code, line=h.line, message=h.message) for h in find_hidden(text)]
+    hidden = [Problem(code=h.code, line=h.line, message=h.message) for h in found]
     return document.model_copy(update={"warnings": _capped([*hidden, *document.warnings])})
 
 

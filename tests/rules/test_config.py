@@ -54,6 +54,7 @@ def test_bom_and_crlf():
         ("[repos.'acme/web']", 1, "leave out the owner"),
         ("[repos.a]\n[repos.A]", 2, "a table already"),
         ("\nproposals = True", 2, "not valid TOML"),
+        ("warn =\u00a0'all'", 1, "<U+00A0>"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(text, line, cause):
