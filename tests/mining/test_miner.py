@@ -103,6 +103,7 @@ def test_chatter_makes_no_convention(body):
         ("Missing semicolon.", "Unnecessary semicolon."),
         ("If the row is absent, raise NotFound.", "If the row is absent, don't raise NotFound."),
         ("For ids, always use UUIDs.", "For ids, never use UUIDs."),
+        ("Indent YAML by 2 spaces.", "Indent YAML by 4 spaces."),
         ("Convert tabs to spaces.", "Convert spaces to tabs."),
     ],
 )
@@ -157,6 +158,10 @@ def test_past_the_limit_the_newest_count(monkeypatch):
     monkeypatch.setattr(miner, "MAX_REMARKS", 4)
     found = remarks(PARAPHRASES["UTC"] + PARAPHRASES["logger"])
     assert evidence(mine(found[::-1])) == [[4, 5, 6, 7]]
+
+
+def test_a_request_that_fills_a_long_history_is_one_convention():
+    assert only(remarks(["Sort the imports."] * 1200)).units == 1200
 
 
 def test_only_the_miner_loads_numpy():

@@ -41,6 +41,11 @@ def test_a_name_from_one_pull_request_is_not_chosen():
     assert only(remarks(bodies)).text == "Add a docstring."
 
 
+def test_the_particulars_of_each_request_are_left_out():
+    cases = ["for the empty cart", "where the coupon expired", "that covers refunds"]
+    assert only(remarks(f"We should have a test {case}" for case in cases)).text == "Add a test."
+
+
 def test_an_insight_is_kept_as_it_stands():
     bodies = [
         "The connection pool retry logic masks timeout errors",

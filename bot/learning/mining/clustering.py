@@ -14,6 +14,7 @@ from bot.learning.mining.vectors import Floats, Indexes, scale_rows, sum_rows
 
 SAME_UNIT_DISCOUNT = 0.9  # Remarks on one pull request share its subject, whatever they ask.
 NEARLY_MUTUAL = 0.97  # Letting near ties join at once keeps the rounds few.
+MAX_HOLDERS = 500  # A feature leads to this many groups at most, which keeps the work linear.
 PAIRS_AT_ONCE = 8_000_000
 
 
@@ -71,7 +72,7 @@ def _nearest(
     A pair must pass the threshold, and the product of its two values of `reach`.
     """
     size = means.shape[0]
-    others = scale_rows(means.T.tocsr(), signs)
+    others = scale_rows(_strongest(means.T.tocsr()), signs)
     nearest, similarity = np.arange(size), np.zeros(size, np.float32)
     step = PAIRS_AT_ONCE // size
     for start in range(0, size, step):
@@ -85,3 +86,12 @@ def _nearest(
         best = values == similarity[rows]
         nearest[rows[best]] = columns[best]
     return nearest, similarity
+
+
+def _strongest(holders: sparse.csr_array) -> sparse.csr_array:
+    """Keep, in each feature's row, only the groups in which it weighs most."""
+    for feature in np.flatnonzero(np.diff(holders.indptr) > MAX_HOLDERS):
+        weights = holders.data[holders.indptr[feature] : holders.indptr[feature + 1]]
+        weights[np.argsort(-weights, kind="stable")[MAX_HOLDERS:]] = 0
+    holders.eliminate_zeros()
+    return holders

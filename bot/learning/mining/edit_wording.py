@@ -36,6 +36,8 @@ def word_edits(voices: Sequence[Reading]) -> EditWording | None:
     backing = sum(voice.edit in showing or not named.isdisjoint(voice.features) for voice in voices)
     recurs = len(showing) >= quorum and backing >= max(PENDING_AT, len(voices) / 2)
     title = _title(removed, added, showing) if recurs else None
+    if title and not example and "`" in title and not title.startswith("Write"):
+        title = None  # Only an example shows where the word belongs.
     if title is None:
         return EditWording(f"Write {example}", f"Write {example}.", False) if example else None
     text = f"{title}. For example, write {example}." if example not in title else f"{title}."

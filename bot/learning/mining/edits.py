@@ -1,7 +1,6 @@
 """Reads the edit that a remark proposes: a suggestion block, a diff, or `s/old/new/`."""
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
 from bot.learning.mining.markup import Parts
@@ -51,7 +50,9 @@ def _replaced_lines(diff_hunk: str, suggestion: str) -> str:
 
 
 def _compare(old: str, new: str) -> Edit:
-    surplus = Counter(TOKEN.findall(new))
+    surplus: dict[str, int] = {}
+    for token in TOKEN.findall(new):
+        surplus[token] = surplus.get(token, 0) + 1
     for token in TOKEN.findall(old):
         surplus[token] = surplus.get(token, 0) - 1
     removed = tuple(token for token, count in surplus.items() if count < 0)

@@ -39,7 +39,8 @@ class Reading:
         return self._stance
 
 
-def read(remark: Remark) -> Reading:
+def read(remark: Remark, head_weight: float) -> Reading:
+    """`head_weight` stresses the first term of a request, which is mostly what it asks for."""
     parts = take_apart(remark.body)
     features: dict[str, float] = {}
     kept: list[str] = []
@@ -51,10 +52,12 @@ def read(remark: Remark) -> Reading:
             weight = REQUEST
         else:
             weight = QUESTION if sentence[-1] == "?" else STATEMENT
+        asks = weight == REQUEST
         weight /= 1 + FADING * len(kept)
         found = list(filter(None, map(term, said)))
         phrases = dict.fromkeys(map(" ".join, pairwise(found)), weight * PHRASE)
-        features = {**phrases, **dict.fromkeys(found, weight), **features}
+        head = dict.fromkeys(found[:asks], weight * head_weight)
+        features = {**phrases, **dict.fromkeys(found, weight), **head, **features}
         kept.append(sentence)
     edit = proposed_edit(parts, remark.diff_hunk)
     if edit:

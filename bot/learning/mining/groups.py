@@ -15,6 +15,8 @@ from bot.learning.mining.vectors import scale_rows, sum_rows, unit_rows, vectori
 
 BREADTH = 0.3  # How much further units add to a score, as an exponent.
 STRAY_BELOW = 0.4  # Of the typicality of a group's third-best remark.
+HOPEFUL = 0.75  # Of the least score: below it, parting with strays will not save a cluster.
+MAX_GROUPS = 1000
 MAX_STANCES = 24  # A remark is held against this many of its side's most typical stances.
 
 Rows = list[int]
@@ -41,9 +43,10 @@ class Corpus:
         for row, label in enumerate(cluster(self.vectors, self.units, link, apart).tolist()):
             clusters[label].append(row)
         rough, _ = self._measure(clusters.values())
-        groups, common = self._measure(side for group in rough for side in self._sides(group.rows))
+        hopeful = (group for group in rough if group.score >= HOPEFUL * least_score)
+        groups, common = self._measure(side for g in hopeful for side in self._sides(g.rows))
         strong = [index for index, group in enumerate(groups) if group.score >= least_score]
-        strong.sort(key=lambda index: -groups[index].score)
+        strong = sorted(strong, key=lambda index: -groups[index].score)[:MAX_GROUPS]
         if not strong:
             return []
         return self._distinct([groups[index] for index in strong], common[strong], apart)

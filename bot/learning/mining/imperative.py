@@ -25,10 +25,12 @@ _ASKING = re.compile(
     r"(?:nice|good|better|great|best|possible|helpful|useful|cleaner) to"
     r"|i'd(?: prefer to| rather)?|i would(?: prefer to| rather)?|let's|lets|why not|try to"
     r"|(?:make|be) sure to|remember to|(?:don't|do not) forget to|needs? to|better to|should|could"
-    rf"|might want to|(?:this|it|these) (?:should|must|needs to)|we(?= always| never| prefer| use)) {_ADVERBS}",
+    rf"|might want to|(?:this|it|these) (?:should|must|needs to)"
+    rf"|we(?= always| never| prefer| use)) {_ADVERBS}",
     re.I,
 )
 _CONDITION = re.compile(r"(?:if|when|whenever|for|in|before|after) [^,]{1,60}, ", re.I)
+_HAVE = re.compile(r"^have (?=an? )", re.I)
 _GERUND = re.compile(r"^(?:consider|how about|what about|(?:i )?suggest|mind) (\w+)ing\b", re.I)
 _MISSING = re.compile(
     r"(?:(?:this|it|the)(?: \w+){0,2} (?:is missing|lacks)|(?:this|it)(?: \w+){0,2} needs|missing"
@@ -40,7 +42,8 @@ _REFUSING = re.compile(
     r"no (?:need for |more )?(?!need|reason|idea|longer|one|point|problem)", re.I
 )
 _POINTER = re.compile(
-    r",? (?:(?:in )?here(?: and (?:below|above|after|elsewhere))?|as well(?! as)|too(?=\W*$)|please|pls"
+    r",? (?:(?:in )?here(?: and (?:below|above|after|elsewhere))?"
+    r"|as well(?! as)|too(?=\W*$)|please|pls"
     r"|(?:in|for|to) this (?:case|file|line|pr|change|one)|instead(?! of)|again(?=\W*$))(?![\w'-])",
     re.I,
 )
@@ -49,7 +52,8 @@ _THIS_THING = re.compile(
     r"|up|down|out|should|can|will|would|more|\w+ly|instead|before|after|when|if)\b)(?=[A-Za-z]+\b)"
 )
 _DECORATION = re.compile(
-    r"(?<![\w`(])\*\*|\*\*(?![\w`])|\s\((?:see:? ?)?\)|\s[:;]-?[)(DP]$|\s:\w+:|[\U0001f300-\U0001faff]"
+    r"(?<![\w`(])\*\*|\*\*(?![\w`])|\s\((?:see:? ?)?\)"
+    r"|\s[:;]-?[)(DP]$|\s:\w+:|[\U0001f300-\U0001faff]"
 )
 # Many verbs are nouns too: "Cache keys are not escaped" gives no instruction.
 _STARTS_WITH_NOUN = re.compile(
@@ -87,7 +91,7 @@ def imperative(sentence: str) -> str | None:
         return f"Add {found[1] or found[2][0].lower() + found[2][1:]}"
     if found := _REFUSING.match(text):
         return f"Avoid {text[found.end() :]}"
-    text = _ASKING.sub("", text)
+    text = _HAVE.sub("add ", _ASKING.sub("", text))
     first = text.partition(" ")[0].lower()
     if first in ("always", "never") or (first in VERBS and not _STARTS_WITH_NOUN.match(text)):
         return None if re.match(r"do (?:we|you|these|they)\b", text, re.I) else capitalized(text)

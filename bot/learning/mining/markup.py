@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 MAX_BODY = 4000  # The request comes early; a pasted log does not change it.
 
-_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*([\w+]*)[^\n`]*\n(.*?)(?:\1`*[ \t]*$|\Z)", re.S | re.M)
+_FENCE = re.compile(
+    r"(`{3,9}+|~{3,9}+)[ \t]*+([\w+]*+)[^\n`]*+\n(.*?)(?:\1`{0,6}[ \t]*$|\Z)", re.S | re.M
+)
 _QUOTE = re.compile(r"^[ \t]*>.*", re.M)
 _HTML = re.compile(r"<!--.*?(?:-->|\Z)|</?(?:img|details|summary|br|sub|p|a)\b[^<>]*>", re.S)
 _LINK = re.compile(r"(!?)\[([^\[\]\n]*)\]\([^()\s]*\)")
@@ -15,7 +17,7 @@ _MENTION = re.compile(r"(?<![\w`@])@[\w-]+(?:[./][\w-]+)*[:,]?")
 _COMMIT = re.compile(r'In commit ".*"|\b(?=[a-f]*\d)[0-9a-f]{7,64}\b')
 _FOR_EXAMPLE = re.compile(r"\b[Ff]or (?:example|instance)\b")
 _HASH_HINT = re.compile(r"\d[0-9a-f]{3}")
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+|\n\s*|(?<=[。！？])")  # noqa: RUF001
+_SENTENCE_END = re.compile(r"([.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.) ")
 
 
 class Parts(NamedTuple):
@@ -53,7 +55,8 @@ def take_apart(body: str) -> Parts:
 
 
 def sentences(prose: str) -> list[str]:
-    return [sentence for sentence in _SENTENCE_END.split(prose) if sentence]
+    lines = _SENTENCE_END.sub(lambda end: f"{end[1]}\n", prose).replace("。", "。\n").splitlines()
+    return list(filter(None, map(str.strip, lines)))
 
 
 def _spell(anchor: str) -> str:

@@ -10,6 +10,8 @@ from bot.learning.mining.scope import scope_of
 from bot.learning.mining.wording import word_evidence
 
 USUAL_SIZE = 500
+# Among few remarks every word is rare, so position has to tell a request from its particulars.
+YOUNG_SIZE, YOUNG_HEAD_WEIGHT = 100, 1.2
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,8 @@ def mine(
 ) -> list[Convention]:
     """Return what recurs in at least `PENDING_AT` units, best first."""
     newest = sorted(remarks, key=lambda remark: (remark.created_at, remark.id))[-MAX_REMARKS:]
-    readings = [reading for reading in map(read, newest) if reading.features]
+    head_weight = YOUNG_HEAD_WEIGHT if len(newest) < YOUNG_SIZE else 1.0
+    readings = [reading for remark in newest if (reading := read(remark, head_weight)).features]
     if len(readings) < PENDING_AT:
         return []
     limits = thresholds.for_size(len(readings))

@@ -7,14 +7,14 @@ from bot.learning.mining.model import MAX_TEXT, MAX_TITLE
 
 _CODE_OR_MENTION = re.compile(r"`[^`]+`|(?<![\w@])@([\w-]+(?:[./][\w-]+)*)")
 _CODE_OR_TAG = re.compile(r"`[^`]+`|(<[A-Za-z/!?][^<>`\s]*>?)")
-_FENCED = re.compile(r"(`{3,}|~{3,})(?:[\w+]*\n)?(.*?)(?:\1|\Z)", re.S)
+_FENCED = re.compile(r"(`{3,9}+|~{3,9}+)(?:[\w+]*\n)?(.*?)(?:\1|\Z)", re.S)
 _BLOCK_MARK = re.compile(r"^(?:[#>=*+_-]+(?:\s+|$)|#{2,}|>)+")
 _FIELD = re.compile(r"^(paths|sources)\s*:", re.I)
 _ASIDE = re.compile(
     r"[.!?;:] (?<!e\.g\. )(?<!i\.e\. )| [-\u2013\u2014]+ | \("
     r"|,? (?:because|since|so that|so|as it|otherwise) |, (?:it|it's|they|see|as|per|we|the|this) "
 )
-_JOINT = re.compile(r",? (?:when|if|unless|instead of|rather than|and|but|for|to|in|with) |, ")
+_JOINT = re.compile(r",? (?:when|if|unless|instead of|rather than|and|but) |, ")
 
 
 def as_text(text: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from itertools import takewhile
-from pathlib import PurePosixPath
+from posixpath import normpath, splitext
 
 MAX_GLOBS = 3
 _UNWRITABLE = re.compile(r"[,*\x00-\x1f\x7f-\x9f\u2028\u2029]+|^\s+|\s+$")
@@ -11,14 +11,14 @@ _UNWRITABLE = re.compile(r"[,*\x00-\x1f\x7f-\x9f\u2028\u2029]+|^\s+|\s+$")
 
 def scope_of(paths: Iterable[str]) -> tuple[str, ...]:
     """Return globs that cover every path, or none when that takes the whole repository."""
-    files = sorted({PurePosixPath(path.lstrip("/")) for path in paths})
-    if not files or any(not file.parts or ".." in file.parts for file in files):
+    files = {tuple(normpath(path.lstrip("/")).split("/")) for path in set(paths)}
+    if not files or any(file[0] in (".", "..") for file in files):
         return ()
     if len(files) == 1:
-        return (_glob(files[0].parts),)
-    levels = zip(*(file.parts[:-1] for file in files), strict=False)
+        return (_glob(files.pop()),)
+    levels = zip(*(file[:-1] for file in files), strict=False)
     folder = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
-    suffixes = sorted({file.suffix for file in files})
+    suffixes = sorted({splitext(file[-1])[1] for file in files})
     if all(suffixes) and len(suffixes) <= (MAX_GLOBS if folder else 1):
         return tuple(f"{_glob(folder)}/**/*{_glob([end])}".lstrip("/") for end in suffixes)
     return (f"{_glob(folder)}/**",) if folder else ()

@@ -45,6 +45,7 @@ class Stance:
     affirmed: set[str] = field(default_factory=set)
     denied: set[str] = field(default_factory=set)
     actions: set[str] = field(default_factory=set)  # Wanted verbs that do more than bring in.
+    numbers: set[str] = field(default_factory=set)  # "Indent by 2" is not "Indent by 4".
     poles: set[str] = field(default_factory=set)  # Words that have an antonym.
 
 
@@ -76,6 +77,8 @@ def _contradicts(one: Stance, other: Stance) -> bool:
         return True
     if _mostly_shared(one.affirmed, other.denied) and not one.denied & other.denied:
         return True
+    if one.numbers and other.numbers and one.numbers.isdisjoint(other.numbers):
+        return _mostly_shared(one.wanted, other.wanted)
     mine, theirs = one.poles - other.poles, other.poles - one.poles
     return bool(mine and theirs) and any(a in mine and b in theirs for a, b in _ANTONYMS)
 
@@ -106,6 +109,8 @@ def _read_clause(clause: str, stance: Stance) -> None:
     sides[negated].update(term(word) for word in said if term(word) and word not in _AGAINST)
     sides[not negated].update(terms(rest))
     if not negated:
+        if advises:
+            stance.numbers.update(filter(str.isdigit, said))
         stance.poles.update(_POLES.intersection(term(word) or word for word in said))
         if verb in vocabulary.VERBS and verb not in vocabulary.BRINGING | _AGAINST:
             stance.actions.add(term(verb))

@@ -7,15 +7,19 @@ from bot.learning.mining import vocabulary
 
 # Scripts written without spaces are read a character at a time.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-WORD = re.compile(rf"[^\W{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]")
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]")
+_ASCII_WORD = re.compile(r"[a-z0-9_]+(?:'[a-z]+)?")  # The same, and quicker.
 SMALL_TALK = vocabulary.FILLER | vocabulary.CHATTER
 _QUOTED_WORD = re.compile(r"`(\w+)`")
 _SUFFIX = re.compile(r"(?<=...)(?:(?<=at)ions?|ings?|ed|(?<![su])s|(?<=...)ly)$")
 
 
 def _stem(word: str) -> str:
-    word = re.sub(r"(?<=..)ie[sd]$", "y", word.removesuffix("'s"))
-    word = _SUFFIX.sub("", word)
+    word = word.removesuffix("'s")
+    if len(word) > 4 and word.endswith(("ies", "ied")):
+        word = f"{word[:-3]}y"
+    elif word.endswith(("s", "n", "g", "d", "y")):
+        word = _SUFFIX.sub("", word)
     if len(word) > 3:
         word = word.removesuffix("e")
     return word[:-1] if len(word) > 3 and word[-1] == word[-2] and word[-1].isalpha() else word
@@ -40,7 +44,7 @@ def term(word: str) -> str:
 def words(text: str) -> list[str]:
     if "`" in text:
         text = _QUOTED_WORD.sub(_as_keyword, text)
-    return WORD.findall(text.lower())
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
 
 
 def _as_keyword(quoted: re.Match[str]) -> str:

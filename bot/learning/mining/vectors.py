@@ -13,6 +13,7 @@ from bot.learning.mining.terms import COMMON
 # Rarity is judged as if this many unrelated remarks had been seen too. Without them, the words
 # that all of a young repository's comments share would weigh nothing.
 UNSEEN_REMARKS = 200
+LEAST_RARITY = 2.0  # Nor does a request vanish by making up most of a long history.
 # Every remark is taken to hold this much that is its own, so that two one-word remarks are less
 # alike than two equal sentences.
 UNSAID = 4.0
@@ -34,7 +35,7 @@ def vectorize(readings: Sequence[Reading]) -> tuple[sparse.csr_array, list[str]]
     rows = np.repeat(np.arange(len(readings)), [len(reading.features) for reading in readings])
     weights = np.fromiter(chain.from_iterable(r.features.values() for r in readings), np.float32)
     counts = np.bincount(features)
-    rarity = np.log((len(readings) + UNSEEN_REMARKS) / (counts + 3))
+    rarity = np.maximum(np.log((len(readings) + UNSEEN_REMARKS) / (counts + 3)), LEAST_RARITY)
     rarity[counts == 1] *= UNIQUE_WEIGHT
     rarity[[first_seen[name] for name in COMMON if name in first_seen]] *= COMMON_WEIGHT
     weights *= rarity[features]

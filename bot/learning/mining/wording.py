@@ -20,9 +20,10 @@ LEAST_SHARED = 0.4  # Of a rule's terms, the part that another unit used too.
 LEAST_COVERED = 0.3  # Of what the units share, the part that a rule must say.
 
 _CODE = re.compile(r"`[^`]*`")
-_IDENTIFIER = re.compile(r"`[^`]+`|\b\w+(?:_|::)\w+|\b[a-z]+[A-Z]\w*|\d[\d.]*")
+_IDENTIFIER = re.compile(r"`[^`]+`|\b\w+(?:_|::)\w+|\b[a-z]+[A-Z]\w*|\d[\d.]+")
 _THREAD = re.compile(
-    r"\b(?:this|these|those|here|above|below|i|my|me|another|(?:one|two|few) more)\b(?!\.e)|#\d|\?",
+    r"\b(?:this|these|those|here|above|below|i(?!\.e)|my|me|was|were|another|(?:one|two) more)\b"
+    r"|#\d|\?",
     re.I,
 )
 _DANGLING = re.compile(
@@ -30,6 +31,9 @@ _DANGLING = re.compile(
     r"|\b(?:like|as|to|with|use|of|be|is|the|a|an|and|or|e\.g|add|do|write|by|for|in)\W*$",
     re.I,
 )
+_DEFINITE = re.compile(r"\w+ (?:\w+ )?the (\S+(?: (?!to |in |as |for |with )\S+)?)")
+_PARENTHESIS = re.compile(r" \([^()]*\)$")
+_PARTICULARS = re.compile(r"(Add (?!to |the )[\w -]+?) (?:for|that|where|with|when|to) (.+)")
 _OBLIGING = re.compile(r"\S+ .*?\b(?:must|should|shouldn't|ha(?:s|ve) to|needs?|requires?) ")
 
 
@@ -82,9 +86,12 @@ def _requests(voices: Sequence[Reading], shared: dict[str, float]) -> Iterator[s
     for sentence in dict.fromkeys(sentence for voice in voices for sentence in voice.sentences):
         if shared.keys().isdisjoint(terms(sentence)):
             continue
-        text = tidy(sentence)
+        text = _PARENTHESIS.sub("", tidy(sentence))
         if rule := imperative(text):
             yield rule
+            # "Add a test for the empty cart" also stands for "Add a test".
+            if (parts := _PARTICULARS.match(rule)) and len(shared.keys() & terms(parts[2])) < 2:
+                yield parts[1]
         elif _OBLIGING.match(main_clause(text)) and not re.match(r"(?i)(?:we|you|if)\b", text):
             yield capitalized(text)
 
@@ -110,10 +117,12 @@ def _best(rules: Iterator[str], shared: dict[str, float]) -> str | None:
 
 def _stands_alone(rule: str, shared: dict[str, float]) -> bool:
     prose = _CODE.sub("code", rule)
+    if (definite := _DEFINITE.match(prose)) and shared.keys().isdisjoint(terms(definite[1])):
+        return False  # "Rename the helper" means one helper, unless the others speak of it too.
     if " " not in rule or "`" in prose or _THREAD.search(prose) or _DANGLING.search(prose):
         return False
-    names = (terms(name) for name in _IDENTIFIER.findall(rule))
-    return all(2 * len(shared.keys() & name) >= len(set(name)) for name in names)
+    names = (set(terms(name)) for name in _IDENTIFIER.findall(rule))
+    return all(name and 2 * len(shared.keys() & name) >= len(name) for name in names)
 
 
 def _fit(rule: str, shared: dict[str, float]) -> float:
