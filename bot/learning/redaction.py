@@ -1,0 +1,55 @@
+"""Takes credentials out of text before it is stored.
+
+Every pattern starts at a word's edge or a fixed mark and has a bounded reach, so time is linear.
+"""
+
+import re
+
+REDACTED = "[redacted]"
+
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----.*?(?:-----END [A-Z ]{1,50}-----|\Z)", re.S
+)
+_KNOWN_SHAPES = re.compile(
+    r"""(?<![\w-])(?:
+        (?:gh[pousr]|gt[aeo]|github_pat|npm|hf|whsec|dop_v1|[sr]k_(?:live|test))_\w{16,}
+      | (?:sk|glpat|pypi|xox[abeprs]|xapp)-(?=[\w-]{0,80}[0-9A-Z])[\w-]{16,}
+      | (?:AKIA|ASIA)[0-9A-Z]{16}
+      | AIza[\w-]{30,}
+      | SG\.[\w-]{16,80}\.[\w-]{16,}
+      | eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*
+      | hooks\.slack\.com/services/[\w/]+
+    )""",
+    re.X,
+)
+# A forge's token looks just like a commit's id, which is spared only where it is called one.
+_FORGE_TOKEN = re.compile(r"(?<![0-9A-Za-z])(?<![Cc]ommit[ /])[0-9a-f]{40}(?![0-9A-Za-z])")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}+:)[^\s/]{1,500}(?=@)")
+_AUTHORIZATION = re.compile(
+    r"(?i)(\bauthorization[\"']?[:=] {0,3}[\"']?(?:bearer|basic|token) {1,3}"
+    r"|\bbearer {1,3}(?=[\w.~+/-]{0,80}\d))[\w.~+/=-]{8,}"
+)
+_ASSIGNMENT = re.compile(
+    r"""(?ix)
+    ((?:password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret|account)[_ -]?key)
+     [\"'`]?[ ]{0,3}(?::=|=>|[:=]|[ ]is[ ])[ ]{0,3})
+    (?:([\"'])([^\"'\n]{4,500})\2|(`?)([^\s\"'`,;&]{6,500}))"""
+)
+_CODE = re.compile(r"[$<{%\[]|[\w.:]+[(\[<]|[A-Za-z_.]+[.):]*$")
+
+
+def redact(text: str) -> str:
+    for secret in (_PRIVATE_KEY, _KNOWN_SHAPES, _FORGE_TOKEN):
+        text = secret.sub(REDACTED, text)
+    for lead_and_secret in (_URL_PASSWORD, _AUTHORIZATION):
+        text = lead_and_secret.sub(rf"\1{REDACTED}", text)
+    return _ASSIGNMENT.sub(_without_value, text)
+
+
+def _without_value(found: re.Match[str]) -> str:
+    lead, quote, _, tick, bare = found.groups()
+    if quote:
+        return f"{lead}{quote}{REDACTED}{quote}"
+    # `token = read_token()` and "the password is hashed" are what reviews are about.
+    is_setting = lead.endswith("=") and lead[:-1].isupper() and bare.isalpha()
+    return found[0] if _CODE.match(bare) and not is_setting else f"{lead}{tick}{REDACTED}"

@@ -1,0 +1,1 @@
+"""The weekly pull request that proposes learned rules."""
