@@ -1,0 +1,16 @@
+# Build from the root of the checkout: docker build -f deploy/Dockerfile .
+FROM python:3.11-slim
+
+COPY pyproject.toml README.md LICENSE deploy/constraints.txt /src/
+COPY bot /src/bot
+RUN python -m venv /opt/rulekeeper \
+    && /opt/rulekeeper/bin/pip install --no-cache-dir --constraint /src/constraints.txt /src
+RUN useradd --system --uid 10001 --create-home rulekeeper
+
+USER 10001
+WORKDIR /home/rulekeeper
+ENV PATH=/opt/rulekeeper/bin:$PATH RULEKEEPER_HOST=0.0.0.0
+EXPOSE 8080
+HEALTHCHECK CMD ["python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8080/readyz', timeout=5)"]
+ENTRYPOINT ["rulekeeper"]
+CMD ["serve"]
