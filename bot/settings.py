@@ -26,6 +26,10 @@ HOW_TO_OBTAIN = {
     ),
     "webhook_secret": "Make one up, for example with `openssl rand -hex 32`.",
     "orgs": "List the organisations to serve, separated by commas.",
+    "owner_token": (
+        "As an owner of the organisation, make a token under Settings > Applications with the "
+        f"scopes {', '.join(OWNER_SCOPES)}. It is not stored, so you can delete it afterwards."
+    ),
     "token": (
         "Make a token for your own account under Settings > Applications, with the scope "
         "read:repository (write:repository to merge)."

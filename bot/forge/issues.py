@@ -72,3 +72,7 @@ def active_pulls(forge: Forge, org: str, since: datetime | None) -> AsyncIterato
     """An organisation's pull requests that changed since then; with no time, the open ones."""
     query = {"state": "all", "since": f"{since.astimezone(UTC):%FT%TZ}"} if since else {}
     return forge.pages(Issue, "/repos/issues/search", owner=org, type="pulls", **query)
+
+
+def open_pulls(forge: Forge, repo: Repo) -> AsyncIterator[Issue]:
+    return forge.pages(Issue, repo_route(repo, "issues"), type="pulls", state="open")

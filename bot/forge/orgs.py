@@ -38,6 +38,12 @@ class Hook(Model):
         return self.config.get("url", "")
 
 
+class Protection(Model):
+    rule_name: str
+    enable_status_check: bool = False
+    status_check_contexts: list[str] | None = None
+
+
 async def find_org(forge: Forge, org: str) -> Org | None:
     return await forge.find(Org, route("orgs", org))
 
@@ -81,6 +87,10 @@ async def add_team_member(forge: Forge, team: Team, login: str) -> None:
     await forge.call("PUT", route("teams", team.id, "members", login))
 
 
+async def remove_team_member(forge: Forge, team: Team, login: str) -> None:
+    await forge.call("DELETE", route("teams", team.id, "members", login))
+
+
 async def team_repos(forge: Forge, team: Team) -> list[Repo]:
     return await forge.all(Repo, route("teams", team.id, "repos"))
 
@@ -109,6 +119,10 @@ async def create_repo(forge: Forge, org: str, name: str, description: str, priva
     body = {"name": name, "description": description, "private": private, "auto_init": True}
     body |= {"readme": "Default"}
     return (await forge.call("POST", route("orgs", org, "repos"), body)).read(Repo)
+
+
+async def protections(forge: Forge, repo: Repo) -> list[Protection]:
+    return await forge.get(list[Protection], repo_route(repo, "branch_protections"))
 
 
 async def protect_default_branch(forge: Forge, repo: Repo) -> None:

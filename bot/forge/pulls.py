@@ -8,6 +8,8 @@ from bot.forge.client import Forge, Query, repo_route
 from bot.forge.models import Model, Repo, User
 from bot.forge.repos import BARE_COMMITS, Commit, refs
 
+STATUS_CONTEXT = "rulekeeper/rules"
+
 
 class Side(Model):
     label: str  # The branch's name, also once it is deleted; empty for AGit.

@@ -18,8 +18,6 @@ class Branch(Model):
     protected: bool = False
     user_can_push: bool = False
     user_can_merge: bool = False
-    enable_status_check: bool = False
-    status_check_contexts: list[str] | None = None
 
 
 class Ref(Model):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import structlog
 
+from bot.cache.sweep import Progress
 from bot.errors import Failure
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.jobs.features import wiring
@@ -69,18 +70,15 @@ class InlineJobs:
 
     AT_ONCE = 3
 
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, progress: Progress | None = None) -> None:
         self._services = services
+        self._progress = progress
         self._waiting: dict[Job, None] = {}
         self.failures: dict[Job, Failure] = {}
-        self.done = 0
+        self._started = self._done = 0
 
     async def add(self, jobs: Iterable[Job]) -> None:
         self._waiting.update(dict.fromkeys(jobs))
-
-    @property
-    def waiting(self) -> int:
-        return len(self._waiting)
 
     async def run(self) -> None:
         while self._waiting:
@@ -90,10 +88,13 @@ class InlineJobs:
         while self._waiting:
             job = next(iter(self._waiting))
             del self._waiting[job]
+            self._started += 1
             try:
                 async with self._services.lock(job.name):
                     await wiring.kinds[job.kind].run(self._services, job, self.add)
                 await clear_stop(self._services.redis, job.name)
             except Failure as failure:
                 self.failures[job] = failure
-            self.done += 1
+            self._done += 1
+            if self._progress:
+                self._progress(self._done, self._started + len(self._waiting))

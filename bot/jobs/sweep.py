@@ -1,12 +1,14 @@
 """The periodic sweep, which does what lost webhooks would have done, and the weekly round."""
 
 import time
+from collections.abc import AsyncIterable
 from datetime import datetime
 
+from bot.cache.model import CachedRepo
 from bot.cache.storage import load_repos
 from bot.cache.sweep import Progress, sweep_repos
 from bot.cache.sync import SETTLING, org_rules
-from bot.forge.issues import active_pulls
+from bot.forge.issues import Issue, active_pulls, open_pulls
 from bot.jobs.cache import SYNC, announce
 from bot.jobs.wiring import FollowUp, Job, Synced, wiring
 from bot.services import Services
@@ -44,20 +46,29 @@ async def sweep_org(
         await redis.hset(keys.org(org), "fully_swept_at", started)
 
 
+async def sweep_one(services: Services, cached: CachedRepo, follow_up: FollowUp) -> None:
+    """What a full sweep does for one repository that has just been synced."""
+    repo = cached.repo
+    repos = await load_repos(services.redis, repo.org) if cached.layer.scope == "org" else [cached]
+    synced = Synced(repo.org, await org_rules(services, repo.org), repos, full=True)
+    await announce(services, synced, follow_up)
+    if repo.takes_pull_requests:
+        await follow_up(await _jobs_for(repo.org, open_pulls(services.forge, repo)))
+
+
+async def _jobs_for(org: str, pulls: AsyncIterable[Issue]) -> set[Job]:
+    hooks = wiring.pull_activity_hooks
+    return {job async for pull in pulls for hook in hooks for job in hook(org, pull)}
+
+
 async def _sweep_pulls(services: Services, org: str, full: bool, follow_up: FollowUp) -> None:
     stored = await services.redis.hget(keys.org(org), "pulls_since")
     next_since = services.forge.clock() - SETTLING
     searches: list[datetime | None] = [datetime.fromisoformat(str(stored))] if stored else []
     if full or not stored:
         searches.append(None)
-    jobs = {
-        job
-        for since in searches
-        async for pull in active_pulls(services.forge, org, since)
-        for hook in wiring.pull_activity_hooks
-        for job in hook(org, pull)
-    }
-    await follow_up(jobs)
+    for since in searches:
+        await follow_up(await _jobs_for(org, active_pulls(services.forge, org, since)))
     await services.redis.hset(keys.org(org), "pulls_since", next_since.isoformat())
 
 

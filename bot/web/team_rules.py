@@ -22,7 +22,10 @@ async def team_rules(request: web.Request) -> web.Response:
         return _reply(request, view.body, "application/json", view.digest, view.etag)
     rules = view.rules_to_commit(grant)
     block = render_block(rules, view.cached.repo.forge_url).encode()
-    return _reply(request, block, "text/markdown; charset=utf-8", rules.digest, etag_of(block))
+    reply = _reply(request, block, "text/markdown; charset=utf-8", rules.digest, etag_of(block))
+    if view.org_is_hidden:
+        reply.headers["X-Rulekeeper-Org-Rules"] = "not_readable"
+    return reply
 
 
 def _reply(request: web.Request, body: bytes, media: str, digest: str, etag: str) -> web.Response:
