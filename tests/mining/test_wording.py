@@ -119,6 +119,7 @@ def test_any_request_is_safe_in_a_rule_file(text):
 
 
 def test_a_request_mentions_nobody():
+    assert word_request("Ask `for @dana")[1] == "Ask for `@dana`"
     assert word_request("Ask @dana about `@cached`")[1] == ("Ask `@dana` about `@cached`")
 
 

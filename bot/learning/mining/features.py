@@ -48,11 +48,10 @@ def read(remark: Remark, head_weight: float) -> Reading:
         said = words(sentence)
         if SMALL_TALK.issuperset(said) and not _CODE_COMMENT.search(sentence):
             continue
-        if said[0] in vocabulary.VERBS or not vocabulary.ASKING.isdisjoint(said):
-            weight = REQUEST
-        else:
-            weight = QUESTION if sentence[-1] == "?" else STATEMENT
-        asks = weight == REQUEST
+        asks = said[0] in vocabulary.VERBS or not vocabulary.ASKING.isdisjoint(said)
+        if not asks and _is_courtesy(said):
+            continue
+        weight = REQUEST if asks else QUESTION if sentence[-1] == "?" else STATEMENT
         weight /= 1 + FADING * len(kept)
         found = list(filter(None, map(term, said)))
         phrases = dict.fromkeys(map(" ".join, pairwise(found)), weight * PHRASE)
@@ -63,6 +62,12 @@ def read(remark: Remark, head_weight: float) -> Reading:
     if edit:
         features = _edit_features(edit) | features
     return Reading(remark, kept, edit, features)
+
+
+def _is_courtesy(said: list[str]) -> bool:
+    if vocabulary.COURTESIES.isdisjoint(said) and said[0] not in ("fixed", "addressed", "good"):
+        return False
+    return "but" not in said and len(set(said) - SMALL_TALK) <= 3
 
 
 def _edit_features(edit: Edit) -> dict[str, float]:

@@ -53,7 +53,7 @@ _THIS_THING = re.compile(
 )
 _DECORATION = re.compile(
     r"(?<![\w`(])\*\*|\*\*(?![\w`])|\s\((?:see:? ?)?\)"
-    r"|\s[:;]-?[)(DP]$|\s:\w+:|[\U0001f300-\U0001faff]"
+    r"|\s[:;]-?[)(DP]$|[\U0001f300-\U0001faff]"
 )
 # Many verbs are nouns too: "Cache keys are not escaped" gives no instruction.
 _STARTS_WITH_NOUN = re.compile(

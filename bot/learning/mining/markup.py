@@ -16,6 +16,7 @@ _ANCHOR = re.compile(r"https?://[^\s#)]+#([A-Za-z]+(?:[-_][A-Za-z]+)+)(?![\w-])"
 _MENTION = re.compile(r"(?<![\w`@])@[\w-]+(?:[./][\w-]+)*[:,]?")
 _COMMIT = re.compile(r'In commit ".*"|\b(?=[a-f]*\d)[0-9a-f]{7,64}\b')
 _FOR_EXAMPLE = re.compile(r"\b[Ff]or (?:example|instance)\b")
+_EMOJI = re.compile(r"(?<!\S):[\w+-]+:(?!\S)")
 _HASH_HINT = re.compile(r"\d[0-9a-f]{3}")
 _SENTENCE_END = re.compile(r"([.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.) ")
 
@@ -47,6 +48,8 @@ def take_apart(body: str) -> Parts:
         text = _URL.sub("", text)
     if "or example" in text or "or instance" in text:
         text = _FOR_EXAMPLE.sub("e.g.", text)
+    if text.count(":") > 1:
+        text = _EMOJI.sub("", text)
     if "@" in text:
         text = _MENTION.sub("", text)
     if _HASH_HINT.search(text):

@@ -5,7 +5,7 @@ import unicodedata
 
 from bot.learning.mining.model import MAX_TEXT, MAX_TITLE
 
-_CODE_OR_MENTION = re.compile(r"`[^`]+`|(?<![\w@])@([\w-]+(?:[./][\w-]+)*)")
+_CODE_OR_MENTION = re.compile(r"`[^`]+`|(?<![\w@])@([\w-]+(?:[./@][\w-]+)*)")
 _CODE_OR_TAG = re.compile(r"`[^`]+`|(<[A-Za-z/!?][^<>`\s]*>?)")
 _FENCED = re.compile(r"(`{3,9}+|~{3,9}+)(?:[\w+]*\n)?(.*?)(?:\1|\Z)", re.S)
 _BLOCK_MARK = re.compile(r"^(?:[#>=*+_-]+(?:\s+|$)|#{2,}|>)+")
@@ -22,6 +22,8 @@ def as_text(text: str) -> str:
     text = _FENCED.sub(lambda block: f" `{code}` " if (code := block[2].strip()) else " ", text)
     text = "".join(c for c in " ".join(text.split()) if unicodedata.category(c)[0] != "C")
     text = re.sub(r"`{2,}", "`", re.sub(r"~{3,}", "~", text))
+    if text.count("`") % 2:  # A stray one would pair with those added below.
+        text = "".join(text.rsplit("`", 1))
     for pattern in (_CODE_OR_MENTION, _CODE_OR_TAG):
         text = pattern.sub(lambda found: f"`{found[0]}`" if found[1] else found[0], text)
     text = _FIELD.sub(r"`\1`:", _BLOCK_MARK.sub("", text.replace("![", "[").strip()))

@@ -13,8 +13,9 @@ _REASON = re.compile(
 )
 _CLAUSE = re.compile(r"[;:] | -+ | [\u2013\u2014] |, (?!not\b|instead of|rather)| but ")
 _CONTRAST = re.compile(
-    r"\b(?:instead of|rather than|in place of|and not)\b|[,(] ?not\b|(?<=\w )and never\b"
+    r"\b(?:instead of|rather than|in place of|and not|and never|without)\b|[,(] ?not\b"
 )
+_BARE_CONTRAST = re.compile(r"\b(?:use|write|prefer|rather)\b.*? (not|than) ")
 _PREFERENCE = re.compile(r"\b(?:prefer|favou?r)\w* (?!to )(.+?) (?:over|to) (.+)")
 _REPLACEMENT = re.compile(
     r"\b(?:replace|swap|change|convert|switch|rename) (?!to )(.+?) (?:with|by|for|to) (.+)"
@@ -28,7 +29,7 @@ _NEGATIONS = frozenset(
     {"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"}
     | {"nie", "jamais", "nunca", "não", "не", "不"}
 )
-_AGAINST = vocabulary.REMOVING | {"unnecessary", "unneeded", "redundant", "removed", "avoided"}
+_AGAINST = vocabulary.REMOVING | vocabulary.DISAPPROVING
 _ANTONYMS = [
     (term(one) or one, term(other) or other)
     for one, other in (pair.split("/") for pair in vocabulary.ANTONYMS.split())
@@ -52,7 +53,7 @@ class Stance:
 def stance_of(sentences: Iterable[str], edit: Edit | None = None) -> Stance:
     stance = Stance()
     for sentence in map(str.lower, sentences):
-        for clause in _CLAUSE.split(sentence):
+        for clause in _CLAUSE.split(sentence.replace("\u2019", "'")):
             _read_clause(_REASON.split(clause, 1)[0], stance)
     if edit and len(edit.added) + len(edit.removed) <= 6:
         stance.wanted.update(term(token.lower()) or token for token in edit.added)
@@ -97,10 +98,13 @@ def _read_clause(clause: str, stance: Stance) -> None:
         main, rest = f"{clause[: found.start()]} use {found[2]}", found[1]
     else:
         main, _, rest = _CONTRAST.sub("\n", clause).partition("\n")
+        if (found := _BARE_CONTRAST.search(main)) and terms(found[0]):
+            main, rest = main[: found.start(1)], main[found.end() :]
     said = words(main)
     verb = next((word for word in said if word in vocabulary.VERBS or term(word)), "")
     advises = verb in vocabulary.VERBS or said[:1] == ["no"] or bool(vocabulary.ASKING & {*said})
     negated = any(word in _NEGATIONS or word.endswith("n't") for word in said)
+    advises = advises or said[-1:] in (["required"], ["mandatory"], ["allowed"])
     if verb in _AGAINST or not _AGAINST.isdisjoint(said[-2:]):
         advises, negated = True, not negated
     if not negated and (obliged := _OBLIGED.search(main)) and terms(obliged[1]):

@@ -7,8 +7,8 @@ from bot.learning.mining import vocabulary
 
 # Scripts written without spaces are read a character at a time.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[^\W{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]")
-_ASCII_WORD = re.compile(r"[a-z0-9_]+(?:'[a-z]+)?")  # The same, and quicker.
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+(?:'[a-z]+)?|[{_UNSPACED}]|[=!]==?")
+_ASCII_WORD = re.compile(r"[a-z0-9_]+(?:'[a-z]+)?|[=!]==?")  # The same, and quicker.
 SMALL_TALK = vocabulary.FILLER | vocabulary.CHATTER
 _QUOTED_WORD = re.compile(r"`(\w+)`")
 _SUFFIX = re.compile(r"(?<=...)(?:(?<=at)ions?|ings?|ed|(?<![su])s|(?<=...)ly)$")
@@ -44,7 +44,9 @@ def term(word: str) -> str:
 def words(text: str) -> list[str]:
     if "`" in text:
         text = _QUOTED_WORD.sub(_as_keyword, text)
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(text.lower().replace("\u2019", "'"))
 
 
 def _as_keyword(quoted: re.Match[str]) -> str:

@@ -52,9 +52,16 @@ CHATTER = _words("""
     updated updating utack wdyt welcome work works wow wrong yeah yep yes
     accident accidental accidentally deliberate intended intentional purpose reason elaborate
     confused confusing strange weird odd hope pleasure wonderful beautiful beautifully lots
+    approving cc fyi side small explain leave
     bump friendly gentle gently waiting outstanding pending reply disregard mention past
     danke dank vielen dir sieht gut aus auch ebenso hier merci beaucoup pareil ici aussi gracias
     muchas igual aquí también obrigado grazie спасибо тоже здесь 谢 同 上 好 的
+""")
+
+# A short sentence with one of these and no request is chatter too.
+COURTESIES = _words("""
+    amazing appreciate appreciated approved approving awesome congrats congratulations done
+    excellent fantastic great kudos lgtm love neat nice sorry thank thanks welcome
 """)
 
 # Common in any review, so two remarks that share one are hardly alike.
@@ -121,6 +128,9 @@ BRINGING = _words("""
 """)
 REMOVING = _words("""
     avoid delete disable discard drop eliminate exclude omit remove skip stop strip
+""")
+DISAPPROVING = _words("""
+    avoided banned discouraged forbidden overkill redundant removed unnecessary unneeded
 """)
 
 # A sentence that starts with one of these is an imperative.
