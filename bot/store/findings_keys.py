@@ -23,3 +23,8 @@ def pull_tallies(repo_id: int) -> str:
 def tallies(repo_id: int) -> str:
     """The sum of those, ready to be read in bulk."""
     return f"{PREFIX}findings:{repo_id}:tallies"
+
+
+def quoting(repo_id: int) -> str:
+    """Hash: each pull request whose comment names organisation rules, to the id of `.rules`."""
+    return f"{PREFIX}findings:{repo_id}:quoting"

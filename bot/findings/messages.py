@@ -1,0 +1,162 @@
+"""The findings comment. It shows all that it is given: `privacy` comes first."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from bot.findings.answers import Cause, Mistake
+from bot.findings.model import Finding, GivenRule, Record
+from bot.forge.models import Repo
+from bot.publish.quoting import fenced, file_url, span
+from bot.wording import count
+
+TOPIC = "findings"
+MAX_CHARACTERS = 40_000
+TEXT_LIMITS = (2000, 600, 200)  # Texts are shortened before any finding is left out.
+LISTED_RULES = 100
+LISTED_MISTAKES = 5
+LISTED_RANGES = 20
+
+_LAST_NUMBER = re.compile(r"^<!-- last number: ([0-9]{1,6}) -->", re.MULTILINE)
+_ADVICE: dict[Cause, str] = {
+    "unknown_number": "there is no such finding here",
+    "no_verdict": "the number must be followed by `accepted`, `rejected` or `waived`",
+    "under_quote": "it is part of the quote above it, so put an empty line between them",
+}
+
+
+def last_number_in(body: str) -> int:
+    """Any writer can change it, so it may only ever make numbers skip."""
+    found = _LAST_NUMBER.search(body)
+    return int(found[1]) if found else 0
+
+
+def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = ()) -> str:
+    before = [
+        f"<!-- last number: {record.last_number} -->\n{_headline(record)}",
+        *_mistakes(mistakes),
+    ]
+    after = [*_lost(record), "---", *_rules_line(record), _footer(repo, record)]
+    room = MAX_CHARACTERS - sum(map(len, before + after)) - 1000  # For the notes and the fold.
+    entries, shortened = _fit(repo, record.findings, room)
+    current = [entries[f.number] for f in record.findings if f.is_current and f.number in entries]
+    gone = [entries[f.number] for f in record.findings if not f.is_current and f.number in entries]
+    if gone:
+        total = sum(not finding.is_current for finding in record.findings)
+        summary = f"<summary>{count(total, 'finding')} no longer reported</summary>"
+        gone = [f"<details>{summary}", *gone, "</details>"]
+    left_out = [finding.number for finding in record.findings if finding.number not in entries]
+    return "\n\n".join([*before, *current, *gone, *_cuts(repo, left_out, shortened), *after])
+
+
+def _headline(record: Record) -> str:
+    current = [finding for finding in record.findings if finding.is_current]
+    if not current:
+        return "**The latest review reports no findings.**"
+    waiting = sum(finding.decision is None for finding in current)
+    states = [f"{waiting:,} to answer"] if waiting else []
+    for verdict in ("accepted", "rejected", "waived"):
+        if number := sum(bool(f.decision and f.decision.verdict == verdict) for f in current):
+            states.append(f"{number:,} {verdict}")
+    who = "A reviewing agent reports" if len(record.reviews) == 1 else "Reviewing agents report"
+    if waiting == len(current):
+        return f"**{who} {count(waiting, 'finding')}.**"
+    return f"**{who} {count(len(current), 'finding')}:** {', '.join(states)}."
+
+
+def _fit(repo: Repo, findings: Sequence[Finding], room: int) -> tuple[dict[int, str], bool]:
+    """The entries that fit, those still to answer first, and whether a text was shortened."""
+    by_need = sorted(findings, key=lambda f: (not f.is_current, f.decision is not None, f.number))
+    for limit in TEXT_LIMITS:
+        entries, left = {}, room
+        for finding in by_need:
+            entry = _entry(repo, finding, limit)
+            left -= len(entry) + 2
+            if left < 0:
+                break
+            entries[finding.number] = entry
+        if len(entries) == len(findings):
+            break
+    return entries, any(len(f.text) > limit for f in findings if f.number in entries)
+
+
+def _entry(repo: Repo, finding: Finding, limit: int) -> str:
+    path = finding.path if len(finding.path) <= 100 else f"…{finding.path[-99:]}"
+    place = span(f"{path}:{finding.line}" if finding.line else path)
+    link = f"[{place}]({file_url(repo, finding.commit, finding.path, finding.line)})"
+    names = [finding.id, *([_rule_id(finding.rule)] if finding.rule else []), link]
+    heading = f"**{' · '.join(names)}**"
+    if not finding.is_current:
+        heading += " · no longer reported"
+    # A span wraps with the page; only a block keeps the lines of a code sample.
+    quote = fenced if "\n" in finding.text else span
+    notes = [f"Rule: {span(finding.rule.title)}"] if finding.rule else []
+    if decision := finding.decision:
+        reason = f": {span(decision.reason, min(limit, 600))}" if decision.reason else ""
+        notes.append(f"**[{decision.verdict}]({decision.url})** by {span(decision.by)}{reason}")
+    return "\n".join([f"{heading}  ", quote(finding.text, limit), *(f"> {n}  " for n in notes)])
+
+
+def _rule_id(rule: GivenRule) -> str:
+    return rule.id if re.fullmatch(r"[A-Za-z0-9-]+", rule.id) else span(rule.id)
+
+
+def _rules_line(record: Record) -> list[str]:
+    given = (rule for review in record.reviews for rule in review.rules)
+    ids = list(dict.fromkeys(map(_rule_id, sorted(given, key=_numbered_first))))
+    more = f" and {len(ids) - LISTED_RULES:,} more" if len(ids) > LISTED_RULES else ""
+    return [f"Rules: {', '.join(ids[:LISTED_RULES])}{more}"] if ids else []
+
+
+def _numbered_first(rule: GivenRule) -> tuple[bool, int, str]:
+    # Not in the brief's order, which would tell which rules the organisation has locked.
+    numbered = re.fullmatch(r"R[0-9]+", rule.id)
+    return not numbered, len(rule.id) if numbered else 0, rule.id
+
+
+def _mistakes(mistakes: Sequence[Mistake]) -> list[str]:
+    lines = [
+        f"> The [answer to F{m.number}]({m.url}) by {span(m.by)} is not recorded: "
+        f"{_ADVICE[m.cause]}."
+        for m in mistakes[-LISTED_MISTAKES:]
+    ]
+    if earlier := len(mistakes) - len(lines):
+        lines.append(f"> The same goes for {count(earlier, 'earlier answer')}.")
+    return ["\n>\n".join(["> [!WARNING]\n" + lines[0], *lines[1:]])] if lines else []
+
+
+def _cuts(repo: Repo, left_out: Sequence[int], shortened: bool) -> list[str]:
+    cuts = ["long texts are shortened"] if shortened else []
+    if left_out:
+        left = count(len(left_out), "finding is", "findings are")
+        cuts.append(f"{left} left out ({_ranges(left_out)})")
+    export = f"`rulekeeper export {repo.full_name}` has them in full."
+    return [f"To keep this comment readable, {' and '.join(cuts)}. {export}"] if cuts else []
+
+
+def _lost(record: Record) -> list[str]:
+    if not record.lost_up_to:
+        return []
+    return [
+        f"The bot no longer has its record of {_ranges(range(1, record.lost_up_to + 1))}. "
+        "Answers from before do not apply to the findings above."
+    ]
+
+
+def _ranges(numbers: Iterable[int]) -> str:
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
+    names = [f"F{run[0]}" + (f" to F{run[-1]}" if len(run) > 1 else "") for run in runs]
+    return ", ".join(names[:LISTED_RANGES]) + (", …" if len(names) > LISTED_RANGES else "")
+
+
+def _footer(repo: Repo, record: Record) -> str:
+    commits = list(dict.fromkeys(review.commit for review in reversed(record.reviews)))
+    links = ", ".join(f"[`{sha[:7]}`]({repo.html_url}/commit/{sha})" for sha in commits)
+    note = f"<sub>Reviewed at {links}. This comment is edited after each review and answer.</sub>"
+    waiting = [f.id for f in record.findings if f.is_current and f.decision is None]
+    if not waiting:
+        return note
+    return (
+        f"Team members answer in a comment: `/rulekeeper {waiting[0]} accepted`, or "
+        f"`rejected: REASON`, or `waived: REASON`.  \n{note}"
+    )
