@@ -1,0 +1,1 @@
+"""Keeps AGENTS.md blocks current by pull request, and shows where the organisation stands."""

@@ -1,0 +1,107 @@
+"""Whether a repository gets a block, and which rules that block may hold."""
+
+from enum import Enum
+
+from bot.access.audience import is_public, may_quote
+from bot.cache.merging import OrgMerger, own_rules
+from bot.cache.model import CachedRepo, org_config
+from bot.forge.models import Repo
+from bot.rules.layout import RULES_REPO, SETTINGS_FILE
+from bot.rules.model import Layer, TeamRules
+
+
+class Skip(Enum):
+    """Why a repository gets no pull request, and what would change that."""
+
+    NOT_SHARED = (
+        f"`{RULES_REPO}` is private, and the block would copy its rules into another repository. "
+        f"To allow that, set `share_private = true` in `{SETTINGS_FILE}`."
+    )
+    MORE_OPEN = (
+        f"The whole organisation can read it, but `{RULES_REPO}` is private. "
+        f"To include it, untick *Make repository private* in the settings of `{RULES_REPO}`."
+    )
+    TURNED_OFF = f"`agents_md` is off for it. To include it, set it to `true` in `{SETTINGS_FILE}`."
+    NO_ACCESS = "The bot may not push there. To include it, add it to the bot's team."
+    NO_PULLS = "Pull requests are off. To include it, enable them in the repository's settings."
+    MIRROR = "A mirror takes no pull requests."
+    ARCHIVED = "An archived repository takes no pull requests."
+    EMPTY = "It is empty. It is included from its first commit."
+
+
+def cannot_write(cached: CachedRepo) -> Skip | None:
+    repo = cached.repo
+    reasons = {
+        Skip.ARCHIVED: repo.archived,
+        Skip.MIRROR: repo.mirror,
+        Skip.NO_PULLS: not repo.has_pull_requests,
+        Skip.NO_ACCESS: not repo.permissions.push,
+        Skip.EMPTY: cached.layer.commit is None,
+    }
+    return next((skip for skip, applies in reasons.items() if applies), None)
+
+
+def has_rules(layer: Layer) -> bool:
+    return any(
+        file.document.sections or (file.format == "team" and file.document.preamble)
+        for file in layer.files
+    )
+
+
+def _has_invalid_rules(layer: Layer) -> bool:
+    return any(file.status == "invalid" and file.format != "trigger" for file in layer.files)
+
+
+class Policy:
+    """What one version of `.rules` means for the blocks of the organisation's repositories."""
+
+    def __init__(self, org_rules: CachedRepo | None) -> None:
+        self.org_rules = org_rules
+        self.config = org_config(org_rules)
+        self.merger = OrgMerger(org_rules)
+        self._has_rules = bool(org_rules and has_rules(org_rules.layer))
+        self._exceptions = {
+            name.lower(): table.agents_md
+            for name, table in self.config.repos.items()
+            if "agents_md" in table.model_fields_set
+        }
+
+    @property
+    def is_on_anywhere(self) -> bool:
+        return self.config.agents_md or any(self._exceptions.values())
+
+    def is_on(self, repo: Repo) -> bool:
+        return self._exceptions.get(repo.name.lower(), self.config.agents_md)
+
+    def skip(self, cached: CachedRepo, as_if_on: bool = False) -> Skip | None:
+        if not (as_if_on or self.is_on(cached.repo)):
+            return Skip.TURNED_OFF
+        return cannot_write(cached) or self._may_not_receive(cached.repo)
+
+    def withholds(self, repo: Repo) -> bool:
+        """Is the repository public, and `.rules` not as open?"""
+        source = self.org_rules
+        return bool(source and is_public(repo) and not may_quote(source.repo, repo, False))
+
+    def rules_to_commit(self, cached: CachedRepo) -> TeamRules:
+        """The same choice as `View.rules_to_commit`, so the bot and the command never fight."""
+        if self.withholds(cached.repo):
+            return own_rules(cached.layer)
+        return self.merger.merge(cached.layer)
+
+    def wants_first_block(self, cached: CachedRepo) -> bool:
+        """`.rules` holds no code to work on, so there only an existing block is kept current."""
+        return cached.layer.scope == "repo" and (self._has_rules or has_rules(cached.layer))
+
+    def is_held(self, cached: CachedRepo) -> bool:
+        """An invalid file drops out of the rules: a typo must not be rolled out as a removal."""
+        source = None if self.withholds(cached.repo) else self.org_rules
+        return any(_has_invalid_rules(each.layer) for each in (cached, source) if each)
+
+    def _may_not_receive(self, repo: Repo) -> Skip | None:
+        source = self.org_rules
+        if not source or not self._has_rules or self.withholds(repo):
+            return None
+        if may_quote(source.repo, repo, self.config.share_private):
+            return None
+        return Skip.NOT_SHARED if may_quote(source.repo, repo, True) else Skip.MORE_OPEN
