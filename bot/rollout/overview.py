@@ -41,6 +41,14 @@ async def is_due(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -
     return state.content != fingerprint(_body(report, rules, report.mentioned().values()))
 
 
+async def update_overview(services: Services, org: str, trust_memory: bool) -> None:
+    """The bot's own upkeep: it creates the issue only where there never was one."""
+    redis = services.redis
+    rules = (await load_org(redis, org)).rules
+    if rules and (not trust_memory or await is_due(redis, rules, await load_repos(redis, org))):
+        await ensure_overview(services, org, replace=False)
+
+
 async def ensure_overview(services: Services, org: str, replace: bool = True) -> Issue | None:
     """Create or update the issue. None without `.rules` or its issues, or once it is closed.
 

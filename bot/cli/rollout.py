@@ -1,0 +1,113 @@
+"""`rulekeeper rollout`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli.running import OrgArgument, run_with_services, say, served_org, split_name
+from bot.errors import Failure, WrongUse
+from bot.wording import count
+
+if TYPE_CHECKING:
+    from bot.cache.model import CachedRepo
+    from bot.forge.client import Forge
+    from bot.rollout.policy import Policy
+    from bot.services import Services
+
+
+def rollout(
+    org: OrgArgument,
+    merge: Annotated[
+        bool, typer.Option("--merge", help="Merge the bot's untouched pull requests, as you.")
+    ] = False,
+) -> None:
+    """Preview the changes to AGENTS.md in every repository, or merge them.
+
+    --merge needs your own forge token in RULEKEEPER_TOKEN.
+    """
+
+    async def work(services: "Services") -> bool:
+        name, repo = split_name(org)
+        if repo:
+            raise WrongUse(f"A rollout covers a whole organisation: `rulekeeper rollout {name}`.")
+        name = served_org(services, name)
+        if merge:
+            return await _merge(services, await _person(services, name), name)
+        return await _preview(services, name)
+
+    if not run_with_services(work):
+        raise typer.Exit(1)
+
+
+async def _read_org(services: "Services", org: str) -> tuple["Policy", list["CachedRepo"], bool]:
+    """The policy and the repositories as the forge has them now, and whether all were read."""
+    from bot.cache.storage import load_repos
+    from bot.cache.sweep import sweep_repos
+    from bot.cache.sync import org_rules
+    from bot.rollout.policy import Policy
+
+    failures = await sweep_repos(services, org, full=False)
+    rules = await org_rules(services, org)
+    if rules and rules.repo.id in failures:
+        raise failures[rules.repo.id]
+    for error in failures.values():
+        say(str(error), error=True)
+    repos = [c for c in await load_repos(services.redis, org) if c.repo.id not in failures]
+    return Policy(rules), sorted(repos, key=lambda c: c.repo.name.lower()), not failures
+
+
+async def _preview(services: "Services", org: str) -> bool:
+    from bot.rollout.preview import Preview
+    from bot.rollout.survey import survey
+
+    policy, repos, all_read = await _read_org(services, org)
+    preview = Preview(services.forge)
+    for cached in repos:
+        found = await survey(services, cached, policy, as_if_on=True)
+        if cached.layer.scope == "repo" or found.plan.changes:
+            say("\n".join(await preview.lines(found)))
+    say(f"\n{preview.summary()} This was a preview; nothing was changed.")
+    return all_read
+
+
+async def _person(services: "Services", org: str) -> "Forge":
+    from bot.forge.orgs import missing_scopes
+    from bot.settings import missing
+
+    token = services.settings.token
+    if token is None:
+        raise WrongUse(missing("token"))
+    if token == services.settings.forge_token:
+        raise WrongUse("RULEKEEPER_TOKEN is the bot's token. The bot never merges: use your own.")
+    person = services.forge.acting_as(token.get_secret_value())
+    try:
+        lacking = await missing_scopes(person, org, ("write:repository",))
+    except Failure as failure:
+        raise Failure(f"RULEKEEPER_TOKEN could not be checked. {failure}") from None
+    if lacking:
+        raise WrongUse("To merge, RULEKEEPER_TOKEN needs the scope write:repository.")
+    return person
+
+
+async def _merge(services: "Services", person: "Forge", org: str) -> bool:
+    from bot.forge.issues import active_pulls
+    from bot.rollout.merging import merge_if_untouched
+
+    policy, repos, all_well = await _read_org(services, org)
+    bot = await services.forge.me()
+    open_pulls = active_pulls(services.forge, org, None)
+    with_pulls = {pull.repository.id async for pull in open_pulls if pull.user.id == bot.id}
+    merged = left = 0
+    for repo in (cached.repo for cached in repos if cached.repo.id in with_pulls):
+        attempt = await merge_if_untouched(services, person, policy, repo.id)
+        if attempt is None:
+            continue
+        if attempt.why_not:
+            say(f"{repo.full_name}: left {attempt.pull.html_url} open: {attempt.why_not}")
+            left += 1
+            all_well &= not attempt.is_failure
+        else:
+            say(f"{repo.full_name}: merged {attempt.pull.html_url}")
+            merged += 1
+    say(f"Merged {count(merged, 'pull request')}" + (f"; {left:,} left open." if left else "."))
+    return all_well

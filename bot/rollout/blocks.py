@@ -1,0 +1,166 @@
+"""Keeps one repository's block current, and tells from Redis alone which repositories need it."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+
+from redis.asyncio import Redis
+
+from bot.access.audience import audience_of
+from bot.cache.model import CachedRepo
+from bot.cache.storage import load_fields, load_listings, load_repo
+from bot.cache.sync import org_rules, sync_repo
+from bot.forge.client import ForgeError, Moved, NotFound
+from bot.rollout import allowance
+from bot.rollout.agent_files import is_agent_file
+from bot.rollout.messages import forge_refused
+from bot.rollout.model import BlockState, fingerprint
+from bot.rollout.policy import Policy
+from bot.rollout.pull_request import OutOfDate, ensure_pull
+from bot.rollout.storage import block_states
+from bot.rollout.survey import survey
+from bot.services import Services
+
+# Branch protection, a quota, a repository archived just now: trying again would not help.
+FINAL_STATUSES = (403, 413, 423)
+
+
+def repo_lock(services: Services, repo_id: int) -> AbstractAsyncContextManager[None]:
+    return services.lock(f"rollout:{repo_id}")
+
+
+async def due_repos(
+    redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo], full: bool
+) -> list[int]:
+    states = await block_states(redis, org).load([cached.repo.id for cached in repos])
+    in_play = [c for c in repos if c.repo.id in states or policy.skip(c) is None]
+    digests = await load_fields(redis, [cached.repo.id for cached in in_play], "digest")
+    due, waiting = [], []
+    for cached, (digest,) in zip(in_play, digests, strict=True):
+        state = states.get(cached.repo.id)
+        if full or state is None or state.seen != _seen(cached, policy, digest):
+            due.append(cached.repo.id)
+        elif state.status == "waiting":
+            waiting.append(cached.repo.id)
+    if waiting:
+        due += waiting[: await allowance.turns_left(redis, org, policy.config.agents_md_per_day)]
+    return due
+
+
+async def keep_current(services: Services, org: str, repo_id: int, trust_memory: bool) -> bool:
+    """Returns whether the repository now stands differently."""
+    states = block_states(services.redis, org)
+    async with repo_lock(services, repo_id):
+        before = await states.get(repo_id)
+        cached = await load_repo(services.redis, repo_id)
+        state = None
+        if cached and cached.repo.org == org:
+            policy = Policy(await org_rules(services, org))
+            if before and trust_memory and await _still_holds(services, before, cached, policy):
+                state = await _stamped(services.redis, before, cached, policy)
+            else:
+                if before:
+                    await states.save(repo_id, before.model_copy(update={"seen": "", "basis": ""}))
+                state = await _work_on(services, cached, policy)
+        if state is None or (state.status == "off" and not state.exposed):
+            await states.forget(repo_id)
+            return before is not None
+        await states.save(repo_id, state)
+        return before is None or _shown(before) != _shown(state)
+
+
+async def note_failure(services: Services, org: str, repo_id: int) -> None:
+    """Once a job has used up its attempts, so that no sweep queues it again for nothing."""
+    if cached := await load_repo(services.redis, repo_id):
+        states = block_states(services.redis, org)
+        before = await states.get(repo_id)
+        state = BlockState(
+            status="failed",
+            error="the bot keeps failing here; rulekeeper doctor tells why",
+            exposed=before.exposed if before else (),
+        )
+        policy = Policy(await org_rules(services, org))
+        await states.save(repo_id, await _stamped(services.redis, state, cached, policy))
+
+
+async def _still_holds(
+    services: Services, state: BlockState, cached: CachedRepo, policy: Policy
+) -> bool:
+    if state.status == "failed":
+        return False
+    if state.status == "waiting":
+        per_day = policy.config.agents_md_per_day
+        if await allowance.turns_left(services.redis, cached.repo.org, per_day):
+            return False
+    return state.basis == (await _stamped(services.redis, state, cached, policy)).basis
+
+
+async def _work_on(services: Services, cached: CachedRepo, policy: Policy) -> BlockState | None:
+    try:
+        return await _survey_and_write(services, cached, policy)
+    except (OutOfDate, NotFound, Moved):
+        if policy.org_rules:
+            await sync_repo(services, policy.org_rules.repo.id)
+        fresh = await sync_repo(services, cached.repo.id)
+    if fresh is None or fresh.repo.org != cached.repo.org:
+        return None
+    return await _survey_and_write(
+        services, fresh, Policy(await org_rules(services, fresh.repo.org))
+    )
+
+
+async def _survey_and_write(services: Services, cached: CachedRepo, policy: Policy) -> BlockState:
+    found = await survey(services, cached, policy)
+    try:
+        status, pull, error = *await ensure_pull(services, found), ""
+    except ForgeError as refusal:
+        if refusal.status not in FINAL_STATUSES:
+            raise
+        status, pull, error = "failed", None, forge_refused(refusal)
+    state = BlockState(
+        status=status,
+        pull=pull.number if pull else None,
+        error=error,
+        faults=found.plan.faults,
+        hidden=found.plan.hidden,
+        exposed=tuple(pull.number for pull in found.pulls if found.exposes(pull)),
+        watched=tuple(sorted(found.watched)),
+    )
+    return await _stamped(services.redis, state, cached, policy)
+
+
+async def _stamped(
+    redis: Redis, state: BlockState, cached: CachedRepo, policy: Policy
+) -> BlockState:
+    digest = policy.merger.merge(cached.layer).digest
+    entries = await _entries(redis, cached, state.watched)
+    basis = fingerprint(_circumstances(cached, policy, digest), entries)
+    return state.model_copy(update={"seen": _seen(cached, policy, digest), "basis": basis})
+
+
+async def _entries(redis: Redis, cached: CachedRepo, watched: Collection[str]) -> object:
+    """The part of the commit that matters, from the listing that the sync has stored."""
+    root = (await load_listings(redis, cached.repo.id)).get(cached.layer.commit or "")
+    if root is None or "" in watched:
+        return cached.layer.commit
+    return [(n, e.mode, e.sha) for n, e in root.items() if n in watched or is_agent_file(n)]
+
+
+def _seen(cached: CachedRepo, policy: Policy, digest: str | None) -> str:
+    return fingerprint(_circumstances(cached, policy, digest), cached.layer.commit)
+
+
+def _circumstances(cached: CachedRepo, policy: Policy, digest: str | None) -> tuple[object, ...]:
+    """All that decides the block and its pull request, but for the agents' files."""
+    repo, source = cached.repo, policy.org_rules
+    return (
+        digest,
+        (repo.html_url, repo.default_branch, int(audience_of(repo))),
+        source and source.layer.branch,
+        # Links in a rule are made relative to its file, whose path is not in the digest.
+        [file.path for file in cached.layer.files if file.blob and file.format != "trigger"],
+        (policy.skip(cached), policy.is_held(cached), policy.withholds(repo)),
+    )
+
+
+def _shown(state: BlockState) -> BlockState:
+    return state.model_copy(update={"seen": "", "basis": "", "watched": ()})

@@ -1,0 +1,127 @@
+"""The branch of an open pull request: what it holds, and how it is brought up to date."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bot.forge.branch_work import commits_ahead, merge_base_in
+from bot.forge.client import Forge, ForgeError
+from bot.forge.pulls import Pull
+from bot.forge.repos import Commit, FileEdit, commit_files, find_branch
+from bot.forge.snapshot import Entry, Snapshot
+from bot.publish.pull_requests import is_untouched
+from bot.rollout import messages
+from bot.rollout.survey import Survey
+
+
+class CannotCatchUp(Exception):
+    """The forge will not merge the base into the branch."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    pull: Pull
+    head: Snapshot
+    fork: Snapshot  # The newest commit of the base that the branch holds.
+    is_ours: bool  # Nobody but the bot has written to it.
+
+
+async def read_branch(forge: Forge, found: Survey, pull: Pull) -> Branch:
+    repo, bot = found.repo, await forge.me()
+    # The pull request learns of a push only after a while.
+    tip = await find_branch(forge, repo, pull.head.label)
+    head = tip.sha if tip else pull.head.sha
+    commits = await commits_ahead(forge, repo, head, pull.base.sha)
+    people = (person for commit in commits for person in (commit.author, commit.committer))
+    is_ours = all(person and person.id == bot.id for person in people)
+    is_ours = is_ours and await is_untouched(forge, repo, pull)
+    fork = _fork_point(head, commits)
+    at_fork = found.base if fork == found.base.sha else Snapshot(forge, repo, fork)
+    return Branch(pull, Snapshot(forge, repo, head), at_fork, is_ours)
+
+
+def _fork_point(sha: str, ahead: Sequence[Commit]) -> str:
+    parents = {commit.sha: commit.parents or [] for commit in ahead}
+    while parents.get(sha):
+        sha = parents[sha][-1].sha  # Of a merge, the side that came from the base.
+    return sha
+
+
+async def holds_the_plan(found: Survey, branch: Branch) -> bool:
+    """Would merging it make exactly the planned changes, and no other?"""
+    changed = await _changed_paths(branch.fork, branch.head)
+    return (
+        changed == {change.target.path for change in found.plan.changes}
+        and not await _base_moved(found, branch, changed)
+        and not await _edits(branch.head, _planned(found))
+    )
+
+
+async def bring_up_to_date(forge: Forge, found: Survey, branch: Branch) -> None:
+    """By adding commits: the forges cannot force-push. It can be taken up after any step."""
+    repo, name, head = found.repo, branch.pull.head.label, branch.head
+    changed = await _changed_paths(branch.fork, head)
+    undo = {path: await _content(branch.fork, path) for path in changed}
+    if await _base_moved(found, branch, changed):
+        # With its own changes undone the branch cannot conflict, whatever the base has done.
+        if edits := await _edits(head, undo):
+            await commit_files(forge, repo, name, messages.UNDO_COMMIT, edits)
+        head, undo = await _catch_up(forge, found, branch.pull), {}
+    if edits := await _edits(head, undo | _planned(found)):
+        await commit_files(forge, repo, name, messages.TITLE, edits)
+
+
+async def _catch_up(forge: Forge, found: Survey, pull: Pull) -> Snapshot:
+    try:
+        await merge_base_in(forge, found.repo, pull.number)
+    except ForgeError as error:
+        if error.status in (403, 409):
+            raise CannotCatchUp from None
+        raise
+    merged = await find_branch(forge, found.repo, pull.head.label)
+    head = Snapshot(forge, found.repo, merged.sha) if merged else None
+    if head is None or await _differ(head, found.base, set(_planned(found))):
+        raise ForgeError(f"{found.repo.full_name} changed while its pull request was updated.")
+    return head
+
+
+def _planned(found: Survey) -> dict[str, bytes | None]:
+    return {change.target.path: change.content for change in found.plan.changes}
+
+
+async def _base_moved(found: Survey, branch: Branch, changed: set[str]) -> bool:
+    return await _differ(branch.fork, found.base, changed | set(_planned(found)))
+
+
+async def _differ(one: Snapshot, other: Snapshot, paths: set[str]) -> bool:
+    return any([await one.entry(path) != await other.entry(path) for path in paths])
+
+
+async def _content(snapshot: Snapshot, path: str) -> bytes | None:
+    entry = await snapshot.entry(path)
+    return await snapshot.read(entry) if entry else None
+
+
+async def _edits(head: Snapshot, wanted: Mapping[str, bytes | None]) -> list[FileEdit]:
+    edits = []
+    for path, content in sorted(wanted.items()):
+        if await _content(head, path) != content:
+            entry = await head.entry(path)
+            edits.append(FileEdit(path, content, entry.sha if entry else None))
+    return edits
+
+
+async def _changed_paths(old: Snapshot, new: Snapshot, folder: str = "") -> set[str]:
+    """From the trees, because the forge's list of a pull request's files can omit one."""
+
+    async def children(snapshot: Snapshot) -> dict[str, Entry]:
+        entry = await snapshot.entry(folder)
+        return await snapshot.listing(entry.sha) if entry else {}
+
+    before, after = await children(old), await children(new)
+    changed = set()
+    for name in before.keys() | after.keys():
+        was, now, path = before.get(name), after.get(name), f"{folder}/{name}".lstrip("/")
+        if was != now:
+            both_folders = was and now and was.is_folder and now.is_folder
+            changed |= await _changed_paths(old, new, path) if both_folders else {path}
+    return changed

@@ -1,0 +1,119 @@
+"""Looks into repositories for what the overview reports: unmatched `paths`, blocks kept by hand.
+
+That costs calls, so it waits for a sweep and is remembered by commit.
+"""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+
+import structlog
+from redis.asyncio import Redis
+
+from bot.cache.model import CachedRepo
+from bot.cache.storage import load_repos
+from bot.cache.sync import org_rules
+from bot.forge.client import ForgeError, ForgeUnavailable
+from bot.forge.snapshot import Snapshot, TreeTooLarge
+from bot.rollout.agent_files import read_agent_files
+from bot.rollout.model import Inspection, fingerprint
+from bot.rollout.plan import hiding_places
+from bot.rollout.policy import Policy
+from bot.rollout.storage import inspections
+from bot.rollout.survey import base_snapshot
+from bot.rules.globs import matches_any
+from bot.rules.model import Layer
+from bot.services import Services
+
+MAX_TREE_ENTRIES = 20_000  # In a larger repository, every rule is taken to match.
+
+Paths = Mapping[str, tuple[str, ...]]  # By fingerprint.
+
+log = structlog.get_logger()
+
+
+def _paths_in(layer: Layer) -> Paths:
+    sections = (section for file in layer.files for section in file.document.sections)
+    return {fingerprint(section.paths): section.paths for section in sections if section.paths}
+
+
+class _Round:
+    """Decides what to look at. An organisation's rule needs only one repository to match."""
+
+    def __init__(self, policy: Policy, known: dict[int, Inspection], full: bool) -> None:
+        self._known, self._full = known, full
+        self._shared = _paths_in(policy.org_rules.layer) if policy.org_rules else {}
+        self._unproven = set(self._shared).difference(*(i.matched for i in known.values()))
+
+    def questions(self, cached: CachedRepo) -> Paths | None:
+        """The `paths` to try there, or None if the repository need not be looked at."""
+        if cached.layer.commit is None or cached.layer.scope == "org":
+            return None
+        last = self._known.get(cached.repo.id)
+        # What was proven here must be proven again, or a deleted folder would go unnoticed.
+        shared = self._unproven | (last.matched & self._shared.keys() if last else set())
+        asked = {**_paths_in(cached.layer), **{key: self._shared[key] for key in shared}}
+        if last is None or asked.keys() - last.matched - last.missed:
+            return asked
+        is_listed = last.missed & asked.keys() or last.digests or last.faults
+        return asked if last.commit != cached.layer.commit and (self._full or is_listed) else None
+
+    def note(self, inspection: Inspection) -> None:
+        self._unproven -= inspection.matched
+
+
+async def is_due(
+    redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo], full: bool
+) -> bool:
+    known = await inspections(redis, org).load([cached.repo.id for cached in repos])
+    this_round = _Round(policy, known, full)
+    return any(this_round.questions(cached) is not None for cached in repos)
+
+
+async def inspect_org(services: Services, org: str, full: bool) -> None:
+    policy = Policy(await org_rules(services, org))
+    repos = await load_repos(services.redis, org)
+    records = inspections(services.redis, org)
+    known = await records.load([cached.repo.id for cached in repos])
+    this_round = _Round(policy, known, full)
+    for cached in repos:
+        if (asked := this_round.questions(cached)) is None:
+            continue
+        try:
+            inspection = await _inspect(await base_snapshot(services, cached), cached.layer, asked)
+        except ForgeError as error:
+            if _is_outage(error):
+                raise
+            # One damaged or vanished repository must not keep the others from their turn.
+            log.warning("repository not inspected", repository=cached.repo.id, reason=str(error))
+            inspection = Inspection(commit=cached.layer.commit or "", matched=frozenset(asked))
+        this_round.note(inspection)
+        await records.save(cached.repo.id, inspection)
+
+
+def _is_outage(error: ForgeError) -> bool:
+    return error.status == 401 or (isinstance(error, ForgeUnavailable) and error.status != 500)
+
+
+async def _inspect(snapshot: Snapshot, layer: Layer, asked: Paths) -> Inspection:
+    missed = await _missed(snapshot, asked) if asked else frozenset()
+    files = await read_agent_files(snapshot, layer)
+    blocks = [(target.name, target.block) for target in files.targets if target.block]
+    return Inspection(
+        commit=snapshot.sha,
+        matched=frozenset(asked) - missed,
+        missed=missed,
+        digests=tuple((name, block.digest or "") for name, block in blocks),
+        # Where nobody keeps a block, the shape of these files is none of our business.
+        faults=tuple(fault for fault in files.faults if " marker" in fault.message),
+        hidden=tuple(hiding_places(files, files.targets[0].content)) if blocks else (),
+    )
+
+
+async def _missed(snapshot: Snapshot, asked: Paths) -> frozenset[str]:
+    try:
+        files = [e.path for e in await snapshot.walk(MAX_TREE_ENTRIES) if not e.is_folder]
+    except TreeTooLarge:
+        return frozenset()
+    return await asyncio.to_thread(
+        lambda: frozenset(key for key, paths in asked.items() if not matches_any(paths, files))
+    )

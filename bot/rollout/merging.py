@@ -1,0 +1,69 @@
+"""`rulekeeper rollout --merge`: a person merges the pull requests that are as the bot made them."""
+
+import asyncio
+from typing import NamedTuple
+
+from bot.cache.sync import sync_repo
+from bot.forge.branch_work import merge_pull
+from bot.forge.client import Forge, ForgeError, ForgeUnavailable
+from bot.forge.models import Repo
+from bot.forge.pulls import Pull, find_pull
+from bot.rollout.blocks import repo_lock
+from bot.rollout.branch import holds_the_plan, read_branch
+from bot.rollout.messages import forge_refused
+from bot.rollout.policy import Policy
+from bot.rollout.survey import survey
+from bot.services import Services
+
+# After a push, the forge refuses to merge until it has checked for conflicts.
+CHECKING_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
+
+
+class Attempt(NamedTuple):
+    pull: Pull
+    why_not: str = ""  # Empty once it is merged.
+    is_failure: bool = False
+
+
+async def merge_if_untouched(
+    services: Services, person: Forge, policy: Policy, repo_id: int
+) -> Attempt | None:
+    """None when the bot has no open pull request there. The bot reads; only the person writes."""
+    async with repo_lock(services, repo_id):
+        cached = await sync_repo(services, repo_id)
+        found = await survey(services, cached, policy) if cached else None
+        if found is None or not found.open_pulls:
+            return None
+        pull = found.open_pulls[0]
+        branch = await read_branch(services.forge, found, pull)
+        if not branch.is_ours or pull.base.ref != found.repo.default_branch:
+            return Attempt(pull, "a person has changed it, so it needs a review")
+        if not found.plan.changes or not await holds_the_plan(found, branch):
+            return Attempt(pull, "it is out of date; is the bot running?", is_failure=True)
+        try:
+            await _merge(person, found.repo, pull, branch.head.sha)
+        except ForgeError as error:
+            now = await find_pull(services.forge, found.repo, pull.number)
+            if now and now.merged:  # The answer was lost, or only deleting the branch failed.
+                return Attempt(pull)
+            if error.status == 401 or (isinstance(error, ForgeUnavailable) and not error.status):
+                raise
+            return Attempt(pull, _explain(error), is_failure=True)
+        return Attempt(pull)
+
+
+async def _merge(person: Forge, repo: Repo, pull: Pull, head: str) -> None:
+    for pause in CHECKING_PAUSES:
+        try:
+            return await merge_pull(person, repo, pull.number, head)
+        except ForgeError as error:
+            if "try again later" not in str(error):
+                raise
+        await asyncio.sleep(pause)
+    return await merge_pull(person, repo, pull.number, head)
+
+
+def _explain(error: ForgeError) -> str:
+    if error.status == 404:
+        return "your token cannot see this repository"
+    return forge_refused(error)

@@ -1,0 +1,71 @@
+"""`rulekeeper rollout`: what the bot would change in each repository, for a terminal."""
+
+import difflib
+from collections.abc import Iterator
+
+from bot.forge.client import Forge
+from bot.rollout.lines import as_plain
+from bot.rollout.plan import Change
+from bot.rollout.survey import Survey, standing_refusal
+from bot.rules.text import read_text
+from bot.wording import count
+
+
+class Preview:
+    """Describes one repository after another, and shows a change that many share only once."""
+
+    def __init__(self, forge: Forge) -> None:
+        self._forge = forge
+        self._first_with: dict[tuple[str, ...], str] = {}
+        self._stale = self._current = self._left_out = 0
+
+    async def lines(self, found: Survey) -> list[str]:
+        plan = found.plan
+        lines = [f"{found.repo.full_name}: {await self._standing(found)}"]
+        lines += [f"  {note.path} is not changed: {note.message}" for note in plan.faults]
+        lines += [f"  warning: {note.path} {note.message}" for note in plan.hidden]
+        for change in plan.changes:
+            lines += [f"  {line}".rstrip() for line in self._change(found, change)]
+        return lines
+
+    def summary(self) -> str:
+        stale = count(self._stale, "repository", "repositories")
+        return f"{stale} to update, {self._current:,} current, {self._left_out:,} left out."
+
+    async def _standing(self, found: Survey) -> str:
+        if reason := _why_left_out(found):
+            self._left_out += 1
+            return reason
+        if not found.plan.changes:
+            self._current += 1
+            return "current" if found.policy.wants_first_block(found.cached) else "needs no block"
+        self._stale += 1
+        if not found.policy.is_on(found.repo):
+            return "stale; with `agents_md = true` it would get a pull request"
+        if found.open_pulls:
+            return f"stale; see {found.open_pulls[0].html_url}"
+        if refusal := await standing_refusal(self._forge, found):
+            return f"stale; a person declined {refusal.html_url}"
+        return "stale; gets a pull request"
+
+    def _change(self, found: Survey, change: Change) -> Iterator[str]:
+        path = change.target.path
+        before, after = (read_text(c).splitlines() for c in (change.target.content, change.content))
+        diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
+        # The digest differs wherever a repository has one rule of its own.
+        essence = tuple(d for d in diff if d[0] in "+-" and not d[1:].startswith("digest: "))
+        here = f"{path} in {found.repo.full_name}"
+        first = self._first_with.setdefault(essence, here)
+        if first != here:
+            yield f"{path}: the same change as {first}"
+        else:
+            yield f"{path}:" if change.target.blob else f"{path} (a new file):"
+            yield from (f"  {line}" for line in diff)
+
+
+def _why_left_out(found: Survey) -> str:
+    if found.skip:
+        return f"skipped. {as_plain((found.skip.value,))}"
+    if found.is_held:
+        return "held back until its invalid rule file is fixed; see `rulekeeper doctor`"
+    return "cannot be changed safely" if found.plan.faults and not found.plan.changes else ""

@@ -1,0 +1,90 @@
+"""Reads where one repository stands, at its cached commit. It writes nothing."""
+
+from dataclasses import dataclass, field
+
+from bot.cache.model import CachedRepo
+from bot.cache.storage import load_listings
+from bot.forge.client import Forge
+from bot.forge.models import Repo
+from bot.forge.pulls import Pull, last_head
+from bot.forge.snapshot import Snapshot
+from bot.publish.pull_requests import our_pulls, was_refused
+from bot.rollout.agent_files import read_agent_files
+from bot.rollout.plan import Plan, plan_changes
+from bot.rollout.policy import Policy, Skip
+from bot.rules.block import render_block
+from bot.services import Services
+
+BRANCH_PREFIX = "rulekeeper/agents-md"
+# The name tells, also after Redis is wiped, that a branch never held the organisation's rules.
+WITHHELD_PREFIX = f"{BRANCH_PREFIX}-own-rules"
+
+
+@dataclass(frozen=True)
+class Survey:
+    cached: CachedRepo
+    policy: Policy
+    base: Snapshot
+    pulls: list[Pull]  # The bot's, newest first.
+    skip: Skip | None = None
+    is_held: bool = False
+    block: str = ""
+    digest: str = ""
+    plan: Plan = field(default_factory=Plan)
+    watched: frozenset[str] = frozenset()
+
+    @property
+    def repo(self) -> Repo:
+        return self.cached.repo
+
+    @property
+    def withholds(self) -> bool:
+        return self.policy.withholds(self.repo)
+
+    @property
+    def open_pulls(self) -> list[Pull]:
+        return [pull for pull in self.pulls if pull.is_open]
+
+    def is_of_other_kind(self, pull: Pull) -> bool:
+        """Was it opened when the repository or `.rules` had another audience?"""
+        return pull.head.label.startswith(WITHHELD_PREFIX) != self.withholds
+
+    def exposes(self, pull: Pull) -> bool:
+        return self.withholds and self.is_of_other_kind(pull) and not pull.merged
+
+
+async def base_snapshot(services: Services, cached: CachedRepo) -> Snapshot:
+    known = await load_listings(services.redis, cached.repo.id)
+    return Snapshot(services.forge, cached.repo, cached.layer.commit or "", known)
+
+
+async def survey(
+    services: Services, cached: CachedRepo, policy: Policy, as_if_on: bool = False
+) -> Survey:
+    repo = cached.repo
+    base = await base_snapshot(services, cached)
+    has_pulls = repo.takes_pull_requests and repo.permissions.pull and cached.layer.commit
+    pulls = await our_pulls(services.forge, repo, BRANCH_PREFIX) if has_pulls else []
+    if skip := policy.skip(cached, as_if_on):
+        return Survey(cached, policy, base, pulls, skip=skip)
+    if policy.is_held(cached):
+        return Survey(cached, policy, base, pulls, is_held=True)
+    rules = policy.rules_to_commit(cached)
+    block = render_block(rules, repo.forge_url)
+    files = await read_agent_files(base, cached.layer)
+    plan = plan_changes(files, block, policy.wants_first_block(cached))
+    watched = frozenset(files.watched)
+    return Survey(cached, policy, base, pulls, None, False, block, rules.digest, plan, watched)
+
+
+async def standing_refusal(forge: Forge, found: Survey) -> Pull | None:
+    """The pull request that a person closed, if the rules are still the ones that it offered."""
+    newest = found.pulls[0] if found.pulls else None
+    if newest is None or not await was_refused(forge, found.repo, newest):
+        return None
+    head = await last_head(forge, found.repo, newest.number)
+    if head is None:
+        return None
+    offered = await read_agent_files(Snapshot(forge, found.repo, head), found.cached.layer)
+    digests = {target.block.digest for target in offered.targets if target.block}
+    return newest if found.digest in digests else None
