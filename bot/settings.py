@@ -1,6 +1,7 @@
 """Settings, from the environment, `.env` and secret files."""
 
 import os
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -112,7 +113,10 @@ class Settings(ClientSettings):
     @classmethod
     def _split_orgs(cls, orgs: Any) -> tuple[str, ...]:
         names = orgs.split(",") if isinstance(orgs, str) else orgs
-        return tuple(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
+        names = [name.strip().lower() for name in names if name.strip()]
+        if not all(re.fullmatch(r"[a-z0-9][a-z0-9_.-]*", name) for name in names):
+            raise ValueError("it must be names of organisations, separated by commas")
+        return tuple(dict.fromkeys(names))
 
     @field_validator("redis_url")
     @classmethod

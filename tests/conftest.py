@@ -1,8 +1,6 @@
 """One real forge for each test process; an organisation, a Redis and a bot for each test."""
 
-import json
 import os
-import urllib.request
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -10,18 +8,18 @@ import aiohttp
 import pytest
 
 from bot.forge.orgs import HOOK_EVENTS
-from bot.local.forge_server import ADMIN, throwaway_forge
+from bot.local.forge_server import throwaway_forge
 from bot.local.programs import free_port
 from bot.server import running
-from bot.settings import BOT_SCOPES, PREFIX, Settings
+from bot.settings import PREFIX, Settings
 from bot.store import keys
 from tests.support.bot import Bot
-from tests.support.forge import Account, Forge, People, basic_auth
+from tests.support.deliveries import SECRET
+from tests.support.forge import Forge, register_people
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 
 FORGE_BINARY = os.environ.get("RULEKEEPER_TEST_FORGE")
-SECRET = "the-webhook-secret-of-the-tests"
 
 for name in [name for name in os.environ if name.startswith(PREFIX) and "_TEST_" not in name]:
     del os.environ[name]  # A developer's own settings must never point a test at their forge.
@@ -36,26 +34,7 @@ def forge_server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def people(forge_server):
-    def post(path, body, headers):
-        headers = headers | {"Content-Type": "application/json"}
-        url = f"{forge_server.url}/api/v1{path}"
-        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
-        with urllib.request.urlopen(request) as reply:
-            return json.load(reply)
-
-    def register(login, scopes=("all",)):
-        password = forge_server.password
-        account = {"username": login, "email": f"{login}@example.com", "password": password}
-        as_admin = {"Authorization": f"token {forge_server.admin_token}"}
-        post("/admin/users", account | {"must_change_password": False}, as_admin)
-        token = {"name": "tests", "scopes": scopes}
-        return Account(
-            login, post(f"/users/{login}/tokens", token, basic_auth(login, password))["sha1"]
-        )
-
-    humans = map(register, ("owner", "dev", "reviewer", "outsider"))
-    admin = Account(ADMIN, forge_server.admin_token)
-    return People(admin, *humans, register("rulekeeper", BOT_SCOPES))
+    return register_people(forge_server)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ class Intake:
 
     async def accept(self, event: Event) -> int:
         """Returns the number of jobs once they are safely in Redis."""
-        if "repository" not in event.data:
+        if event.event not in wiring.events:
             return 0
         delivery = Delivery.model_validate(event.data)
         if not self._services.settings.serves(delivery.org):

@@ -64,6 +64,7 @@ class JobKind:
 class Wiring:
     kinds: dict[str, JobKind] = field(default_factory=dict)
     router: Router = field(default_factory=Router)
+    events: set[str] = field(default_factory=set)
     synced_hooks: list[OnSynced] = field(default_factory=list)
     weekly_hooks: list[OnSynced] = field(default_factory=list)
     pull_activity_hooks: list[OnPullActivity] = field(default_factory=list)
@@ -83,6 +84,7 @@ class Wiring:
                 jobs.extend(jobs_for(delivery))
 
             self.router.add(collect, event, **detail)
+            self.events.add(event)
             return jobs_for
 
         return register

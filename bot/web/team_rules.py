@@ -1,5 +1,7 @@
 """The merged rules, as JSON or as a block for AGENTS.md."""
 
+import asyncio
+
 from aiohttp import web
 
 from bot.access.callers import Refusal
@@ -21,7 +23,7 @@ async def team_rules(request: web.Request) -> web.Response:
     if wanted == "json":
         return _reply(request, view.body, "application/json", view.digest, view.etag)
     rules = view.rules_to_commit(grant)
-    block = render_block(rules, view.cached.repo.forge_url).encode()
+    block = (await asyncio.to_thread(render_block, rules, grant.repo.forge_url)).encode()
     reply = _reply(request, block, "text/markdown; charset=utf-8", rules.digest, etag_of(block))
     if view.org_is_hidden:
         reply.headers["X-Rulekeeper-Org-Rules"] = "not_readable"

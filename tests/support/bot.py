@@ -61,6 +61,15 @@ async def run_command(*arguments, cwd, **variables):
     return Finished(process.returncode, out.decode(), err.decode())
 
 
+async def queue_is_empty(redis, seconds=60):
+    async def unfinished():
+        async with redis.pipeline() as pipeline:
+            pipeline.xlen(f"{keys.QUEUE}:stream").zcard(f"{keys.QUEUE}:queue")
+            return sum(await pipeline.execute())
+
+    await eventually(unfinished, lambda count: count == 0, seconds)
+
+
 @dataclass
 class Bot:
     forge: Forge
@@ -108,12 +117,7 @@ class Bot:
     async def idle(self):
         """Wait until no job is queued or running."""
 
-        async def unfinished():
-            async with self.redis.pipeline() as pipeline:
-                pipeline.xlen(f"{keys.QUEUE}:stream").zcard(f"{keys.QUEUE}:queue")
-                return sum(await pipeline.execute())
-
-        await eventually(unfinished, accept=lambda count: count == 0)
+        await queue_is_empty(self.redis)
 
     async def delivered(self, event, *containing, count=1):
         """Wait for a delivery whose body holds these texts, then for the work that it causes."""

@@ -4,12 +4,15 @@ import asyncio
 import base64
 import json
 import os
+import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 import aiohttp
 
+from bot.local.forge_server import ADMIN
+from bot.settings import BOT_SCOPES
 from tests.support.waiting import eventually
 
 
@@ -27,6 +30,29 @@ class People:
     reviewer: Account
     outsider: Account
     bot: Account  # Has only the scopes that the manual asks for.
+
+
+def register_people(forge_server):
+    def post(path, body, headers):
+        headers = headers | {"Content-Type": "application/json"}
+        url = f"{forge_server.url}/api/v1{path}"
+        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
+        with urllib.request.urlopen(request) as reply:
+            return json.load(reply)
+
+    def register(login, scopes=("all",)):
+        password = forge_server.password
+        account = {"username": login, "email": f"{login}@example.com", "password": password}
+        as_admin = {"Authorization": f"token {forge_server.admin_token}"}
+        post("/admin/users", account | {"must_change_password": False}, as_admin)
+        token = {"name": "tests", "scopes": scopes}
+        return Account(
+            login, post(f"/users/{login}/tokens", token, basic_auth(login, password))["sha1"]
+        )
+
+    humans = map(register, ("owner", "dev", "reviewer", "outsider"))
+    admin = Account(ADMIN, forge_server.admin_token)
+    return People(admin, *humans, register("rulekeeper", BOT_SCOPES))
 
 
 @dataclass(frozen=True)
