@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from bot.briefs.selection import fitting, is_numbered
 from bot.rules.model import Preamble, Rule
@@ -17,6 +18,10 @@ class Approved:
     text: str  # Empty when there is nothing to say.
     rules: tuple[Rule, ...]
     omitted: int
+
+    @cached_property
+    def ids(self) -> tuple[str, ...]:
+        return tuple(rule.id for rule in self.rules)
 
 
 def compose(

@@ -3,12 +3,13 @@
 from typing import Any, get_origin
 
 from aiohttp import web
-from pydantic import BaseModel, ValidationError
 
-from bot.access.callers import Refusal, unauthorized
-from bot.web.context import QUEUE, REPO, SERVICES, read_as_caller
+from bot.web.calls import json_object, open_call, validated
+from bot.web.context import REPO
 from bot.web.operations.catalogue import OPERATIONS
-from bot.web.operations.registry import Call, Operation
+from bot.web.operations.registry import Operation
+
+_HEADERS = {"Content-Type": "application/json", "Cache-Control": "private, no-store"}
 
 
 def routes() -> list[web.RouteDef]:
@@ -16,33 +17,31 @@ def routes() -> list[web.RouteDef]:
 
 
 def _route(operation: Operation) -> web.RouteDef:
+    fields = operation.request.model_fields
+    lists = {name for name, field in fields.items() if get_origin(field.annotation) is list}
+    in_route, is_post = operation.route_fields, operation.method == "POST"
+
     async def handle(request: web.Request) -> web.Response:
-        if operation.method == "POST" and "Authorization" not in request.headers:
-            raise unauthorized("Send your forge token as `Authorization: Bearer TOKEN`.")
-        grant, view = await read_as_caller(request)
-        operation.admit(grant)
-        call = Call(request.app[SERVICES], request.app[QUEUE], grant, view)
-        reply = await operation.run(call, await _parse(request, operation.request))
-        return web.json_response(text=reply.model_dump_json(), status=operation.status)
+        names, authorization = request.match_info, request.headers.get("Authorization")
+        call = await open_call(request.app, authorization, names["org"], names["repo"], is_post)
+        operation.admit(call.grant)
+        given = await json_object(request) if is_post else _query(request, lists)
+        for name in in_route:
+            given[name] = names[name]
+        reply = await operation.run(call, validated(operation.request, given))
+        return web.Response(
+            body=reply.model_dump_json().encode(), status=operation.status, headers=_HEADERS
+        )
 
     return web.route(operation.method, f"{REPO}/{operation.route}", handle)
 
 
-async def _parse(request: web.Request, model: type[BaseModel]) -> BaseModel:
-    fields: Any
-    if request.method == "GET":
-        lists = {n for n, f in model.model_fields.items() if get_origin(f.annotation) is list}
-        fields = {n: request.query.getall(n) if n in lists else v for n, v in request.query.items()}
-    else:
-        try:
-            fields = await request.json()
-        except (ValueError, LookupError, RecursionError):
-            fields = None
-        if not isinstance(fields, dict):
-            raise Refusal(400, "bad_request", "The body must be a JSON object.")
-    in_route = {n: v for n, v in request.match_info.items() if n in model.model_fields}
-    try:
-        return model.model_validate(fields | in_route)
-    except ValidationError as error:
-        problems = [f"`{'.'.join(map(str, e['loc']))}`: {e['msg']}." for e in error.errors()[:5]]
-        raise Refusal(400, "bad_request", " ".join(problems)) from None
+def _query(request: web.Request, lists: set[str]) -> dict[str, Any]:
+    """An empty value counts as none, as a script's unset variable leaves one."""
+    given: dict[str, Any] = {}
+    for name, value in request.query.items():
+        if value and name in lists:
+            given.setdefault(name, []).append(value)
+        elif value:
+            given[name] = value
+    return given

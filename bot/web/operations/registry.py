@@ -7,9 +7,11 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from pydantic import BaseModel
 
 from bot.access.callers import Grant
+from bot.briefs.briefer import Briefer
 from bot.cache.reader import View
 from bot.jobs.queue import Queue
 from bot.services import Services
+from bot.triggers.checker import Checker
 
 Run = TypeVar("Run", bound=Callable[..., Awaitable[BaseModel]])
 
@@ -22,6 +24,8 @@ class Call:
     queue: Queue
     grant: Grant
     view: View
+    briefer: Briefer
+    checker: Checker
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ class Operation:
     reply: type[BaseModel]
     run: Callable[[Call, Any], Awaitable[BaseModel]]
 
+    @property
+    def route_fields(self) -> list[str]:
+        return [name for name in self.request.model_fields if f"{{{name}}}" in self.route]
+
     def admit(self, grant: Grant) -> None:
         if self.needs_push:
             grant.require_push()
@@ -44,6 +52,18 @@ class Operation:
 
 
 OPERATIONS: list[Operation] = []
+
+
+def describe(
+    run: Callable[..., Awaitable[BaseModel]],
+    method: Literal["GET", "POST"],
+    route: str,
+    status: int = 200,
+    needs_push: bool = False,
+) -> Operation:
+    hints, description = get_type_hints(run), " ".join((run.__doc__ or "").split())
+    models = hints["request"], hints["return"]
+    return Operation(run.__name__, description, method, route, status, needs_push, *models, run)
 
 
 def operation(
@@ -55,11 +75,7 @@ def operation(
     """
 
     def register(run: Run) -> Run:
-        hints, description = get_type_hints(run), " ".join((run.__doc__ or "").split())
-        models = hints["request"], hints["return"]
-        OPERATIONS.append(
-            Operation(run.__name__, description, method, route, status, needs_push, *models, run)
-        )
+        OPERATIONS.append(describe(run, method, route, status, needs_push))
         return run
 
     return register

@@ -1,0 +1,1 @@
+"""Claude Code hooks: rules at the right moment, and the guard."""

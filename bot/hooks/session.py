@@ -1,0 +1,123 @@
+"""Answers the hook events of one Claude Code session."""
+
+import zlib
+from dataclasses import dataclass
+
+from bot.access.callers import Grant
+from bot.briefs.briefer import Briefer
+from bot.briefs.project_rules import concerning, project_rules
+from bot.briefs.selection import applicable
+from bot.briefs.text import compose
+from bot.cache.reader import View
+from bot.hooks import guard
+from bot.hooks.context import guidance, joined, room_after, scoped_rules_note
+from bot.hooks.places import locate
+from bot.hooks.protocol import (
+    MAX_CHARACTERS,
+    FileWrite,
+    HookEvent,
+    HookReply,
+    denial,
+    with_context,
+)
+from bot.learning.learned import LearnedRule
+from bot.rules.model import Rule
+from bot.store import agent_keys
+from bot.triggers.checker import Checker
+from bot.triggers.sessions import Claim
+
+GUIDANCE_BESIDE_RULES = 4000  # Characters; the rest is kept for an edit's rules.
+_WROTE_A_TEST = "wrote-a-test"
+
+
+@dataclass(frozen=True)
+class HookSession:
+    briefer: Briefer
+    checker: Checker
+    grant: Grant
+    view: View
+    event: HookEvent
+
+    async def answer(self) -> HookReply:
+        """For every event but a write to a file."""
+        match self.event.hook_event_name:
+            case "SessionStart" | "SubagentStart":
+                return with_context(self.event, await self._opening())
+            case "UserPromptSubmit":
+                await self.checker.sessions.claim(self._key, new_turn=True)
+            # Context on Stop makes the agent go on, so the Stop that follows must get none.
+            case "Stop" | "SubagentStop" if not self.event.stop_hook_active:
+                text = self.event.last_assistant_message or ""
+                return with_context(self.event, await self._guidance(text, MAX_CHARACTERS))
+        return HookReply()
+
+    async def before_write(self, write: FileWrite, root: str | None) -> HookReply:
+        place = locate(write.path, self.event.cwd, root)
+        scope = self.view.cached.layer.scope
+        if reason := guard.protection(place, scope) or await self._test_first(place.in_repo):
+            return denial(self.event, reason)
+        fired = await self._guidance(write.text, GUIDANCE_BESIDE_RULES)
+        room = room_after(MAX_CHARACTERS, fired)
+        rules = await self._rules_for(place.in_repo, room) if place.in_repo else ""
+        return with_context(self.event, joined((rules, fired)))
+
+    @property
+    def _key(self) -> str:
+        return agent_keys.session(self.grant.repo.id, self.grant.caller, self.event.session_id)
+
+    @property
+    def _shown(self) -> str:
+        """The prefix of what this agent was shown. A subagent has a context of its own."""
+        return f"shown:{self.event.agent_id or ''}:"
+
+    async def _opening(self) -> str:
+        if self.event.source in ("compact", "clear"):
+            await self.checker.sessions.forget(self._key, self._shown)
+        merged = self.view.rules
+        general = applicable(merged.rules, "implementation", ())
+        note = scoped_rules_note(len(merged.rules) - len(general))
+        learned, _ = project_rules(concerning(await self.briefer.learned(self.grant), (), ()))
+        approved = compose(general, merged.preambles, room_after(MAX_CHARACTERS, note, learned))
+        await self.briefer.log(self.view, "implementation", approved)
+        return joined((approved.text, note, learned))
+
+    async def _guidance(self, text: str, limit: int) -> str:
+        session = self.event.session_id
+        checked = await self.checker.check(self.grant, self.view, session, text, new_turn=False)
+        return guidance(checked.fired, limit)
+
+    async def _test_first(self, path: str | None) -> str | None:
+        if not (self.view.config.test_first_guard and path and guard.is_code(path)):
+            return None
+        if guard.is_test(path):
+            await self.checker.sessions.claim(self._key, [Claim(_WROTE_A_TEST)])
+        elif _WROTE_A_TEST not in await self.checker.sessions.given(self._key):
+            return guard.TEST_FIRST
+        return None
+
+    async def _rules_for(self, path: str, room: int) -> str:
+        """The file's own rules that this agent has not seen. What does not fit stays due."""
+        scoped = [r for r in applicable(self.view.rules.rules, "implementation", [path]) if r.paths]
+        active = await self.briefer.learned(self.grant)
+        learned = [rule for rule in concerning(active, [path], ()) if rule.paths]
+        if not scoped and not learned:
+            return ""
+        given = await self.checker.sessions.given(self._key)
+        scoped = [rule for rule in scoped if self._name(rule) not in given]
+        learned = [rule for rule in learned if self._name(rule) not in given]
+        section, learned_ids = project_rules(learned)
+        approved = compose(scoped, (), room_after(room, section))
+        # If not even one fits, none ever will: the agent is told once that they were left out.
+        shown: list[Rule | LearnedRule] = [*(approved.rules or scoped)]
+        shown += [rule for rule in learned if rule.id in learned_ids]
+        _, due = await self.checker.sessions.claim(self._key, [Claim(self._name(r)) for r in shown])
+        if not due:  # A simultaneous edit may have brought them.
+            return ""
+        if approved.rules:
+            await self.briefer.log(self.view, "implementation", approved)
+        return joined((approved.text, section))
+
+    def _name(self, rule: Rule | LearnedRule) -> str:
+        """Made from its words too, so that a rule that was changed counts as unseen."""
+        words = rule.body if isinstance(rule, Rule) else rule.text
+        return f"{self._shown}{rule.id}:{zlib.crc32(f'{rule.title} {words}'.encode())}"

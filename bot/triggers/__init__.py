@@ -1,0 +1,1 @@
+"""Guidance that reaches an agent when its own words match a pattern."""

@@ -1,0 +1,54 @@
+"""What HTTP, MCP and the hook share: one permission check, one validation."""
+
+from typing import Any, TypeVar
+
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails, from_json
+
+from bot.access.callers import Refusal, token_of, unauthorized
+from bot.briefs.briefer import Briefer
+from bot.triggers.checker import Checker
+from bot.web.context import QUEUE, READER, SERVICES
+from bot.web.operations.registry import Call
+
+BRIEFER = web.AppKey("briefer", Briefer)
+CHECKER = web.AppKey("checker", Checker)
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+async def open_call(
+    app: web.Application, authorization: str | None, org: str, repo: str, needs_token: bool
+) -> Call:
+    if needs_token and authorization is None:
+        raise unauthorized("Send your forge token as `Authorization: Bearer TOKEN`.")
+    grant, view = await app[READER].read(token_of(authorization), org, repo)
+    return Call(app[SERVICES], app[QUEUE], grant, view, app[BRIEFER], app[CHECKER])
+
+
+async def json_object(request: web.Request) -> dict[str, Any]:
+    try:
+        fields = from_json(await request.read(), cache_strings="keys")
+    except ValueError:
+        fields = None
+    if not isinstance(fields, dict):
+        raise Refusal(400, "bad_request", "The body must be a JSON object, in UTF-8.")
+    return fields
+
+
+def validated(model: type[Model], fields: object) -> Model:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        problems = [
+            f"`{'.'.join(map(str, e['loc']))[:100]}`: {_reason(model, e)}."
+            for e in error.errors()[:5]
+        ]
+        raise Refusal(400, "bad_request", " ".join(problems)) from None
+
+
+def _reason(model: type[BaseModel], error: ErrorDetails) -> str:
+    if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
+        return f"Unknown field; the fields are {', '.join(model.model_fields)}"
+    return error["msg"].removeprefix("Value error, ").removesuffix(".")

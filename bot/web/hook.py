@@ -1,0 +1,27 @@
+"""The endpoint of Claude Code's hooks."""
+
+from aiohttp import web
+
+from bot.hooks.protocol import FILE_TOOLS, FileWrite, HookEvent
+from bot.hooks.session import HookSession
+from bot.web.calls import json_object, open_call, validated
+from bot.web.context import REPO
+
+PATH = f"{REPO}/hooks/claude-code"
+ROOT_HEADER = "X-Project-Dir"
+
+routes = web.RouteTableDef()
+
+
+@routes.post(PATH)
+async def claude_code(request: web.Request) -> web.Response:
+    names, authorization = request.match_info, request.headers.get("Authorization")
+    call = await open_call(request.app, authorization, names["org"], names["repo"], True)
+    event = validated(HookEvent, await json_object(request))
+    session = HookSession(call.briefer, call.checker, call.grant, call.view, event)
+    if event.hook_event_name == "PreToolUse" and event.tool_name in FILE_TOOLS:
+        write = validated(FileWrite, event.tool_input)
+        reply = await session.before_write(write, request.headers.get(ROOT_HEADER))
+    else:
+        reply = await session.answer()
+    return web.json_response(text=reply.model_dump_json(exclude_none=True))
