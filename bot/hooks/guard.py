@@ -28,7 +28,7 @@ _CODE = re.compile(
     re.IGNORECASE,
 )
 _TEST_FOLDER = re.compile(r"(?:^|[/.])(?:tests?|specs?|__tests__|e2e)/", re.IGNORECASE)
-_TEST_NAME = re.compile(r"(?:^|[._-])(?i:tests?|specs?)[._-]|[a-z0-9](?:Tests?|Spec)\.|^Test[A-Z]")
+_TEST_NAME = re.compile(r"(?:^|[._-])(?i:tests?|specs?)[._-]|(?:Tests?|Spec)\.|^Test[A-Z]")
 
 
 def _rule_files(scope: Scope) -> list[str]:
