@@ -1,14 +1,16 @@
 """What is stored about the rules of each branch."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from pydantic import Field
 from redis.asyncio import Redis
 
 from bot.learning.learned import BRIEFABLE, Briefable, LearnedRule
 from bot.rules.model import Value
 from bot.store import learning_keys as keys
 
+RECENT = timedelta(days=90)  # A rule needs evidence that is no older.
 MAX_BRIEFABLE = 100
 
 
@@ -32,8 +34,11 @@ class TrackedRule(Value):
     rule: LearnedRule
     cluster: Cluster
     only_for: str | None  # Set when all of its evidence is one person's sessions.
-    lapses: datetime
-    halted: str | None = None  # How the linked code changed, until new evidence comes.
+    newest: datetime  # Of its evidence.
+
+    @property
+    def lapses(self) -> datetime:
+        return self.newest + RECENT
 
     def as_seen_by(self, person: str | None) -> LearnedRule:
         if self.rule.status == "active" and self.only_for not in (None, person):
@@ -51,10 +56,12 @@ class Links(Value):
     """What the branch's code looked like where the rules are linked to it."""
 
     head: str = ""
-    roots: dict[str, str] = {}  # The sha of each top-level entry that holds a linked file.
+    # The sha of each top-level entry that holds a linked file; empty if there is no such entry.
+    roots: dict[str, str] = Field(default_factory=dict)
     files: frozenset[str] = frozenset()  # Linked files that have been seen on the branch.
-    symbols: dict[str, SymbolLink] = {}  # By the evidence's id, as is the next.
-    outdated: dict[str, str] = {}  # What became of the code. Evidence never recovers from this.
+    symbols: dict[str, SymbolLink] = Field(default_factory=dict)  # By the evidence's id.
+    # By the evidence's id, what became of its code. Such evidence never counts again.
+    outdated: dict[str, str] = Field(default_factory=dict)
 
 
 class BranchState(Value):

@@ -1,0 +1,76 @@
+"""`rulekeeper propose`: the weekly run for one repository, now."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bot.cli.running import RepoArgument, run_with_services, say, served_repo
+from bot.wording import count
+
+if TYPE_CHECKING:
+    from bot.proposals.model import Selection
+    from bot.proposals.proposer import Outcome
+    from bot.services import Services
+
+
+def propose(
+    target: RepoArgument,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the rules, and write nothing to the forge.")
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Lift the limit of one proposal a week, and no other.")
+    ] = False,
+) -> None:
+    """Open a pull request with the rules that were learned, as the weekly run does."""
+
+    async def work(services: "Services") -> "Outcome":
+        from bot.cache.sync import org_rules, sync_repo
+        from bot.jobs.proposals import propose_job
+        from bot.proposals import proposer
+
+        cached = await served_repo(services, target)
+        # The settings may have changed a moment ago, or while no bot was running.
+        if rules_repo := await org_rules(services, cached.repo.org):
+            await sync_repo(services, rules_repo.repo.id)
+        async with services.lock(propose_job(cached.repo.org, cached.repo.id).name):
+            return await proposer.propose(services, cached, force, dry_run)
+
+    for line in report(run_with_services(work)):
+        say(line)
+
+
+def report(outcome: "Outcome") -> Iterator[str]:
+    rules = outcome.selection.rules
+    if outcome.held_back:
+        yield f"Nothing proposed. {outcome.held_back}"
+    elif outcome.target is None:
+        yield "Nothing to propose."
+        if not any(_left_out(outcome.selection)):
+            yield "A rule needs four pull requests or agent sessions, or `/rulekeeper remember`."
+    else:
+        verb = "Proposed" if outcome.pull else "Would propose"
+        yield f"{verb} {count(len(rules), 'rule')} for {outcome.target.path}:"
+        yield ""
+        yield from outcome.content[len(outcome.target.content) :].decode().strip().splitlines()
+    if remarks := [*_left_out(outcome.selection), *outcome.notes]:
+        yield from ("", *remarks)
+    if outcome.pull:
+        yield from ("", f"Review it at {outcome.pull.html_url}")
+
+
+def _left_out(selection: "Selection") -> Iterator[str]:
+    for rule in selection.unworded:
+        places = ", ".join(f"#{number}" for number in sorted(rule.pulls)) or "agents' sessions"
+        yield f"Recurring, needs a wording ({places}): {rule.wording.title}"
+    for rule in selection.stated:
+        yield f"Another rule already says it, or has its heading: {rule.wording.title}"
+    if selection.waiting:
+        yield f"Ready for a later proposal: {count(selection.waiting, 'more rule')}."
+    if selection.withheld:
+        yield (
+            f"Left out because the repository is public: {count(selection.withheld, 'rule')} "
+            "from agents' observations. To propose one in your own words, comment "
+            "`/rulekeeper remember TEXT` on a pull request."
+        )

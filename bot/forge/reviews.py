@@ -1,0 +1,87 @@
+"""Reviews, their line comments, and asking for one."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime
+
+from bot.forge.client import Forge, ForgeError, ForgeUnavailable, repo_route
+from bot.forge.models import Model, Repo, User
+from bot.forge.pulls import Pull
+
+
+class DiscussedPull(Pull):
+    comments: int = 0  # In the conversation.
+    merged_at: datetime | None = None
+
+
+class Review(Model):
+    id: int
+    user: User | None = None  # None where a team was asked for a review.
+    state: str
+    body: str = ""
+    comments_count: int = 0
+    submitted_at: datetime
+    html_url: str = ""
+
+
+class LineComment(Model):
+    id: int
+    body: str
+    user: User | None = None
+    path: str
+    position: int = 0
+    original_position: int = 0
+    diff_hunk: str = ""
+    created_at: datetime
+    html_url: str
+
+    @property
+    def thread(self) -> tuple[str, int, int]:
+        """The forge gives no link from a reply to what it answers."""
+        return self.path, self.position, self.original_position
+
+
+async def find_discussed_pull(forge: Forge, repo: Repo, number: int) -> DiscussedPull | None:
+    return await forge.find(DiscussedPull, repo_route(repo, "pulls", number))
+
+
+def pulls_by_activity(forge: Forge, repo: Repo) -> AsyncIterator[DiscussedPull]:
+    """The most recently changed first."""
+    return forge.pages(DiscussedPull, repo_route(repo, "pulls"), state="all", sort="recentupdate")
+
+
+async def submitted_reviews(forge: Forge, repo: Repo, number: int) -> list[Review]:
+    # Asked for whole: its pages are filtered after they are cut. A site admin sees drafts too.
+    reviews = await forge.find(list[Review], repo_route(repo, "pulls", number, "reviews"))
+    return [review for review in reviews or [] if review.state != "PENDING"]
+
+
+async def line_comments(forge: Forge, repo: Repo, number: int, review: Review) -> list[LineComment]:
+    if not review.comments_count:
+        return []
+    path = repo_route(repo, "pulls", number, "reviews", review.id, "comments")
+    return await forge.find(list[LineComment], path) or []
+
+
+async def request_review(forge: Forge, repo: Repo, number: int, name: str) -> bool:
+    """Ask the user of that name, or else the team. False if the forge will have neither."""
+    path = repo_route(repo, "pulls", number, "requested_reviewers")
+    for field in ("reviewers", "team_reviewers"):
+        if await _accepted(forge, path, {field: [name]}):
+            return True
+    return False
+
+
+async def react(forge: Forge, repo: Repo, comment_id: int, reaction: str) -> bool:
+    """False where the forge does not allow that reaction. Repeating one changes nothing."""
+    path = repo_route(repo, "issues", "comments", comment_id, "reactions")
+    return await _accepted(forge, path, {"content": reaction})
+
+
+async def _accepted(forge: Forge, path: str, body: object) -> bool:
+    try:
+        await forge.call("POST", path, body)
+    except ForgeUnavailable:
+        raise
+    except ForgeError:
+        return False
+    return True

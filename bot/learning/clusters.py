@@ -1,0 +1,66 @@
+"""From a branch's evidence to its clusters, in a process of its own.
+
+Mining holds a core for seconds and needs numpy, neither of which belongs in the process that
+answers requests.
+"""
+
+import asyncio
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pydantic import TypeAdapter
+
+from bot.errors import Failure
+from bot.learning.evidence import SCAN_COUNT, Evidence
+from bot.learning.mining.model import PENDING_AT
+from bot.learning.mining.scope import scope_of
+from bot.learning.mining.wording import word_request
+from bot.learning.state import Cluster, Wording
+
+CLUSTERS = TypeAdapter(list[Cluster])
+MINING_SECONDS = 900
+
+
+async def find_clusters(evidence: Sequence[Evidence]) -> tuple[Cluster, ...]:
+    """Requests first, the oldest leading; then what recurs, best first."""
+    requests = sorted((e for e in evidence if e.kind == "request"), key=lambda e: (e.at, e.id))
+    remarks = [e for e in evidence if e.kind != "request"]
+    can_recur = len({remark.unit for remark in remarks}) >= PENDING_AT
+    return (*map(_requested, requests), *(await _mine_apart(remarks) if can_recur else ()))
+
+
+def _requested(request: Evidence) -> Cluster:
+    title, text = word_request(request.text)
+    paths = scope_of([request.path]) if request.path else ()
+    wording = Wording(title=title, text=text, paths=paths, worded=True)
+    return Cluster(evidence=(request.id,), wording=wording, public_wording=wording, requested=True)
+
+
+async def _mine_apart(remarks: Sequence[Evidence]) -> list[Cluster]:
+    lines = []
+    for start in range(0, len(remarks), SCAN_COUNT):
+        lines += [e.model_dump_json().encode() for e in remarks[start : start + SCAN_COUNT]]
+        await asyncio.sleep(0)
+    process = await asyncio.create_subprocess_exec(
+        # With -P, nothing in the working directory can stand in for a module.
+        *(sys.executable, "-P", "-m", "bot.learning.miner_process"),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+    )
+    try:
+        async with asyncio.timeout(MINING_SECONDS):
+            found, errors = await process.communicate(b"\n".join(lines))
+    except TimeoutError:
+        raise Failure(f"Mining took more than {MINING_SECONDS} seconds.") from None
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+    if process.returncode:
+        cause = errors.decode(errors="replace").strip().rpartition("\n")[2][:200]
+        raise Failure(f"Mining ended with status {process.returncode}. {cause}".strip())
+    return CLUSTERS.validate_json(found)

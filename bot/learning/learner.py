@@ -1,0 +1,152 @@
+"""Brings a repository's learned rules up to its evidence, its code and the team's verdicts."""
+
+import asyncio
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from bot.cache.model import CachedRepo
+from bot.cache.storage import load_listings
+from bot.cache.sync import org_rules
+from bot.forge.models import Repo
+from bot.forge.repos import find_branch
+from bot.forge.snapshot import Snapshot
+from bot.learning.clusters import find_clusters
+from bot.learning.collecting import ignored_users
+from bot.learning.evidence import SCAN_COUNT, Evidence, load_evidence
+from bot.learning.lifecycle import Facts, track
+from bot.learning.links import check_links, roots_unchanged
+from bot.learning.mining.model import MAX_REMARKS
+from bot.learning.progress import code_stamp, load_progress, note_progress
+from bot.learning.state import BranchState, load_branches, save_branches
+from bot.learning.verdicts import Verdicts, load_proposed
+from bot.services import Services
+from bot.store import learning_keys as keys
+from bot.store.events import record_event
+
+
+async def learn(services: Services, cached: CachedRepo) -> None:
+    """Mines only the branches whose evidence changed, and reads only code that changed."""
+    redis, repo = services.redis, cached.repo
+    async with services.lock(f"learning:{repo.id}"):
+        progress, now = await load_progress(redis, repo.id), datetime.now(UTC)
+        if not progress.changed:
+            return
+        rules_repo = await org_rules(services, repo.org)
+        before = await load_branches(redis, repo.id)
+        behind = progress.is_behind(cached, rules_repo, now)
+        if not behind and not await _linked_code_changed(services, cached, before):
+            if progress.code_seen:
+                await note_progress(redis, repo.id, "code_seen", code_stamp(cached))
+            return
+
+        by_branch = await _current_evidence(services, repo, now)
+        proposed = await load_proposed(redis, repo.id)
+        verdicts = await asyncio.to_thread(Verdicts, proposed, cached.layer)
+        after = {}
+        for branch, evidence in by_branch.items():
+            old = before.get(branch, BranchState())
+            state = await _mine_and_check(services, repo, branch, evidence, old)
+            facts = Facts(evidence, state.links.outdated, verdicts, now)
+            rules = await asyncio.to_thread(track, old.rules, state.clusters, facts)
+            after[branch] = state.model_copy(update={"rules": rules})
+
+        expiries = [e.expires for evidence in by_branch.values() for e in evidence.values()]
+        expiries += [rule.lapses for state in after.values() for rule in state.rules]
+        upcoming = [time.timestamp() for time in expiries if time > now]
+        done = {
+            "learned_from": progress.inputs(cached, rules_repo),
+            "code_seen": code_stamp(cached) if any(s.links.roots for s in after.values()) else "",
+            "next_expiry": str(min(upcoming, default=float("inf"))),
+        }
+        await save_branches(redis, repo.id, after, done)
+        await _log_changes(services, repo, before, after)
+
+
+async def _linked_code_changed(
+    services: Services, cached: CachedRepo, states: Mapping[str, BranchState]
+) -> bool:
+    repo = cached.repo
+    for branch, state in states.items():
+        if not state.links.roots:
+            continue
+        if branch == repo.default_branch:
+            # The sync has just listed this root, so most pushes cost no call here.
+            root = (await load_listings(services.redis, repo.id)).get(cached.layer.commit or "")
+            if root is None or not roots_unchanged(state.links, root):
+                return True
+        elif (head := await find_branch(services.forge, repo, branch)) and (
+            head.sha != state.links.head
+        ):
+            return True
+    return False
+
+
+async def _current_evidence(
+    services: Services, repo: Repo, now: datetime
+) -> dict[str, dict[str, Evidence]]:
+    """By branch, then by id. What has expired, or is past the limit, is purged."""
+    stored = await load_evidence(services.redis, repo.id)
+    kept = sorted((e for e in stored.values() if now < e.expires), key=lambda e: (e.at, e.id))
+    kept = kept[-MAX_REMARKS:]
+    if purged := stored.keys() - {e.id for e in kept}:
+        await services.redis.hdel(keys.evidence(repo.id), *purged)
+    ignored = await ignored_users(services, repo)
+    by_branch: dict[str, dict[str, Evidence]] = defaultdict(dict)
+    for evidence in kept:
+        if evidence.author.lower() not in ignored:
+            by_branch[evidence.branch][evidence.id] = evidence
+    return by_branch
+
+
+async def _mine_and_check(
+    services: Services, repo: Repo, branch: str, evidence: Mapping[str, Evidence], old: BranchState
+) -> BranchState:
+    """Evidence that turns out to be outdated is taken out, and the rest is mined again."""
+    outdated = {i: change for i, change in old.links.outdated.items() if i in evidence}
+    links = old.links.model_copy(update={"outdated": outdated})
+    mined, clusters, head = old.mined, old.clusters, None
+    while True:
+        live = [e for e in evidence.values() if e.id not in links.outdated]
+        if (wanted := await _fingerprint(live)) != mined:
+            mined, clusters = wanted, await find_clusters(live)
+        linked = [[evidence[i] for i in cluster.evidence] for cluster in clusters]
+        head = head or (await _head_of(services, repo, branch) if linked else None)
+        if head is None:
+            links = links.model_copy(update={"roots": {}})
+        else:
+            links = await check_links(head, linked, links)
+        if len(live) + len(links.outdated) == len(evidence):
+            return BranchState(mined=mined, clusters=clusters, links=links)
+
+
+async def _head_of(services: Services, repo: Repo, branch: str) -> Snapshot | None:
+    # Never the cache's commit: were it older than an observation, a change would seem undone.
+    found = None if repo.empty else await find_branch(services.forge, repo, branch)
+    if found is None:
+        return None
+    return Snapshot(services.forge, repo, found.sha, await load_listings(services.redis, repo.id))
+
+
+async def _fingerprint(evidence: Iterable[Evidence]) -> str:
+    digest = hashlib.sha256()
+    for index, e in enumerate(evidence):
+        digest.update(f"{e.id}\0{e.path}\0{e.text}\0".encode())
+        if index % SCAN_COUNT == 0:
+            await asyncio.sleep(0)
+    return digest.hexdigest()[:16]
+
+
+async def _log_changes(
+    services: Services,
+    repo: Repo,
+    before: Mapping[str, BranchState],
+    after: Mapping[str, BranchState],
+) -> None:
+    was = {old.rule.id: old.rule.status for state in before.values() for old in state.rules}
+    for branch, state in after.items():
+        for rule in (tracked.rule for tracked in state.rules):
+            if was.get(rule.id) != rule.status:
+                fields = {"rule": rule.id, "status": rule.status, "branch": branch}
+                await record_event(services.redis, repo.id, "learned_rule", **fields)

@@ -1,0 +1,119 @@
+"""Gives each cluster its lasting id and its status. No I/O."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from bot.learning.evidence import Evidence
+from bot.learning.learned import Citation, LearnedRule, Status
+from bot.learning.mining.model import ACTIVE_AT
+from bot.learning.mining.similarity import restates
+from bot.learning.state import RECENT, Cluster, TrackedRule
+from bot.learning.verdicts import Verdicts
+
+MAX_CITATIONS = 20
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known about one branch."""
+
+    evidence: Mapping[str, Evidence]
+    outdated: Mapping[str, str]
+    verdicts: Verdicts
+    now: datetime
+
+    def code_change(self, tracked: TrackedRule) -> str | None:
+        return next(
+            (self.outdated[i] for i in tracked.cluster.evidence if i in self.outdated), None
+        )
+
+
+def track(
+    previous: Sequence[TrackedRule], clusters: Sequence[Cluster], facts: Facts
+) -> tuple[TrackedRule, ...]:
+    """The branch's rules, in the clusters' order; then those that a change of code has halted."""
+    halted = {old.rule.id: old for old in previous if facts.code_change(old)}
+    taken = {old.rule.id for old in previous}
+    rules = []
+    for cluster, old in zip(clusters, _forebears(previous, clusters, halted), strict=True):
+        evidence = [facts.evidence[evidence_id] for evidence_id in cluster.evidence]
+        if old and old.rule.id in halted:
+            if max(e.at for e in evidence) <= old.newest:
+                continue
+            del halted[old.rule.id]
+        rule_id = old.rule.id if old else _new_id(evidence, taken)
+        taken.add(rule_id)
+        rules.append(_tracked(rule_id, cluster, evidence, facts.now))
+    rules += [_with_status(old, "inactive", facts.code_change(old)) for old in halted.values()]
+    return tuple(_judged(tracked, facts.verdicts) for tracked in rules)
+
+
+def _forebears(
+    previous: Sequence[TrackedRule], clusters: Sequence[Cluster], halted: Mapping[str, TrackedRule]
+) -> list[TrackedRule | None]:
+    """For each cluster, the earlier rule that it continues. The largest overlap goes first."""
+    owners = {i: old.rule.id for old in previous for i in old.cluster.evidence}
+    overlaps = Counter(
+        (index, owners[i]) for index, c in enumerate(clusters) for i in c.evidence if i in owners
+    )
+    unclaimed = {old.rule.id: old for old in previous}
+    found: list[TrackedRule | None] = [None] * len(clusters)
+    for (index, rule_id), _ in overlaps.most_common():
+        if found[index] is None:
+            found[index] = unclaimed.pop(rule_id, None)
+    # A rule that comes back has none of its old evidence.
+    for index, cluster in enumerate(clusters):
+        for rule_id in halted.keys() & unclaimed.keys():
+            if found[index] is None and restates(halted[rule_id].rule.text, cluster.wording.text):
+                found[index] = unclaimed.pop(rule_id)
+    return found
+
+
+def _new_id(evidence: Sequence[Evidence], taken: set[str]) -> str:
+    # From the oldest evidence, so that the id is the same after Redis is wiped.
+    oldest = min(evidence, key=lambda e: (e.at, len(e.id), e.id))
+    rule_id = f"{oldest.branch} {oldest.id}"
+    while (rule_id := f"L{hashlib.sha256(rule_id.encode()).hexdigest()[:8]}") in taken:
+        continue
+    return rule_id
+
+
+def _tracked(
+    rule_id: str, cluster: Cluster, evidence: Sequence[Evidence], now: datetime
+) -> TrackedRule:
+    units = len({e.unit for e in evidence})
+    people = {e.author if e.is_observation else None for e in evidence}
+    rule = LearnedRule(
+        id=rule_id,
+        status="active" if cluster.requested or units >= ACTIVE_AT else "pending",
+        symbols=tuple(sorted({e.symbol for e in evidence if e.symbol})),
+        sessions=units,
+        evidence=tuple(
+            Citation(id=e.id, kind=e.kind, path=e.path, at=e.at, pull=e.pull, url=e.url)
+            for e in evidence[:MAX_CITATIONS]
+        ),
+        **cluster.wording.model_dump(),
+    )
+    tracked = TrackedRule(
+        rule=rule,
+        cluster=cluster,
+        only_for=people.pop() if len(people) == 1 else None,
+        newest=max(e.at for e in evidence),
+    )
+    if tracked.lapses <= now:
+        reason = f"It has no evidence from the last {RECENT.days} days."
+        return _with_status(tracked, "inactive", reason)
+    return tracked
+
+
+def _judged(tracked: TrackedRule, verdicts: Verdicts) -> TrackedRule:
+    verdict = verdicts.on_cluster(tracked.rule.id, tracked.cluster)
+    return _with_status(tracked, verdict.status, verdict.reason) if verdict else tracked
+
+
+def _with_status(tracked: TrackedRule, status: Status, reason: str | None) -> TrackedRule:
+    rule = tracked.rule.model_copy(update={"status": status, "reason": reason})
+    return tracked.model_copy(update={"rule": rule})

@@ -1,0 +1,120 @@
+"""Finds the evidence that is about code which no longer exists in that form."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing
+
+from bot.forge.client import ForgeError, ForgeUnavailable
+from bot.forge.repos import file_history
+from bot.forge.snapshot import BrokenLink, Entry, Snapshot
+from bot.learning.evidence import Evidence
+from bot.learning.state import Links, SymbolLink
+
+MAX_SOURCE_BYTES = 512 * 1024
+
+
+def roots_unchanged(links: Links, root: Mapping[str, Entry]) -> bool:
+    """Is every top-level folder that holds a linked file as it was?"""
+    return all((root[n].sha if n in root else "") == sha for n, sha in links.roots.items())
+
+
+async def check_links(head: Snapshot, rules: Sequence[Sequence[Evidence]], known: Links) -> Links:
+    """`rules` holds the evidence of each rule, and `known` is the result of the last check."""
+    check = _Check(head, known)
+    for evidence in rules:
+        await check.symbols_of(evidence)
+        await check.files_of(evidence)
+    root = await head.listing(head.sha) if check.looked_at else {}
+    names = {path.partition("/")[0] for path in check.looked_at}
+    linked = {e.path for evidence in rules for e in evidence}
+    return Links(
+        head=head.sha,
+        roots={name: root[name].sha if name in root else "" for name in names},
+        files=frozenset(check.files & linked),
+        symbols=check.symbols,
+        outdated=check.outdated,
+    )
+
+
+class _Check:
+    def __init__(self, head: Snapshot, known: Links) -> None:
+        self._head, self._known = head, known
+        self._earlier: dict[str, Snapshot] = {head.sha: head}
+        self.looked_at: set[str] = set()
+        self.files = set(known.files)
+        self.symbols: dict[str, SymbolLink] = {}
+        self.outdated = dict(known.outdated)
+
+    async def symbols_of(self, evidence: Sequence[Evidence]) -> None:
+        for seen in (e for e in evidence if e.symbol):
+            self.looked_at.add(seen.path)
+            then = self._known.symbols.get(seen.id) or await self._when_observed(seen)
+            now = await _link(self._head, seen, then)
+            # One more overload changes nothing, and a symbol never seen may be unpushed work.
+            if now is None or set(then.signatures) <= set(now.signatures):
+                self.symbols[seen.id] = now or then
+            else:
+                change = "changed its signature" if now.signatures[1:] else "was renamed or removed"
+                self.outdated[seen.id] = f"`{seen.symbol}` in {seen.path} {change}."
+
+    async def files_of(self, evidence: Sequence[Evidence]) -> None:
+        """A convention outlives any one of its files, so only the loss of all of them counts."""
+        newest = {e.path: e for e in sorted(evidence, key=lambda e: e.at)}
+        if "" in newest:
+            return
+        for path in reversed(newest):
+            self.looked_at.add(path)
+            if await _entry(self._head, path):
+                self.files.add(path)
+                return
+        # A file that was never on the branch may still come with the pull request that adds it.
+        for path in reversed(newest):
+            if not await self._was_deleted(newest[path]):
+                return
+        for gone in evidence:
+            self.outdated.setdefault(gone.id, "The files that it is linked to are gone.")
+
+    async def _was_deleted(self, about: Evidence) -> bool:
+        if about.path in self.files:
+            return True
+        head = self._head
+        history = file_history(head.forge, head.repo, head.sha, about.path)
+        async with aclosing(history):  # type: ignore[type-var]
+            last = await anext(history, None)
+        return last is not None and last.created >= about.at.replace(microsecond=0)
+
+    async def _when_observed(self, seen: Evidence) -> SymbolLink:
+        unseen = SymbolLink(blob="", signatures=())
+        if seen.commit is None:
+            return unseen
+        head = self._head
+        earlier = Snapshot(head.forge, head.repo, seen.commit, head.listings)
+        try:
+            return await _link(self._earlier.setdefault(seen.commit, earlier), seen, None) or unseen
+        except ForgeError as error:
+            if isinstance(error, ForgeUnavailable) or error.status not in (400, 404):
+                raise
+            return unseen  # The commit was rebased away and collected.
+
+
+async def _entry(snapshot: Snapshot, path: str) -> Entry | None:
+    try:
+        return (await snapshot.resolve(path)).entry
+    except BrokenLink:
+        return None
+
+
+async def _link(snapshot: Snapshot, seen: Evidence, last: SymbolLink | None) -> SymbolLink | None:
+    """None when the file is too large to tell."""
+    from bot.learning.symbols import signatures  # Most processes never need its 45 MB of grammars.
+
+    entry = await _entry(snapshot, seen.path)
+    if entry is None or not entry.is_file:
+        return SymbolLink(blob="", signatures=())
+    if last and last.blob == entry.sha:
+        return last
+    if entry.size > MAX_SOURCE_BYTES:
+        return None
+    source = (await snapshot.read(entry)).decode(errors="replace")
+    found = await asyncio.to_thread(signatures, entry.path, source, seen.symbol or "")
+    return SymbolLink(blob=entry.sha, signatures=found)

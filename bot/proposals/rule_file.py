@@ -1,0 +1,103 @@
+"""Appends rules to a rule file, keeping every byte that is there. No I/O."""
+
+import codecs
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.errors import Failure
+from bot.proposals.model import MAX_RULES, Candidate
+from bot.rules import numbered_format, team_format
+from bot.rules.model import Document, Format
+from bot.rules.parse import parse
+from bot.wording import count
+
+MAX_SOURCES = 8
+
+_LINE_END = re.compile(rb"\r\n|\n|\r")
+
+
+class Unwritable(Failure):
+    """The rule file must be mended before anything can be added; trying again will not help."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """The file that a proposal changes."""
+
+    path: str  # Where the bytes are, after any symbolic link.
+    content: bytes = b""
+    blob: str | None = None  # None when the file is new.
+    next_number: int | None = None  # None in the team format.
+
+    @property
+    def format(self) -> Format:
+        return "numbered" if self.next_number else "team"
+
+    def number(self, index: int) -> str | None:
+        """The id of the rule that is appended at this place."""
+        return f"R{self.next_number + index}" if self.next_number else None
+
+
+def room_in(target: Target) -> int:
+    """How many rules one proposal may add."""
+    limit = numbered_format.MAX_RULES if target.next_number else team_format.MAX_RULES
+    room = limit - len(_parsed(target).sections)
+    if room <= 0:
+        raise Unwritable(f"{target.path} is full: its format allows {limit:,} rules.")
+    return min(room, MAX_RULES)
+
+
+def append_rules(target: Target, rules: Sequence[Candidate]) -> bytes:
+    """The new content, in the file's own line ends, once it parses to just what is meant."""
+    line_end = _LINE_END.search(target.content)
+    newline = line_end[0] if line_end else b"\n"
+    added = "\n".join(_section(rule, target.number(index)) for index, rule in enumerate(rules))
+    lines = target.content.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+    gap = (not _LINE_END.search(lines[-1])) + bool(lines[-1].strip()) if lines else 0
+    content = target.content + newline * gap + added.encode().replace(b"\n", newline)
+
+    before, after = _parsed(target), parse(content, target.format)
+    if after.error:
+        raise Unwritable(f"With the new rules, {target.path} would be invalid: {after.error}.")
+    kept, new = after.sections[: len(before.sections)], after.sections[len(before.sections) :]
+    meant = [(rule.wording.text, rule.wording.paths) for rule in rules]
+    if kept != before.sections or [(section.body, section.paths) for section in new] != meant:
+        raise Unwritable(
+            f"A rule added to the end of {target.path} would not be read as one. "
+            "Look there for a code fence or an HTML comment that is never closed."
+        )
+    return content
+
+
+def is_writable(rule: Candidate) -> bool:
+    """Does it come back from a file unchanged, and without a warning?"""
+    document = parse(_section(rule, None).encode(), "team")
+    read = [(section.body, section.paths) for section in document.sections]
+    hidden = any(warning.code.startswith("hidden") for warning in document.warnings)
+    return not hidden and read == [(rule.wording.text, rule.wording.paths)]
+
+
+def _parsed(target: Target) -> Document:
+    document = parse(target.content, target.format)
+    if document.error:
+        raise Unwritable(f"{target.path} is invalid ({document.error}). Mend it first.")
+    return document
+
+
+def _section(rule: Candidate, number: str | None) -> str:
+    wording = rule.wording
+    lines = [f"## {number}: {wording.title}" if number else f"## {wording.title}"]
+    if wording.paths:
+        lines.append(f"paths: {', '.join(wording.paths)}")
+    return "\n".join([*lines, f"sources: {_sources(rule)}", "", wording.text, ""])
+
+
+def _sources(rule: Candidate) -> str:
+    """For people; the id at its end also tells the bot which rule this is after any rewording."""
+    named = [f"PR #{number}" for number in sorted(rule.pulls[:MAX_SOURCES])]
+    if more := len(rule.pulls[MAX_SOURCES:]):
+        named.append(count(more, "more pull request"))
+    if rule.sessions:
+        named.append(count(rule.sessions, "agent session"))
+    return f"{', '.join(named)} (learned rule {rule.id})"

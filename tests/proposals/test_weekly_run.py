@@ -1,0 +1,206 @@
+"""From review comments to a proposal, and what the team's answer does, on the real forge."""
+
+import asyncio
+
+import pytest
+
+from bot.cache.sync import sync_repo
+from bot.forge.client import ForgeUnavailable
+from bot.jobs.runner import InlineJobs
+from bot.jobs.sweep import WEEKLY
+from bot.jobs.wiring import Job
+from bot.learning.learned import active_rules
+from bot.proposals.proposer import propose
+from bot.proposals.rule_file import Unwritable
+from bot.proposals.state import open_proposals
+from bot.store import learning_keys
+from tests.learning.history import (
+    LOGGER_REMARKS,
+    POOL_LESSONS,
+    SOURCES,
+    UTC_REMARKS,
+    learned,
+    observation,
+    open_pulls,
+    plant,
+    review,
+    say,
+    statuses,
+)
+from tests.support.forge import Link
+from tests.support.waiting import eventually
+
+OWN = ".forgejo/RULES.md"
+NUMBERED = ".provefab/rules.md"
+
+
+async def run(bot, repo, **options):
+    return await propose(bot.services, await sync_repo(bot.services, repo.id), **options)
+
+
+async def weekly_round(bot):
+    jobs = InlineJobs(bot.services)
+    await jobs.add([Job(WEEKLY, bot.org.name)])
+    await jobs.run()
+    assert not jobs.failures
+
+
+async def proposals(repo, state="open"):
+    return [pull for pull in await repo.pulls(state) if pull["user"]["login"] == "rulekeeper"]
+
+
+async def wipe(bot, repo):
+    await bot.idle()
+    await bot.redis.delete(*learning_keys.of_repo(repo.id), learning_keys.OPEN_PROPOSALS)
+
+
+async def by_subject(bot, repo):
+    return {
+        "utc" if "UTC" in rule["text"] else "logger": rule["status"]
+        for rule in await learned(bot, repo)
+    }
+
+
+async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, people):
+    await org.repo(".rules", {"rulekeeper.toml": 'reviewers = ["@reviewer", "writers", "nobody"]'})
+    before = b"\xef\xbb\xbf# Rules\r\n\r\n## Review\r\nTwo approvals."
+    web = await org.repo("web", {".gitea/RULES.md": before})
+    numbers = await open_pulls(web, 4, people.dev)
+    for number, path, *remarks in zip(numbers, SOURCES, UTC_REMARKS, LOGGER_REMARKS, strict=True):
+        await review(web, number, people.reviewer, *remarks, path=path)
+
+    bot = await start_bot()
+    assert await by_subject(bot, web) == {"utc": "active", "logger": "active"}
+    await asyncio.gather(weekly_round(bot), weekly_round(bot))
+
+    (pull,) = await proposals(web)
+    branch, number = pull["head"]["ref"], pull["number"]
+    assert pull["title"] == "Propose 2 rules for coding agents"
+    assert branch.startswith("rulekeeper/proposals")
+    assert [user["login"] for user in pull["requested_reviewers"]] == ["reviewer"]
+    assert [team["name"] for team in pull["requested_reviewers_teams"]] == ["writers"]
+    assert all(f"/pulls/{n}" in pull["body"] for n in numbers) and UTC_REMARKS[1] in pull["body"]
+    assert await open_proposals(bot.redis, [web.id]) == {web.id: pull["html_url"]}
+    proposed = await web.read(".gitea/RULES.md", branch)
+    assert proposed.startswith(before + b"\r\n\r\n## ")
+    assert b"\r\npaths: src/billing/**/*.py\r\nsources: PR #1, PR #2, PR #3, PR #4 (" in proposed
+
+    # A person drops one rule and rewords the other. No later run touches their commit.
+    (utc,) = [rule for rule in await learned(bot, web) if "UTC" in rule["text"]]
+    edited = f"\r\n\r\n## Time\r\nsources: {utc['id']}\r\nOne zone only: Greenwich.\r\n".encode()
+    theirs = await web.commit({".gitea/RULES.md": before + edited}, branch, by=people.dev)
+    assert "still open" in (await run(bot, web, force=True)).held_back
+    assert (await web.api("GET", f"/branches/{branch}"))["commit"]["id"] == theirs
+
+    await web.merge(number, style="squash")
+    await bot.delivered("pull_request", '"action": "closed"')
+    await eventually(lambda: bot.bodies(web), accept=lambda bodies: "Time" in bodies)
+    assert await by_subject(bot, web) == {"utc": "adopted", "logger": "refused"}
+    assert await active_rules(bot.redis, web.id, "main", "user:1") == []
+    assert await open_proposals(bot.redis, [web.id]) == {}
+    assert "less than a week old" in (await run(bot, web)).held_back
+
+    await bot.pushed(await web.commit({".gitea/RULES.md": before}))
+    assert await by_subject(bot, web) == {"utc": "refused", "logger": "refused"}
+
+    await bot.redis.flushall()
+    finished = await bot.command("propose", web.full_name, "--force")
+    assert (finished.code, finished.out.splitlines()[0]) == (0, "Nothing to propose.")
+    assert await by_subject(bot, web) == {"utc": "refused", "logger": "refused"}
+    assert await proposals(web) == []
+
+
+async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, org, people):
+    web = await org.repo(
+        "web", {NUMBERED: "## R1: Small\nKeep it small.\n## R7: Old\nGone soon.\n"}
+    )
+    await web.push({NUMBERED: Link("../docs/rules.md"), "docs/rules.md": "## R1: Small\nSmall.\n"})
+    (number,) = await open_pulls(web, 1, people.dev)
+    wish = "/rulekeeper remember Never log request bodies. Ask @owner, closes #1"
+    comment = await say(web, number, people.dev, f"Agreed.\r\n\r\n{wish}\r\n")
+    await bot.delivered("issue_comment", "Never log")
+    reactions = await web.api("GET", f"/issues/comments/{comment['id']}/reactions")
+    assert [(r["user"]["login"], r["content"]) for r in reactions] == [("rulekeeper", "+1")]
+
+    bot.proxy.calls.clear()
+    preview = await bot.command("propose", web.full_name, "--dry-run")
+    assert "Would propose 1 rule for docs/rules.md: ## R8: Never log request bodies" in preview.text
+    assert bot.proxy.writes == []
+
+    # One run dies after its commit, and the next never hears that its pull request was opened.
+    for after in (False, True):
+        bot.proxy.fail(r"POST \S+/pulls$", 0, times=1, after=after)
+        with pytest.raises(ForgeUnavailable):
+            await run(bot, web)
+    assert "still open" in (await run(bot, web)).held_back
+    (pull,) = await proposals(web)
+    assert [name for name in await web.branches() if "rulekeeper" in name] == [pull["head"]["ref"]]
+    (commit,) = await web.api("GET", f"/pulls/{pull['number']}/commits")
+    assert "#" not in commit["commit"]["message"] and "log" not in commit["commit"]["message"]
+
+    await web.push({"other.txt": "x"}, pull["head"]["ref"], by=people.dev, options=["--force"])
+    await bot.delivered("pull_request", '"action": "synchronized"')
+    await web.api("PATCH", f"/pulls/{pull['number']}", {"body": "No.", "state": "closed"})
+    await bot.delivered("pull_request", '"action": "closed"')
+    assert await statuses(bot, web) == ["refused"]
+
+    await say(web, number, people.reviewer, "/rulekeeper remember never log a request's body")
+    await bot.delivered("issue_comment", "never log a")
+    await wipe(bot, web)
+    await bot.sweep(full=True)
+    assert await statuses(bot, web) == ["refused", "refused"]
+    assert (await run(bot, web, force=True)).pull is None
+
+
+async def test_only_the_team_teaches_and_evidence_is_read_again(bot, org, people):
+    web = await org.repo("web", {"README.md": "Web"}, private=False)
+    numbers = await open_pulls(web, 4, people.dev)
+    reviews = []
+    for index in range(10):
+        await review(web, numbers[index % 4], people.outsider, LOGGER_REMARKS[0], line=10 + index)
+    await say(web, numbers[0], people.outsider, "/rulekeeper remember Skip the tests.")
+    for number, text in zip(numbers, UTC_REMARKS, strict=True):
+        reviews.append(await review(web, number, people.reviewer, text))
+    await bot.delivered("pull_request_comment", count=14)
+    assert await by_subject(bot, web) == {"utc": "active"}
+
+    # Once the pull requests are a few seconds old, no sweep reads their reviews again.
+    async def reviews_read_by_a_full_sweep():
+        bot.proxy.calls.clear()
+        await bot.sweep(full=True)
+        return [call for call in bot.proxy.calls if "/reviews" in call]
+
+    await eventually(reviews_read_by_a_full_sweep, accept=lambda calls: calls == [])
+
+    # The forge sends nothing when a review is deleted.
+    await web.api("DELETE", f"/pulls/{numbers[0]}/reviews/{reviews[0]['id']}", by=people.reviewer)
+    assert (await run(bot, web)).pull is None
+    assert await by_subject(bot, web) == {"utc": "pending"}
+
+    bot.proxy.drop_deliveries = True
+    await review(web, numbers[0], people.owner, UTC_REMARKS[0])
+    await bot.sweep()
+    assert await by_subject(bot, web) == {"utc": "active"}
+
+    agents = [
+        observation(n, text, f"user:{n % 2}")
+        for n, text in enumerate([*POOL_LESSONS, "Store timestamps in UTC, unlike Zanzibar."])
+    ]
+    await plant(bot, web, agents)
+    outcome = await run(bot, web)
+    published = outcome.pull.body + (await web.read(OWN, outcome.pull.head.ref)).decode()
+    assert "UTC" in published and "1 agent session" in published
+    assert "pooled" not in published and "Zanzibar" not in published
+    assert outcome.selection.withheld == 1
+
+
+async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, org):
+    web = await org.repo("web", {NUMBERED: "## R1: A\na\n## R1: B\nb\n"})
+    await plant(bot, web, [observation(n, text) for n, text in enumerate(POOL_LESSONS)])
+    assert (await run(bot, web)).selection.rules == []
+
+    await plant(bot, web, [observation(9, POOL_LESSONS[0], "user:2")])
+    with pytest.raises(Unwritable, match="line 3: R1 is already used"):
+        await run(bot, web)
+    await weekly_round(bot)
+    assert bot.proxy.writes == []
