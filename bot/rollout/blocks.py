@@ -12,7 +12,7 @@ from bot.cache.sync import org_rules, sync_repo
 from bot.forge.client import ForgeError, Moved, NotFound
 from bot.rollout import allowance
 from bot.rollout.agent_files import is_agent_file
-from bot.rollout.messages import forge_refused
+from bot.rollout.messages import KEEPS_FAILING, forge_refused
 from bot.rollout.model import BlockState, fingerprint
 from bot.rollout.policy import Policy
 from bot.rollout.pull_request import OutOfDate, ensure_pull
@@ -60,7 +60,8 @@ async def keep_current(services: Services, org: str, repo_id: int, trust_memory:
             else:
                 if before:
                     await states.save(repo_id, before.model_copy(update={"seen": "", "basis": ""}))
-                state = await _work_on(services, cached, policy)
+                has_failed = before is not None and before.status == "failed"
+                state = await _work_on(services, cached, policy, has_failed)
         if state is None or (state.status == "off" and not state.exposed):
             await states.forget(repo_id)
             return before is not None
@@ -75,7 +76,7 @@ async def note_failure(services: Services, org: str, repo_id: int) -> None:
         before = await states.get(repo_id)
         state = BlockState(
             status="failed",
-            error="the bot keeps failing here; rulekeeper doctor tells why",
+            error=KEEPS_FAILING,
             exposed=before.exposed if before else (),
         )
         policy = Policy(await org_rules(services, org))
@@ -94,28 +95,34 @@ async def _still_holds(
     return state.basis == (await _stamped(services.redis, state, cached, policy)).basis
 
 
-async def _work_on(services: Services, cached: CachedRepo, policy: Policy) -> BlockState | None:
+async def _work_on(
+    services: Services, cached: CachedRepo, policy: Policy, has_failed: bool
+) -> BlockState | None:
     try:
-        return await _survey_and_write(services, cached, policy)
+        return await _survey_and_write(services, cached, policy, has_failed)
     except (OutOfDate, NotFound, Moved):
         if policy.org_rules:
             await sync_repo(services, policy.org_rules.repo.id)
         fresh = await sync_repo(services, cached.repo.id)
     if fresh is None or fresh.repo.org != cached.repo.org:
         return None
-    return await _survey_and_write(
-        services, fresh, Policy(await org_rules(services, fresh.repo.org))
-    )
+    policy = Policy(await org_rules(services, fresh.repo.org))
+    return await _survey_and_write(services, fresh, policy, has_failed)
 
 
-async def _survey_and_write(services: Services, cached: CachedRepo, policy: Policy) -> BlockState:
+async def _survey_and_write(
+    services: Services, cached: CachedRepo, policy: Policy, has_failed: bool
+) -> BlockState:
     found = await survey(services, cached, policy)
     try:
         status, pull, error = *await ensure_pull(services, found), ""
     except ForgeError as refusal:
-        if refusal.status not in FINAL_STATUSES:
+        # Branch protection can answer with a bare 500, which at first looks like an outage.
+        if refusal.status not in FINAL_STATUSES and not (has_failed and refusal.status == 500):
             raise
-        status, pull, error = "failed", None, forge_refused(refusal)
+        await allowance.give_back(services.redis, cached.repo.org, found.turn)
+        status, pull = "failed", None
+        error = KEEPS_FAILING if refusal.status == 500 else forge_refused(refusal)
     state = BlockState(
         status=status,
         pull=pull.number if pull else None,

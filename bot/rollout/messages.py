@@ -22,6 +22,7 @@ MARKER = marker("agents-md")
 CLOSED_TOPIC = "agents-md-closed"
 MAX_LISTED = 15
 
+KEEPS_FAILING = "the forge keeps failing here; does branch protection cover rulekeeper/*?"
 NOT_NEEDED = "Closed, because the block on the default branch needs no change any more."
 BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be changed safely."
 REPLACED = "Closed, because it cannot be brought up to date. A new pull request takes its place."

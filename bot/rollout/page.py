@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.access.audience import may_quote
 from bot.forge.models import Repo
 from bot.publish.comments import marker
 from bot.rollout.attention import Topic
@@ -123,10 +122,9 @@ def _table(page: _Page) -> Iterator[str]:
 
 
 def _why_unnamed(page: _Page, home: Repo) -> Iterator[str]:
-    unnamed = [repo for repo in page.report.mentioned().values() if repo.id not in page.visible]
-    if not unnamed:
+    if all(repo_id in page.visible for repo_id in page.report.mentioned()):
         return
-    if all(may_quote(repo, home, share_private=True) for repo in unnamed):
+    if home.private:
         how = f"set `share_private = true` in `{SETTINGS_FILE}`"
     else:
         how = f"make `{RULES_REPO}` private, with `share_private = true` in `{SETTINGS_FILE}`"

@@ -1,7 +1,7 @@
 """Opens, updates or closes the one pull request of a repository."""
 
 from bot.errors import Failure
-from bot.forge.client import Forge, ForgeError
+from bot.forge.client import Forge
 from bot.forge.issues import edit_issue, timeline
 from bot.forge.pulls import Pull, last_head
 from bot.forge.repos import FileEdit, delete_branch, find_branch, repo_by_id
@@ -80,22 +80,18 @@ async def _tend(services: Services, found: Survey, pull: Pull, is_second: bool) 
 
 async def _open(services: Services, found: Survey) -> Outcome:
     forge, repo, config = services.forge, found.repo, found.policy.config
-    turn = f"{repo.id} after {found.pulls[0].number if found.pulls else 0}"
-    if not await allowance.take_turn(services, repo.org, config.agents_md_per_day, turn):
+    if not await allowance.take_turn(services, repo.org, config.agents_md_per_day, found.turn):
         return "waiting", None
+    if found.withholds:  # A crash may have left a branch from before it was public.
+        await delete_orphans(forge, repo, BRANCH_PREFIX)
+    try:
+        await _confirm(forge, found)
+    except OutOfDate:
+        await allowance.give_back(services.redis, repo.org, found.turn)
+        raise
     prefix = WITHHELD_PREFIX if found.withholds else BRANCH_PREFIX
     edits = [FileEdit(c.target.path, c.content, c.target.blob) for c in found.plan.changes]
-    try:
-        if found.withholds:  # A crash may have left a branch from before it was public.
-            await delete_orphans(forge, repo, BRANCH_PREFIX)
-        await _confirm(forge, found)
-        pull = await open_pull(
-            forge, repo, prefix, edits, messages.TITLE, messages.pull_body(found)
-        )
-    except (OutOfDate, ForgeError) as error:
-        if isinstance(error, OutOfDate) or 400 <= error.status < 500:
-            await allowance.give_back(services.redis, repo.org, turn)
-        raise
+    pull = await open_pull(forge, repo, prefix, edits, messages.TITLE, messages.pull_body(found))
     await record_event(services.redis, repo.id, "agents-md opened", pull=pull.number)
     for name in config.for_repo(repo.name).reviewers:
         await request_review(forge, repo, pull.number, name)

@@ -45,6 +45,11 @@ class Survey:
     def open_pulls(self) -> list[Pull]:
         return [pull for pull in self.pulls if pull.is_open]
 
+    @property
+    def turn(self) -> str:
+        """Names the repository's next pull request, for the daily limit."""
+        return f"{self.repo.id} after {self.pulls[0].number if self.pulls else 0}"
+
     def is_of_other_kind(self, pull: Pull) -> bool:
         """Was it opened when the repository or `.rules` had another audience?"""
         return pull.head.label.startswith(WITHHELD_PREFIX) != self.withholds

@@ -1,0 +1,131 @@
+"""Who gets which block, and what the overview says to whom."""
+
+import pytest
+
+from bot.findings.tallies import RuleTally
+from bot.rollout.model import BlockState, Inspection, fingerprint
+from bot.rollout.page import MAX_BYTES, issue_body, terminal_lines
+from bot.rollout.policy import Policy, Skip
+from bot.rollout.report import Facts, build_report
+from tests.rollout.stories import ON, OWN, org_rules
+from tests.rollout.synthetic import cached_of
+
+RULES = {"RULES.md": org_rules()}
+PUBLIC = {"private": False}
+INTERNAL = {"private": False, "visibility": "private"}
+
+
+def report_of(rules, repos, blocks=(), inspections=(), tallies=(), proposals=()):
+    known = map(dict, (blocks, inspections, tallies, proposals))
+    return build_report(Facts(rules, [rules, *repos], *known))
+
+
+def tally(rule_id, scope, accepted, rejected_pulls):
+    counts = {"accepted": accepted, "rejected": len(rejected_pulls)}
+    return RuleTally(
+        rule_id=rule_id, title=rule_id.title(), scope=scope, rejected_pulls=rejected_pulls, **counts
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "settings", "target", "outcome"),
+    [
+        ({}, ON, {}, "all rules"),
+        ({}, "agents_md = true", {}, Skip.NOT_SHARED),
+        ({}, ON, INTERNAL, Skip.MORE_OPEN),
+        (INTERNAL, "agents_md = true", INTERNAL, "all rules"),
+        ({}, ON, PUBLIC, "own rules"),
+        ({}, ON, {"private": False, "visibility": "limited"}, "own rules"),
+        (PUBLIC, "agents_md = true", PUBLIC, "all rules"),
+        ({}, f"{ON}[repos.WEB]\nagents_md = false", {}, Skip.TURNED_OFF),
+        (PUBLIC, "[repos.web]\nagents_md = true", {}, "all rules"),
+        ({}, ON, {"archived": True}, Skip.ARCHIVED),
+        ({}, ON, {"mirror": True}, Skip.MIRROR),
+        ({}, ON, {"has_pull_requests": False}, Skip.NO_PULLS),
+        ({}, ON, {"permissions": {"pull": True}}, Skip.NO_ACCESS),
+    ],
+)
+def test_what_a_repository_receives(source, settings, target, outcome):
+    policy = Policy(cached_of(".rules", 1, RULES, settings, **source))
+    web = cached_of("web", 2, {OWN: "## Style\nShort.\n"}, **target)
+    titles = tuple(rule.title for rule in policy.rules_to_commit(web).rules)
+    given = {("Review", "Logs", "Style"): "all rules", ("Style",): "own rules"}[titles]
+    assert (policy.skip(web) or given) == outcome
+
+
+def test_an_invalid_file_holds_back_only_the_blocks_that_it_feeds():
+    policy = Policy(cached_of(".rules", 1, {"RULES.md": b"\xff"}, ON))
+    assert policy.is_held(cached_of("web", 2))
+    assert not policy.is_held(cached_of("site", 3, **PUBLIC))
+    assert not Policy(None).is_held(cached_of("web", 2, {".forgejo/triggers/a.md": "broken"}))
+
+
+def test_no_first_block_without_rules_or_in_the_rules_repository():
+    rules = cached_of(".rules", 1, RULES, ON)
+    assert Policy(rules).wants_first_block(cached_of("web", 2))
+    assert not Policy(rules).wants_first_block(rules)
+    assert not Policy(cached_of(".rules", 1, {}, ON)).wants_first_block(cached_of("web", 2))
+
+
+@pytest.fixture
+def troubled():
+    text = f"{org_rules()}\n## Terraform\npaths: **/*.tf\n\nPin versions.\n"
+    rules = cached_of(".rules", 1, {"RULES.md": text}, f'{ON}locked = ["Review", "Revue"]')
+    own = "## Review\nNone.\n\n## Logs\nAny.\n\n## Old @dev closes #1\npaths: old/**\n\nGone.\n"
+    web, api = cached_of("web", 2, {OWN: own}), cached_of("api", 3, {OWN: b"\xff"})
+    missed = {fingerprint(("**/*.tf",)), fingerprint(("old/**",))}
+    return rules, report_of(
+        rules,
+        [web, api],
+        blocks={2: BlockState(status="open", pull=4), 3: BlockState(status="held")},
+        inspections={2: Inspection(commit="c", missed=missed)},
+        tallies={2: [tally("review", "org", 2, [1, 2, 3])], 3: [tally("review", "org", 5, [9])]},
+        proposals={3: "https://forge.example/acme/api/pulls/8"},
+    )
+
+
+def test_what_needs_a_person_comes_before_the_rules(troubled):
+    rules, report = troubled
+    body = issue_body(report, rules.repo, {1, 2, 3})
+    assert [line[4:] for line in body.splitlines() if line.startswith("### ")] == [
+        "Invalid files (1)",
+        "Blocked overrides (1)",
+        "Blocks that cannot be updated (1)",
+        "Stale blocks (1)",
+        "Open proposals (1)",
+        "Disputed rules (1)",
+        "Rules whose paths match no file (2)",
+        "Warnings (1)",
+        "Organisation rules",
+    ]
+    assert "| `Review` (locked) |  | 7 | 4 |" in body
+    assert "| `Logs` | [`web`](https://forge.example/acme/web) | 0 | 0 |" in body
+    assert "`Old @dev closes #1` applies to `old/**`" in body
+    lines = terminal_lines(report)
+    assert "  web: https://forge.example/acme/web/pulls/4 is ready for review" in lines
+    assert "  Review (locked): findings: 7 accepted, 4 rejected" in lines
+
+
+def test_repositories_that_may_not_be_named_are_only_counted(troubled):
+    rules, report = troubled
+    body = issue_body(report, rules.repo, {1})
+    for private in ("web", "api", "Old", "old/", ".forgejo", "pulls/"):
+        assert private not in body
+    assert "- 1 in a repository that is not named here" in body
+    assert "| `Logs` | 1 repository | 0 | 0 |" in body
+    assert "To name them, set `share_private = true`" in body
+
+
+def test_a_thousand_repositories_stay_within_the_cap():
+    headings = [f"{'長' * 200} {number}" for number in range(300)]
+    rules = cached_of(".rules", 0, {"RULES.md": "".join(f"## {h}\nx\n" for h in headings)}, ON)
+    repos = [
+        cached_of(f"{'r' * 90}{n}", n, {OWN: f"## {headings[n % 300]}\ny\n"})
+        for n in range(1, 1001)
+    ]
+    blocks = {n: BlockState(status="open", pull=1) for n in range(1, 1001)}
+    body = issue_body(report_of(rules, repos, blocks), rules.repo, range(1001))
+    assert len(body.encode()) <= MAX_BYTES
+    assert "### Stale blocks (1,000)" in body
+    assert "more rules." in body
+    assert len(body.splitlines()) < 150

@@ -1,0 +1,108 @@
+"""A thousand repositories, on real Redis and the real queue."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import replace
+
+import pytest
+from docket import Worker
+
+from bot.cache.storage import load_repo, load_repos
+from bot.cache.sweep import sweep_repos
+from bot.cache.sync import org_rules as cached_rules
+from bot.jobs.cache import SYNC
+from bot.jobs.queue import SLOW_AT_ONCE, open_queue
+from bot.jobs.rollout import BLOCK, on_synced
+from bot.jobs.runner import InlineJobs
+from bot.jobs.wiring import Job, Synced
+from bot.rollout.overview import overview_lines
+from bot.services import open_services
+from bot.settings import Settings
+from bot.store import rollout_keys
+from tests.rollout.stories import ON, SETTINGS, org_rules
+from tests.rollout.synthetic import ORG, URL, SyntheticForge
+from tests.support.waiting import eventually
+
+PER_DAY = 25
+
+
+@pytest.fixture
+async def services(tmp_path):
+    forge = SyntheticForge()
+    forge.add(".rules", {"RULES.md": org_rules(), SETTINGS: ON}, has_issues=False)
+    for number in range(1000):
+        forge.add(f"service-{number}", {"README.md": "Hi"})
+    secrets = {"forge_token": "unused", "webhook_secret": "unused"}
+    settings = Settings(_env_file=None, forge_url=URL, orgs=ORG, data_dir=tmp_path, **secrets)
+    async with open_services(settings) as opened:
+        services = replace(opened, forge=forge)
+        assert await sweep_repos(services, ORG, full=True) == {}
+        yield services
+
+
+async def due_jobs(services):
+    repos = await load_repos(services.redis, ORG)
+    jobs = await on_synced(services, Synced(ORG, await cached_rules(services, ORG), repos))
+    return [job for job in jobs if job.kind == BLOCK]
+
+
+async def run_due(services):
+    jobs = InlineJobs(services)
+    await jobs.add(await due_jobs(services))
+    await jobs.run()
+    assert not jobs.failures
+
+
+def pull_counts(services):
+    return [len(stored.pulls) for stored in services.forge.repos.values() if stored.pulls]
+
+
+async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pass(services):
+    forge, redis = services.forge, services.redis
+    stuck = []
+
+    async def hang():
+        if len(pull_counts(services)) >= 3:
+            stuck.append(asyncio.current_task())
+            await asyncio.Event().wait()
+
+    forge.after_write = hang
+    async with open_queue(services) as queue, Worker(queue.docket, concurrency=32) as worker:
+        await queue.put(await due_jobs(services))
+        working = asyncio.create_task(worker.run_forever())
+        await eventually(lambda: len(stuck) == SLOW_AT_ONCE)
+
+        # With the rollout stuck and a thousand jobs behind it, a push is still read.
+        last = forge.repos["service-999"]
+        pushed = last.branches["main"] = forge.tree({"README.md": "Hello"})
+        await queue.put([Job(SYNC, ORG, last.repo.id)])
+        await eventually(
+            lambda: load_repo(redis, last.repo.id), accept=lambda c: c.layer.commit == pushed
+        )
+
+        # The jobs die in the middle of their writes, and the queue is never heard of again.
+        queue.drain_within(0)
+        working.cancel()
+        with suppress(asyncio.CancelledError):
+            await working
+    forge.after_write = None
+
+    await run_due(services)
+    assert pull_counts(services) == [1] * PER_DAY
+    assert sum(len(stored.branches) - 1 for stored in forge.repos.values()) == PER_DAY
+    assert await due_jobs(services) == []
+    assert "1,000 things need attention." in (await overview_lines(services, ORG))[0]
+
+    # The count is read from the forge when Redis has lost it.
+    await redis.delete(rollout_keys.opened(ORG))
+    await run_due(services)
+    assert pull_counts(services) == [1] * PER_DAY
+
+    # A day later, only the next in line cost a job.
+    for turn, time in await redis.zrangebyscore(
+        rollout_keys.opened(ORG), 0, "+inf", withscores=True
+    ):
+        await redis.zadd(rollout_keys.opened(ORG), {turn: time - 86_400})
+    assert len(await due_jobs(services)) == PER_DAY
+    await run_due(services)
+    assert pull_counts(services) == [1] * 2 * PER_DAY

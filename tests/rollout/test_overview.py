@@ -1,0 +1,65 @@
+import pytest
+
+from bot.cache.storage import load_repo
+from bot.forge.client import ForgeError
+from bot.forge.pinning import pin_issue
+from bot.rollout.overview import ensure_overview, overview_lines
+from bot.rules.block import END, START
+from tests.rollout.stories import OWN, overview_issue, overview_text, served_block, wipe_and_sweep
+
+RULES = (
+    "## Logs\nAs JSON.\n\n## Python\npaths: **/*.py\n\nTyped.\n\n## Go\npaths: **/*.go\n\nVet.\n"
+)
+
+
+async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
+    start_bot, org, people, proxy
+):
+    rules = await org.repo(".rules", {"RULES.md": RULES}, private=False)
+    by_hand = f"{START}\ndigest: sha256:old\n{END}\n"
+    files = {OWN: "## Logs\nAny.\n", "AGENTS.md": by_hand, "main.py": ""}
+    web = await org.repo("web", files, private=False)
+    proxy.fail("POST .*/issues$", 502, times=1, after=True)
+    bot = await start_bot()
+
+    issue = await overview_issue(rules)
+    assert "`Go` applies to `**/*.go`, which no repository has" in issue["body"]
+    assert "`Python` applies" not in issue["body"]
+    assert "is kept by hand" in issue["body"]
+    assert "| `Logs` | [`web`]" in issue["body"]
+
+    home = (await load_repo(bot.redis, rules.id)).repo
+    with pytest.raises(ForgeError, match="403"):
+        await pin_issue(bot.services.forge, home, issue["number"])
+    for _ in range(2):
+        await pin_issue(bot.services.forge.acting_as(people.owner.token), home, issue["number"])
+    assert (await overview_issue(rules))["pin_order"] == 1
+
+    await bot.pushed(await web.commit({"AGENTS.md": await served_block(bot, web), "main.go": ""}))
+    await bot.sweep()
+    assert "**Nothing needs attention.**" in await overview_text(rules)
+    proxy.calls.clear()
+    await bot.sweep()
+    assert [call for call in proxy.calls if "/.rules/issues" in call or "/trees/" in call] == []
+
+    # The cache still says public: visibility is read again before each write.
+    await web.api("PATCH", body={"private": True})
+    assert "web" not in (await ensure_overview(bot.services, org.name)).body
+    assert "To name them, make `.rules` private" in await overview_text(rules)
+    assert "  Logs: overridden by web" in await overview_lines(bot.services, org.name)
+
+    await rules.api("PATCH", f"/issues/{issue['number']}", {"state": "closed"})
+    await web.api("PATCH", body={"private": False})
+    proxy.calls.clear()
+    await wipe_and_sweep(bot)
+    assert await ensure_overview(bot.services, org.name) is None
+    assert proxy.writes == []
+
+    # Deleted, it comes back only when `install` asks for it.
+    await rules.api("DELETE", f"/issues/{issue['number']}")
+    await bot.sweep(full=True)
+    assert proxy.writes == []
+    assert (await ensure_overview(bot.services, org.name)).number > issue["number"]
+
+    await rules.api("PATCH", body={"has_issues": False})
+    assert await ensure_overview(bot.services, org.name) is None

@@ -1,0 +1,158 @@
+from bot.rules.block import START
+from tests.rollout.stories import (
+    ON,
+    OWN,
+    SETTINGS,
+    changed_files,
+    offered,
+    only_pull,
+    org_rules,
+    overview_text,
+    served_block,
+    wipe_and_sweep,
+)
+from tests.support.forge import Link
+from tests.support.waiting import eventually
+
+
+async def close(bot, repo, pull):
+    await repo.api("PATCH", f"/pulls/{pull['number']}", {"state": "closed"})
+    await bot.delivered("pull_request", '"action": "closed"', pull["head"]["label"])
+
+
+async def test_one_pull_request_follows_the_rules_and_the_base_until_it_is_not_needed(
+    start_bot, org, proxy
+):
+    settings = f'{ON}reviewers = ["reviewer"]\n'
+    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: settings})
+    web = await org.repo("web", {"AGENTS.md": "Ours.\n"})
+    bot = await start_bot()
+    pull = await only_pull(web)
+    assert await offered(web, pull) == b"Ours.\n\n" + await served_block(bot, web)
+    assert [user["login"] for user in pull["requested_reviewers"]] == ["reviewer"]
+
+    proxy.calls.clear()
+    await bot.pushed(await web.commit({"main.py": "pass\n"}))
+    assert len([call for call in proxy.calls if "/pulls" in call or "/blobs" in call]) == 0
+
+    # An edit that conflicts, and a failure half-way through catching up with it.
+    proxy.fail("POST .*/update", 502, times=1, after=True)
+    await bot.pushed(await web.commit({"AGENTS.md": "Ours.\nAnd more.\n"}))
+    await bot.pushed(await rules.commit({"RULES.md": org_rules("As text.")}))
+    block = await served_block(bot, web)
+    assert b"As text." in block
+    assert await offered(web, pull) == b"Ours.\nAnd more.\n\n" + block
+    await eventually(web.pulls, accept=lambda pulls: [p["mergeable"] for p in pulls] == [True])
+    assert await changed_files(web, pull) == ["AGENTS.md"]
+
+    await bot.pushed(await web.commit({"AGENTS.md": block}))
+    (closed,) = await web.pulls("all")
+    assert (closed["number"], closed["state"]) == (pull["number"], "closed")
+    assert "needs no change" in (await web.comments(pull["number"]))[-1]["body"]
+    assert await web.branches() == ["main"]
+
+    # The bot's own close is no refusal, and a creation whose answer is lost is not repeated.
+    proxy.fail("POST .*/pulls$", 502, times=1, after=True)
+    await bot.pushed(await web.commit({"AGENTS.md": None}))
+    again = await only_pull(web)
+    assert await offered(web, again) == block
+
+    await web.merge(again["number"])
+    await bot.delivered("pull_request", '"merged": true')
+    assert await web.pulls() == []
+    assert await web.branches() == ["main"]
+
+
+async def test_a_close_holds_until_the_rules_change_and_a_commit_ends_the_updates(
+    start_bot, org, people
+):
+    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
+    web = await org.repo("web", {"README.md": "Web\n"})
+    bot = await start_bot()
+    first = await only_pull(web)
+    await close(bot, web, first)
+    await web.api("DELETE", f"/branches/{first['head']['label']}")
+    await wipe_and_sweep(bot)
+    assert await web.pulls() == []
+    assert f"({first['html_url']}) was declined" in await overview_text(rules)
+
+    await bot.pushed(await rules.commit({"RULES.md": org_rules("As text.")}))
+    second = await only_pull(web)
+    branch = second["head"]["label"]
+    assert branch != first["head"]["label"]
+
+    # In the bot's name, which any writer can put on a commit.
+    identity = {"name": "rulekeeper", "email": "rulekeeper@example.com"}
+    forged = {"branch": branch, "content": "aGk=", "author": identity, "committer": identity}
+    sha = (await web.api("POST", "/contents/hi.txt", forged, by=people.dev))["commit"]["sha"]
+    await bot.delivered("pull_request", "synchronized", sha)
+    await bot.pushed(await rules.commit({"RULES.md": org_rules("As XML.")}))
+    left = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
+
+    assert (left.code, "a person has changed it" in left.text) == (0, True)
+    assert (await only_pull(web))["head"]["sha"] == sha
+    assert "a person has changed it" in await overview_text(rules)
+
+
+async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bot, org, proxy):
+    secret = org_rules("Send them to vault-7.")
+    rules = await org.repo(".rules", {"RULES.md": secret, SETTINGS: "agents_md = true\n"})
+    web = await org.repo("web", {OWN: "## Style\nShort.\n"})
+    bot = await start_bot()
+    assert await web.pulls() == []
+    assert "- 1 repository: `.rules` is private" in await overview_text(rules)
+
+    await bot.pushed(await rules.commit({SETTINGS: ON}))
+    private = await only_pull(web)
+    assert b"vault-7" in await offered(web, private)
+
+    # No delivery tells of this: the bot finds out as it is about to write the next change.
+    await web.api("PATCH", body={"private": False})
+    await bot.pushed(await rules.commit({"RULES.md": org_rules("Send them to vault-8.")}))
+
+    public, closed = await web.pulls("all")
+    assert closed["state"] == "closed"
+    assert b"vault-8" not in await web.read("AGENTS.md", private["head"]["sha"])
+    assert len(await web.api("GET", f"/pulls/{closed['number']}/commits")) == 1
+    assert set(await web.branches()) == {"main", public["head"]["label"]}
+    block = await offered(web, public)
+    assert block == await served_block(bot, web)
+    assert (b"Short." in block, b"get_team_rules" in block, b"Logs" in block) == (True, True, False)
+    assert "Logs" not in public["body"]
+
+    await wipe_and_sweep(bot)
+    exposed = "### Private rules in a public repository (1)"
+    assert exposed in await overview_text(rules)
+    await web.api("DELETE", f"/issues/{closed['number']}")
+    await bot.sweep(full=True)
+    assert exposed not in await overview_text(rules)
+
+
+async def test_what_cannot_be_changed_safely_is_listed_and_previewed(start_bot, org, people):
+    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
+    await org.repo("lone", {"AGENTS.md": f"Text\n\n{START}\n"})
+    await (await org.repo("outside")).push({"AGENTS.md": Link("../x.md")}, start=None)
+    guarded = await org.repo("guarded", {"README.md": "Hi\n"})
+    await guarded.api("POST", "/branch_protections", {"rule_name": "**"})
+    await org.repo("empty")
+    bot = await start_bot(job_attempts=1)
+    await bot.sweep()
+
+    listed = await overview_text(rules)
+    assert "### Blocks that cannot be updated (3)" in listed
+    for cause in ("line 3: a lone start marker", "points outside", "protection cover", "is empty"):
+        assert cause in listed
+    assert [call for call in bot.proxy.writes if "/lone/" in call or "/outside/" in call] == []
+
+    bot.proxy.calls.clear()
+    await bot.sweep()
+    preview = await bot.command("rollout", org.name)
+    assert bot.proxy.writes == []
+    assert preview.code == 0
+    assert f"{guarded.full_name}: stale" in preview.text
+    assert "+## Logs + +As JSON." in preview.text
+    assert "AGENTS.md is not changed: line 3: a lone start marker" in preview.text
+    assert "1 repository to update, 0 current, 3 left out." in preview.text
+
+    as_bot = await bot.command("rollout", org.name, "--merge", token=people.bot.token)
+    assert (as_bot.code, "never merges" in as_bot.text) == (2, True)
