@@ -2,7 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -26,15 +27,20 @@ def say(text: str = "", error: bool = False) -> None:
     print(make_visible(text), file=sys.stderr if error else sys.stdout, flush=True)
 
 
-def run(work: Coroutine[Any, Any, T]) -> T:
-    import uvloop
-
+@contextmanager
+def explaining_failures() -> Iterator[None]:
     try:
-        with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-            return runner.run(work)
+        yield
     except Failure as failure:
         say(str(failure), error=True)
         raise typer.Exit(2 if isinstance(failure, WrongUse) else 1) from None
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    import uvloop
+
+    with explaining_failures(), asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        return runner.run(work)
 
 
 def run_with_services(work: Callable[["Services"], Awaitable[T]]) -> T:

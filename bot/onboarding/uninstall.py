@@ -1,0 +1,64 @@
+"""Takes the bot off an organisation, and leaves the rules."""
+
+from collections.abc import AsyncIterator
+from fnmatch import fnmatchcase
+
+from bot.cache import storage
+from bot.forge import orgs
+from bot.forge.client import Forge
+from bot.forge.pulls import STATUS_CONTEXT
+from bot.forge.repos import org_repos
+from bot.onboarding.install import BOT_TEAM, READERS_TEAM
+from bot.onboarding.preflight import require_owner
+from bot.onboarding.report import Line
+from bot.onboarding.webhook import our_hooks
+from bot.rules.layout import RULES_REPO
+from bot.services import Services
+from bot.store import keys
+
+
+async def uninstall_from(services: Services, owner: Forge, org: str) -> AsyncIterator[Line]:
+    await require_owner(owner, org)
+    current, former = await our_hooks(services, owner, org)
+    for hook in filter(None, (current, *former)):
+        await orgs.delete_hook(owner, org, hook)
+        yield Line("done", f"Removed the webhook to {hook.url}.")
+    for team in await orgs.teams(owner, org):
+        if team.name.lower() == BOT_TEAM:
+            yield await _leave(services, owner, team)
+
+    # What nothing keeps current any more must not be served as if it were.
+    ticket = await storage.take_ticket(services.redis)
+    for repo_id in await storage.repo_ids(services.redis, org):
+        await storage.forget_layer(services.redis, ticket, repo_id)
+    await services.redis.delete(keys.org(org))
+
+    yield Line(
+        "ok", f"{RULES_REPO}, every rule file and the team {READERS_TEAM} are left as they are."
+    )
+    async for line in _still_required(owner, org):
+        yield line
+    if services.settings.serves(org):
+        yield Line("note", f"Take {org} out of RULEKEEPER_ORGS, and restart the bot.")
+
+
+async def _leave(services: Services, owner: Forge, team: orgs.Team) -> Line:
+    if len(await orgs.team_members(owner, team)) > 1:
+        bot = await services.forge.me()
+        await orgs.remove_team_member(owner, team, bot.login)
+        return Line("done", f"Took {bot.login} off the team {team.name}, which has other members.")
+    await orgs.delete_team(owner, team)
+    return Line("done", f"Removed the team {team.name}.")
+
+
+async def _still_required(owner: Forge, org: str) -> AsyncIterator[Line]:
+    for repo in await org_repos(owner, org):
+        for rule in await orgs.protections(owner, repo):
+            patterns = (rule.enable_status_check and rule.status_check_contexts) or []
+            # A bare `*` is satisfied by any other check.
+            if any(p.strip("*") and fnmatchcase(STATUS_CONTEXT, p) for p in patterns):
+                yield Line(
+                    "note",
+                    f"{repo.full_name} still requires {STATUS_CONTEXT} on {rule.rule_name}.",
+                    f"Merges there are blocked until you remove it: {repo.html_url}/settings/branches",
+                )
