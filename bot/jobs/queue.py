@@ -25,6 +25,8 @@ QUICK_AT_ONCE = 4
 SLOW_AT_ONCE = 2
 BUSY_DELAY = timedelta(milliseconds=200)
 BUNDLE_FROM = 4
+BURST_GAP_SECONDS = 0.2
+BURST_WAIT_SECONDS = 3
 CHUNK = 200
 
 
@@ -34,6 +36,7 @@ class Queue:
         self._services = services
         self._deadlines: set[asyncio.Timeout] = set()
         self._drain_by: float | None = None
+        self._burst_until = 0.0
         retries = ExponentialRetry(services.settings.job_attempts)
 
         # These names and arguments are stored in Redis, so later releases must keep them.
@@ -54,6 +57,7 @@ class Queue:
             await self._run(Job.named(name), delivery, retry)
 
         async def bundle(deliveries: dict[str, str], retry: ExponentialRetry = retries) -> None:
+            await self._wait_out_burst()
             await self._put({Job.named(name): delivery for name, delivery in deliveries.items()})
 
         self._quick_job, self._slow_job, self._bundle = quick_job, slow_job, bundle
@@ -68,6 +72,7 @@ class Queue:
         if len(deliveries) < BUNDLE_FROM:
             await self._put(deliveries)
             return
+        self._burst_until = time.monotonic() + BURST_GAP_SECONDS
         async with asyncio.timeout(TIMEOUT_SECONDS):
             await self.docket.add(self._bundle)({j.name: d for j, d in deliveries.items()})
 
@@ -88,6 +93,12 @@ class Queue:
             self._drain_by = asyncio.get_running_loop().time() + seconds
             for deadline in self._deadlines:
                 deadline.reschedule(self._drain_by)
+
+    async def _wait_out_burst(self) -> None:
+        """Answering deliveries comes first: a job can wait a moment, and the forge does not."""
+        latest = time.monotonic() + BURST_WAIT_SECONDS
+        while (pause := min(self._burst_until, latest) - time.monotonic()) > 0:
+            await asyncio.sleep(pause)
 
     async def _put(self, deliveries: Mapping[Job, str], delay: timedelta = timedelta()) -> None:
         when = datetime.now(UTC) + delay
