@@ -1,5 +1,6 @@
 """The operations as MCP tools, over stateless streamable HTTP."""
 
+import asyncio
 import json
 import logging
 from functools import cache
@@ -18,7 +19,7 @@ from yarl import URL
 from bot.access.callers import Refusal
 from bot.web.calls import open_call, validated
 from bot.web.context import SERVICES
-from bot.web.errors import MAX_BODY_BYTES, refusal_for, too_large
+from bot.web.errors import MAX_BODY_BYTES, refusal_for
 from bot.web.operations.catalogue import TOOLS
 from bot.web.operations.registry import Operation
 
@@ -33,6 +34,25 @@ INSTRUCTIONS = (
 class Target(BaseModel):
     org: str = Field(description="The organisation that owns the repository.")
     repo: str = Field(description="The repository's name, without the organisation.")
+
+
+class _Exchange(ASGIContext):
+    """Gives the body once, then waits.
+
+    The adapter would go on giving empty chunks without ever waiting, and the SDK's loop that
+    watches for a disconnect would then stop the whole process.
+    """
+
+    _body_was_given = False
+
+    async def on_receive(self) -> dict[str, Any]:
+        if self._body_was_given:
+            await asyncio.Event().wait()
+        self._body_was_given = True
+        return {"type": "http.request", "body": await self.request.read(), "more_body": False}
+
+    def is_websocket(self) -> bool:
+        return False
 
 
 def mount(app: web.Application) -> None:
@@ -74,9 +94,8 @@ def mount(app: web.Application) -> None:
     )
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise too_large()
-        return await ASGIContext(asgi, request, "").get_response()
+        await request.read()  # Here, so that a body over the limit gets our own 413.
+        return await _Exchange(asgi, request, "").get_response()
 
     # A plain route: the adapter's own resource would take every path that no other route has.
     app.router.add_post(PATH, handle)

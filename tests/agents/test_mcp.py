@@ -13,6 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from bot.rules.layout import NUMBERED_FILE
 from bot.web.context import REPO
+from bot.web.errors import MAX_BODY_BYTES
 from tests.support.waiting import eventually
 
 TOOLS = {
@@ -147,6 +148,18 @@ async def test_errors_are_plain_and_nothing_sent_is_logged(start_bot, org, peopl
     await post({"method": "a private thought"})
     await post({"id": 2, "method": "tools/call", "params": {"name": ["a private thought"]}})
     assert "private thought" not in "".join(capfd.readouterr()) + caplog.text
+
+    # The one method that would stream ends at once.
+    method, version = "subscriptions/listen", "2026-07-28"
+    meta = {"protocolVersion": version, "clientCapabilities": {}}
+    params = {
+        "notifications": {"toolsListChanged": True},
+        "_meta": {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()},
+    }
+    headers = {"MCP-Protocol-Version": version, "Mcp-Method": method}
+    listening = await post({"id": 3, "method": method, "params": params}, **headers)
+    assert listening.json["error"]["message"] == "Method not found"
+    assert (await post({"padding": "x" * MAX_BODY_BYTES})).json["error"] == "too_large"
 
     # The mount takes its own path and no other.
     for method, path, code in [
