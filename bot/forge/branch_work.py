@@ -17,6 +17,12 @@ def delivered_branch(payload: Mapping[str, Any]) -> str:
     return str(((payload.get("pull_request") or {}).get("head") or {}).get("label", ""))
 
 
+def is_authors_own_doing(payload: Mapping[str, Any]) -> bool:
+    """Was a `pull_request` delivery caused by the account that opened the pull request?"""
+    author = (payload.get("pull_request") or {}).get("user") or {}
+    return bool(author.get("id") == (payload.get("sender") or {}).get("id"))
+
+
 async def commits_ahead(forge: Forge, repo: Repo, head: str, base: str) -> list[Commit]:
     """Asked by sha, because a pull request's own list follows a push only after a while."""
     query = {"sha": head, "not": base, **BARE_COMMITS}

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gidgethub.sansio import Event
 
-from bot.forge.branch_work import delivered_branch
+from bot.forge.branch_work import delivered_branch, is_authors_own_doing
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.jobs.wiring import FollowUp, Job, Synced, job_for, wiring
@@ -25,7 +25,8 @@ OVERVIEW_AFRESH = "overview-afresh"
 @wiring.router.register("pull_request")
 async def on_own_pull(event: Event, delivery: Delivery, jobs: list[Job]) -> None:
     # Not `on_delivery`: only the raw payload names the branch, and other pull requests need no job.
-    if delivery.action != "opened" and delivered_branch(event.data).startswith(BRANCH_PREFIX):
+    is_ours = delivered_branch(event.data).startswith(BRANCH_PREFIX)
+    if is_ours and not is_authors_own_doing(event.data):
         jobs.append(job_for(BLOCK_AFRESH, delivery))
 
 

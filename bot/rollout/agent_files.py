@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from bot.forge.snapshot import BrokenLink, Entry, Snapshot
 from bot.rollout.model import FileNote
+from bot.rules.block import END, START
 from bot.rules.layout import SETTINGS_FILE, classify
 from bot.rules.markdown import Markdown
 from bot.rules.model import Invalid, Layer
@@ -94,7 +95,12 @@ async def _target(snapshot: Snapshot, layer: Layer, name: str, files: AgentFiles
         content = await snapshot.read(entry)
         return Target(name, entry.path, entry.sha, content, find_block(content))
     except (BrokenLink, SpliceError) as error:
-        raise _Unusable(str(error)) from None
+        raise _Unusable(_describe(error)) from None
+
+
+def _describe(error: Exception) -> str:
+    # Quoted on the forge a marker is defused, and somebody might copy it in that form.
+    return str(error).replace(START, "the start marker").replace(END, "the end marker")
 
 
 def _holds_prose(path: str) -> bool:

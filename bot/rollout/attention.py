@@ -33,7 +33,7 @@ class Topic(Enum):
     )
     STUCK = ("Blocks that cannot be updated", "The bot tries again when the cause is gone.")
     STALE = ("Stale blocks", "Agents that read `AGENTS.md` there do not have the current rules.")
-    HIDDEN = ("Hidden blocks", "Some agents will not read these blocks to the end.")
+    HIDDEN = ("Hidden blocks", "Some agents will not read these blocks, or not to the end.")
     PROPOSALS = ("Open proposals", "Merge to accept a proposal; close it to decline.")
     DISPUTED = ("Disputed rules", "Findings that cite these rules keep being rejected.")
     UNMATCHED = ("Rules whose paths match no file", "Correct the `paths:` line or drop the rule.")
@@ -50,7 +50,7 @@ def rule_file_items(cached: CachedRepo, merged: TeamRules | None) -> Iterator[It
     repo = cached.repo
 
     def item(topic: Topic, path: str, problem: object) -> Item:
-        return Item(topic, repo, (file_link(repo, path), " ", Quote(str(problem))))
+        return Item(topic, repo, (file_link(repo, path), ", ", Quote(str(problem))))
 
     for file in cached.layer.files:
         if file.document.error:
@@ -58,7 +58,7 @@ def rule_file_items(cached: CachedRepo, merged: TeamRules | None) -> Iterator[It
         if warnings := file.document.warnings:
             more = f" and {len(warnings) - 1} more" if warnings[1:] else ""
             name = file_link(repo, file.path) if file.blob else Quote(file.path)
-            yield Item(Topic.WARNINGS, repo, (name, " ", Quote(str(warnings[0])), more))
+            yield Item(Topic.WARNINGS, repo, (name, ", ", Quote(str(warnings[0])), more))
     for report in merged.files if merged else ():
         for warning in report.warnings:
             if warning.code == "locked-override":
@@ -118,6 +118,6 @@ def _file_items(
     repo: Repo, faults: Sequence[FileNote], hidden: Sequence[FileNote]
 ) -> Iterator[Item]:
     for note in faults:
-        yield Item(Topic.STUCK, repo, (file_link(repo, note.path), " ", Quote(note.message)))
+        yield Item(Topic.STUCK, repo, (file_link(repo, note.path), ", ", Quote(note.message)))
     for note in hidden:
         yield Item(Topic.HIDDEN, repo, (file_link(repo, note.path), f" {note.message}"))

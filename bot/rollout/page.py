@@ -36,13 +36,14 @@ class _Page:
     def summary(self) -> str:
         report = self.report
         rules = count(len(report.rules), "organisation rule")
-        served = f"{rules}, {count(report.repositories, 'repository', 'repositories')}."
+        served = f"{rules} for {count(report.repositories, 'repository', 'repositories')}."
         if not report.rollout_is_on:
             return (
                 f"{served} To keep `AGENTS.md` current by pull request, set `agents_md = true` "
                 f"in `{SETTINGS_FILE}`."
             )
-        return f"{served} `AGENTS.md` is current in {report.current:,} of {report.rolled_out_to:,}."
+        current = f"current in {report.current:,} of the {report.rolled_out_to:,}"
+        return f"{served} The block in `AGENTS.md` is {current} that the bot updates."
 
     def topics(self) -> Iterator[tuple[str, str, list[Line]]]:
         for topic in Topic:

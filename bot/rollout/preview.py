@@ -53,7 +53,8 @@ class Preview:
         before, after = (read_text(c).splitlines() for c in (change.target.content, change.content))
         diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
         # The digest differs wherever a repository has one rule of its own.
-        essence = tuple(d for d in diff if d[0] in "+-" and not d[1:].startswith("digest: "))
+        edited = (d for d in diff if d[0] in "+-" and d[1:])
+        essence = tuple(d for d in edited if not d[1:].startswith("digest: "))
         here = f"{path} in {found.repo.full_name}"
         first = self._first_with.setdefault(essence, here)
         if first != here:

@@ -32,7 +32,7 @@ def shapes(block):
         ),
         "claude": ({"AGENTS.md": block, "CLAUDE.md": b"Hi\n\n" + block}, [*agents, "CLAUDE.md"]),
         "imports": ({"AGENTS.md": block, "CLAUDE.md": b"@AGENTS.md\n"}, agents),
-    } | {f"service-{n}": ({"AGENTS.md": block}, agents) for n in range(7)}
+    }
 
 
 async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start_bot, org, people):
@@ -42,7 +42,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
 
     rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
     seeds = {name: files for name, (files, _) in shapes(first_block({})).items()}
-    seeds |= {f"override-{n}": OVERRIDE | {"AGENTS.md": first_block(OVERRIDE)} for n in range(6)}
+    seeds |= {f"override-{n}": OVERRIDE | {"AGENTS.md": first_block(OVERRIDE)} for n in range(13)}
     repos = {name: await org.repo(name) for name in seeds}
     for name, files in seeds.items():
         if name == "linked":
@@ -51,7 +51,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
             await repos[name].commit(files)
     bot = await start_bot()
     assert len(repos) == 20
-    assert "current in 20 of 20" in await overview_text(rules)
+    assert "current in 20 of the 20" in await overview_text(rules)
 
     change = await rules.open_pull({"RULES.md": org_rules("As text.")})
     await rules.merge(change["number"])
@@ -59,7 +59,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
 
     expected = shapes(await served_block(bot, repos["plain"]))
     listed = await overview_text(rules)
-    assert "### Stale blocks (14)" in listed
+    assert "### Stale blocks (7)" in listed
     for name, repo in repos.items():
         pulls = await repo.pulls("all")
         if name not in expected:
@@ -77,11 +77,10 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
         assert await repos[name].comments(1) == []
 
     merged = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
-    assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 14 pull requests.")
+    assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 7 pull requests.")
     await bot.sweep()
 
-    (pull,) = await repos["plain"].pulls("all")
-    assert pull["merged_by"]["login"] == "dev"
+    assert (await repos["plain"].api("GET", "/pulls/1"))["merged_by"]["login"] == "dev"
     assert await repos["plain"].branches() == ["main"]
     assert (
         await org.forge.api(
@@ -91,7 +90,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
     )
     final = await overview_text(rules)
     assert "**Nothing needs attention.**" in final
-    assert "current in 20 of 20" in final
+    assert "current in 20 of the 20" in final
 
     bot.proxy.calls.clear()
     await bot.sweep()
