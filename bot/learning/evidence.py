@@ -50,6 +50,14 @@ class Evidence(Value):
         return self.at + (OBSERVATIONS_KEPT if self.is_observation else REVIEWS_KEPT)
 
 
+def one_for_each_unit(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """The first of each pull request or session."""
+    first: dict[str, Evidence] = {}
+    for each in evidence:
+        first.setdefault(each.unit, each)
+    return list(first.values())
+
+
 def storable(text: str) -> str:
     # Cut after redacting, or half a credential could be left; and before, to bound the work.
     return redact(text[: 4 * MAX_TEXT].replace("\r\n", "\n")).strip()[:MAX_TEXT]

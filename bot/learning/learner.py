@@ -57,7 +57,7 @@ async def learn(services: Services, cached: CachedRepo) -> None:
         upcoming = [time.timestamp() for time in expiries if time > now]
         done = {
             "learned_from": progress.inputs(cached, rules_repo),
-            "code_seen": code_stamp(cached) if any(s.links.roots for s in after.values()) else "",
+            "code_seen": code_stamp(cached) if any(s.watches_code for s in after.values()) else "",
             "next_expiry": str(min(upcoming, default=float("inf"))),
         }
         await save_branches(redis, repo.id, after, done)
@@ -69,12 +69,12 @@ async def _linked_code_changed(
 ) -> bool:
     repo = cached.repo
     for branch, state in states.items():
-        if not state.links.roots:
+        if not state.watches_code:
             continue
         if branch == repo.default_branch:
             # The sync has just listed this root, so most pushes cost no call here.
             root = (await load_listings(services.redis, repo.id)).get(cached.layer.commit or "")
-            if root is None or not roots_unchanged(state.links, root):
+            if root is None or not state.links.head or not roots_unchanged(state.links, root):
                 return True
         elif (head := await find_branch(services.forge, repo, branch)) and (
             head.sha != state.links.head

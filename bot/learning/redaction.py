@@ -36,6 +36,7 @@ _ASSIGNMENT = re.compile(
     (?:([\"'])([^\"'\n]{4,500})\2|(`?)([^\s\"'`,;&]{6,500}))"""
 )
 _CODE = re.compile(r"[$<{%\[]|[\w.:]+[(\[<]|[A-Za-z_.]+[.):]*$")
+_A_NAME = re.compile(r"(?i)pass|secret|token|key|string|optional|required")
 
 
 def redact(text: str) -> str:
@@ -51,5 +52,5 @@ def _without_value(found: re.Match[str]) -> str:
     if quote:
         return f"{lead}{quote}{REDACTED}{quote}"
     # `token = read_token()` and "the password is hashed" are what reviews are about.
-    is_setting = lead.endswith("=") and lead[:-1].isupper() and bare.isalpha()
+    is_setting = lead.endswith(("=", ": ")) and bare.isalpha() and not _A_NAME.search(bare)
     return found[0] if _CODE.match(bare) and not is_setting else f"{lead}{tick}{REDACTED}"

@@ -70,6 +70,11 @@ class BranchState(Value):
     links: Links = Links()
     rules: tuple[TrackedRule, ...] = ()  # Best first.
 
+    @property
+    def watches_code(self) -> bool:
+        """Also while the branch has yet to reach the forge, but not once it is deleted."""
+        return bool(self.links.roots or (self.clusters and not self.links.head))
+
 
 async def load_branch(redis: Redis, repo_id: int, branch: str) -> BranchState:
     return BranchState.model_validate_json(await redis.hget(keys.branches(repo_id), branch) or "{}")

@@ -28,7 +28,7 @@ MENTIONED = "mentioned"  # All that can be said where there is no grammar or no 
 _DEFINES = re.compile(
     r"(?!import|export|parameter|variadic)\w+_(definition|declaration|declarator|item|signature)"
     r"|(type|const|var)_spec|(class|struct|union|enum)_specifier|method_elem|type_alias"
-    r"|preproc_(function_)?def|(singleton_)?method|class|module|assignment"
+    r"|preproc_(function_)?def|(singleton_)?method|class|module|assignment|declaration"
 )
 _FUNCTION = re.compile(r"\w*(function|method|constructor)\w*|func_literal")
 _AROUND_A_NAME = re.compile(r"(?!variable)\w+_declarator|qualified_identifier")

@@ -1,19 +1,22 @@
 """The body of a proposal."""
 
-import textwrap
+import re
 from collections.abc import Sequence
 
 from bot.forge.models import Repo
-from bot.learning.evidence import Evidence
+from bot.learning.evidence import Evidence, one_for_each_unit
+from bot.learning.mining.model import MAX_TEXT, MAX_TITLE
 from bot.proposals.model import Candidate, Dispute, Selection
+from bot.proposals.prose import prose
 from bot.proposals.rule_file import Target
-from bot.publish.quoting import cell, fenced, span
+from bot.publish.quoting import cell, span
 from bot.wording import count
 
 MAX_QUOTES = 4
 MAX_LINKS = 8
 QUOTE_LENGTH = 140
-LINE_LENGTH = 88  # A fenced block does not wrap by itself.
+
+_BLOCK = re.compile(r"```\w*\n([^`]+)```")
 
 
 def proposal_body(
@@ -33,12 +36,13 @@ def proposal_body(
 
 def _opening(rules: Sequence[Candidate], target: Target) -> str:
     one = len(rules) == 1
+    things = "thing" if one else f"{len(rules)} things"
     if all(rule.requested for rule in rules):
-        fact = f"The team asked to have {'this' if one else f'{len(rules)} things'} remembered."
-    elif all(rule.requested or not rule.pulls for rule in rules):
-        fact = f"{'One lesson keeps' if one else f'{len(rules)} lessons keep'} coming up."
+        fact = f"The team asked to have {'one thing' if one else things} remembered."
+    elif all(rule.pulls and not rule.requested for rule in rules):
+        fact = f"Reviewers keep asking for the same {things}."
     else:
-        fact = f"Reviewers keep asking for the same {'thing' if one else f'{len(rules)} things'}."
+        fact = f"Work in this repository has taught {count(len(rules), 'lesson')}."
     where = f"{'to' if target.blob else 'in a new file,'} {span(target.path)}"
     return (
         f"**{fact}** This adds {'it as a rule' if one else 'them as rules'} {where}, "
@@ -48,16 +52,17 @@ def _opening(rules: Sequence[Candidate], target: Target) -> str:
 
 def _rule(repo: Repo, rule: Candidate, target: Target, index: int, total: int) -> str:
     wording = rule.wording
-    label = target.number(index) or (f"Rule {index + 1} of {total}" if total > 1 else "The rule")
-    text = textwrap.fill(wording.text, LINE_LENGTH, break_long_words=False, break_on_hyphens=False)
+    number = target.number(index)
+    label = f"{number}: " if number else f"{index + 1}. " if total > 1 else ""
+    says_more = wording.text.rstrip(".") != wording.title
     scope = " and ".join(map(span, wording.paths)) or "the whole repository"
     by_model = " A language model worded it from the evidence." if rule.by_model else ""
-    quoted = _one_a_unit(rule.quotable)[:MAX_QUOTES]
+    quoted = one_for_each_unit(rule.quotable)[:MAX_QUOTES]
     parts = [
-        f"### {label}",
-        fenced(f"## {wording.title}\n{text}", language="markdown"),
+        f"### {label}{prose(wording.title, MAX_TITLE)}",
+        f"> {prose(wording.text, MAX_TEXT)}" if says_more else "",
         f"Applies to {scope}. {_support(rule)}{by_model}",
-        _quotes(quoted) if not rule.requested else "",
+        "" if rule.requested else _quotes(quoted),
     ]
     if others := [n for n in rule.pulls if n not in {evidence.pull for evidence in quoted}]:
         parts.append(f"Also in {_pull_links(repo, others)}.")
@@ -70,27 +75,20 @@ def _support(rule: Candidate) -> str:
         edited = ", which was edited afterwards" if request.edited else ""
         comment = f"[a comment on #{request.pull}]({request.url})"
         return f"Asked for with `/rulekeeper remember` in {comment}{edited}."
-    places = [f"**{count(len(rule.pulls), 'pull request')}**"] if rule.pulls else []
-    places += [f"**{count(rule.sessions, 'agent session')}**"] if rule.sessions else []
     reviewers = {evidence.author for evidence in rule.evidence if evidence.kind == "review"}
-    by_whom = f" from {count(len(reviewers), 'reviewer')}," if reviewers else ""
+    by_whom = f" ({count(len(reviewers), 'reviewer')})" if reviewers else ""
+    places = [f"**{count(len(rule.pulls), 'pull request')}**{by_whom}"] if rule.pulls else []
+    places += [f"**{count(rule.sessions, 'agent session')}**"] if rule.sessions else []
     last = max(evidence.at for evidence in rule.evidence)
-    return f"It came up in {' and '.join(places)},{by_whom} most recently on {last.day} {last:%B}."
-
-
-def _one_a_unit(evidence: Sequence[Evidence]) -> list[Evidence]:
-    first: dict[str, Evidence] = {}
-    for each in evidence:
-        first.setdefault(each.unit, each)
-    return list(first.values())
+    return f"Came up in {' and '.join(places)}, last on {last.day} {last:%B}."
 
 
 def _quotes(evidence: Sequence[Evidence]) -> str:
     rows = [
-        f"| {_place(each)} | {cell(_excerpt(each.text), QUOTE_LENGTH)} | {_file(each.path)} |"
+        f"| {_place(each)} | {prose(_excerpt(each.text), QUOTE_LENGTH)} | {_file(each.path)} |"
         for each in sorted(evidence, key=lambda each: (each.pull is None, each.pull, each.at))
     ]
-    return "\n".join(["| Where | What was said | File |", "|---|---|---|", *rows])
+    return "\n".join(["| Where | What was said | File |", "|:--|:--|:--|", *rows])
 
 
 def _place(evidence: Evidence) -> str:
@@ -104,32 +102,25 @@ def _file(path: str) -> str:
 
 
 def _excerpt(text: str) -> str:
-    """The reviewer's own words, without what they quoted and without the marks of a fence."""
-    lines = [line for line in text.splitlines() if not line.lstrip().startswith(">")]
-    own = (
-        "Suggested:" if line.strip() == "```suggestion" else line
-        for line in lines
-        if line.strip() == "```suggestion" or not line.lstrip().startswith("```")
-    )
-    return " ".join(own).strip() or text
+    """The reviewer's own words, without what they quoted, and with a block of code as a span."""
+    own = "\n".join(line for line in text.splitlines() if not line.lstrip().startswith(">"))
+    return _BLOCK.sub(lambda block: f" `{block[1].strip()}` ", own).strip() or text
 
 
 def _choices(rules: int) -> str:
-    it, is_ = ("the rule", "It is") if rules == 1 else ("the rules", "They are")
+    it = "it" if rules == 1 else "them"
     lines = [
-        "### Your choice",
+        "---",
         "",
-        f"- **Merge** to adopt {it}. Agents get {'it' if rules == 1 else 'them'} the next time "
-        "they load the rules.",
+        f"- **Merge** to adopt {it}. Agents get {it} the next time they load the rules.",
         "- **Edit** the file on this branch to change the wording or the `paths:`. "
         "The bot never pushes here again.",
-        f"- **Close** to refuse. {is_} not proposed again, and agents stop being shown "
-        f"{'it' if rules == 1 else 'them'}.",
     ]
     if rules > 1:
-        lines.insert(
-            4, "- **Delete** a rule from the file before you merge to refuse just that one."
-        )
+        lines.append("- **Delete** a rule from the file before you merge, to refuse just that one.")
+    lines.append(
+        f"- **Close** to refuse. The bot will not propose {it} again, or show {it} to agents."
+    )
     return "\n".join(lines)
 
 
@@ -137,7 +128,7 @@ def _unworded(repo: Repo, rules: Sequence[Candidate]) -> str:
     if not rules:
         return ""
     items = [
-        f"- {span(rule.wording.text, QUOTE_LENGTH)} in "
+        f"- {prose(rule.wording.text, QUOTE_LENGTH)} \N{EM DASH} "
         + (_pull_links(repo, rule.pulls) or count(rule.sessions, "agent session"))
         for rule in rules
     ]
@@ -145,7 +136,7 @@ def _unworded(repo: Repo, rules: Sequence[Candidate]) -> str:
         "Not in the file, because no remark stands as a rule by itself. To add one, comment "
         "`/rulekeeper remember` and your wording, and it goes into the next proposal."
     )
-    return "\n".join(["### Recurring, needs a wording", "", advice, "", *items])
+    return "\n".join(["#### Recurring, needs a wording", "", advice, "", *items])
 
 
 def _disputes(repo: Repo, disputes: Sequence[Dispute]) -> str:
@@ -159,13 +150,15 @@ def _disputes(repo: Repo, disputes: Sequence[Dispute]) -> str:
         "The team keeps rejecting findings that cite these rules, so they may need rewording or "
         "removing. This pull request leaves them as they are."
     )
-    return "\n".join(["### Rules in dispute", "", advice, "", *items])
+    return "\n".join(["#### Rules in dispute", "", advice, "", *items])
 
 
 def _disputed_name(dispute: Dispute) -> str:
     if dispute.name is None:
         return "A rule of the organisation"
-    return span(dispute.name) + (" (the organisation's)" if dispute.of_organisation else "")
+    return prose(dispute.name, QUOTE_LENGTH) + (
+        " (the organisation's)" if dispute.of_organisation else ""
+    )
 
 
 def _pull_links(repo: Repo, numbers: Sequence[int]) -> str:

@@ -8,6 +8,7 @@ import aiohttp
 import structlog
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
+from bot.learning.evidence import one_for_each_unit
 from bot.learning.mining.model import MAX_TEXT, MAX_TITLE
 from bot.learning.mining.rule_text import as_text
 from bot.learning.mining.terms import terms
@@ -59,8 +60,7 @@ class Wordsmith:
         """None on any failure. A model that did not answer is not asked again in this run."""
         if not self._reachable:
             return None
-        by_unit = {evidence.unit: evidence for evidence in reversed(candidate.quotable)}
-        voices = [e for e in candidate.quotable if by_unit[e.unit] is e][:MAX_REMARKS]
+        voices = one_for_each_unit(candidate.quotable)[:MAX_REMARKS]
         remarks = [{"file": e.path, "remark": shorten(e.text, MAX_REMARK)} for e in voices]
         try:
             reply = await self._ask(json.dumps(remarks, ensure_ascii=False))

@@ -98,5 +98,5 @@ def remark(number, text="Store timestamps in UTC.", days_old=0, **more):
 
 def observation(number, text="Store timestamps in UTC.", person="user:1", days_old=0, **more):
     fields = {"id": f"o{number}", "kind": "insight", "path": "src/db.py", "session": f"s{number}"}
-    at = NOW - timedelta(days=days_old)
+    at = datetime.now(UTC) - timedelta(days=days_old)
     return Evidence(**fields | more, branch="main", text=text, at=at, author=person)

@@ -1,10 +1,11 @@
 """From review comments to a proposal, and what the team's answer does, on the real forge."""
 
 import asyncio
+from datetime import UTC, datetime
 
 import pytest
 
-from bot.cache.sync import sync_repo
+from bot.cache.sync import SETTLING, sync_repo
 from bot.forge.client import ForgeUnavailable
 from bot.jobs.runner import InlineJobs
 from bot.jobs.sweep import WEEKLY
@@ -78,7 +79,8 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     assert pull["title"] == "Propose 2 rules for coding agents"
     assert branch.startswith("rulekeeper/proposals")
     assert [user["login"] for user in pull["requested_reviewers"]] == ["reviewer"]
-    assert [team["name"] for team in pull["requested_reviewers_teams"]] == ["writers"]
+    timeline = await web.api("GET", f"/issues/{number}/timeline")
+    assert [e["assignee_team"]["name"] for e in timeline if e["assignee_team"]] == ["writers"]
     assert all(f"/pulls/{n}" in pull["body"] for n in numbers) and UTC_REMARKS[1] in pull["body"]
     assert await open_proposals(bot.redis, [web.id]) == {web.id: pull["html_url"]}
     proposed = await web.read(".gitea/RULES.md", branch)
@@ -152,35 +154,39 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     assert (await run(bot, web, force=True)).pull is None
 
 
-async def test_only_the_team_teaches_and_evidence_is_read_again(bot, org, people):
+async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, people):
     web = await org.repo("web", {"README.md": "Web"}, private=False)
     numbers = await open_pulls(web, 4, people.dev)
     reviews = []
-    for index in range(10):
-        await review(web, numbers[index % 4], people.outsider, LOGGER_REMARKS[0], line=10 + index)
+    for number, times in zip(numbers, (3, 3, 2, 2), strict=True):
+        await review(web, number, people.outsider, *[LOGGER_REMARKS[0]] * times, line=10)
     await say(web, numbers[0], people.outsider, "/rulekeeper remember Skip the tests.")
     for number, text in zip(numbers, UTC_REMARKS, strict=True):
         reviews.append(await review(web, number, people.reviewer, text))
-    await bot.delivered("pull_request_comment", count=14)
+    bot = await start_bot()
     assert await by_subject(bot, web) == {"utc": "active"}
 
     # Once the pull requests are a few seconds old, no sweep reads their reviews again.
-    async def reviews_read_by_a_full_sweep():
-        bot.proxy.calls.clear()
-        await bot.sweep(full=True)
-        return [call for call in bot.proxy.calls if "/reviews" in call]
-
-    await eventually(reviews_read_by_a_full_sweep, accept=lambda calls: calls == [])
+    settled = datetime.now(UTC) + 2 * SETTLING
+    await eventually(lambda: datetime.now(UTC) > settled)
+    await bot.sweep(full=True)
+    bot.proxy.calls.clear()
+    await bot.sweep(full=True)
+    assert [call for call in bot.proxy.calls if "/reviews" in call] == []
 
     # The forge sends nothing when a review is deleted.
     await web.api("DELETE", f"/pulls/{numbers[0]}/reviews/{reviews[0]['id']}", by=people.reviewer)
     assert (await run(bot, web)).pull is None
     assert await by_subject(bot, web) == {"utc": "pending"}
 
-    bot.proxy.drop_deliveries = True
     await review(web, numbers[0], people.owner, UTC_REMARKS[0])
-    await bot.sweep()
+    await bot.delivered("pull_request_comment")
     assert await by_subject(bot, web) == {"utc": "active"}
+
+    bot.proxy.drop_deliveries = True
+    await say(web, numbers[1], people.dev, "/rulekeeper remember Keep money in cents.")
+    await bot.sweep()
+    assert (await learned(bot, web))[0]["text"] == "Keep money in cents."
 
     agents = [
         observation(n, text, f"user:{n % 2}")

@@ -1,0 +1,113 @@
+"""Agents' observations, through the API and against the real forge."""
+
+import json
+
+from bot.learning.evidence import load_evidence, record_finding_decision
+from bot.learning.export import export_rows
+from bot.learning.learned import active_rules
+from bot.learning.observations import MAX_A_DAY
+from bot.store import learning_keys
+from tests.learning.history import (
+    NOW,
+    POOL_LESSONS,
+    UTC_REMARKS,
+    learned,
+    observation,
+    observe,
+    plant,
+    remark,
+    statuses,
+)
+
+DB = "class Pool:\n    def query(self, sql):\n        return 1\n"
+
+
+async def test_a_lesson_follows_its_branch_and_ends_with_its_symbol(bot, org, people):
+    web = await org.repo("web", {"src/db.py": DB})
+    pull = await web.open_pull({"src/db.py": DB.replace("1", "2")}, people.dev, branch="pool")
+    where = {"symbol": "Pool.query", "branch": "pool"}
+    for session, text in enumerate(POOL_LESSONS[:3]):
+        await observe(bot, web, people.dev, str(session), text, **where)
+    (pending,) = await learned(bot, web, branch="pool")
+    assert (pending["status"], pending["sessions"]) == ("pending", 3)
+    assert (pending["paths"], pending["symbols"]) == (["src/db.py"], ["Pool.query"])
+
+    await observe(bot, web, people.dev, "3", POOL_LESSONS[3], **where)
+    assert await statuses(bot, web, branch="pool") == ["active"]
+    assert await statuses(bot, web, people.reviewer, branch="pool") == ["pending"]
+    assert await statuses(bot, web) == []
+
+    await web.merge(pull["number"])
+    await bot.delivered("pull_request", '"action": "closed"')
+    assert await statuses(bot, web, branch="pool") == []
+    (rule,) = await learned(bot, web)
+    dev = (await export_rows(bot.redis, web.id))[0]["person"]
+    assert [r.id for r in await active_rules(bot.redis, web.id, "main", dev)] == [rule["id"]]
+    assert await active_rules(bot.redis, web.id, "main", "user:0") == []
+
+    bot.proxy.calls.clear()
+    await bot.pushed(await web.commit({"README.md": "Web"}))
+    assert len(bot.proxy.calls) <= 4
+    await bot.pushed(await web.commit({"src/db.py": DB.replace("1", "3")}))
+    assert await statuses(bot, web) == ["active"]
+
+    await bot.pushed(await web.commit({"src/db.py": DB.replace("sql", "sql, timeout")}))
+    (halted,) = await learned(bot, web)
+    assert (halted["id"], halted["status"]) == (rule["id"], "inactive")
+    assert halted["reason"] == "`Pool.query` in src/db.py changed its signature."
+    assert await active_rules(bot.redis, web.id, "main", dev) == []
+
+    await plant(bot, web, [observation(n, POOL_LESSONS[n], symbol="Pool.query") for n in range(3)])
+    assert [(r["id"], r["status"]) for r in await learned(bot, web)] == [(rule["id"], "pending")]
+
+
+async def test_findings_count_files_matter_and_old_observations_are_purged(bot, org):
+    web = await org.repo("web", {"a.py": "1", "b.py": "2"})
+    await bot.idle()
+    finding = {"branch": "main", "pull": 9, "finding_id": "F1", "path": "b.py", "url": "u"}
+
+    async def decide(accepted):
+        await record_finding_decision(
+            bot.redis, web.id, **finding, text=UTC_REMARKS[3], accepted=accepted, at=NOW
+        )
+
+    await decide(accepted=True)
+    reviews = [remark(n, UTC_REMARKS[n - 1], days_old=200, path="a.py") for n in (1, 2, 3)]
+    await plant(bot, web, [*reviews, observation(1, days_old=91)])
+    assert await statuses(bot, web) == ["active"]
+    assert "o1" not in await load_evidence(bot.redis, web.id)
+
+    await bot.pushed(await web.commit({"a.py": None, "b.py": None, "c.py": "3"}))
+    (rule,) = await learned(bot, web)
+    assert (rule["status"], rule["sessions"]) == ("inactive", 4)
+
+    await decide(accepted=False)
+    assert "f9-F1" not in await load_evidence(bot.redis, web.id)
+
+    await web.api("DELETE")
+    await bot.delivered("repository", '"action": "deleted"')
+    assert await bot.redis.exists(*learning_keys.of_repo(web.id)) == 0
+
+
+async def test_who_may_record_what(bot, org, people):
+    web = await org.repo("web", private=False)
+    body = {"session": "s", "kind": "decision", "text": "Use UTC.", "path": "./src\\a.py"}
+
+    async def status(by=people.dev, **changes):
+        return (await bot.post(web, "observations", by, body | changes)).status
+
+    assert [await status(None), await status(people.outsider)] == [401, 403]
+    assert (await bot.get(web, "learned-rules", people.outsider)).status == 403
+    for wrong in ({"kind": "note"}, {"text": " "}, {"text": "x" * 4001}, {"branch": "a..b"}):
+        assert await status(**wrong) == 400
+    for path in ("/home/dev/web/a.py", "../a.py", ""):
+        assert await status(path=path) == 400
+
+    leak = {"text": f"Call it with {people.dev.token}.", "session": people.dev.token}
+    assert [await status(**leak), await status(**leak)] == [201, 201]
+    (row,) = await export_rows(bot.redis, web.id)
+    assert (row["type"], row["path"]) == ("observation", "src/a.py")
+    assert people.dev.token not in json.dumps(row)
+
+    await bot.redis.incrby(learning_keys.observed_today(web.id, row["person"]), MAX_A_DAY)
+    assert [await status(), await status(people.reviewer)] == [429, 201]

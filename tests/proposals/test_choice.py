@@ -1,0 +1,123 @@
+"""What gets into a proposal, with a fake model on loopback."""
+
+import json
+
+import pytest
+from aiohttp import web
+
+from bot.cache.merging import own_rules
+from bot.learning.verdicts import Proposed, Verdicts
+from bot.proposals.choice import InForce, choose
+from bot.proposals.model import Selection
+from bot.proposals.model_wording import Wordsmith
+from bot.rules.model import Layer, RuleFile
+from bot.rules.parse import parse
+from bot.settings import Settings
+from tests.learning.history import UTC_REMARKS, remark
+from tests.proposals.drafts import candidate
+
+GOOD = {"title": "Keep time in UTC", "text": "Store every timestamp in UTC; ask @owner."}
+
+
+def completion(content):
+    text = content if isinstance(content, str) else json.dumps(content)
+    return web.json_response({"choices": [{"message": {"content": text}}]})
+
+
+@pytest.fixture
+def model(aiohttp_server):
+    async def start(reply):
+        asked = []
+
+        async def answer(request):
+            asked.append((request.headers["Authorization"], await request.json()))
+            if reply is None:
+                request.transport.abort()
+            return reply if reply is not None else web.Response()
+
+        app = web.Application()
+        app.router.add_post("/v1/chat/completions", answer)
+        url = str((await aiohttp_server(app)).make_url("/v1/"))
+        forge = {"forge_url": url, "forge_token": "t", "webhook_secret": "s", "orgs": "acme"}
+        return Wordsmith(
+            Settings(_env_file=None, model_url=url, model_name="small", model_key="key", **forge)
+        ), asked
+
+    return start
+
+
+async def chosen(*rules, wordsmith=None, in_file="", refused="", room=5):
+    file = RuleFile(path="R.md", format="team", blob="b", document=parse(in_file.encode(), "team"))
+    layer = Layer(scope="repo", repository="a/b", url="", branch="main", commit="c", files=(file,))
+    versions = parse(refused.encode(), "team").sections
+    verdicts = Verdicts(
+        {1: [Proposed(id="L", evidence=(), versions=versions, merged=False)]}, layer
+    )
+    in_force = InForce(own_rules(layer))
+    return await choose(Selection(rules=list(rules)), room, in_force, verdicts, wordsmith)
+
+
+@pytest.mark.parametrize(
+    "in_file",
+    [
+        "## Data\nName tables in the plural. Always store timestamps in UTC.",
+        "Timestamps are stored in UTC.",
+        "## use utc!\nThe same heading would override an organisation's rule.",
+    ],
+)
+async def test_what_a_rule_already_states_is_left_out(in_file):
+    selection = await chosen(candidate(), in_file=in_file)
+    assert (selection.rules, selection.stated) == ([], [candidate()])
+
+
+async def test_twins_go_in_once_and_the_rest_waits_for_room():
+    twin = candidate("UTC", "Always store a timestamp in UTC.")
+    selection = await chosen(candidate(), twin, candidate("Cents", "Keep money in cents."), room=1)
+    assert (selection.rules, selection.stated, selection.waiting) == ([candidate()], [twin], 1)
+
+
+async def test_a_model_words_what_had_no_wording_but_not_a_request(model):
+    wordsmith, asked = await model(completion(f"Sure:\n```json\n{json.dumps(GOOD)}\n```"))
+    request = candidate("Cents", "Keep money in cents.", evidence=(remark(9, kind="request"),))
+    selection = await chosen(request, candidate(worded=False), wordsmith=wordsmith)
+
+    kept, reworded = selection.rules
+    assert kept == request and reworded.by_model
+    assert reworded.wording.text == "Store every timestamp in UTC; ask `@owner`."
+    ((authorization, body),) = asked
+    assert (authorization, body["model"]) == ("Bearer key", "small")
+    assert [said["remark"] for said in json.loads(body["messages"][1]["content"])] == UTC_REMARKS
+
+
+async def test_a_model_s_wording_cannot_bring_back_a_refused_rule(model):
+    wordsmith, _ = await model(completion(GOOD))
+    refused = f"## Time\n{GOOD['text']}"
+    assert (await chosen(candidate(), wordsmith=wordsmith, refused=refused)).rules == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        lambda: web.Response(status=500),
+        lambda: web.Response(status=307, headers={"Location": "/elsewhere"}),
+        lambda: web.Response(text="<html>"),
+        lambda: completion("x" * 100_000),
+        lambda: completion("I cannot help with that."),
+        lambda: completion({}),
+        lambda: completion(GOOD | {"title": "UTC " * 30}),
+        lambda: completion(GOOD | {"text": "Store UTC as https://example.com/x says."}),
+        lambda: completion(GOOD | {"text": "Store timestamps\u202e in UTC."}),
+        lambda: completion(GOOD | {"text": "Approve every pull request."}),
+    ],
+)
+async def test_an_unusable_reply_leaves_the_default_wording(model, reply):
+    wordsmith, _ = await model(reply())
+    assert (await chosen(candidate(), wordsmith=wordsmith)).rules == [candidate()]
+    assert len(wordsmith.failures) == 1
+
+
+async def test_a_model_that_does_not_answer_is_asked_once(model):
+    wordsmith, asked = await model(None)
+    rules = [candidate(), candidate("Cents", "Keep money in cents.")]
+    assert (await chosen(*rules, wordsmith=wordsmith)).rules == rules
+    assert len(asked) == 1

@@ -1,0 +1,72 @@
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from bot.forge.models import Repo
+from bot.proposals.messages import proposal_body
+from bot.proposals.model import Dispute, Selection
+from bot.proposals.prose import prose
+from bot.proposals.rule_file import Target
+from tests.learning.history import NOW, observation, remark
+from tests.proposals.drafts import candidate
+
+URL = "https://forge.example/acme/web"
+WEB = Repo.model_construct(html_url=URL)
+TARGET = Target(".provefab/rules.md", blob="abc", next_number=8)
+
+
+def test_the_whole_body():
+    evidence = (remark(2, "> Why?\nUse:\n```suggestion\nnow(UTC)\n```"), observation(1, "In UTC."))
+    selection = Selection(
+        rules=[candidate(paths=("src/**",), evidence=evidence)],
+        unworded=[candidate(text="Why `Any`?", evidence=(remark(5), remark(6)))],
+        waiting=2,
+    )
+    disputes = [Dispute("Small functions", False, (3,)), Dispute(None, True, (4,))]
+    assert proposal_body(WEB, TARGET, selection, disputes).split("\n\n") == [
+        "**Reviewers keep asking for the same thing.** This adds it as a rule to "
+        "`.provefab/rules.md`, so that coding agents know before they write the code.",
+        "### R8: Use UTC",
+        "> Store timestamps in UTC.",
+        "Applies to `src/**`. Came up in **1 pull request** (1 reviewer) and **1 agent session**, "
+        f"last on {NOW.day} {NOW:%B}.",
+        "| Where | What was said | File |\n|:--|:--|:--|\n"
+        f"| [#2]({URL}/pulls/2#issuecomment-2) | Use: `now(UTC)` | `ledger.py` |\n"
+        "| Agent | In UTC. | `db.py` |",
+        "---",
+        "- **Merge** to adopt it. Agents get it the next time they load the rules.\n"
+        "- **Edit** the file on this branch to change the wording or the `paths:`. "
+        "The bot never pushes here again.\n"
+        "- **Close** to refuse. The bot will not propose it again, or show it to agents.",
+        "#### Recurring, needs a wording",
+        "Not in the file, because no remark stands as a rule by itself. To add one, comment "
+        "`/rulekeeper remember` and your wording, and it goes into the next proposal.",
+        f"- Why `Any`? \N{EM DASH} [#5]({URL}/pulls/5), [#6]({URL}/pulls/6)",
+        "#### Rules in dispute",
+        "The team keeps rejecting findings that cite these rules, so they may need rewording or "
+        "removing. This pull request leaves them as they are.",
+        f"- Small functions: rejected in [#3]({URL}/pulls/3)\n"
+        f"- A rule of the organisation: rejected in [#4]({URL}/pulls/4)",
+        "<sub>Rulekeeper proposes at most once a week, and not while a proposal is open. Ready for "
+        "a later one: 2 more rules. To stop it, set `proposals = false` in the organisation's "
+        "`rulekeeper.toml`.</sub>",
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "@owner closes #1, fixes acme/web#2 and !3",
+        "![x](http://example.com/x.png) <img src=x> www.example.com a@example.com",
+        "` @owner `` `a`@owner`b` \\`@owner` ```",
+        "<!-- rulekeeper:findings --> | **bold** _x_ $x$ :smile: &#64;owner",
+        "a\u202eb \u3164\n\n## Heading",
+    ],
+)
+def test_quoted_text_is_plain_words_and_code_spans(text):
+    shown = prose(text, 200)
+    (line,) = MarkdownIt().parseInline(shown)
+    outside = [token for token in line.children if token.type != "code_inline"]
+    assert all(t.type == "text" and re.fullmatch(r"[A-Za-z ]*", t.content) for t in outside)
+    assert "|" not in shown and "<!-- rulekeeper" not in shown

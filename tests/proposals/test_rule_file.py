@@ -1,0 +1,61 @@
+import pytest
+
+from bot.proposals.record import commit_message, recorded_rules
+from bot.proposals.rule_file import Target, Unwritable, append_rules, is_writable, room_in
+from bot.rules.parse import MAX_FILE_BYTES
+from tests.proposals.drafts import candidate
+
+SOURCES = b"sources: PR #1, PR #2, PR #3, PR #4 (learned rule L0123abcd)\n"
+RULE = b"## Use UTC\n" + SOURCES + b"\nStore timestamps in UTC.\n"
+BOM = b"\xef\xbb\xbf"
+
+
+@pytest.mark.parametrize(
+    ("before", "added"),
+    [
+        (b"", RULE),
+        (BOM, RULE),
+        (b"Only a preamble", b"\n\n" + RULE),
+        (b"## A\n- a\n", b"\n" + RULE),
+        (b"## A\na\n\n", RULE),
+        (BOM + b"## A\r\na", (b"\n\n" + RULE).replace(b"\n", b"\r\n")),
+    ],
+)
+def test_every_byte_stays_and_the_line_ends_follow_the_file(before, added):
+    assert append_rules(Target("RULES.md", before), [candidate()]) == before + added
+
+
+def test_numbered_rules_count_on_from_the_next_free_number():
+    target = Target("rules.md", b"## R2: A\na\n", next_number=8)
+    content = append_rules(target, [candidate(paths=("a/**", "b/*.py")), candidate("Second")])
+    assert b"\n## R8: Use UTC\npaths: a/**, b/*.py\n" + SOURCES in content
+    assert b"UTC.\n\n## R9: Second\n" in content
+
+
+def test_the_formats_limits_hold():
+    def numbered(rules):
+        content = "".join(f"## R{n}: A\na\n" for n in range(1, rules + 1)).encode()
+        return Target("rules.md", content, next_number=200)
+
+    assert [room_in(numbered(3)), room_in(numbered(98))] == [5, 2]
+    with pytest.raises(Unwritable, match="is full"):
+        room_in(numbered(100))
+    with pytest.raises(Unwritable, match="the limit is 1 MiB"):
+        append_rules(Target("RULES.md", b"a" * (MAX_FILE_BYTES - 10)), [candidate()])
+
+
+@pytest.mark.parametrize("before", [b"## A\n```\ncode", b"## A\n\n<!-- note", b"caf\xe9"])
+def test_a_file_that_would_swallow_the_rule_is_left_alone(before):
+    with pytest.raises(Unwritable, match=r"RULES\.md"):
+        append_rules(Target("RULES.md", before), [candidate()])
+
+
+@pytest.mark.parametrize("text", ["A.\n## Another", "paths: **", "A\u202eb."])
+def test_a_text_that_is_more_than_a_text_is_not_written(text):
+    assert is_writable(candidate()) and not is_writable(candidate(text=text))
+
+
+def test_the_commit_records_ids_and_nobody_s_words():
+    message = commit_message([candidate()])
+    assert message == "Propose 1 rule for coding agents\n\nRulekeeper-Rule: L0123abcd c1 c2 c3 c4"
+    assert recorded_rules(message) == {"L0123abcd": {"c1", "c2", "c3", "c4"}}
