@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from bot.findings.answers import Cause, Mistake
-from bot.findings.model import Finding, GivenRule, Record
+from bot.findings.model import Finding, GivenRule, Record, Verdict
 from bot.forge.models import Repo
 from bot.publish.quoting import fenced, file_url, span
 from bot.wording import count
@@ -18,8 +18,9 @@ LISTED_MISTAKES = 5
 LISTED_RANGES = 20
 
 _LAST_NUMBER = re.compile(r"^<!-- last number: ([0-9]{1,6}) -->", re.MULTILINE)
+_SIGNS: dict[Verdict, str] = {"accepted": "✅", "rejected": "❌", "waived": "💤"}
 _ADVICE: dict[Cause, str] = {
-    "unknown_number": "there is no such finding here",
+    "unknown_number": "there is no such finding here, so edit that comment",
     "no_verdict": "the number must be followed by `accepted`, `rejected` or `waived`",
     "under_quote": "it is part of the quote above it, so put an empty line between them",
 }
@@ -36,7 +37,7 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
         f"<!-- last number: {record.last_number} -->\n{_headline(record)}",
         *_mistakes(mistakes),
     ]
-    after = [*_lost(record), "---", *_rules_line(record), _footer(repo, record)]
+    after = [*_lost(record), *_rules_line(record), _footer(repo, record)]
     room = MAX_CHARACTERS - sum(map(len, before + after)) - 1000  # For the notes and the fold.
     entries, shortened = _fit(repo, record.findings, room)
     current = [entries[f.number] for f in record.findings if f.is_current and f.number in entries]
@@ -55,7 +56,7 @@ def _headline(record: Record) -> str:
         return "**The latest review reports no findings.**"
     waiting = sum(finding.decision is None for finding in current)
     states = [f"{waiting:,} to answer"] if waiting else []
-    for verdict in ("accepted", "rejected", "waived"):
+    for verdict in _SIGNS:
         if number := sum(bool(f.decision and f.decision.verdict == verdict) for f in current):
             states.append(f"{number:,} {verdict}")
     who = "A reviewing agent reports" if len(record.reviews) == 1 else "Reviewing agents report"
@@ -85,16 +86,20 @@ def _entry(repo: Repo, finding: Finding, limit: int) -> str:
     place = span(f"{path}:{finding.line}" if finding.line else path)
     link = f"[{place}]({file_url(repo, finding.commit, finding.path, finding.line)})"
     names = [finding.id, *([_rule_id(finding.rule)] if finding.rule else []), link]
-    heading = f"**{' · '.join(names)}**"
+    heading = [f"**{' · '.join(names)}**"]
+    if finding.rule:
+        heading.append(f"· {span(finding.rule.title)}")
     if not finding.is_current:
-        heading += " · no longer reported"
+        heading.append("· no longer reported")
     # A span wraps with the page; only a block keeps the lines of a code sample.
-    quote = fenced if "\n" in finding.text else span
-    notes = [f"Rule: {span(finding.rule.title)}"] if finding.rule else []
+    is_block = "\n" in finding.text
+    parts = [f"{' '.join(heading)}  ", (fenced if is_block else span)(finding.text, limit)]
     if decision := finding.decision:
+        verdict = f"{_SIGNS[decision.verdict]} [{decision.verdict}]({decision.url})"
         reason = f": {span(decision.reason, min(limit, 600))}" if decision.reason else ""
-        notes.append(f"**[{decision.verdict}]({decision.url})** by {span(decision.by)}{reason}")
-    return "\n".join([f"{heading}  ", quote(finding.text, limit), *(f"> {n}  " for n in notes)])
+        parts[-1] += "" if is_block else "  "
+        parts.append(f"{verdict} by {span(decision.by)}{reason}")
+    return "- " + "\n".join(parts).replace("\n", "\n  ")
 
 
 def _rule_id(rule: GivenRule) -> str:
@@ -157,6 +162,7 @@ def _footer(repo: Repo, record: Record) -> str:
     if not waiting:
         return note
     return (
-        f"Team members answer in a comment: `/rulekeeper {waiting[0]} accepted`, or "
-        f"`rejected: REASON`, or `waived: REASON`.  \n{note}"
+        f"To answer, a team member comments `/rulekeeper {waiting[0]} accepted`, "
+        f"`/rulekeeper {waiting[0]} rejected: REASON` or `/rulekeeper {waiting[0]} waived: REASON`."
+        f"  \n{note}"
     )

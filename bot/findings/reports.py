@@ -73,7 +73,7 @@ async def take_report(services: Services, grant: Grant, view: View, report: Repo
             by_number[number].model_copy(update=dict(claim))
             for number, claim in zip(numbers, claims, strict=True)
         ]
-        event["no_longer_reported"] = [f.id for f in record.findings if not f.is_current]
+        event["no_longer_reported"] = [f.id for f in record.findings if not f.is_current] or None
         # A clean review leaves no record, and so no comment, unless there is one to correct.
         return record if record.findings or record.lost_up_to else None
 
@@ -85,9 +85,9 @@ async def take_report(services: Services, grant: Grant, view: View, report: Repo
         "findings_reported",
         pull=report.pull,
         commit=commit,
-        findings=[f"{f.id} ({f.rule.id})" if f.rule else f.id for f in findings],
+        findings=[f"{f.id}:{f.rule.id}" if f.rule else f.id for f in findings],
         rules=[rule.id for rule in review.rules],
-        citations_dropped=[f.id for f, (_, rule_id) in cited if rule_id and not f.rule],
+        citations_dropped=[f.id for f, (_, rule_id) in cited if rule_id and not f.rule] or None,
         **event,
     )
     return Receipt(findings, review)
