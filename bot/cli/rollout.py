@@ -71,6 +71,7 @@ async def _preview(services: "Services", org: str) -> bool:
 
 
 async def _person(services: "Services", org: str) -> "Forge":
+    from bot.forge.client import ForgeError
     from bot.forge.orgs import missing_scopes
     from bot.settings import missing
 
@@ -82,8 +83,10 @@ async def _person(services: "Services", org: str) -> "Forge":
     person = services.forge.acting_as(token.get_secret_value())
     try:
         lacking = await missing_scopes(person, org, ("write:repository",))
-    except Failure as failure:
-        raise Failure(f"RULEKEEPER_TOKEN could not be checked. {failure}") from None
+    except ForgeError as error:
+        if error.status == 401:
+            raise Failure("The forge does not know RULEKEEPER_TOKEN. Was it revoked?") from None
+        raise
     if lacking:
         raise WrongUse("To merge, RULEKEEPER_TOKEN needs the scope write:repository.")
     return person

@@ -40,7 +40,7 @@ class _Round:
     """Decides what to look at. An organisation's rule needs only one repository to match."""
 
     def __init__(self, policy: Policy, known: dict[int, Inspection], full: bool) -> None:
-        self._known, self._full = known, full
+        self._policy, self._known, self._full = policy, known, full
         self._shared = _paths_in(policy.org_rules.layer) if policy.org_rules else {}
         self._unproven = set(self._shared).difference(*(i.matched for i in known.values()))
 
@@ -54,7 +54,8 @@ class _Round:
         asked = {**_paths_in(cached.layer), **{key: self._shared[key] for key in shared}}
         if last is None or asked.keys() - last.matched - last.missed:
             return asked
-        is_listed = last.missed & asked.keys() or last.digests or last.faults
+        by_hand = (last.digests or last.faults) and self._policy.skip(cached)
+        is_listed = last.missed & asked.keys() or by_hand
         return asked if last.commit != cached.layer.commit and (self._full or is_listed) else None
 
     def note(self, inspection: Inspection) -> None:
