@@ -1,0 +1,97 @@
+"""Reads several commits of one repository, sharing what they share, within a fixed allowance."""
+
+import asyncio
+from collections.abc import Iterable
+
+from bot.forge.client import Forge
+from bot.forge.models import Repo
+from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, Snapshot, TreeTooLarge
+
+MAX_WALK = 20_000  # Files and folders in one listing.
+MAX_STEPS = 200_000
+MAX_CALLS = 1000
+MAX_BYTES = 8 * 1024 * 1024
+AT_ONCE = 4  # Half of the forge's slots.
+
+
+class Trees:
+    """Anyone can push a commit that is endless to read. Past a limit, `TreeTooLarge` is raised."""
+
+    def __init__(self, forge: Forge, repo: Repo) -> None:
+        self.forge, self.repo = forge, repo
+        self.listings: Listings = {}
+        self.blobs: dict[str, bytes] = {}
+        self._steps = self._calls = self._bytes = 0
+
+    def at(self, commit: str) -> "Checkout":
+        return Checkout(self, commit)
+
+    def renew_allowance(self) -> None:
+        self._steps = self._calls = self._bytes = 0
+
+    def spend(self, steps: int = 0, calls: int = 0, size: int = 0) -> None:
+        self._steps += steps
+        self._calls += calls
+        self._bytes += size
+        if self._steps > MAX_STEPS:
+            raise TreeTooLarge(f"more than {MAX_STEPS:,} files, links and imports")
+        if self._calls > MAX_CALLS:
+            raise TreeTooLarge(f"more than {MAX_CALLS:,} folders and rule files to read")
+        if self._bytes > MAX_BYTES:
+            raise TreeTooLarge(f"more than {MAX_BYTES >> 20} MiB of rule files")
+
+    async def listing(self, tree: str, deep: bool = False) -> dict[str, Entry]:
+        """With `deep`, a tree that must be fetched brings all its subfolders in the same call."""
+        if tree not in self.listings:
+            self.spend(calls=1)
+            entries = await _Fetcher(self.forge, self.repo, tree).entries(deep)
+            self.spend(steps=len(entries), calls=len(entries) // TREE_PAGE_SIZE)
+            self.listings.update(_by_folder(tree, entries))
+        return self.listings[tree]
+
+    async def read(self, entry: Entry) -> bytes:
+        if entry.sha not in self.blobs:
+            self.spend(calls=1, size=entry.size)
+            self.blobs[entry.sha] = await Snapshot(self.forge, self.repo, "").read(entry)
+        return self.blobs[entry.sha]
+
+
+class _Fetcher(Snapshot):
+    async def entries(self, deep: bool) -> list[Entry]:
+        return await self._tree(self.sha, recursive=deep, limit=MAX_WALK)
+
+
+def _by_folder(tree: str, entries: list[Entry]) -> Listings:
+    """Git lists a folder just before its contents."""
+    folders: dict[str, dict[str, Entry]] = {"": {}}
+    listings = {tree: folders[""]}
+    for entry in entries:
+        parent, _, name = entry.path.rpartition("/")
+        if name in folders[parent]:
+            # Names that are not UTF-8 reach us alike, and neither may hide the other.
+            name = f"{entry.sha[:10]}-{name}"
+        folders[parent][name] = entry.model_copy(update={"path": name})
+        if entry.is_folder:
+            listings[entry.sha] = folders[entry.path] = {}
+    return listings
+
+
+class Checkout(Snapshot):
+    """A snapshot that reads through `Trees`. Its own `listings` are those that it was asked for."""
+
+    def __init__(self, trees: Trees, commit: str) -> None:
+        super().__init__(trees.forge, trees.repo, commit)
+        self.trees = trees
+
+    async def listing(self, tree: str) -> dict[str, Entry]:
+        self.trees.spend(steps=1)
+        self.listings[tree] = await self.trees.listing(tree)
+        return self.listings[tree]
+
+    async def read(self, entry: Entry) -> bytes:
+        return await self.trees.read(entry)
+
+    async def read_ahead(self, entries: Iterable[Entry]) -> None:
+        waiting = list({entry.sha: entry for entry in entries}.values())
+        for start in range(0, len(waiting), AT_ONCE):
+            await asyncio.gather(*map(self.read, waiting[start : start + AT_ONCE]))

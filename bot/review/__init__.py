@@ -1,0 +1,1 @@
+"""Warns on pull requests that change what agents are told."""

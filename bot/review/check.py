@@ -1,0 +1,160 @@
+"""Checks one pull request: reads it, decides, then writes the comment and the status."""
+
+import asyncio
+from collections.abc import Iterator
+
+from bot.access.audience import is_public, may_quote
+from bot.access.team import team_of
+from bot.cache.merging import OrgMerger, own_rules
+from bot.cache.model import CachedRepo, org_config, repo_config, scope_of
+from bot.cache.sync import cached_repo, org_rules
+from bot.forge.models import Repo
+from bot.forge.pull_details import PullDetails, pull_details
+from bot.forge.repos import repo_by_id
+from bot.forge.snapshot import TreeTooLarge
+from bot.publish.comments import ensure_comment
+from bot.review import messages, records
+from bot.review.agent_files import AgentFiles
+from bot.review.generated_block import fingerprint
+from bot.review.impact import impact_of
+from bot.review.inspection import inspect
+from bot.review.model import Proposal, Report
+from bot.review.reading import read_proposal
+from bot.review.records import Checked
+from bot.review.status import settle_status
+from bot.rules.block import START, render_block
+from bot.services import Services
+
+
+async def check_pull(services: Services, repo_id: int, number: int) -> set[int]:
+    """Returns the pull requests of this repository that need a check as a result."""
+    known = await records.checked_pulls(services.redis, repo_id)
+    earlier = known.pop(number, None)
+    opened = await _open_pull(services, repo_id, number)
+    due = set()
+    if earlier and earlier.fails and not (opened and opened[1].head.sha == earlier.head):
+        due = {other for other, checked in known.items() if checked.head == earlier.head}
+    if opened is None:
+        await records.forget(services.redis, repo_id, number)
+        return due
+    cached, pull = opened
+    org = await org_rules(services, pull.repo.org)
+    report, proposal = await _report(services, pull, cached, org, earlier)
+    checked = Checked(
+        head=pull.head.sha,
+        url=pull.html_url,
+        fails=report.fails,
+        description=messages.status_text(report),
+        has_rule_files=proposal is not None,
+        into_default_branch=pull.base.ref == pull.repo.default_branch,
+        correct_blocks=report.correct_blocks,
+    )
+    checked = checked.model_copy(update={"stamp": checked.stamp_for(cached, org)})
+    # A failure must not wait for the comment, and a success must not come before it.
+    if not report.fails:
+        await _comment(services, pull, report, proposal, org)
+    due |= await settle_status(services, pull.repo, number, checked)
+    if report.fails:
+        await _comment(services, pull, report, proposal, org)
+
+    # A sync that ended meanwhile could not yet see that this result depends on it.
+    now = await cached_repo(services, repo_id)
+    if now and checked.stamp != checked.stamp_for(now, await org_rules(services, pull.repo.org)):
+        due.add(number)
+    return due
+
+
+async def fail_unchecked(services: Services, repo_id: int, number: int) -> None:
+    """Ends a check that cannot be completed, so that nobody waits for its status."""
+    if opened := await _open_pull(services, repo_id, number):
+        cached, pull = opened
+        checked = Checked(
+            head=pull.head.sha,
+            url=pull.html_url,
+            fails=True,
+            description=messages.UNCHECKED,
+            has_rule_files=False,
+            into_default_branch=pull.base.ref == pull.repo.default_branch,
+        )
+        stamp = checked.stamp_for(cached, await org_rules(services, pull.repo.org))
+        await settle_status(
+            services, pull.repo, number, checked.model_copy(update={"stamp": stamp})
+        )
+
+
+async def _open_pull(
+    services: Services, repo_id: int, number: int
+) -> tuple[CachedRepo, PullDetails] | None:
+    cached = await cached_repo(services, repo_id)
+    pull = await pull_details(services.forge, cached.repo, number) if cached else None
+    if not (cached and pull and pull.is_open and pull.base.sha and pull.head.sha):
+        return None
+    return (
+        (cached, pull)
+        if services.settings.serves(pull.repo.org) and not pull.repo.archived
+        else None
+    )
+
+
+async def _report(
+    services: Services,
+    pull: PullDetails,
+    cached: CachedRepo,
+    org: CachedRepo | None,
+    earlier: Checked | None,
+) -> tuple[Report, Proposal | None]:
+    repo = pull.repo
+    names = AgentFiles(scope=scope_of(repo), watch=repo_config(org, repo).watch)
+    try:
+        proposal = await read_proposal(services, pull, cached, names)
+    except TreeTooLarge as limit:
+        return Report(too_large=str(limit)), None
+    if proposal is None:
+        return Report(), None
+
+    source = await repo_by_id(services.forge, org.repo.id) if org else None
+    is_above = source and source.org == repo.org and names.scope == "repo"
+    quotable = source and is_above and may_quote(source, repo, org_config(org).share_private)
+    blocks = set(_correct_blocks(repo, cached, org, source, proposal))
+    if earlier and earlier.head == pull.head.sha:
+        blocks |= earlier.correct_blocks  # Overtaken by newer rules is not edited by hand.
+    report = await asyncio.to_thread(inspect, proposal, org if quotable else None, blocks)
+    return report, proposal
+
+
+def _correct_blocks(
+    repo: Repo, cached: CachedRepo, org: CachedRepo | None, source: Repo | None, proposal: Proposal
+) -> Iterator[str]:
+    """The block of the rules as they are, and as they would be after merging."""
+    if any(START.encode() in (file.after or b"") for file in proposal.files):
+        withheld = source is None or (is_public(repo) and not may_quote(source, repo, False))
+        for layer in (cached.layer, proposal.layer_before, proposal.layer_after):
+            rules = own_rules(layer) if org and withheld else OrgMerger(org).merge(layer)
+            yield fingerprint(render_block(rules, repo.forge_url))
+
+
+async def _comment(
+    services: Services,
+    pull: PullDetails,
+    report: Report,
+    proposal: Proposal | None,
+    org: CachedRepo | None,
+) -> None:
+    forge, repo = services.forge, pull.repo
+    is_rules = scope_of(repo) == "org"
+    always = is_public(repo) or is_rules or repo_config(org, repo).warn == "all"
+    create = not report.is_empty and (always or report.something_is_wrong)
+    if not (create or pull.comments):
+        return
+    if report.is_empty:
+        text = messages.ONLY_THE_BLOCK if report.correct_blocks else messages.WITHDRAWN
+    else:
+        impact = None
+        if is_rules and org and proposal:
+            rules = org.model_copy(update={"repo": repo})
+            impact = await impact_of(services, rules, proposal, report.changes)
+        insiders = await team_of(forge, repo) | {(await forge.me()).id}
+        is_outsider = pull.user.id not in insiders
+        subject = messages.Subject(repo, pull.base.sha, pull.head.sha, pull.user.login, is_outsider)
+        text = await asyncio.to_thread(messages.comment, report, subject, impact)
+    await ensure_comment(forge, repo, pull.number, messages.TOPIC, text, create)

@@ -1,0 +1,179 @@
+"""The comment and the status, as pure functions."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from bot.forge.models import Repo
+from bot.publish.quoting import cell, file_url, span
+from bot.review.excerpts import sentence, short_diff, visible
+from bot.review.model import Change, HiddenText, Impact, Issue, Overriders, Report
+from bot.wording import count
+
+T = TypeVar("T")
+TOPIC = "rule-change"
+CONTEXT = "rulekeeper/rules"
+WITHDRAWN = (
+    "**This pull request no longer changes what coding agents are told.** "
+    "The change was withdrawn, or the base branch has it already."
+)
+ONLY_THE_BLOCK = (
+    "**This pull request now only brings the generated block of team rules up to date.**"
+)
+UNCHECKED = "The check could not be completed; push again to repeat it"
+FEW_CHANGES = 5  # More than these get a table, and their diffs are folded away.
+MAX_LINK_LENGTH = 400
+
+
+@dataclass(frozen=True)
+class Subject:
+    repo: Repo
+    base: str
+    head: str
+    author: str
+    is_outsider: bool
+
+
+def status_text(report: Report) -> str:
+    if report.too_large:
+        return f"Too large to inspect: {report.too_large}"
+    if report.faults:
+        return f"Found {_listed(report.faults)}"
+    if report.is_empty:
+        return "The generated block is correct" if report.correct_blocks else "No rule file changes"
+    changes = f"Changes {_tally(report.changes)}" if report.changes else "Changes rule files"
+    return changes + ("; see the warnings" if report.something_is_wrong else "")
+
+
+def comment(report: Report, subject: Subject, impact: Impact | None = None) -> str:
+    author = span(subject.author)
+    author += ", who is **outside the team**" if subject.is_outsider else ", who is on the team"
+    if report.too_large:
+        parts = [
+            "### This pull request is too large to inspect",
+            f"It was opened by {author}. The check stopped at {report.too_large}, so it may "
+            "change what coding agents are told. Split it, or review its rule files by hand.",
+        ]
+    else:
+        parts = [
+            "### This pull request changes what coding agents are told",
+            f"**{_tally(report.changes) or 'Rule files'}**, proposed by {author}.",
+            _hidden(report.hidden, subject),
+            _problems(report.issues, subject),
+            _commands(report.command_files, subject),
+            _impact(impact) if impact else "",
+            _changes(report.changes, subject),
+        ]
+    outcome = "passes"
+    if report.fails:
+        outcome = f"**fails** for {_listed(report.faults) or 'its size'}"
+    footer = (
+        f"<sub>`{CONTEXT}` {outcome} at `{subject.head[:10]}`. Nothing here takes effect in the "
+        "base branch until it is merged. This comment is updated with each push.</sub>"
+    )
+    return "\n\n".join(filter(None, [*parts, footer]))
+
+
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _tally(changes: Sequence[Change]) -> str:
+    return _listed([count(n, noun) for noun, n in Counter(c.noun for c in changes).items()])
+
+
+def _within(room: int, items: Sequence[T], show: Callable[[T], str], noun: str) -> list[str]:
+    """Each part has room of its own, so that a flood in one cannot push out another."""
+    shown: list[str] = []
+    for item in items:
+        text = show(item)
+        room -= len(text)
+        if room < 0 and shown:
+            return [*shown, f"\n… and {count(len(items) - len(shown), f'more {noun}')}, left out."]
+        shown.append(text)
+    return shown
+
+
+def _alert(kind: str, title: str, lines: list[str]) -> str:
+    body = "\n".join([f"[!{kind}]", title, *lines]).split("\n")
+    return "\n".join(f"> {line}".rstrip() for line in body) if lines else ""
+
+
+def _link(label: str, subject: Subject, path: str, line: int | None, in_base: bool = False) -> str:
+    url = file_url(subject.repo, subject.base if in_base else subject.head, path, line)
+    return f"[{label}]({url})" if len(url) <= MAX_LINK_LENGTH else label
+
+
+def _place(subject: Subject, path: str, line: int | None) -> str:
+    return _link(span(visible(path, 100) + (f":{line}" if line else "")), subject, path, line)
+
+
+def _hidden(found: Sequence[HiddenText], subject: Subject) -> str:
+    def show(hidden: HiddenText) -> str:
+        where = "" if hidden.line else " in its name"
+        text = f"- {_place(subject, hidden.path, hidden.line)} has {hidden.what}{where}"
+        if hidden.says:
+            return f"{text}, saying:<br>**{span(visible(hidden.says, 400), 400)}**"
+        return f"{text}:<br>{span(visible(hidden.context or '', 160), 160)}"
+
+    kind = "CAUTION" if any(hidden.critical for hidden in found) else "WARNING"
+    title = "**Hidden text.** Agents can read it, but you won't see it on the page."
+    return _alert(kind, title, _within(4000, found, show, "place"))
+
+
+def _problems(issues: Sequence[Issue], subject: Subject) -> str:
+    def show(issue: Issue) -> str:
+        return f"- {_place(subject, issue.path, issue.line)}: {sentence(issue.message)}."
+
+    faults, notes = [i for i in issues if i.fault], [i for i in issues if not i.fault]
+    alerts = (
+        _alert("CAUTION", "**Fix before merging.**", _within(3000, faults, show, "problem")),
+        _alert("WARNING", "**Worth a second look.**", _within(2000, notes, show, "warning")),
+    )
+    return "\n\n".join(filter(None, alerts))
+
+
+def _commands(paths: Sequence[str], subject: Subject) -> str:
+    links = _within(1500, paths, lambda path: _place(subject, path, None), "file")
+    title = "**Can run commands or grant tools** wherever an agent opens this repository:"
+    return _alert("WARNING", title, [", ".join(links)] if links else [])
+
+
+def _impact(impact: Impact) -> str:
+    def show(rule: Overriders) -> str:
+        names = [span(name) for name in rule.named]
+        if rule.unnamed:
+            names.append(count(rule.unnamed, "unnamed repository", "unnamed repositories"))
+        return f"- {span(visible(rule.title))} is overridden in {_listed(names)}: no change there."
+
+    total = count(impact.total, "repository", "repositories")
+    reach = f"**Merging changes the rules of {impact.changed:,} of {total}.**"
+    if impact.unseen:
+        reach = (
+            f"**Merging changes the rules of up to {impact.changed + impact.unseen:,} of {total}.** "
+            f"That includes {impact.unseen:,} whose own rules are not disclosed here."
+        )
+    return "\n".join([reach, *_within(2000, impact.overriders, show, "rule")])
+
+
+def _changes(changes: Sequence[Change], subject: Subject) -> str:
+    def name(change: Change) -> str:
+        label = cell(visible(change.title, 120))
+        return _link(label, subject, change.path, change.line, change.in_base_only)
+
+    def row(change: Change) -> str:
+        what = f"{change.verb.capitalize()} {change.noun}"
+        return f"| {what} | {name(change)} | {'; '.join(change.effects)} |"
+
+    def with_diff(change: Change) -> str:
+        effects = f": {'; '.join(change.effects)}" if change.effects else ""
+        line = f"**{change.verb.capitalize()} {change.noun}** {name(change)}{effects}"
+        return "\n".join(filter(None, [line, short_diff(change.before, change.after)]))
+
+    diffs = "\n\n".join(_within(9000, changes, with_diff, "diff"))
+    if len(changes) <= FEW_CHANGES and not diffs.endswith("left out."):
+        return diffs
+    rows = _within(7000, changes, row, "change")
+    table = "\n".join(["| Change | Name | After merging |", "|---|---|---|", *rows])
+    return f"{table}\n\n<details><summary>Show the diffs</summary>\n\n{diffs}\n\n</details>"

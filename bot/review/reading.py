@@ -1,0 +1,169 @@
+"""Reads from the forge what a pull request would change for agents."""
+
+from dataclasses import dataclass, replace
+
+from bot.cache.config_file import config_at
+from bot.cache.history import numbers_ever_used
+from bot.cache.layers import read_layer
+from bot.cache.model import CachedRepo
+from bot.forge.pull_details import PullDetails
+from bot.forge.snapshot import BrokenLink, Entry, TreeTooLarge
+from bot.forge.tree_comparison import changed_paths, same
+from bot.forge.trees import Checkout, Trees
+from bot.review.agent_files import AgentFiles, Role
+from bot.review.merged_tree import MergedTree
+from bot.review.model import FileChange, Form, Numbers, Proposal
+from bot.review.reach import Reach, Reached, reach_of
+from bot.review.survey import survey_base
+from bot.rules.layout import NUMBERED_FILE
+from bot.rules.parse import MAX_FILE_BYTES, used_numbers
+from bot.services import Services
+
+MAX_RULE_FILES = 300
+_ASSETS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff2")
+
+
+@dataclass(frozen=True)
+class _Sides:
+    ancestor: Checkout
+    base: Checkout
+    head: Checkout
+    merged: Checkout
+
+
+async def read_proposal(
+    services: Services, pull: PullDetails, cached: CachedRepo, names: AgentFiles
+) -> Proposal | None:
+    """None when no rule file would change. Raises `TreeTooLarge`."""
+    trees = Trees(services.forge, pull.repo)
+    ancestor, base, head = pull.merge_base or pull.base.sha, pull.base.sha, pull.head.sha
+    merged = MergedTree(trees, ancestor, base, head)
+    sides = _Sides(trees.at(ancestor), trees.at(base), trees.at(head), merged)
+
+    survey, before = await survey_base(services.redis, trees, pull.base.ref, base, names)
+    changed = await changed_paths(trees, ancestor, head, survey.is_large)
+    touched = await _named_paths(sides.ancestor, names, changed)
+    _require_few(len(touched))
+    imports = dict(survey.imports)
+    if survey.large_folders is None and touched:  # The survey may lack the deeper ones.
+        named = await _updated(survey.named, sides.base, touched)
+        before = await reach_of(sides.base, names, named, imports)
+    after = await reach_of(merged, names, await _updated(survey.named, merged, touched), imports)
+    files = await _file_changes(sides, before, after, changed)
+    if not files:
+        return None
+
+    layer_before = await read_layer(sides.base, cached.layer)
+    layer_after = await read_layer(merged, layer_before)
+    proposal = Proposal(files, before, after, layer_before, layer_after)
+    if names.scope == "org":
+        settings = await config_at(sides.base, cached.config_file)
+        settings_after = await config_at(merged, settings)
+        return replace(proposal, settings_before=settings, settings_after=settings_after)
+    if not same(before.opened.get(NUMBERED_FILE), after.opened.get(NUMBERED_FILE)):
+        versions = [await _numbers(side) for side in (sides.ancestor, sides.base, sides.head)]
+        adds_any = versions[2].keys() - (versions[0].keys() & versions[1].keys())
+        ever = await numbers_ever_used(services, pull.repo, base) if adds_any else set()
+        numbers = Numbers(versions[0], versions[1], versions[2], frozenset(ever))
+        return replace(proposal, numbers=numbers)
+    return proposal
+
+
+def _require_few(rule_files: int) -> None:
+    if rule_files > MAX_RULE_FILES:
+        raise TreeTooLarge(f"more than {MAX_RULE_FILES} changed rule files")
+
+
+async def _named_paths(
+    ancestor: Checkout, names: AgentFiles, changed: dict[str, Entry | None]
+) -> list[str]:
+    """The changed paths that agents know by name, before or after."""
+    return [
+        path
+        for path, now in changed.items()
+        if any(entry and names.role(path, entry) for entry in (now, await ancestor.entry(path)))
+    ]
+
+
+async def _updated(named: dict[str, Entry], checkout: Checkout, paths: list[str]) -> list[Entry]:
+    entries = {**named, **{path: await checkout.entry(path) for path in paths}}
+    return [entry for entry in entries.values() if entry and not entry.is_folder]
+
+
+async def _file_changes(
+    sides: _Sides, before: Reach, after: Reach, changed: dict[str, Entry | None]
+) -> list[FileChange]:
+    pairs = {
+        path: (was, now)
+        for path in sorted(before.files.keys() | after.files.keys())
+        for was, now in [(before.files.get(path), after.files.get(path))]
+        if not (was and now and same(was.entry, now.entry) and now.role <= was.role)
+    }
+    _require_few(len(pairs))
+    versions = (file for pair in pairs.values() for file in pair if file)
+    await sides.merged.read_ahead(f.entry for f in versions if _form(f) in ("text", "link"))
+
+    gone = {was.entry.sha: path for path, (was, now) in pairs.items() if was and not now}
+    arrived = {entry.sha: path for path, entry in changed.items() if entry}
+    changes: dict[str, FileChange] = {}
+    for path, (was, now) in pairs.items():
+        change = await _file_change(sides, was, now, changed)
+        if was and now and change.before == change.after and was.entry.mode == now.entry.mode:
+            if now.role <= was.role and change.form == "text":
+                continue  # The base branch has this edit already.
+        elif now and not was and changed.get(source := gone.get(now.entry.sha, ""), now) is None:
+            del gone[now.entry.sha]
+            change = replace(change, renamed_from=source)
+        elif was and not now and not change.untouched:
+            change = replace(change, moved_to=arrived.get(was.entry.sha))
+        changes[path] = change
+    # Our own files keep both ends of a rename, because their rules are compared by heading.
+    sources = {c.renamed_from for c in changes.values() if c.role != Role.OURS}
+    return [c for c in changes.values() if c.path not in sources or c.role == Role.OURS]
+
+
+async def _file_change(
+    sides: _Sides, was: Reached | None, now: Reached | None, changed: dict[str, Entry | None]
+) -> FileChange:
+    file = now or was
+    assert file
+    path = file.entry.path
+    at_head = replace(file, entry=entry) if now and (entry := changed.get(path)) else now
+    return FileChange(
+        path=path,
+        role=file.role,
+        before=await _content(sides.base, was),
+        after=await _content(sides.merged, now),
+        at_head=await _content(sides.merged, at_head),
+        form=_form(file),
+        read_as=file.read_as if file.read_as != path else None,
+        imported_by=file.imported_by,
+        untouched=path not in changed,
+    )
+
+
+def _form(file: Reached) -> Form:
+    if file.entry.type == "commit":
+        return "submodule"
+    is_asset = file.entry.path.lower().endswith(_ASSETS) and file.read_as.lower().endswith(_ASSETS)
+    if is_asset and file.role in (Role.SKILL, Role.WATCHED) and file.entry.is_file:
+        return "binary"
+    if file.entry.size > MAX_FILE_BYTES:
+        return "oversized"
+    return "link" if file.entry.is_link else "text"
+
+
+async def _content(checkout: Checkout, file: Reached | None) -> bytes | None:
+    if file is None:
+        return None
+    return await checkout.read(file.entry) if _form(file) in ("text", "link") else b""
+
+
+async def _numbers(checkout: Checkout) -> dict[int, str]:
+    try:
+        entry = (await checkout.resolve(NUMBERED_FILE)).entry
+    except BrokenLink:
+        return {}
+    if entry is None or not entry.is_file or entry.size > MAX_FILE_BYTES:
+        return {}
+    return used_numbers(await checkout.read(entry))

@@ -1,0 +1,110 @@
+"""The rules that a pull request adds, changes and removes, and what merging does to each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.cache.model import CachedRepo, org_config
+from bot.publish.quoting import cell
+from bot.review.model import Change, Verb
+from bot.rules.headings import heading_key
+from bot.rules.model import Kind, Layer, RuleFile
+
+Heading = tuple[Kind, str]
+Noun = Literal["rule", "decision", "trigger", "introduction"]
+LOCKED = "ignored: the organisation's rule is locked"
+
+
+@dataclass(frozen=True)
+class _Item:
+    noun: Noun
+    title: str
+    path: str
+    line: int | None
+    text: str
+    heading: Heading | None = None
+    paths: tuple[str, ...] = ()
+
+
+def _items_of(file: RuleFile) -> Iterator[tuple[str, _Item]]:
+    document = file.document
+    if file.format == "team" and document.preamble:
+        yield file.kind, _Item("introduction", file.path, file.path, None, document.preamble)
+    for rule in document.sections:
+        title = f"{rule.id}: {rule.title}" if rule.number else rule.title
+        text = (f"paths: {', '.join(rule.paths)}\n" if rule.paths else "") + rule.body
+        noun: Noun = "rule" if file.kind == "rules" else "decision"
+        item = _Item(noun, title, file.path, rule.line, text, (file.kind, rule.key), rule.paths)
+        yield str(rule.number or f"#{rule.key}"), item
+    if trigger := document.trigger:
+        text = (
+            f"trigger: {trigger.pattern}\npriority: {trigger.priority}\n"
+            f"frequency: {trigger.frequency}\n{trigger.content}"
+        )
+        yield trigger.name.casefold(), _Item("trigger", trigger.name, file.path, None, text)
+
+
+def _items(layer: Layer) -> dict[tuple[Noun, str, int], _Item]:
+    seen: Counter[tuple[Noun, str]] = Counter()
+    items = {}
+    for file in layer.files:
+        for name, item in _items_of(file):
+            items[item.noun, name, seen[item.noun, name]] = item
+            seen[item.noun, name] += 1
+    return items
+
+
+def rule_changes(before: Layer, after: Layer, org: CachedRepo | None) -> Iterator[Change]:
+    """`org` is the `.rules` above this repository, if the comment's readers may know of it."""
+    old, new = _items(before), _items(after)
+    inherited = _items(org.layer) if org else {}
+    by_heading = {item.heading: item for item in inherited.values() if item.heading}
+    locked = {heading_key(title) for title in org_config(org).locked}
+    had, has = ({item.heading for item in side.values()} for side in (old, new))
+    invalid = {file.path for file in after.files if file.document.error}
+
+    for key in {**new, **old}:
+        was, now = old.get(key), new.get(key)
+        item = now or was
+        if item is None or (not now and item.path in invalid):
+            continue
+        if was and now and was.text == now.text:
+            if was.title == now.title or item.noun == "introduction":
+                continue
+        before_text, after_text = was.text if was else "", now.text if now else ""
+        effects = []
+        if was and now and was.title != now.title:
+            effects.append(f"was titled {cell(was.title)}")
+        if now and now.heading in by_heading:
+            if now.heading and now.heading[1] in locked:
+                effects.append(LOCKED)
+            elif now.heading in had:
+                effects.append("still overrides the organisation's rule")
+            else:
+                effects.append("now overrides the organisation's rule")
+                before_text = before_text or by_heading[now.heading].text
+        if was and was.heading and was.heading in by_heading and was.heading not in has:
+            if was.heading[1] not in locked:
+                effects.append("the organisation's rule applies again")
+                after_text = after_text or by_heading[was.heading].text
+        if item.noun == "trigger" and key in inherited and not (was and now):
+            again = "the organisation's trigger applies again"
+            effects.append("now overrides the organisation's trigger" if now else again)
+        if now:
+            effects += _scope(was or by_heading.get(now.heading or ("rules", "")), now)
+        verb: Verb = "changed" if was and now else "added" if now else "removed"
+        place = (item.noun, item.title, item.path, item.line)
+        yield Change(verb, *place, before_text, after_text, tuple(effects), item.heading, not now)
+
+
+def _scope(was: _Item | None, now: _Item) -> list[str]:
+    if set(was.paths if was else ()) == set(now.paths):
+        return []
+    if not now.paths:
+        return ["widened to all paths"]
+    paths = ", ".join(cell(path, 60) for path in now.paths[:4])
+    paths += f" and {len(now.paths) - 4} more" if now.paths[4:] else ""
+    if was and (not was.paths or set(now.paths) < set(was.paths)):
+        return [f"narrowed to these paths: {paths}"]
+    return [f"applies to these paths: {paths}"]

@@ -1,0 +1,119 @@
+"""Where a base branch has files for agents. Remembered, so that a pull request costs few calls."""
+
+from collections import Counter
+from contextlib import suppress
+
+from redis.asyncio import Redis
+
+from bot.forge.client import ForgeError, ForgeUnavailable
+from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, TreeTooLarge
+from bot.forge.tree_comparison import changed_paths
+from bot.forge.trees import Trees
+from bot.review.agent_files import AgentFiles
+from bot.review.reach import Imports, Reach, reach_of
+from bot.rules.model import Value
+from bot.store import review_keys
+
+
+class Survey(Value):
+    commit: str
+    names: AgentFiles
+    named: dict[str, Entry]
+    large_folders: frozenset[str] | None  # None: the repository is too large to list.
+    # What following the links and imports had to read.
+    imports: Imports = {}
+    link_targets: dict[str, str] = {}
+    listings: Listings = {}
+
+    def is_large(self, folder: str) -> bool:
+        return self.large_folders is None or folder in self.large_folders
+
+
+async def survey_base(
+    redis: Redis, trees: Trees, branch: str, commit: str, names: AgentFiles
+) -> tuple[Survey, Reach]:
+    key = review_keys.survey(trees.repo.id, branch)
+    stored = await redis.getex(key, ex=review_keys.KEPT_SECONDS)
+    earlier = Survey.model_validate_json(stored) if stored else None
+    survey = None
+    if earlier and earlier.names == names:
+        survey = await _moved_on(trees, earlier, commit)
+    survey = survey or await _from_scratch(trees, commit, names)
+
+    checkout, imports = trees.at(commit), dict(earlier.imports if earlier else {})
+    trees.renew_allowance()
+    reach = await reach_of(checkout, names, survey.named.values(), imports)
+    trees.renew_allowance()
+
+    folders = checkout.listings.values()
+    entries = [*(f.entry for f in reach.files.values()), *(e for f in folders for e in f.values())]
+    links = {entry.sha for entry in entries if entry.is_link} & trees.blobs.keys()
+    read = {
+        "imports": {entry.sha: imports[entry.sha] for entry in entries if entry.sha in imports},
+        "link_targets": {sha: trees.blobs[sha].decode(errors="replace") for sha in links},
+        "listings": checkout.listings,
+    }
+    survey = survey.model_copy(update=read)
+    if survey != earlier:
+        await redis.set(key, survey.model_dump_json(), ex=review_keys.KEPT_SECONDS)
+    return survey, reach
+
+
+def _named(names: AgentFiles, files: dict[str, Entry | None]) -> dict[str, Entry]:
+    return {path: entry for path, entry in files.items() if entry and names.role(path, entry)}
+
+
+async def _moved_on(trees: Trees, earlier: Survey, commit: str) -> Survey | None:
+    """None when the way from the earlier commit is too long, or that commit is gone."""
+    trees.blobs.update({sha: target.encode() for sha, target in earlier.link_targets.items()})
+    # The root of a small repository is better fetched again: that call brings all its folders.
+    small_root = None if earlier.is_large("") else earlier.commit
+    trees.listings.update({sha: e for sha, e in earlier.listings.items() if sha != small_root})
+    try:
+        if small_root and earlier.listings:
+            await trees.listing(commit, deep=True)
+        changed = await changed_paths(trees, earlier.commit, commit, earlier.is_large)
+    except ForgeUnavailable:
+        raise
+    except (TreeTooLarge, ForgeError):
+        trees.listings.clear()
+        trees.renew_allowance()
+        return None
+    named = _named(earlier.names, {**earlier.named, **changed})
+    return earlier.model_copy(update={"commit": commit, "named": named})
+
+
+async def _from_scratch(trees: Trees, commit: str, names: AgentFiles) -> Survey:
+    with suppress(TreeTooLarge):
+        files = await changed_paths(trees, None, commit, lambda _: False)
+        return Survey(
+            commit=commit,
+            names=names,
+            named=_named(names, files),
+            large_folders=_large_folders(list(files)),
+        )
+    # Only the top and the agents' own folders. A deeper file is still seen when it changes.
+    trees.renew_allowance()
+    files = {}
+    for name, entry in (await trees.listing(commit)).items():
+        if not entry.is_folder:
+            files[name] = entry
+        elif names.role(name, entry):
+            inside = await changed_paths(trees, None, entry.sha, lambda _: False)
+            for path, file in inside.items():
+                files[f"{name}/{path}"] = file and file.model_copy(
+                    update={"path": f"{name}/{path}"}
+                )
+    return Survey(commit=commit, names=names, named=_named(names, files), large_folders=None)
+
+
+def _large_folders(files: list[str]) -> frozenset[str]:
+    """Those whose files and subfolders take more than one page to list."""
+    everything = {*files, *(folder for path in files for folder in _above(path))}
+    sizes = Counter(folder for path in everything if path for folder in _above(path))
+    return frozenset(folder for folder, size in sizes.items() if size > TREE_PAGE_SIZE)
+
+
+def _above(path: str) -> list[str]:
+    names = path.split("/")
+    return ["/".join(names[:depth]) for depth in range(len(names))]
