@@ -1,13 +1,16 @@
 """Works out which literal texts a pattern cannot match without.
 
 It may demand too little, never too much: a construct that it does not know makes it demand nothing.
+Patterns and texts both lose their white space, so `as\\s+any` demands the telling `asany`.
 """
 
 import re
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 MAX_DEPTH = 30
+MAX_SPELLINGS = 64  # Of one stretch of a pattern, as `colou?r` has two.
 
 _LEADING_FLAGS = re.compile(r"\(\?[ims]+\)")
 _TOKEN = re.compile(
@@ -16,42 +19,54 @@ _TOKEN = re.compile(
     | (?P<open> \( (?: \?[ims]*(?:-[ims]+)?: | \?> | \?P?<\w+> | (?![?*]) ) )
     | (?P<close> \) )
     | (?P<bar> \| )
-    | (?P<optional> (?: [*?] | \{0+(?:,[0-9]*)?\} ) [?+]? )
+    | (?P<maybe> \? [?+]? )
+    | (?P<any_number> (?: \* | \{0+(?:,[0-9]*)?\} ) [?+]? )
     | (?P<repeated> (?: \+ | \{[0-9]+(?:,[0-9]*)?\} ) [?+]? )
-    | (?P<other> [.^$] | \\[bBAZdDsSwWnrtfv] | \[ \^?+ \]?+ (?: \\. | [^\[\]\\] )*+ \]
-               | [^\0-\x7f] )
+    | (?P<blank> [$^] | \\[bBAZsnrtfv] | \[ (?: \\[snrt] | [ ] )+ \] )
+    | (?P<few> \[ (?!\^) -? [^\[\]\\-]{1,8} \] )
+    | (?P<wild> \. | \\[dDSwW] | \[ \^?+ \]?+ (?: \\. | [^\[\]\\] )*+ \] )
     | (?P<literal> \\[ -/:-@\[-`{-~] | [^\\\[({] )
     | (?P<unknown> . )
     """,
     re.VERBOSE | re.DOTALL,
 )
+_REPEATS = ("maybe", "any_number", "repeated")
+_WHITE_SPACE = bytes(range(33))
+_LOWER_CASE = bytes(range(256)).lower()
+
+Spellings = frozenset[bytes]  # A text must hold one of them.
+_NOTHING: Spellings = frozenset({b""})
+_Tokens = deque[re.Match[str]]
 
 
 @dataclass(frozen=True)
 class Either:
     """A text must hold everything that one of these options lists."""
 
-    options: tuple[tuple["bytes | Either", ...], ...]
+    options: tuple[tuple["Spellings | Either", ...], ...]
 
     def is_met_by(self, folded: bytes) -> bool:
-        for option in self.options:
-            for need in option:
-                if not (need in folded if isinstance(need, bytes) else need.is_met_by(folded)):
-                    break
-            else:
-                return True
-        return False
+        return any(all(_is_met(need, folded) for need in option) for option in self.options)
 
-    def clues(self) -> frozenset[bytes]:
+    def clues(self) -> Spellings:
         """Literals of which a matching text holds at least one, as long as they can be had."""
         clues: set[bytes] = set()
         for option in self.options:
-            choices = [{need} if isinstance(need, bytes) else need.clues() for need in option]
-            clues |= max(choices, key=lambda choice: min(map(len, choice)), default={b""})
+            choices = [need.clues() if isinstance(need, Either) else need for need in option]
+            clues |= max(choices, key=lambda choice: min(map(len, choice)), default=_NOTHING)
         return frozenset(clues)
 
 
-ANYTHING = Either(((),))
+def _is_met(need: Spellings | Either, folded: bytes) -> bool:
+    return need.is_met_by(folded) if isinstance(need, Either) else any(s in folded for s in need)
+
+
+class _Part(NamedTuple):
+    spellings: Spellings | None  # All that it can match, if that is little.
+    needs: Either
+
+
+_WILD = _Part(None, Either(((),)))
 
 
 class _Unknown(Exception):
@@ -59,50 +74,79 @@ class _Unknown(Exception):
 
 
 def fold(text: str) -> bytes:
-    """The text as literals are compared with it: lower-case ASCII."""
+    """The text as literals are compared with it: only its visible ASCII, in lower case."""
     if not text.isascii():
         # The only other letters that `regex` takes for ASCII ones when it ignores case.
         for letter, twin in zip("\u0130\u0131\u017f\u212a", "iisk", strict=True):
             text = text.replace(letter, twin)
-    return text.encode("ascii", "replace").lower()
+    return text.encode("ascii", "ignore").translate(_LOWER_CASE, _WHITE_SPACE)
 
 
 def required_literals(pattern: str) -> Either:
     flags = _LEADING_FLAGS.match(pattern)
     tokens = deque(_TOKEN.finditer(pattern, flags.end() if flags else 0))
     try:
-        return _alternatives(tokens, 0)
+        return _alternatives(tokens, 0).needs
     except _Unknown:
-        return ANYTHING
+        return _WILD.needs
 
 
-def _alternatives(tokens: deque[re.Match[str]], depth: int) -> Either:
+def _alternatives(tokens: _Tokens, depth: int) -> _Part:
     """Reads up to and including the bracket that closes the group."""
     if depth > MAX_DEPTH:
         raise _Unknown
-    options = [_sequence(tokens, depth)]
+    parts = [_sequence(tokens, depth)]
     while tokens and tokens.popleft().lastgroup == "bar":
-        options.append(_sequence(tokens, depth))
-    return Either(tuple(options))
+        parts.append(_sequence(tokens, depth))
+    needs = Either(tuple(option for part in parts for option in part.needs.options))
+    spellings = frozenset(spelling for part in parts for spelling in part.spellings or ())
+    is_complete = all(part.spellings for part in parts) and len(spellings) <= MAX_SPELLINGS
+    return _Part(spellings if is_complete else None, needs)
 
 
-def _sequence(tokens: deque[re.Match[str]], depth: int) -> tuple[bytes | Either, ...]:
-    needs: list[bytes | Either] = []
-    run = b""
+def _sequence(tokens: _Tokens, depth: int) -> _Part:
+    needs: list[Spellings | Either] = []
+    run = _NOTHING
     while tokens and tokens[0].lastgroup not in ("bar", "close"):
-        token = tokens.popleft()
-        if token.lastgroup in ("unknown", "optional", "repeated"):
-            raise _Unknown
-        group = _alternatives(tokens, depth + 1) if token.lastgroup in ("open", "look") else None
-        repeat = None
-        if tokens and tokens[0].lastgroup in ("optional", "repeated"):
-            repeat = tokens.popleft().lastgroup
-        if token.lastgroup == "literal" and repeat != "optional":
-            run += fold(token[0][-1])
-            if repeat is None:
-                continue
-        needs.append(run)
-        run = b""
-        if group and token.lastgroup == "open" and repeat != "optional":
-            needs.append(group)
-    return tuple(need for need in (*needs, run) if need)
+        part = _repeat(_atom(tokens, depth), tokens)
+        if part.spellings is None:
+            needs += [run, part.needs]
+            run = _NOTHING
+        elif len(run) * len(part.spellings) > MAX_SPELLINGS:
+            needs.append(run)
+            run = part.spellings
+        else:
+            run = frozenset(start + end for start in run for end in part.spellings)
+    return _Part(None if needs else run, Either(((*needs, run),)))
+
+
+def _atom(tokens: _Tokens, depth: int) -> _Part:
+    token = tokens.popleft()
+    match token.lastgroup:
+        case "open":
+            return _alternatives(tokens, depth + 1)
+        case "look":
+            _alternatives(tokens, depth + 1)
+            return _spelt(_NOTHING)
+        case "blank":
+            return _spelt(_NOTHING)
+        case "few":
+            return _spelt(frozenset(map(fold, token[0][1:-1])))
+        case "literal":
+            return _spelt(frozenset({fold(token[0][-1])}))
+        case "wild":
+            return _WILD
+    raise _Unknown
+
+
+def _repeat(part: _Part, tokens: _Tokens) -> _Part:
+    repeat = tokens.popleft().lastgroup if tokens and tokens[0].lastgroup in _REPEATS else None
+    if repeat is None or part.spellings == _NOTHING:
+        return part
+    if repeat == "maybe" and part.spellings:
+        return _spelt(part.spellings | _NOTHING)
+    return _Part(None, part.needs) if repeat == "repeated" else _WILD
+
+
+def _spelt(spellings: Spellings) -> _Part:
+    return _Part(spellings, Either(((spellings,),)))

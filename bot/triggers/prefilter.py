@@ -11,39 +11,48 @@ GRAM = 4  # Bytes; one 32-bit number.
 PROBES = 4  # Grams of each literal that are looked up.
 _SLOTS = 1 << 16
 _SCRAMBLE, _SHIFT = np.uint32(0x9E3779B1), np.uint32(16)
+_RARE_TO_COMMON = b"zqxjk:'-vb,.pygfwmucldrhsnioate"  # In prose; all other bytes are rarer.
 
 
-def _slots(data: bytes) -> NDArray[np.intp]:
-    """A hash of the gram at each position."""
-    grams: NDArray[np.uint32] = np.ndarray((len(data) - GRAM + 1,), np.uint32, data, 0, (1,))
+def _slots(grams: NDArray[np.uint32]) -> NDArray[np.intp]:
     return ((grams * _SCRAMBLE) >> _SHIFT).astype(np.intp)
 
 
-def _probes(literal: bytes) -> NDArray[np.intp]:
-    slots = _slots(literal)
-    return slots[[(len(slots) - 1) * step // (PROBES - 1) for step in range(PROBES)]]
+def _probes(literal: bytes) -> bytes:
+    """Some of its grams, from the first to the last, one after the other."""
+    starts = [(len(literal) - GRAM) * step // (PROBES - 1) for step in range(PROBES)]
+    return b"".join(literal[start : start + GRAM] for start in starts)
+
+
+def _rarest(literal: bytes) -> int:
+    return min(literal, key=_RARE_TO_COMMON.find)
 
 
 class Prefilter:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._needs = [required_literals(pattern) for pattern in patterns]
-        by_clue: dict[bytes, list[int]] = {}
+        self._owners: dict[bytes, list[int]] = {}
         for position, needs in enumerate(self._needs):
             for clue in needs.clues():
-                by_clue.setdefault(clue, []).append(position)
-        self._short = [entry for entry in by_clue.items() if len(entry[0]) < GRAM]
-        self._long = [entry for entry in by_clue.items() if len(entry[0]) >= GRAM]
-        probes = np.array([_probes(clue) for clue, _ in self._long], np.intp)
-        self._probes = np.ascontiguousarray(probes.reshape(-1, PROBES).T)
+                self._owners.setdefault(clue, []).append(position)
+        self._always = self._owners.pop(b"", [])
+        # Looking for one byte is many times faster than looking for two or three.
+        self._short = [(_rarest(clue), clue) for clue in self._owners if len(clue) < GRAM]
+        self._long = [clue for clue in self._owners if len(clue) >= GRAM]
+        grams = np.frombuffer(b"".join(map(_probes, self._long)), np.uint32)
+        self._probes = np.ascontiguousarray(_slots(grams).reshape(-1, PROBES).T)
 
     def candidates(self, text: str) -> list[int]:
         """The positions, in order, of the patterns that may match. No other does."""
-        folded = fold(text)
+        folded = fold(text).ljust(GRAM)
+        at_each_byte = np.ndarray((len(folded) - GRAM + 1,), np.uint32, folded, 0, (1,))
         seen = np.zeros(_SLOTS, np.bool_)
-        seen[_slots(folded.ljust(GRAM))] = True
-        (likely,) = np.logical_and.reduce(seen.take(self._probes)).nonzero()
-        positions: set[int] = set()
-        for clue, owners in self._short + [self._long[row] for row in likely.tolist()]:
-            if folded.find(clue) >= 0:
-                positions.update(owners)
+        seen[_slots(at_each_byte)] = True
+        (rows,) = np.logical_and.reduce(seen.take(self._probes)).nonzero()
+        likely = [self._long[row] for row in rows.tolist()]
+        likely += [clue for byte, clue in self._short if byte in folded]
+        positions = set(self._always)
+        for clue in likely:
+            if clue in folded:
+                positions.update(self._owners[clue])
         return [p for p in sorted(positions) if self._needs[p].is_met_by(folded)]

@@ -27,9 +27,16 @@ async def open_call(
     return Call(app[SERVICES], app[QUEUE], grant, view, app[BRIEFER], app[CHECKER])
 
 
+async def body_of(request: web.Request) -> bytes:
+    try:
+        return await request.read()
+    except ConnectionError:  # The client gave up, which is no fault of ours to log.
+        raise Refusal(400, "bad_request", "The body ended early.") from None
+
+
 async def json_object(request: web.Request) -> dict[str, Any]:
     try:
-        fields = from_json(await request.read(), cache_strings="keys")
+        fields = from_json(await body_of(request), cache_strings="keys")
     except ValueError:
         fields = None
     if not isinstance(fields, dict):

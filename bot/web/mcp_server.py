@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from yarl import URL
 
 from bot.access.callers import Refusal
-from bot.web.calls import open_call, validated
+from bot.web.calls import body_of, open_call, validated
 from bot.web.context import SERVICES
 from bot.web.errors import MAX_BODY_BYTES, refusal_for
 from bot.web.operations.catalogue import TOOLS
@@ -94,7 +94,7 @@ def mount(app: web.Application) -> None:
     )
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        await request.read()  # Here, so that a body over the limit gets our own 413.
+        await body_of(request)  # Here, so that a body over the limit gets our own 413.
         return await _Exchange(asgi, request, "").get_response()
 
     # A plain route: the adapter's own resource would take every path that no other route has.

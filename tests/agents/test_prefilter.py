@@ -47,11 +47,12 @@ def test_a_match_is_let_through(pattern, text):
 def test_random_patterns_lose_no_match():
     pieces = (
         *("a", "B", "ab", "abba", "Baab", " ", "é", ".", r"\.", r"\b", r"\w", "[ab]", "[^a]", "]"),
+        *(r"\s", r"\n", r"[\s ]", "[-a]", "[ é]", "[a-b]", "(a|b)", "(?:ab|)"),
         *("(", "(?:", "(?=", "(?!", "(?<!", "(?>", "(?-i:", "(?i)", ")", ")", ")", "|", "^", "$"),
         *("*", "+", "?", "{2}", "{0}", "{0,2}", "{,2}", "{1,}", "{", "}", "{e<=1}", "[", "\\"),
     )
     dice = random.Random(1)
-    words = ("a", "b", "A", "abba", "baab", "ab", " ", ".", "É", "]", "{")
+    words = ("a", "b", "A", "abba", "baab", "ab", " ", ".", "É", "]", "{", "\n", "-", "\xa0")
     texts = ["".join(dice.choices(words, k=dice.randint(0, 6))) for _ in range(120)]
     compiled = []
     while len(compiled) < 1200:
@@ -71,6 +72,12 @@ def test_every_letter_that_passes_for_an_ascii_one_is_folded():
     for letter in compile_pattern("[ -~]").findall(others):
         twins = {c.lower() for c in string.ascii_letters if compile_pattern(c).match(letter)}
         assert {fold(letter).decode()} == twins
+
+
+def test_all_white_space_is_folded_away():
+    everything = "".join(map(chr, range(sys.maxunicode + 1)))
+
+    assert fold("".join(compile_pattern(r"\s").findall(everything))) == b""
 
 
 def test_ordinary_prose_is_searched_for_no_ordinary_pattern():
