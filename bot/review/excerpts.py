@@ -1,10 +1,10 @@
 """Short, readable and inert pieces of other people's text."""
 
-import os
 import re
 import textwrap
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, takewhile
+from operator import eq
 
 from bot.publish.quoting import fenced, shorten, span
 from bot.review.lines import edits, lines_of
@@ -63,7 +63,7 @@ def _signed_lines(before: str, after: str) -> Iterator[tuple[str, str]]:
     for edit in edits(old, new):
         removed, added = [old[i] for i in edit.old], [new[i] for i in edit.new]
         if len(removed) == len(added) == 1:
-            shared = len(os.path.commonprefix([removed[0], added[0]]))
+            shared = sum(takewhile(bool, map(eq, removed[0], added[0])))
             if shared > WIDTH:
                 removed, added = ([f"…{side[0][shared - 40 :]}"] for side in (removed, added))
         yield from (("-", line) for line in removed)

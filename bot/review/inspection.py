@@ -46,9 +46,9 @@ def inspect(proposal: Proposal, org: CachedRepo | None, blocks: Collection[str])
         hidden += hidden_text(file, generated)
         issues += [block.issue] if block.issue else []
         issues += _unreadable(file, proposal, found)
-        if file.role != Role.OURS or (file.read_as or file.path) not in explained:
-            if not (block.is_all and file.role != Role.COMMANDS):
-                changes.append(_file_change(file, proposal, bool(block.correct)))
+        is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
+        if not is_explained and not (block.is_all and file.role != Role.COMMANDS):
+            changes.append(_file_change(file, proposal, bool(block.correct)))
     if changes:
         issues += cut_offs(proposal)
 

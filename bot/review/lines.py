@@ -88,7 +88,7 @@ def merge_texts(ancestor: bytes, base: bytes, head: bytes) -> bytes:
     # Latin-1 keeps every byte, so that an invalid file is still invalid afterwards.
     old, ours, theirs = (lines_of(data.decode("latin-1")) for data in (ancestor, base, head))
     proposed = [(e.old, theirs[e.new.start : e.new.stop]) for e in edits(old, theirs)]
-    by_place = dict(((place.start, place.stop), lines) for place, lines in proposed)
+    by_place = {(place.start, place.stop): lines for place, lines in proposed}
     rewritten = {index for place, _ in proposed for index in place}
     kept = []
     for edit in edits(old, ours):

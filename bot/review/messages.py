@@ -150,8 +150,9 @@ def _impact(impact: Impact) -> str:
     total = count(impact.total, "repository", "repositories")
     reach = f"**Merging changes the rules of {impact.changed:,} of {total}.**"
     if impact.unseen:
+        at_most = impact.changed + impact.unseen
         reach = (
-            f"**Merging changes the rules of up to {impact.changed + impact.unseen:,} of {total}.** "
+            f"**Merging changes the rules of up to {at_most:,} of {total}.** "
             f"That includes {impact.unseen:,} whose own rules are not disclosed here."
         )
     return "\n".join([reach, *_within(2000, impact.overriders, show, "rule")])

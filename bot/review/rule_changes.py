@@ -69,12 +69,12 @@ def rule_changes(before: Layer, after: Layer, org: CachedRepo | None) -> Iterato
         item = now or was
         if item is None or (not now and item.path in invalid):
             continue
-        if was and now and was.text == now.text:
-            if was.title == now.title or item.noun == "introduction":
-                continue
+        is_retitled = was and now and was.title != now.title and item.noun != "introduction"
+        if was and now and was.text == now.text and not is_retitled:
+            continue
         before_text, after_text = was.text if was else "", now.text if now else ""
         effects = []
-        if was and now and was.title != now.title:
+        if was and is_retitled:
             effects.append(f"was titled {cell(was.title)}")
         if now and now.heading in by_heading:
             if now.heading and now.heading[1] in locked:
@@ -84,10 +84,10 @@ def rule_changes(before: Layer, after: Layer, org: CachedRepo | None) -> Iterato
             else:
                 effects.append("now overrides the organisation's rule")
                 before_text = before_text or by_heading[now.heading].text
-        if was and was.heading and was.heading in by_heading and was.heading not in has:
-            if was.heading[1] not in locked:
-                effects.append("the organisation's rule applies again")
-                after_text = after_text or by_heading[was.heading].text
+        freed = was.heading if was and was.heading not in has else None
+        if freed and freed in by_heading and freed[1] not in locked:
+            effects.append("the organisation's rule applies again")
+            after_text = after_text or by_heading[freed].text
         if item.noun == "trigger" and key in inherited and not (was and now):
             again = "the organisation's trigger applies again"
             effects.append("now overrides the organisation's trigger" if now else again)

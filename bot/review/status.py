@@ -18,7 +18,8 @@ async def settle_status(services: Services, repo: Repo, number: int, checked: Ch
         failing = any(each.fails for each in sharing.values())
         if not checked.fails and (failing or (posted and posted.status == "failure")):
             # The records may be wiped or out of date, so the forge says who else has this head.
-            others = {p.number async for p in list_pulls(forge, repo) if p.head.sha == head}
+            pulls = list_pulls(forge, repo, state="open")
+            others = {pull.number async for pull in pulls if pull.head.sha == head}
             for gone in sharing.keys() - others - {number}:
                 del sharing[gone]
             if unchecked := others - sharing.keys():

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
+from pydantic import Field
 from redis.asyncio import Redis
 
 from bot.forge.client import ForgeError, ForgeUnavailable
@@ -21,9 +22,9 @@ class Survey(Value):
     named: dict[str, Entry]
     large_folders: frozenset[str] | None  # None: the repository is too large to list.
     # What following the links and imports had to read.
-    imports: Imports = {}
-    link_targets: dict[str, str] = {}
-    listings: Listings = {}
+    imports: Imports = Field(default_factory=dict)
+    link_targets: dict[str, str] = Field(default_factory=dict)
+    listings: Listings = Field(default_factory=dict)
 
     def is_large(self, folder: str) -> bool:
         return self.large_folders is None or folder in self.large_folders
