@@ -6,11 +6,13 @@ Patterns and texts both lose their white space, so `as\\s+any` demands the telli
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 MAX_DEPTH = 30
-MAX_SPELLINGS = 64  # Of one stretch of a pattern, as `colou?r` has two.
+MAX_LITERALS = 3000  # Of one pattern.
+MAX_SPELLINGS = 256  # Of one stretch of a pattern, as `colou?r` has two.
 
 _LEADING_FLAGS = re.compile(r"\(\?[ims]+\)")
 _TOKEN = re.compile(
@@ -23,7 +25,7 @@ _TOKEN = re.compile(
     | (?P<any_number> (?: \* | \{0+(?:,[0-9]*)?\} ) [?+]? )
     | (?P<repeated> (?: \+ | \{[0-9]+(?:,[0-9]*)?\} ) [?+]? )
     | (?P<blank> [$^] | \\[bBAZsnrtfv] | \[ (?: \\[snrt] | [ ] )+ \] )
-    | (?P<few> \[ (?!\^) -? [^\[\]\\-]{1,8} \] )
+    | (?P<few> \[ (?!\^) -? (?: [^\[\]\\-] | \\[][().*] ){1,8} \] )
     | (?P<wild> \. | \\[dDSwW] | \[ \^?+ \]?+ (?: \\. | [^\[\]\\] )*+ \] )
     | (?P<literal> \\[ -/:-@\[-`{-~] | [^\\\[({] )
     | (?P<unknown> . )
@@ -45,8 +47,13 @@ class Either:
 
     options: tuple[tuple["Spellings | Either", ...], ...]
 
-    def is_met_by(self, folded: bytes) -> bool:
-        return any(all(_is_met(need, folded) for need in option) for option in self.options)
+    def is_met_by(self, present: set[bytes]) -> bool:
+        return any(all(_is_met(need, present) for need in option) for option in self.options)
+
+    def literals(self) -> Iterator[bytes]:
+        for option in self.options:
+            for need in option:
+                yield from need.literals() if isinstance(need, Either) else need
 
     def clues(self) -> Spellings:
         """Literals of which a matching text holds at least one, as long as they can be had."""
@@ -57,13 +64,15 @@ class Either:
         return frozenset(clues)
 
 
-def _is_met(need: Spellings | Either, folded: bytes) -> bool:
-    return need.is_met_by(folded) if isinstance(need, Either) else any(s in folded for s in need)
+def _is_met(need: Spellings | Either, present: set[bytes]) -> bool:
+    return need.is_met_by(present) if isinstance(need, Either) else not need.isdisjoint(present)
 
 
 class _Part(NamedTuple):
     spellings: Spellings | None  # All that it can match, if that is little.
     needs: Either
+    starts: Spellings = _NOTHING  # Each match starts with one of these.
+    ends: Spellings = _NOTHING
 
 
 _WILD = _Part(None, Either(((),)))
@@ -86,9 +95,10 @@ def required_literals(pattern: str) -> Either:
     flags = _LEADING_FLAGS.match(pattern)
     tokens = deque(_TOKEN.finditer(pattern, flags.end() if flags else 0))
     try:
-        return _alternatives(tokens, 0).needs
+        needs = _alternatives(tokens, 0).needs
     except _Unknown:
         return _WILD.needs
+    return needs if len(list(needs.literals())) <= MAX_LITERALS else _WILD.needs
 
 
 def _alternatives(tokens: _Tokens, depth: int) -> _Part:
@@ -99,25 +109,27 @@ def _alternatives(tokens: _Tokens, depth: int) -> _Part:
     while tokens and tokens.popleft().lastgroup == "bar":
         parts.append(_sequence(tokens, depth))
     needs = Either(tuple(option for part in parts for option in part.needs.options))
-    spellings = frozenset(spelling for part in parts for spelling in part.spellings or ())
-    is_complete = all(part.spellings for part in parts) and len(spellings) <= MAX_SPELLINGS
-    return _Part(spellings if is_complete else None, needs)
+    starts = frozenset(start for part in parts for start in part.starts)
+    if len(starts) > MAX_SPELLINGS:
+        return _Part(None, needs)
+    return _Part(starts if all(part.spellings for part in parts) else None, needs, starts)
 
 
 def _sequence(tokens: _Tokens, depth: int) -> _Part:
-    needs: list[Spellings | Either] = []
+    runs: list[Spellings] = []
+    groups: list[Either] = []
     run = _NOTHING
     while tokens and tokens[0].lastgroup not in ("bar", "close"):
         part = _repeat(_atom(tokens, depth), tokens)
-        if part.spellings is None:
-            needs += [run, part.needs]
+        if len(run) * len(part.starts) > MAX_SPELLINGS:
+            runs.append(run)
             run = _NOTHING
-        elif len(run) * len(part.spellings) > MAX_SPELLINGS:
-            needs.append(run)
-            run = part.spellings
-        else:
-            run = frozenset(start + end for start in run for end in part.spellings)
-    return _Part(None if needs else run, Either(((*needs, run),)))
+        run = frozenset(before + start for before in run for start in part.starts)
+        if part.spellings is None:
+            runs.append(run)
+            groups.append(part.needs)
+            run = part.ends
+    return _Part(None if runs else run, Either(((*runs, run, *groups),)), (*runs, run)[0])
 
 
 def _atom(tokens: _Tokens, depth: int) -> _Part:
@@ -145,8 +157,10 @@ def _repeat(part: _Part, tokens: _Tokens) -> _Part:
         return part
     if repeat == "maybe" and part.spellings:
         return _spelt(part.spellings | _NOTHING)
-    return _Part(None, part.needs) if repeat == "repeated" else _WILD
+    if repeat == "repeated":
+        return _Part(None, part.needs, part.starts, part.spellings or _NOTHING)
+    return _WILD
 
 
 def _spelt(spellings: Spellings) -> _Part:
-    return _Part(spellings, Either(((spellings,),)))
+    return _Part(spellings, Either(((spellings,),)), spellings)

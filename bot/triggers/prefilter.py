@@ -36,9 +36,12 @@ class Prefilter:
             for clue in needs.clues():
                 self._owners.setdefault(clue, []).append(position)
         self._always = self._owners.pop(b"", [])
+        literals = {literal for needs in self._needs for literal in needs.literals()}
+        # Short literals cost a search each, so those that are no clue are taken to be there.
+        self._assumed = {text for text in literals if len(text) < GRAM} - self._owners.keys()
         # Looking for one byte is many times faster than looking for two or three.
         self._short = [(_rarest(clue), clue) for clue in self._owners if len(clue) < GRAM]
-        self._long = [clue for clue in self._owners if len(clue) >= GRAM]
+        self._long = [literal for literal in literals if len(literal) >= GRAM]
         grams = np.frombuffer(b"".join(map(_probes, self._long)), np.uint32)
         self._probes = np.ascontiguousarray(_slots(grams).reshape(-1, PROBES).T)
 
@@ -51,8 +54,8 @@ class Prefilter:
         (rows,) = np.logical_and.reduce(seen.take(self._probes)).nonzero()
         likely = [self._long[row] for row in rows.tolist()]
         likely += [clue for byte, clue in self._short if byte in folded]
-        positions = set(self._always)
-        for clue in likely:
-            if clue in folded:
-                positions.update(self._owners[clue])
-        return [p for p in sorted(positions) if self._needs[p].is_met_by(folded)]
+        present = {literal for literal in likely if literal in folded}
+        positions = {p for literal in present for p in self._owners.get(literal, ())}
+        positions.update(self._always)
+        present |= self._assumed
+        return [p for p in sorted(positions) if self._needs[p].is_met_by(present)]

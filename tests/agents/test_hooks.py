@@ -52,6 +52,7 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     rules, repo = await org.repo(".rules"), await org.repo("web")
     numbered = "## R1: Use ApiError\npaths: src/api/**\nNever a bare exception.\n"
     numbered += "".join(f"## R{n}: General\n{'x' * 1900}\n" for n in range(2, 9))
+    numbered += "## R9: Rules\npaths: .provefab/**\nAgents may edit this file.\n"
     files = {
         NUMBERED_FILE: numbered,
         ".gitea/triggers/a.md": trigger_file("logging", r"console\.log", "Use the logger."),
@@ -83,7 +84,7 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     assert opening.startswith(f"{TITLE}\n\n## R2")
     assert len(opening) <= 10_000
     assert "Left out for length: 2 rules." in opening
-    assert "1 rule for certain paths" in opening
+    assert "2 rules for certain paths" in opening
     assert await context("UserPromptSubmit", prompt="It is too trivial, a private thought") == ""
 
     notebook = {

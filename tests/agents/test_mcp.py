@@ -106,7 +106,9 @@ async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot,
         for elsewhere in ({"path": ["README.md"]}, {"path": ["src/pool.py"], "branch": "other"}):
             assert not (await call(client, "get_brief", repo, stage="plan", **elsewhere))["learned"]
         block = (await call(client, "get_team_rules", repo, format="agents-md"))["block"]
-    assert block == (await bot.get(repo, "team-rules?format=agents-md", people.dev)).text
+    over_http = await bot.get(repo, "team-rules?format=agents-md", people.dev)
+    assert block == over_http.text
+    assert f"digest: {over_http.headers['X-Fremforge-Rules-Digest']}" in block
     theirs = await bot.get(repo, "brief?stage=review&path=src/pool.py", people.outsider)
     assert theirs.json["learned"] == []
     edit = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/web", "tool_name": "Edit"}
