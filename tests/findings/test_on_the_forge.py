@@ -58,6 +58,12 @@ class Review:
         (only,) = await self.ours()
         return only["body"]
 
+    async def reconcile(self):
+        """What a delivery or a sweep queues for it, without the other features' jobs."""
+        jobs = InlineJobs(self.bot.services)
+        await jobs.add([findings_job(self.repo.owner, self.repo.id, self.number)])
+        await jobs.run()
+
 
 def ids(reply):
     return [(found["id"], found["rule"]) for found in reply["findings"]]
@@ -110,7 +116,7 @@ async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org,
 
     text = await review.text()
     await bot.redis.delete(*await bot.redis.keys("rulekeeper:findings:*"))
-    await bot.sweep(full=True)
+    await review.reconcile()
     assert await review.text() == text
     (new,) = (await review.report(finding("Something else")))["findings"]
     assert (new["id"], new["decision"]) == ("F3", None)
@@ -124,6 +130,7 @@ async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org,
 
 
 async def test_sweeps_find_lost_answers_and_three_rejections_dispute_a_rule(bot, org):
+    bot.proxy.drop_deliveries = True
     web = await org.repo("web", FILES)
     first = await web.open_pull(CHANGE, branch="one")
     reviews = [Review(bot, web, first)]
@@ -133,12 +140,8 @@ async def test_sweeps_find_lost_answers_and_three_rejections_dispute_a_rule(bot,
         reviews.append(Review(bot, web, pull))
 
     await reviews[0].report()
-    bot.proxy.drop_deliveries = True
-    await bot.idle()
     bot.proxy.calls.clear()
-    jobs = InlineJobs(bot.services)  # What a delivery or a sweep queues, without other features.
-    await jobs.add([findings_job(org.name, web.id, 1)])
-    await jobs.run()
+    await reviews[0].reconcile()
     assert (bot.proxy.calls, await reviews[0].ours()) == ([], [])
 
     answers = []
@@ -166,6 +169,7 @@ async def test_sweeps_find_lost_answers_and_three_rejections_dispute_a_rule(bot,
 
 
 async def test_the_comment_follows_its_audience_and_bad_reports_are_refused(bot, org, people):
+    bot.proxy.drop_deliveries = True  # The other features need not act on the setting up.
     rules = await org.repo(".rules", {"RULES.md": "## Project Osprey\nSecret.\n"}, private=False)
     web = await org.repo("web", FILES, private=False)
     pull = await web.open_pull(CHANGE)
@@ -182,10 +186,11 @@ async def test_the_comment_follows_its_audience_and_bad_reports_are_refused(bot,
 
     await rules.api("PATCH", body={"private": True})  # No webhook tells of this.
     await review.say("/rulekeeper F6 accepted")
+    await review.reconcile()
     assert "osprey" not in (await review.text()).lower()
     assert "osprey" not in str(await load_evidence(bot.redis, web.id, "f*")).lower()
     await rules.api("PATCH", body={"private": False})
-    await bot.sweep(full=True)
+    await review.reconcile()
     assert "Rules: R1, R3, project-osprey" in await review.text()
     await rules.api("PATCH", body={"private": True})
     await bot.sweep()
