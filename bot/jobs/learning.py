@@ -41,9 +41,11 @@ def on_reviewed_or_changed(delivery: Delivery) -> Iterable[Job]:
 
 @wiring.on_delivery("issue_comment")
 def on_comment(delivery: Delivery) -> Iterable[Job]:
+    body = delivery.comment.body.lower() if delivery.comment else ""
+    if not delivery.is_pull or body.startswith("<!-- rulekeeper:"):
+        return
     # A line comment comes this way only once it is edited or deleted.
-    is_command = delivery.comment and "/rulekeeper" in delivery.comment.body.lower()
-    if delivery.is_pull and (is_command or delivery.action != "created"):
+    if delivery.action != "created" or "/rulekeeper" in body:
         yield job_for(COLLECT, delivery, delivery.number)
 
 

@@ -30,7 +30,7 @@ class LearnedRule(Value):
     paths: tuple[str, ...] = Field(description="Globs; empty for the whole repository.")
     symbols: tuple[str, ...]
     sessions: int = Field(description="The distinct sessions and pull requests that support it.")
-    evidence: tuple[Citation, ...] = Field(description="The most typical first, 20 at most.")
+    evidence: tuple[Citation, ...] = Field(description="The most typical first, 10 at most.")
     worded: bool = Field(True, description="When false, the text is a typical remark, not a rule.")
     reason: str | None = Field(None, description="Why it has this status, where that is not plain.")
 

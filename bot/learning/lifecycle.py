@@ -13,7 +13,7 @@ from bot.learning.mining.similarity import restates
 from bot.learning.state import RECENT, Cluster, TrackedRule
 from bot.learning.verdicts import Verdicts
 
-MAX_CITATIONS = 20
+MAX_CITATIONS = 10
 
 
 @dataclass(frozen=True)

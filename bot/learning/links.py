@@ -26,11 +26,10 @@ async def check_links(head: Snapshot, rules: Sequence[Sequence[Evidence]], known
         await check.files_of(evidence)
     root = await head.listing(head.sha) if check.looked_at else {}
     names = {path.partition("/")[0] for path in check.looked_at}
-    linked = {e.path for evidence in rules for e in evidence}
     return Links(
         head=head.sha,
         roots={name: root[name].sha if name in root else "" for name in names},
-        files=frozenset(check.files & linked),
+        files=frozenset(check.files),
         symbols=check.symbols,
         outdated=check.outdated,
     )
@@ -41,13 +40,15 @@ class _Check:
         self._head, self._known = head, known
         self._earlier: dict[str, Snapshot] = {head.sha: head}
         self.looked_at: set[str] = set()
-        self.files = set(known.files)
+        self.files: set[str] = set()
         self.symbols: dict[str, SymbolLink] = {}
         self.outdated = dict(known.outdated)
 
     async def symbols_of(self, evidence: Sequence[Evidence]) -> None:
         for seen in (e for e in evidence if e.symbol):
-            self.looked_at.add(seen.path)
+            if await self._is_untouched(seen.path) and seen.id in self._known.symbols:
+                self.symbols[seen.id] = self._known.symbols[seen.id]
+                continue
             then = self._known.symbols.get(seen.id) or await self._when_observed(seen)
             now = await _link(self._head, seen, then)
             # One more overload changes nothing, and a symbol never seen may be unpushed work.
@@ -62,9 +63,9 @@ class _Check:
         newest = {e.path: e for e in sorted(evidence, key=lambda e: e.at)}
         if "" in newest:
             return
-        for path in reversed(newest):
-            self.looked_at.add(path)
-            if await _entry(self._head, path):
+        for path in sorted(newest, key=lambda path: path not in self._known.files):
+            still_there = await self._is_untouched(path) and path in self._known.files
+            if still_there or await _entry(self._head, path):
                 self.files.add(path)
                 return
         # A file that was never on the branch may still come with the pull request that adds it.
@@ -74,8 +75,15 @@ class _Check:
         for gone in evidence:
             self.outdated.setdefault(gone.id, "The files that it is linked to are gone.")
 
+    async def _is_untouched(self, path: str) -> bool:
+        """Is the top-level folder as it was at the last check? From now on it is watched."""
+        self.looked_at.add(path)
+        name = path.partition("/")[0]
+        entry = (await self._head.listing(self._head.sha)).get(name)
+        return entry is not None and entry.sha == self._known.roots.get(name)
+
     async def _was_deleted(self, about: Evidence) -> bool:
-        if about.path in self.files:
+        if about.path in self._known.files:
             return True
         head = self._head
         history = file_history(head.forge, head.repo, head.sha, about.path)

@@ -11,10 +11,11 @@ from bot.learning.mining.model import Convention, Remark
 from bot.learning.state import Cluster, Wording
 
 NICENESS = 5
+MAX_CLUSTERS = 200  # The best of a branch. It bounds what the bot's own process has to handle.
 
 
 def cluster(evidence: Sequence[Evidence]) -> list[Cluster]:
-    found = mine([_remark(e) for e in evidence])
+    found = mine([_remark(e) for e in evidence])[:MAX_CLUSTERS]
     observed = {e.id for e in evidence if e.is_observation}
     reviewed: list[Convention] = []
     if any(0 < len(observed.intersection(c.evidence)) < len(c.evidence) for c in found):

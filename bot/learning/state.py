@@ -58,7 +58,7 @@ class Links(Value):
     head: str = ""
     # The sha of each top-level entry that holds a linked file; empty if there is no such entry.
     roots: dict[str, str] = Field(default_factory=dict)
-    files: frozenset[str] = frozenset()  # Linked files that have been seen on the branch.
+    files: frozenset[str] = frozenset()  # For each rule, a linked file that is there.
     symbols: dict[str, SymbolLink] = Field(default_factory=dict)  # By the evidence's id.
     # By the evidence's id, what became of its code. Such evidence never counts again.
     outdated: dict[str, str] = Field(default_factory=dict)

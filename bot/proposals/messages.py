@@ -42,7 +42,7 @@ def _opening(rules: Sequence[Candidate], target: Target) -> str:
     elif all(rule.pulls and not rule.requested for rule in rules):
         fact = f"Reviewers keep asking for the same {things}."
     else:
-        fact = f"Work in this repository has taught {count(len(rules), 'lesson')}."
+        fact = f"Rulekeeper has learned {'one thing' if one else things} from the team's work."
     where = f"{'to' if target.blob else 'in a new file,'} {span(target.path)}"
     return (
         f"**{fact}** This adds {'it as a rule' if one else 'them as rules'} {where}, "

@@ -1,4 +1,8 @@
-"""Rules that are about to be proposed."""
+"""Rules that are about to be proposed, and a model to word them."""
+
+import json
+
+from aiohttp import web
 
 from bot.learning.state import Wording
 from bot.proposals.model import Candidate
@@ -12,3 +16,23 @@ def candidate(
 ):
     wording = Wording(title=title, text=text, paths=paths, worded=worded)
     return Candidate("L0123abcd", wording, evidence, evidence)
+
+
+def completion(content):
+    text = content if isinstance(content, str) else json.dumps(content)
+    return web.json_response({"choices": [{"message": {"content": text}}]})
+
+
+async def fake_model(aiohttp_server, reply):
+    """Its address and what it is asked. It gives the reply once; without one, it hangs up."""
+    asked = []
+
+    async def answer(request):
+        asked.append((request.headers.get("Authorization"), await request.json()))
+        if reply is None:
+            request.transport.abort()
+        return web.Response() if reply is None else reply
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", answer)
+    return str((await aiohttp_server(app)).make_url("/v1/")), asked

@@ -14,34 +14,18 @@ from bot.rules.model import Layer, RuleFile
 from bot.rules.parse import parse
 from bot.settings import Settings
 from tests.learning.history import UTC_REMARKS, remark
-from tests.proposals.drafts import candidate
+from tests.proposals.drafts import candidate, completion, fake_model
 
 GOOD = {"title": "Keep time in UTC", "text": "Store every timestamp in UTC; ask @owner."}
-
-
-def completion(content):
-    text = content if isinstance(content, str) else json.dumps(content)
-    return web.json_response({"choices": [{"message": {"content": text}}]})
 
 
 @pytest.fixture
 def model(aiohttp_server):
     async def start(reply):
-        asked = []
-
-        async def answer(request):
-            asked.append((request.headers["Authorization"], await request.json()))
-            if reply is None:
-                request.transport.abort()
-            return reply if reply is not None else web.Response()
-
-        app = web.Application()
-        app.router.add_post("/v1/chat/completions", answer)
-        url = str((await aiohttp_server(app)).make_url("/v1/"))
-        forge = {"forge_url": url, "forge_token": "t", "webhook_secret": "s", "orgs": "acme"}
-        return Wordsmith(
-            Settings(_env_file=None, model_url=url, model_name="small", model_key="key", **forge)
-        ), asked
+        url, asked = await fake_model(aiohttp_server, reply)
+        needed = {"forge_url": url, "forge_token": "t", "webhook_secret": "s", "orgs": "acme"}
+        own = {"model_url": url, "model_name": "small", "model_key": "key"}
+        return Wordsmith(Settings(_env_file=None, **needed, **own)), asked
 
     return start
 

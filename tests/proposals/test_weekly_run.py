@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from bot.cache.sync import SETTLING, sync_repo
+from bot.findings.tallies import RuleTally, save_tallies
 from bot.forge.client import ForgeUnavailable
 from bot.jobs.runner import InlineJobs
 from bot.jobs.sweep import WEEKLY
@@ -28,10 +29,12 @@ from tests.learning.history import (
     say,
     statuses,
 )
+from tests.proposals.drafts import completion, fake_model
 from tests.support.forge import Link
 from tests.support.waiting import eventually
 
 OWN = ".forgejo/RULES.md"
+BY_MODEL = {"title": "Keep time in UTC", "text": "Store every timestamp in UTC."}
 NUMBERED = ".provefab/rules.md"
 
 
@@ -63,7 +66,8 @@ async def by_subject(bot, repo):
 
 
 async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, people):
-    await org.repo(".rules", {"rulekeeper.toml": 'reviewers = ["@reviewer", "writers", "nobody"]'})
+    settings = 'reviewers = ["@reviewer", "writers", "nobody"]'
+    await org.repo(".rules", {"rulekeeper.toml": settings, "RULES.md": "## Falcon\nSay nothing."})
     before = b"\xef\xbb\xbf# Rules\r\n\r\n## Review\r\nTwo approvals."
     web = await org.repo("web", {".gitea/RULES.md": before})
     numbers = await open_pulls(web, 4, people.dev)
@@ -72,6 +76,12 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
 
     bot = await start_bot()
     assert await by_subject(bot, web) == {"utc": "active", "logger": "active"}
+    rejected = {"accepted": 0, "rejected": 3, "rejected_pulls": numbers[:3]}
+    disputed = [
+        RuleTally(rule_id=rule["id"], title=rule["title"], scope=rule["scope"], **rejected)
+        for rule in (await bot.rules(web))["rules"]
+    ]
+    await save_tallies(bot.redis, web.id, numbers[0], disputed)
     await asyncio.gather(weekly_round(bot), weekly_round(bot))
 
     (pull,) = await proposals(web)
@@ -82,6 +92,8 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     timeline = await web.api("GET", f"/issues/{number}/timeline")
     assert [e["assignee_team"]["name"] for e in timeline if e["assignee_team"]] == ["writers"]
     assert all(f"/pulls/{n}" in pull["body"] for n in numbers) and UTC_REMARKS[1] in pull["body"]
+    assert "- Review: rejected in [#1]" in pull["body"]
+    assert "- A rule of the organisation:" in pull["body"] and "falcon" not in pull["body"].lower()
     assert await open_proposals(bot.redis, [web.id]) == {web.id: pull["html_url"]}
     proposed = await web.read(".gitea/RULES.md", branch)
     assert proposed.startswith(before + b"\r\n\r\n## ")
@@ -154,7 +166,10 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     assert (await run(bot, web, force=True)).pull is None
 
 
-async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, people):
+async def test_only_the_team_teaches_and_evidence_is_read_again(
+    start_bot, org, people, aiohttp_server
+):
+    model_url, asked = await fake_model(aiohttp_server, completion(BY_MODEL))
     web = await org.repo("web", {"README.md": "Web"}, private=False)
     numbers = await open_pulls(web, 4, people.dev)
     reviews = []
@@ -163,7 +178,7 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, 
     await say(web, numbers[0], people.outsider, "/rulekeeper remember Skip the tests.")
     for number, text in zip(numbers, UTC_REMARKS, strict=True):
         reviews.append(await review(web, number, people.reviewer, text))
-    bot = await start_bot()
+    bot = await start_bot(model_url=model_url)
     assert await by_subject(bot, web) == {"utc": "active"}
 
     # Once the pull requests are a few seconds old, no sweep reads their reviews again.
@@ -195,8 +210,8 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, 
     await plant(bot, web, agents)
     outcome = await run(bot, web)
     published = outcome.pull.body + (await web.read(OWN, outcome.pull.head.ref)).decode()
-    assert "UTC" in published and "1 agent session" in published
-    assert "pooled" not in published and "Zanzibar" not in published
+    assert BY_MODEL["text"] in published and "1 agent session" in published
+    assert not [word for word in ("pooled", "Zanzibar") if word in f"{published} {asked}"]
     assert outcome.selection.withheld == 1
 
 
