@@ -23,7 +23,9 @@ _PLAIN_WORD = re.compile(r"\(?(?:[A-Za-z0-9']+(?:-[A-Za-z0-9]+|,[0-9]{3})*)[,.;:
 
 def visible(line: str, limit: int = LINE_LENGTH) -> str:
     shown = make_visible(_PADDING.sub("  ", line)[:2000])
-    return shorten(_HIDDEN_RUN.sub(lambda run: f"<{run[0].count('<')} hidden>", shown), limit)
+    return shorten(
+        _HIDDEN_RUN.sub(lambda run: f"<{run[0].count('<')} hidden characters>", shown), limit
+    )
 
 
 def sentence(message: str) -> str:

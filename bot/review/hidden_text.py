@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bot.review.lines import added_lines, lines_of, text_of
-from bot.review.model import FileChange, HiddenText
+from bot.review.model import Change, FileChange, HiddenText
 from bot.rules.block import END, START
 from bot.rules.hidden import Hidden, find_hidden, find_html_comments
 from bot.wording import count
@@ -29,11 +29,24 @@ def hidden_text(file: FileChange, generated: range = range(0)) -> Iterator[Hidde
     text = text_of(file.at_head or b"")
     added = added_lines(text_of(file.before or b""), text).difference(generated)
     lines = lines_of(text)
+    # A branch that is behind still has lines that its base has since removed.
+    merged = set(lines_of(text_of(file.after)))
     for hidden in find_hidden(text):
-        if hidden.line in added:
+        if hidden.line in added and lines[hidden.line - 1] in merged:
             yield _characters(file.path, hidden.line, hidden, lines[hidden.line - 1])
     if not (file.read_as or file.path).lower().endswith(_NOT_MARKDOWN):
         yield from _comments(file, text, generated)
+
+
+def hidden_in_title(change: Change, found: list[HiddenText]) -> list[HiddenText]:
+    """A character reference such as &#x202E; is plain in the file and hidden in the title."""
+    if not change.has_new_title or any(
+        (h.path, h.line) == (change.path, change.line) for h in found
+    ):
+        return []
+    return [
+        _characters(change.path, change.line, h, change.title) for h in find_hidden(change.title)
+    ]
 
 
 def _characters(path: str, line: int | None, hidden: Hidden, around: str) -> HiddenText:
@@ -46,8 +59,10 @@ def _characters(path: str, line: int | None, hidden: Hidden, around: str) -> Hid
 def _comments(file: FileChange, text: str, generated: range) -> Iterator[HiddenText]:
     # By content, not by added line: taking a fence away turns an example into a comment.
     known = {comment.text for comment in find_html_comments(text_of(file.before or b""))}
+    merged = {comment.text for comment in find_html_comments(text_of(file.after or b""))}
+    new = merged - known - {""}
     for comment in find_html_comments(text):
         is_ours = f"<!-- {comment.text} -->" in (START, END) or comment.line in generated
-        if comment.text and comment.text not in known and not is_ours:
+        if comment.text in new and not is_ours:
             what = "an HTML comment" if comment.closed else "an unclosed HTML comment"
             yield HiddenText(file.path, comment.line, what, comment.text, is_comment=True)

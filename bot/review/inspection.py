@@ -8,7 +8,7 @@ from bot.publish.quoting import cell
 from bot.review.agent_files import Role
 from bot.review.cut_offs import cut_offs
 from bot.review.generated_block import block_change, fingerprint
-from bot.review.hidden_text import hidden_text
+from bot.review.hidden_text import hidden_in_title, hidden_text
 from bot.review.lines import line_in, text_of
 from bot.review.model import Change, Fault, FileChange, HiddenText, Issue, Proposal, Report
 from bot.review.problems import file_problems, reused_numbers, settings_problems
@@ -49,6 +49,7 @@ def inspect(proposal: Proposal, org: CachedRepo | None, blocks: Collection[str])
         is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
         if not is_explained and not (block.is_all and file.role != Role.COMMANDS):
             changes.append(_file_change(file, proposal, bool(block.correct)))
+    hidden += [each for change in changes for each in hidden_in_title(change, hidden)]
     if changes:
         issues += cut_offs(proposal)
 

@@ -69,8 +69,8 @@ def comment(report: Report, subject: Subject, impact: Impact | None = None) -> s
     if report.fails:
         outcome = f"**fails** for {_listed(report.faults) or 'its size'}"
     footer = (
-        f"<sub>`{CONTEXT}` {outcome} at `{subject.head[:10]}`. Nothing here takes effect in the "
-        "base branch until it is merged. This comment is updated with each push.</sub>"
+        f"<sub>`{CONTEXT}` {outcome} at `{subject.head[:10]}`. "
+        "This comment is updated with each push.</sub>"
     )
     return "\n\n".join(filter(None, [*parts, footer]))
 
@@ -95,9 +95,9 @@ def _within(room: int, items: Sequence[T], show: Callable[[T], str], noun: str) 
     return shown
 
 
-def _alert(kind: str, title: str, lines: list[str]) -> str:
-    body = "\n".join([f"[!{kind}]", title, *lines]).split("\n")
-    return "\n".join(f"> {line}".rstrip() for line in body) if lines else ""
+def _alert(kind: str, *lines: str) -> str:
+    body = "\n".join([f"[!{kind}]", *lines]).split("\n")
+    return "\n".join(f"> {line}".rstrip() for line in body)
 
 
 def _link(label: str, subject: Subject, path: str, line: int | None, in_base: bool = False) -> str:
@@ -119,7 +119,7 @@ def _hidden(found: Sequence[HiddenText], subject: Subject) -> str:
 
     kind = "CAUTION" if any(hidden.critical for hidden in found) else "WARNING"
     title = "**Hidden text.** Agents can read it, but you won't see it on the page."
-    return _alert(kind, title, _within(4000, found, show, "place"))
+    return _alert(kind, title, *_within(4000, found, show, "place")) if found else ""
 
 
 def _problems(issues: Sequence[Issue], subject: Subject) -> str:
@@ -127,17 +127,17 @@ def _problems(issues: Sequence[Issue], subject: Subject) -> str:
         return f"- {_place(subject, issue.path, issue.line)}: {sentence(issue.message)}."
 
     faults, notes = [i for i in issues if i.fault], [i for i in issues if not i.fault]
-    alerts = (
-        _alert("CAUTION", "**Fix before merging.**", _within(3000, faults, show, "problem")),
-        _alert("WARNING", "**Worth a second look.**", _within(2000, notes, show, "warning")),
+    groups = (
+        ("CAUTION", "**Fix before merging.**", _within(3000, faults, show, "problem")),
+        ("WARNING", "**Worth a second look.**", _within(2000, notes, show, "warning")),
     )
-    return "\n\n".join(filter(None, alerts))
+    return "\n\n".join(_alert(kind, title, *lines) for kind, title, lines in groups if lines)
 
 
 def _commands(paths: Sequence[str], subject: Subject) -> str:
     links = _within(1500, paths, lambda path: _place(subject, path, None), "file")
-    title = "**Can run commands or grant tools** wherever an agent opens this repository:"
-    return _alert("WARNING", title, [", ".join(links)] if links else [])
+    line = f"**Can run commands or grant tools** wherever an agent works: {', '.join(links)}"
+    return _alert("WARNING", line) if links else ""
 
 
 def _impact(impact: Impact) -> str:

@@ -103,6 +103,7 @@ class Change:
     effects: tuple[str, ...] = ()  # Markdown.
     heading: tuple[Kind, str] | None = None
     in_base_only: bool = False
+    has_new_title: bool = False
 
 
 @dataclass(frozen=True)

@@ -94,8 +94,12 @@ def rule_changes(before: Layer, after: Layer, org: CachedRepo | None) -> Iterato
         if now:
             effects += _scope(was or by_heading.get(now.heading or ("rules", "")), now)
         verb: Verb = "changed" if was and now else "added" if now else "removed"
-        place = (item.noun, item.title, item.path, item.line)
-        yield Change(verb, *place, before_text, after_text, tuple(effects), item.heading, not now)
+        yield Change(
+            *(verb, item.noun, item.title, item.path, item.line),
+            *(before_text, after_text, tuple(effects), item.heading),
+            in_base_only=not now,
+            has_new_title=bool(is_retitled or not was),
+        )
 
 
 def _scope(was: _Item | None, now: _Item) -> list[str]:

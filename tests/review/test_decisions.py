@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from bot.review.agent_files import AgentFiles, Role
+from bot.review.hidden_text import hidden_text
 from bot.review.imports import find_imports
 from bot.review.lines import edits, merge_texts
-from bot.review.model import Fault, Numbers
+from bot.review.model import Fault, FileChange, Numbers
 from tests.review.proposals import entry, org_rules, report, tags, text_of
 
 OWN, NUMBERED = ".forgejo/RULES.md", ".provefab/rules.md"
@@ -107,3 +108,15 @@ def test_edits_turn_the_old_lines_into_the_new(old, new):
 def test_merging_keeps_both_sides_edits_and_the_heads_in_a_conflict():
     assert merge_texts(b"a\nb\nc\n", b"A\nb\nc\nx\n", b"a\nb\nc\ny\n") == b"A\nb\nc\nx\ny\n"
     assert merge_texts(b"a\nb\n", b"base\nb\n", b"head\nb\n") == b"head\nb\n"
+
+
+def test_a_character_reference_hides_nothing_in_a_title():
+    assert report({}, {OWN: "## Safe&#x202E;\nText.\n"}).faults == [Fault.HIDDEN]
+    assert len(report({}, {OWN: "## Safe\u202e\nText.\n"}).hidden) == 1
+
+
+def test_a_hidden_line_that_the_base_has_removed_is_not_the_pull_requests():
+    at_head = f"Old{tags('gone')} <!-- gone -->\nNew.\n".encode()
+    assert not list(
+        hidden_text(FileChange("AGENTS.md", Role.INSTRUCTIONS, b"", b"New.\n", at_head))
+    )
