@@ -46,7 +46,7 @@ class Trees:
             self.spend(calls=1)
             entries = await _Fetcher(self.forge, self.repo, tree).entries(deep)
             self.spend(steps=len(entries), calls=len(entries) // TREE_PAGE_SIZE)
-            self.listings.update(_by_folder(tree, entries))
+            self.listings.update(_by_folder(tree, entries, deep))
         return self.listings[tree]
 
     async def read(self, entry: Entry) -> bytes:
@@ -61,7 +61,7 @@ class _Fetcher(Snapshot):
         return await self._tree(self.sha, recursive=deep, limit=MAX_WALK)
 
 
-def _by_folder(tree: str, entries: list[Entry]) -> Listings:
+def _by_folder(tree: str, entries: list[Entry], deep: bool) -> Listings:
     """Git lists a folder just before its contents."""
     folders: dict[str, dict[str, Entry]] = {"": {}}
     listings = {tree: folders[""]}
@@ -71,7 +71,7 @@ def _by_folder(tree: str, entries: list[Entry]) -> Listings:
             # Names that are not UTF-8 reach us alike, and neither may hide the other.
             name = f"{entry.sha[:10]}-{name}"
         folders[parent][name] = entry.model_copy(update={"path": name})
-        if entry.is_folder:
+        if deep and entry.is_folder:
             listings[entry.sha] = folders[entry.path] = {}
     return listings
 

@@ -146,3 +146,15 @@ async def test_a_check_that_is_too_large_or_keeps_failing_ends_as_failure(start_
     bot.proxy.fail("/git/trees/", 500)
     await web.open_pull({"main.py": "pass\n"})
     assert await outcome(bot, web, 2) == ("failure", "")
+
+
+async def test_a_repository_of_several_pages_is_followed_as_its_base_moves(bot, org):
+    web = await org.repo("web")
+    await web.push({f"lib/part{n % 2}/{n}.txt": "" for n in range(1100)}, start=None)
+    await web.open_pull({"lib/part0/deep/style.md": f"Tabs.{PAYLOAD}\n"})
+    assert await outcome(bot, web, 1) == ("success", "")
+
+    await bot.pushed(await web.commit({"lib/part1/CLAUDE.md": "@../part0/deep/style.md\n"}))
+    await bot.sweep(full=True)
+    state, comment = await outcome(bot, web, 1)
+    assert state == "failure" and "imported by `lib/part1/CLAUDE.md`" in comment
