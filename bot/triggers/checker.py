@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakKeyDictionary, ref
 
 from cachetools import LRUCache
@@ -25,8 +26,7 @@ REMEMBERED_TRIGGERS = 5000
 _Triggers = tuple[Trigger, ...]
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(NamedTuple):
     turn: int
     fired: list[Trigger]
     timed_out: list[Trigger]
@@ -89,8 +89,7 @@ class Checker:
         key = agent_keys.session(grant.repo.id, grant.caller, session)
         claims = [_claim(trigger) for trigger in matched]
         turn, due = await self.sessions.claim(key, claims, new_turn)
-        fired = [t for t, claim in zip(matched, claims, strict=True) if claim.name in due]
-        return Checked(turn, fired, timed_out)
+        return Checked(turn, [t for t in matched if _claim(t).name in due], timed_out)
 
     async def _compiled(self, view: View) -> _Compiled:
         triggers = triggers_in_force(view)

@@ -10,12 +10,13 @@ from bot.triggers.literals import fold, required_literals
 GRAM = 4  # Bytes; one 32-bit number.
 PROBES = 4  # Grams of each literal that are looked up.
 _SLOTS = 1 << 16
-_SCRAMBLE, _SHIFT = np.uint32(0x9E3779B1), np.uint32(16)
+_SCRAMBLE = np.array(0x9E3779B1, np.uint32)
 _RARE_TO_COMMON = b"zqxjk:'-vb,.pygfwmucldrhsnioate"  # In prose; all other bytes are rarer.
 
 
 def _slots(grams: NDArray[np.uint32]) -> NDArray[np.intp]:
-    return ((grams * _SCRAMBLE) >> _SHIFT).astype(np.intp)
+    """A 16-bit hash of each gram: one half of a product."""
+    return (grams * _SCRAMBLE).view(np.uint16)[1::2].astype(np.intp)
 
 
 def _probes(literal: bytes) -> bytes:
@@ -55,6 +56,8 @@ class Prefilter:
         likely = [self._long[row] for row in rows.tolist()]
         likely += [clue for byte, clue in self._short if byte in folded]
         present = {literal for literal in likely if literal in folded}
+        if not present and not self._always:
+            return []
         positions = {p for literal in present for p in self._owners.get(literal, ())}
         positions.update(self._always)
         present |= self._assumed

@@ -13,7 +13,8 @@ _HEADERS = {"Content-Type": "application/json", "Cache-Control": "private, no-st
 
 
 def routes() -> list[web.RouteDef]:
-    return [_route(operation) for operation in OPERATIONS]
+    # The router tries them one by one, and those open to every reader are called the most.
+    return [_route(operation) for operation in sorted(OPERATIONS, key=lambda op: op.needs_push)]
 
 
 def _route(operation: Operation) -> web.RouteDef:
