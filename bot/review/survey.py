@@ -6,6 +6,7 @@ from contextlib import suppress
 from pydantic import Field
 from redis.asyncio import Redis
 
+from bot.cache.storage import load_listings
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, TreeTooLarge
 from bot.forge.tree_comparison import changed_paths
@@ -38,6 +39,8 @@ async def survey_base(
     earlier = Survey.model_validate_json(stored) if stored else None
     survey = None
     if earlier and earlier.names == names:
+        if earlier.is_large(""):
+            trees.listings.update(await load_listings(redis, trees.repo.id))
         survey = await _moved_on(trees, earlier, commit)
     survey = survey or await _from_scratch(trees, commit, names)
 
