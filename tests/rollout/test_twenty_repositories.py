@@ -40,7 +40,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
         rules = merge(layer_of(own), layer_of({"RULES.md": org_rules()}, ".rules"))
         return render_block(rules, org.forge.url).encode()
 
-    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
+    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: f'{ON}warn = "all"\n'})
     seeds = {name: files for name, (files, _) in shapes(first_block({})).items()}
     seeds |= {f"override-{n}": OVERRIDE | {"AGENTS.md": first_block(OVERRIDE)} for n in range(13)}
     repos = {name: await org.repo(name) for name in seeds}
@@ -72,9 +72,9 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(start
         assert "| `Logs` | Changed |" in pull["body"]
         assert "Review" not in pull["body"]
         assert pull["html_url"] in listed
-    # A correct block draws no warning, wherever it is written.
-    for name in ("linked", "claude"):
-        assert await repos[name].comments(1) == []
+        # The pull request was checked, and a correct block draws no warning wherever it is.
+        checked = await repo.api("GET", f"/commits/{pull['head']['sha']}/status")
+        assert (checked["state"], await repo.comments(pull["number"])) == ("success", [])
 
     merged = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
     assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 7 pull requests.")
