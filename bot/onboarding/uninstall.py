@@ -60,5 +60,5 @@ async def _still_required(owner: Forge, org: str) -> AsyncIterator[Line]:
                 yield Line(
                     "note",
                     f"{repo.full_name} still requires {STATUS_CONTEXT} on {rule.rule_name}.",
-                    f"Merges there are blocked until you remove it: {repo.html_url}/settings/branches",
+                    f"Merges are blocked until you remove it: {repo.html_url}/settings/branches",
                 )
