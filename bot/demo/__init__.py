@@ -1,0 +1,1 @@
+"""A tour of the bot on a throwaway forge."""

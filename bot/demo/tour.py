@@ -1,0 +1,115 @@
+"""Install, push a rule, read the merged rules, get a warning, get a proposal."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from bot.cache.sync import sync_repo
+from bot.demo import cast, sample
+from bot.demo.cast import Cast, until
+from bot.errors import Failure
+from bot.forge import issues, orgs
+from bot.forge.client import Forge, route
+from bot.forge.models import Repo
+from bot.forge.pulls import create_pull
+from bot.forge.repos import FileEdit, commit_files
+from bot.forge.snapshot import Snapshot
+from bot.jobs.proposals import propose_job
+from bot.onboarding import welcome
+from bot.onboarding.install import Installation
+from bot.proposals.proposer import propose
+from bot.publish.pull_requests import our_pulls
+from bot.rules.layout import RULES_REPO
+from bot.rules.model import TeamRules
+from bot.services import Services
+
+
+@dataclass(frozen=True)
+class Tour:
+    services: Services
+    cast: Cast
+
+    @property
+    def rules_url(self) -> str:
+        return f"{self.services.settings.bot_url}/api/v1/orgs/{sample.ORG}/repos/web/team-rules"
+
+    async def lines(self) -> AsyncIterator[str]:
+        owner = self.cast.owner
+        team = await orgs.create_team(owner, sample.ORG, "developers", "", "write", True)
+        await orgs.add_team_member(owner, team, "developer")
+        web = await orgs.create_repo(owner, sample.ORG, "web", "The shop", private=False)
+
+        yield f"1. The owner runs `rulekeeper install {sample.ORG}`."
+        installation = await Installation.inspect(self.services, owner, sample.ORG)
+        async for line in installation.carry_out():
+            if line.mark == "FAIL":
+                raise Failure(str(line))
+            yield f"   {line}"
+        rules = await owner.get(Repo, route("repos", sample.ORG, RULES_REPO))
+        (onboarding,) = await our_pulls(self.cast.bot, rules, welcome.BRANCH_PREFIX)
+        await cast.merge(owner, rules, onboarding)
+
+        yield f"\n2. The owner merges it, and a developer pushes {sample.WEB_RULES_PATH} to web."
+        edit = FileEdit(sample.WEB_RULES_PATH, sample.WEB_RULES.encode())
+        sha = await commit_files(self.cast.developer, web, "main", "Add our rules", [edit])
+        yield f"   The developer's agent reads {self.rules_url}"
+        for text in _listing(await until(self._both_layers, "the merged rules")):
+            yield text
+        yield f"   An outsider, who cannot read {RULES_REPO}, gets:"
+        for text in _listing(await self._read(self.cast.outsider)):
+            yield text
+
+        yield f"\n3. The owner makes {RULES_REPO} public. An outsider proposes to tidy web's rules."
+        await cast.make_public(owner, rules)
+        yield await self._warning(web, sha)
+
+        yield "\n4. A reviewer asks for the same thing in four pull requests. The weekly run comes."
+        async for text in self._proposal(web):
+            yield text
+
+    async def _read(self, who: Forge) -> TeamRules:
+        headers = {"Authorization": f"Bearer {who.token}"}
+        async with who.session.get(self.rules_url, headers=headers, raise_for_status=True) as reply:
+            return TeamRules.model_validate_json(await reply.read())
+
+    async def _both_layers(self) -> TeamRules | None:
+        merged = await self._read(self.cast.developer)
+        return merged if {rule.scope for rule in merged.rules} == {"org", "repo"} else None
+
+    async def _warning(self, web: Repo, sha: str) -> str:
+        outsider = self.cast.outsider
+        fork = await cast.fork(outsider, web)
+        current = await Snapshot(outsider, web, sha).entry(sample.WEB_RULES_PATH)
+        blob = current.sha if current else None
+        edit = FileEdit(sample.WEB_RULES_PATH, sample.OUTSIDER_CHANGE.encode(), blob)
+        await commit_files(outsider, fork, "main", "Tidy the rules", [edit], "tidy")
+        pull = await create_pull(
+            outsider, web, "outsider:tidy", "Tidy the rules", "No real change."
+        )
+        (comment,) = await until(lambda: issues.comments(outsider, web, pull.number), "the warning")
+        return f"   The bot warns, and shows the hidden text in it: {comment.html_url}"
+
+    async def _proposal(self, web: Repo) -> AsyncIterator[str]:
+        developer = self.cast.developer
+        for path, remark in sample.REVIEWS.items():
+            title, branch = f"Add {path}", path.removesuffix(".py")
+            edit = FileEdit(path, sample.CODE.encode())
+            await commit_files(developer, web, "main", title, [edit], branch)
+            pull = await create_pull(developer, web, branch, title, "")
+            await cast.review(self.cast.owner, web, pull, path, 3, remark)
+            yield f'   #{pull.number}: "{remark}"'
+        async with self.services.lock(propose_job(web.org, web.id).name):
+            cached = await sync_repo(self.services, web.id)
+            outcome = await propose(self.services, cached) if cached else None
+        if outcome is None or outcome.pull is None:
+            raise Failure("The weekly run proposed nothing.")
+        for rule in outcome.selection.rules:
+            yield f'   The bot proposes the rule "{rule.wording.title}": {outcome.pull.html_url}'
+
+
+def _listing(merged: TeamRules) -> list[str]:
+    rows = [
+        f"     {rule.title:<38}{rule.source.repository}"
+        + (" (overrides the organisation's)" if rule.overrides_org else "")
+        for rule in merged.rules
+    ]
+    return [*rows, f"     digest {merged.digest}"]
