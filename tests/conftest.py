@@ -102,7 +102,8 @@ async def start_bot(forge, org, proxy, variables, admit_bot):
             settings = Settings(_env_file=None, **variables | changes)
             started = await stack.enter_async_context(running(settings))
             stack.callback(started.queue.drain_within, 0)
-            bot = Bot(forge, org, proxy, started.services, variables | changes)
+            services = started.services
+            bot = Bot(forge, org, proxy, services.redis, variables | changes, services=services)
             await eventually(lambda: bot.redis.hexists(keys.org(org.name), "swept_at"))
             await bot.idle()
             return bot

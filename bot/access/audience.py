@@ -34,3 +34,8 @@ def may_quote(source: Repo, target: Repo, share_private: bool) -> bool:
     if audience_of(source) < audience_of(target):
         return False
     return share_private or audience_of(source) > Audience.PRIVATE
+
+
+def withholds_from_block(rules_repo: Repo, target: Repo) -> bool:
+    """A block is made to be committed, so a public one holds only what the public may read."""
+    return is_public(target) and not may_quote(rules_repo, target, share_private=False)

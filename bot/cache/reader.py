@@ -8,7 +8,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from bot.access.audience import is_public, may_quote
+from bot.access.audience import withholds_from_block
 from bot.access.callers import Grant, Refusal, not_found
 from bot.batching import Batcher
 from bot.cache import storage
@@ -51,7 +51,7 @@ class View:
     def rules_to_commit(self, grant: Grant) -> TeamRules:
         """The rules for a block in the repository itself, which its whole audience will read."""
         source = grant.rules_repo
-        if source and is_public(grant.repo) and not may_quote(source, grant.repo, False):
+        if source and withholds_from_block(source, grant.repo):
             return own_rules(self.cached.layer)
         return self.rules
 

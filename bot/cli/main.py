@@ -1,9 +1,22 @@
 """The list of commands."""
 
-from importlib import import_module
-from importlib.util import find_spec
+from collections.abc import Callable
 
 import typer
+
+from bot.cli.agents_md import agents_md
+from bot.cli.check import check
+from bot.cli.demo import demo
+from bot.cli.doctor import doctor
+from bot.cli.export import export
+from bot.cli.install import install
+from bot.cli.log import log
+from bot.cli.mine import mine
+from bot.cli.propose import propose
+from bot.cli.refresh import refresh
+from bot.cli.rollout import rollout
+from bot.cli.serve import serve
+from bot.cli.uninstall import uninstall
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -13,9 +26,11 @@ def rulekeeper() -> None:
     """Merges, serves, guards and proposes a team's rules for its coding agents."""
 
 
-for name in (
-    *("demo", "serve", "install", "uninstall", "doctor", "refresh", "log", "export"),
-    *("check", "agents_md", "rollout", "propose", "mine"),
-):
-    if find_spec(f"bot.cli.{name}"):
-        app.command()(getattr(import_module(f"bot.cli.{name}"), name))
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "Setting up": [demo, serve, install, uninstall],
+    "Rules": [check, agents_md, rollout, propose, mine],
+    "Operating": [doctor, refresh, log, export],
+}
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)

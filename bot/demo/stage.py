@@ -1,4 +1,4 @@
-"""Starts the demo's bot and Redis beside its forge, with settings that no environment can change."""
+"""Starts the demo's bot and Redis, with settings that no environment can change."""
 
 import asyncio
 import secrets

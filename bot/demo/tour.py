@@ -82,9 +82,7 @@ class Tour:
         blob = current.sha if current else None
         edit = FileEdit(sample.WEB_RULES_PATH, sample.OUTSIDER_CHANGE.encode(), blob)
         await commit_files(outsider, fork, "main", "Tidy the rules", [edit], "tidy")
-        pull = await create_pull(
-            outsider, web, "outsider:tidy", "Tidy the rules", "No real change."
-        )
+        pull = await create_pull(outsider, web, "outsider:tidy", "Tidy the rules", "Wording only.")
         (comment,) = await until(lambda: issues.comments(outsider, web, pull.number), "the warning")
         return f"   The bot warns, and shows the hidden text in it: {comment.html_url}"
 

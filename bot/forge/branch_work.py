@@ -1,8 +1,5 @@
 """A pull request's branch: its own commits, bringing its base in, and merging it."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from bot.forge.client import Forge, repo_route
 from bot.forge.models import Model, Repo
 from bot.forge.repos import BARE_COMMITS, Commit
@@ -10,17 +7,6 @@ from bot.forge.repos import BARE_COMMITS, Commit
 
 class _MergeSettings(Model):
     default_merge_style: str = "merge"
-
-
-def delivered_branch(payload: Mapping[str, Any]) -> str:
-    """The head branch named in a `pull_request` delivery."""
-    return str(((payload.get("pull_request") or {}).get("head") or {}).get("label", ""))
-
-
-def is_authors_own_doing(payload: Mapping[str, Any]) -> bool:
-    """Was a `pull_request` delivery caused by the account that opened the pull request?"""
-    author = (payload.get("pull_request") or {}).get("user") or {}
-    return bool(author.get("id") == (payload.get("sender") or {}).get("id"))
 
 
 async def commits_ahead(forge: Forge, repo: Repo, head: str, base: str) -> list[Commit]:

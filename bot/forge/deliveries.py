@@ -1,5 +1,7 @@
 """The parts of a webhook's payload that say where to look."""
 
+from pydantic import AliasPath, Field
+
 from bot.forge.models import Model
 
 
@@ -19,6 +21,11 @@ class Numbered(Model):
     number: int
 
 
+class DeliveredPull(Numbered):
+    user: Account | None = None
+    branch: str = Field("", validation_alias=AliasPath("head", "label"))
+
+
 class DeliveredComment(Model):
     id: int
     body: str = ""
@@ -29,7 +36,7 @@ class Delivery(Model):
     action: str = ""
     ref: str = ""
     sender: Account | None = None
-    pull_request: Numbered | None = None
+    pull_request: DeliveredPull | None = None
     issue: Numbered | None = None
     is_pull: bool = False
     comment: DeliveredComment | None = None

@@ -18,6 +18,7 @@ class Issue(Model):
     state: str
     user: User
     html_url: str
+    created_at: datetime
     updated_at: datetime
     pin_order: int = 0
     repository: _RepoMention

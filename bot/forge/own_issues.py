@@ -7,10 +7,6 @@ from bot.forge.issues import Issue
 from bot.forge.models import Repo
 
 
-class DatedIssue(Issue):
-    created_at: datetime
-
-
 async def create_issue(forge: Forge, repo: Repo, title: str, body: str) -> Issue:
     fields = {"title": title, "body": body}
     return (await forge.call("POST", repo_route(repo, "issues"), fields)).read(Issue)
@@ -28,11 +24,11 @@ async def own_issues(forge: Forge, repo: Repo) -> list[Issue]:
     return sorted((issue for issue in found if issue.user.id == me.id), key=lambda i: i.number)
 
 
-async def own_pulls_since(forge: Forge, org: str, since: datetime) -> list[DatedIssue]:
+async def own_pulls_since(forge: Forge, org: str, since: datetime) -> list[Issue]:
     """The pull requests opened since then, anywhere in the organisation."""
     query = {"owner": org, "type": "pulls", "state": "all", "created": "true"}
     found = await forge.all(
-        DatedIssue, "/repos/issues/search", since=f"{since.astimezone(UTC):%FT%TZ}", **query
+        Issue, "/repos/issues/search", since=f"{since.astimezone(UTC):%FT%TZ}", **query
     )
     me = await forge.me()
     return [pull for pull in found if pull.user.id == me.id and pull.created_at >= since]

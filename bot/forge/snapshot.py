@@ -70,13 +70,14 @@ class Snapshot:
     async def listing(self, tree: str) -> dict[str, Entry]:
         """The entries of a tree, or of a commit's root, by name."""
         if tree not in self.listings:
-            known = self._known.get(tree)
-            self.listings[tree] = known or {e.path: e for e in await self._tree(tree)}
+            self.listings[tree] = self._known.get(tree) or {
+                entry.path: entry for entry in await list_tree(self.forge, self.repo, tree)
+            }
         return self.listings[tree]
 
     async def walk(self, limit: int, tree: str | None = None) -> list[Entry]:
         """Everything below the root or a tree, with paths from there."""
-        return await self._tree(tree or self.sha, recursive=True, limit=limit)
+        return await list_tree(self.forge, self.repo, tree or self.sha, recursive=True, limit=limit)
 
     async def entry(self, path: str) -> Entry | None:
         """What is at exactly this path; no link is followed."""
@@ -139,24 +140,23 @@ class Snapshot:
             raise BrokenLink(f"{link.path} points outside the repository")
         return target.split("/")
 
-    async def _tree(self, sha: str, recursive: bool = False, limit: int = 100_000) -> list[Entry]:
-        path = repo_route(self.repo, "git", "trees", sha)
-        entries: list[Entry] = []
-        page = 1
-        while True:
-            reply = await self.forge.get(
-                _TreePage,
-                path,
-                recursive=str(recursive).lower(),
-                page=page,
-                per_page=TREE_PAGE_SIZE,
-            )
-            if reply.total_count > limit:
-                raise TreeTooLarge(f"more than {limit:,} files and folders")
-            entries += reply.tree or []
-            # Not `truncated`: Forgejo sets it on the last page too.
-            if len(entries) >= reply.total_count:
-                return entries
-            if not reply.tree:
-                raise ForgeError(f"The forge's listing of tree {sha} ends early.")
-            page += 1
+
+async def list_tree(
+    forge: Forge, repo: Repo, sha: str, recursive: bool = False, limit: int = 100_000
+) -> list[Entry]:
+    path = repo_route(repo, "git", "trees", sha)
+    entries: list[Entry] = []
+    page = 1
+    while True:
+        reply = await forge.get(
+            _TreePage, path, recursive=str(recursive).lower(), page=page, per_page=TREE_PAGE_SIZE
+        )
+        if reply.total_count > limit:
+            raise TreeTooLarge(f"more than {limit:,} files and folders")
+        entries += reply.tree or []
+        # Not `truncated`: Forgejo sets it on the last page too.
+        if len(entries) >= reply.total_count:
+            return entries
+        if not reply.tree:
+            raise ForgeError(f"The forge's listing of tree {sha} ends early.")
+        page += 1

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from bot.forge.client import Forge
 from bot.forge.models import Repo
-from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, Snapshot, TreeTooLarge
+from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, Snapshot, TreeTooLarge, list_tree
 
 MAX_WALK = 20_000  # Files and folders in one listing.
 MAX_STEPS = 200_000
@@ -44,7 +44,7 @@ class Trees:
         """With `deep`, a tree that must be fetched brings all its subfolders in the same call."""
         if tree not in self.listings:
             self.spend(calls=1)
-            entries = await _Fetcher(self.forge, self.repo, tree).entries(deep)
+            entries = await list_tree(self.forge, self.repo, tree, deep, MAX_WALK)
             self.spend(steps=len(entries), calls=len(entries) // TREE_PAGE_SIZE)
             self.listings.update(_by_folder(tree, entries, deep))
         return self.listings[tree]
@@ -54,11 +54,6 @@ class Trees:
             self.spend(calls=1, size=entry.size)
             self.blobs[entry.sha] = await Snapshot(self.forge, self.repo, "").read(entry)
         return self.blobs[entry.sha]
-
-
-class _Fetcher(Snapshot):
-    async def entries(self, deep: bool) -> list[Entry]:
-        return await self._tree(self.sha, recursive=deep, limit=MAX_WALK)
 
 
 def _by_folder(tree: str, entries: list[Entry], deep: bool) -> Listings:

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterable
 
-from gidgethub.sansio import Event
-
-from bot.forge.branch_work import delivered_branch, is_authors_own_doing
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.jobs.wiring import FollowUp, Job, Synced, job_for, wiring
@@ -22,12 +19,11 @@ OVERVIEW = "overview"
 OVERVIEW_AFRESH = "overview-afresh"
 
 
-@wiring.router.register("pull_request")
-async def on_own_pull(event: Event, delivery: Delivery, jobs: list[Job]) -> None:
-    # Not `on_delivery`: only the raw payload names the branch, and other pull requests need no job.
-    is_ours = delivered_branch(event.data).startswith(BRANCH_PREFIX)
-    if is_ours and not is_authors_own_doing(event.data):
-        jobs.append(job_for(BLOCK_AFRESH, delivery))
+@wiring.on_delivery("pull_request")
+def on_own_pull(delivery: Delivery) -> Iterable[Job]:
+    pull = delivery.pull_request
+    if pull and pull.branch.startswith(BRANCH_PREFIX) and pull.user != delivery.sender:
+        yield job_for(BLOCK_AFRESH, delivery)
 
 
 @wiring.on_pull_activity

@@ -48,6 +48,7 @@ async def _work(services: Services, queue: Queue, stop: asyncio.Event) -> None:
     async with asyncio.TaskGroup() as tasks, worker:
         tasks.create_task(worker.run_forever())
         clock = tasks.create_task(_keep_time(services, queue))
+        await asyncio.sleep(0)  # A worker that has not begun to run cannot be stopped.
         await stop.wait()
         clock.cancel()
 

@@ -7,8 +7,8 @@ from bot.forge.models import Repo
 from bot.learning.evidence import Evidence, one_for_each_unit
 from bot.learning.mining.model import MAX_TEXT, MAX_TITLE
 from bot.proposals.model import Candidate, Dispute, Selection
-from bot.proposals.prose import prose
 from bot.proposals.rule_file import Target
+from bot.publish.prose import prose
 from bot.publish.quoting import cell, span
 from bot.wording import count
 

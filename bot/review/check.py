@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 
-from bot.access.audience import is_public, may_quote
+from bot.access.audience import is_public, may_quote, withholds_from_block
 from bot.access.team import team_of
 from bot.cache.merging import OrgMerger, own_rules
 from bot.cache.model import CachedRepo, org_config, repo_config, scope_of
@@ -127,7 +127,7 @@ def _correct_blocks(
 ) -> Iterator[str]:
     """The block of the rules as they are, and as they would be after merging."""
     if any(START.encode() in (file.after or b"") for file in proposal.files):
-        withheld = source is None or (is_public(repo) and not may_quote(source, repo, False))
+        withheld = source is None or withholds_from_block(source, repo)
         for layer in (cached.layer, proposal.layer_before, proposal.layer_after):
             rules = own_rules(layer) if org and withheld else OrgMerger(org).merge(layer)
             yield fingerprint(render_block(rules, repo.forge_url))

@@ -2,7 +2,7 @@
 
 from enum import Enum
 
-from bot.access.audience import is_public, may_quote
+from bot.access.audience import may_quote, withholds_from_block
 from bot.cache.merging import OrgMerger, own_rules
 from bot.cache.model import CachedRepo, org_config
 from bot.forge.models import Repo
@@ -81,10 +81,9 @@ class Policy:
     def withholds(self, repo: Repo) -> bool:
         """Is the repository public, and `.rules` not as open?"""
         source = self.org_rules
-        return bool(source and is_public(repo) and not may_quote(source.repo, repo, False))
+        return bool(source and withholds_from_block(source.repo, repo))
 
     def rules_to_commit(self, cached: CachedRepo) -> TeamRules:
-        """The same choice as `View.rules_to_commit`, so the bot and the command never fight."""
         if self.withholds(cached.repo):
             return own_rules(cached.layer)
         return self.merger.merge(cached.layer)

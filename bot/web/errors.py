@@ -25,6 +25,8 @@ def refusal_for(error: Exception) -> Refusal:
         return too_large()
     if isinstance(error, web.HTTPError):
         return Refusal(error.status, error.reason.lower().replace(" ", "_"), f"{error.reason}.")
+    if isinstance(error, (ConnectionResetError, web.RequestPayloadError)):
+        return Refusal(400, "bad_request", "The body is cut short or wrongly encoded.")
     if isinstance(error, ForgeError):
         log.warning("forge is unavailable", reason=str(error))
         return Refusal(503, "unavailable", "The forge cannot be asked right now. Try again.")
@@ -41,7 +43,12 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
         return await handler(request)
     except Exception as error:
         refusal = refusal_for(error)
-    extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
+        allowed = error.allowed_methods if isinstance(error, web.HTTPMethodNotAllowed) else ()
+    extra = {
+        401: {"WWW-Authenticate": "Bearer"},
+        405: {"Allow": ", ".join(sorted(allowed))},
+        503: {"Retry-After": "5"},
+    }
     return web.json_response(
         {"error": refusal.code, "message": refusal.message},
         status=refusal.status,

@@ -4,8 +4,10 @@ import asyncio
 import json
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+
+from redis.asyncio import Redis
 
 from bot.jobs.runner import InlineJobs
 from bot.jobs.sweep import sweep_org
@@ -75,16 +77,13 @@ class Bot:
     forge: Forge
     org: Org
     proxy: Proxy
-    services: Services
+    redis: Redis
     variables: dict  # Its settings.
+    services: Services = field(default=None, kw_only=True)  # Only of a bot in this process.
 
     @property
     def url(self):
         return self.proxy.bot_url
-
-    @property
-    def redis(self):
-        return self.services.redis
 
     async def http(self, method, path, by=None, headers=(), **options):
         headers = dict(headers) | ({"Authorization": f"Bearer {by.token}"} if by else {})

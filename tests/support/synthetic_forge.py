@@ -108,7 +108,8 @@ class SyntheticForge:
                 return [self.issues[repo.id]] if repo.id in self.issues else []
             case ["issues"] | ["issues", _]:
                 new = {"number": 1, "state": "open", "user": BOT, "html_url": self.url}
-                new |= {"updated_at": LONG_AGO, "repository": {"id": repo.id}}
+                new |= {"created_at": LONG_AGO, "updated_at": LONG_AGO}
+                new |= {"repository": {"id": repo.id}}
                 self.issues[repo.id] = self.issues.get(repo.id, new) | sent
                 return self.issues[repo.id]
             case ["pulls" | "assignees" | "commits"] | ["issues", _, "timeline"]:

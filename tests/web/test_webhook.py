@@ -61,3 +61,12 @@ async def test_no_delivery_of_a_simultaneous_burst_is_lost(bot, org):
 
     await bot.idle()
     assert len({call for call in bot.proxy.calls if "/repositories/" in call}) == 150
+
+
+async def test_a_wrong_method_and_a_broken_encoding_are_the_callers_fault(bot):
+    wrong = await bot.http("GET", "/webhook")
+    headers = signed(b"{}") | {"Content-Encoding": "gzip"}
+    broken = await bot.http("POST", "/webhook", headers=headers, data=b"not gzip")
+
+    assert (wrong.status, wrong.headers["Allow"]) == (405, "POST")
+    assert broken.status == 400
