@@ -26,11 +26,11 @@ def rulekeeper() -> None:
     """Merges, serves, guards and proposes a team's rules for its coding agents."""
 
 
-PANELS: dict[str, list[Callable[..., None]]] = {
-    "Setting up": [demo, serve, install, uninstall],
-    "Rules": [check, agents_md, rollout, propose, mine],
-    "Operating": [doctor, refresh, log, export],
-}
-for panel, commands in PANELS.items():
+def _list_under(heading: str, *commands: Callable[..., None]) -> None:
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(rich_help_panel=heading)(command)
+
+
+_list_under("Setting up", demo, serve, install, uninstall)
+_list_under("Rules", check, agents_md, rollout, propose, mine)
+_list_under("Operating", doctor, refresh, log, export)
