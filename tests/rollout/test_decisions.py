@@ -7,8 +7,8 @@ from bot.rollout.model import BlockState, Inspection, fingerprint
 from bot.rollout.page import MAX_BYTES, issue_body, terminal_lines
 from bot.rollout.policy import Policy, Skip
 from bot.rollout.report import Facts, build_report
+from tests.rollout.samples import cached_of
 from tests.rollout.stories import ON, OWN, org_rules
-from tests.rollout.synthetic import cached_of
 
 RULES = {"RULES.md": org_rules()}
 PUBLIC = {"private": False}

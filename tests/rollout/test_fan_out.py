@@ -19,23 +19,29 @@ from bot.rollout.overview import overview_lines
 from bot.services import open_services
 from bot.settings import Settings
 from bot.store import rollout_keys
+from tests.rollout.samples import ORG, URL
 from tests.rollout.stories import ON, SETTINGS, org_rules
-from tests.rollout.synthetic import ORG, URL, SyntheticForge
+from tests.support.synthetic_forge import DirectClient, SyntheticForge
 from tests.support.waiting import eventually
 
 PER_DAY = 25
 
 
 @pytest.fixture
-async def services(tmp_path):
-    forge = SyntheticForge()
-    forge.add(".rules", {"RULES.md": org_rules(), SETTINGS: ON}, has_issues=False)
+def forge():
+    forge = SyntheticForge(URL)
+    forge.add(ORG, ".rules", {"RULES.md": org_rules(), SETTINGS: ON}, has_issues=False)
     for number in range(1000):
-        forge.add(f"service-{number}", {"README.md": "Hi"})
+        forge.add(ORG, f"service-{number}", {"README.md": "Hi"})
+    return forge
+
+
+@pytest.fixture
+async def services(forge, tmp_path):
     secrets = {"forge_token": "unused", "webhook_secret": "unused"}
     settings = Settings(_env_file=None, forge_url=URL, orgs=ORG, data_dir=tmp_path, **secrets)
     async with open_services(settings) as opened:
-        services = replace(opened, forge=forge)
+        services = replace(opened, forge=DirectClient(forge))
         assert await sweep_repos(services, ORG, full=True) == {}
         yield services
 
@@ -53,16 +59,16 @@ async def run_due(services):
     assert not jobs.failures
 
 
-def pull_counts(services):
-    return [len(stored.pulls) for stored in services.forge.repos.values() if stored.pulls]
+def pull_counts(forge):
+    return [len(repo.pulls) for repo in forge.repos.values() if repo.pulls]
 
 
-async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pass(services):
-    forge, redis = services.forge, services.redis
+async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pass(forge, services):
+    redis = services.redis
     stuck = []
 
     async def hang():
-        if len(pull_counts(services)) >= 3:
+        if len(pull_counts(forge)) >= 3:
             stuck.append(asyncio.current_task())
             await asyncio.Event().wait()
 
@@ -73,11 +79,11 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
         await eventually(lambda: len(stuck) == SLOW_AT_ONCE)
 
         # With the rollout stuck and a thousand jobs behind it, a push is still read.
-        last = forge.repos["service-999"]
-        pushed = last.branches["main"] = forge.tree({"README.md": "Hello"})
-        await queue.put([Job(SYNC, ORG, last.repo.id)])
+        last = forge.by_name[ORG, "service-999"]
+        pushed = forge.commit(last, {"README.md": "Hello"})
+        await queue.put([Job(SYNC, ORG, last.id)])
         await eventually(
-            lambda: load_repo(redis, last.repo.id), accept=lambda c: c.layer.commit == pushed
+            lambda: load_repo(redis, last.id), accept=lambda c: c.layer.commit == pushed
         )
 
         # The jobs die in the middle of their writes, and the queue is never heard of again.
@@ -88,15 +94,15 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
     forge.after_write = None
 
     await run_due(services)
-    assert pull_counts(services) == [1] * PER_DAY
-    assert sum(len(stored.branches) - 1 for stored in forge.repos.values()) == PER_DAY
+    assert pull_counts(forge) == [1] * PER_DAY
+    assert sum(len(repo.branches) - 1 for repo in forge.repos.values()) == PER_DAY
     assert await due_jobs(services) == []
     assert "1,000 things need attention." in (await overview_lines(services, ORG))[0]
 
     # The count is read from the forge when Redis has lost it.
     await redis.delete(rollout_keys.opened(ORG))
     await run_due(services)
-    assert pull_counts(services) == [1] * PER_DAY
+    assert pull_counts(forge) == [1] * PER_DAY
 
     # A day later, only the next in line cost a job.
     for turn, time in await redis.zrangebyscore(
@@ -105,4 +111,4 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
         await redis.zadd(rollout_keys.opened(ORG), {turn: time - 86_400})
     assert len(await due_jobs(services)) == PER_DAY
     await run_due(services)
-    assert pull_counts(services) == [1] * 2 * PER_DAY
+    assert pull_counts(forge) == [1] * 2 * PER_DAY

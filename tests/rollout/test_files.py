@@ -2,11 +2,14 @@
 
 import pytest
 
+from bot.cache.layers import read_layer
+from bot.forge.models import Repo
+from bot.forge.snapshot import Snapshot
 from bot.rollout.agent_files import read_agent_files
 from bot.rollout.plan import CODEX_BYTES, plan_changes
 from bot.rules.block import END, START
-from tests.rollout.synthetic import SyntheticForge
 from tests.support.forge import Link
+from tests.support.synthetic_forge import DirectClient, SyntheticForge
 
 BLOCK = f"{START}\n\ndigest: sha256:new\n\n{END}\n"
 OLD = f"{START}\n\ndigest: sha256:old\n\n{END}\n"
@@ -14,7 +17,10 @@ BOTH = ["AGENTS.md", "CLAUDE.md"]
 
 
 async def plan_for(files, block=BLOCK, wants_first_block=True):
-    files = await read_agent_files(*await SyntheticForge().checkout(files))
+    forge = SyntheticForge()
+    web = forge.add("acme", "web", files)
+    snapshot = Snapshot(DirectClient(forge), Repo(**forge.describe(web)), web.branches["main"])
+    files = await read_agent_files(snapshot, await read_layer(snapshot))
     return plan_changes(files, block, wants_first_block)
 
 

@@ -1,5 +1,6 @@
 from bot.rules.block import END, START, render_block
 from bot.rules.merge import merge
+from tests.rollout.samples import layer_of
 from tests.rollout.stories import (
     ON,
     OWN,
@@ -10,7 +11,6 @@ from tests.rollout.stories import (
     overview_text,
     served_block,
 )
-from tests.rollout.synthetic import layer_of
 from tests.support.forge import Link
 
 BOM = b"\xef\xbb\xbf"

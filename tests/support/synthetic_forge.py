@@ -1,15 +1,24 @@
-"""A stand-in forge with thousands of repositories. It is for scale only."""
+"""A stand-in forge for thousands of repositories, reached by HTTP or within the process.
+
+It answers the calls of a sync, of the overview and of opening a pull request; any other is 404.
+"""
 
 import asyncio
 import base64
 import hashlib
+import json
 import time
+from collections import defaultdict
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from urllib.parse import unquote
 
 from aiohttp import web
 
+from bot.forge.client import Forge, NotFound, Reply
 from bot.local.programs import free_port
+from tests.support.forge import Link, as_bytes
 
 BOT = {"id": 1, "login": "rulekeeper"}
 LONG_AGO = "2020-01-01T00:00:00Z"
@@ -20,48 +29,35 @@ class SyntheticRepo:
     id: int
     org: str
     name: str
-    head: str = ""
+    fields: dict  # Where the API's description of it differs from the usual one.
+    branches: dict = field(default_factory=dict)  # A commit's sha is also its tree's.
+    pulls: list = field(default_factory=list)
+    issue: dict = field(default_factory=dict)
 
 
 class SyntheticForge:
-    def __init__(self):
-        self.url = ""
-        self.repos, self.by_name, self.objects, self.issues = {}, {}, {}, {}
+    def __init__(self, url="https://forge.example"):
+        self.url = url
+        self.repos, self.by_name, self.objects = {}, {}, {}
+        self._by_org, self._pulls = defaultdict(list), []
         self.calls = []  # The time and the path of each.
         self.latency = 0.0
         self.at_once = self.most_at_once = 0
+        self.after_write = None  # Awaited once a write has been carried out.
 
-    def add(self, org, name, files):
-        repo = SyntheticRepo(len(self.repos) + 1, org, name)
+    def add(self, org, name, files, **fields):
+        repo = SyntheticRepo(len(self.repos) + 1, org, name, fields)
         self.repos[repo.id] = self.by_name[org, name] = repo
+        self._by_org[org].append(repo)
         self.commit(repo, files)
         return repo
 
     def commit(self, repo, files):
-        repo.head = self._tree(files)
+        """Make these the files of the default branch. Returns the sha."""
+        repo.branches["main"] = self._tree(files)
+        return repo.branches["main"]
 
-    def _tree(self, files):
-        entries, folders = [], {}
-        for path, text in files.items():
-            name, _, below = path.partition("/")
-            if below:
-                folders.setdefault(name, {})[below] = text
-            else:
-                blob = {"content": base64.b64encode(text.encode()).decode(), "size": len(text)}
-                entry = {"path": name, "mode": "100644", "type": "blob", "size": len(text)}
-                entries.append(entry | {"sha": self._keep(blob)})
-        for name, inside in folders.items():
-            entries.append(
-                {"path": name, "mode": "040000", "type": "tree", "sha": self._tree(inside)}
-            )
-        return self._keep({"tree": entries, "total_count": len(entries)})
-
-    def _keep(self, content):
-        sha = hashlib.sha1(repr(content).encode()).hexdigest()
-        self.objects[sha] = content
-        return sha
-
-    def _describe(self, repo):
+    def describe(self, repo):
         return {
             "id": repo.id,
             "name": repo.name,
@@ -71,58 +67,159 @@ class SyntheticForge:
             "default_branch": "main",
             "permissions": {"pull": True, "push": True},
             "updated_at": LONG_AGO,
-        }
+        } | repo.fields
 
-    async def answer(self, request):
+    async def answer(self, method, path, query, sent):
+        """The reply's bytes, and the length of the whole list if it is one page."""
         self.at_once += 1
         self.most_at_once = max(self.most_at_once, self.at_once)
         await asyncio.sleep(self.latency)
-        sent = await request.json() if request.can_read_body else {}
         self.at_once -= 1
-        self.calls.append((time.perf_counter(), f"{request.method} {request.path}"))
-        match request.path.split("/")[3:]:
-            case ["user"]:
-                return web.json_response(BOT)
-            case ["repositories", repo_id]:
-                return web.json_response(self._describe(self.repos[int(repo_id)]))
-            case ["orgs", org, "repos"]:
-                listed = [repo for repo in self.repos.values() if repo.org == org]
-                start = (int(request.query["page"]) - 1) * 50
-                page = [self._describe(repo) for repo in listed[start : start + 50]]
-                return web.json_response(page, headers={"X-Total-Count": str(len(listed))})
-            case ["repos", "issues", "search"]:
-                return web.json_response([])
-            case ["repos", org, name, *below] if (org, name) in self.by_name:
-                return web.json_response(self._in_repo(self.by_name[org, name], below, sent))
-        raise web.HTTPNotFound
+        self.calls.append((time.perf_counter(), f"{method} /api/v1{path}"))
+        found, total = self._route(method, path.split("/")[1:], sent), None
+        if isinstance(found, list) and "page" in query:
+            size = int(query["limit"])
+            start = (int(query["page"]) - 1) * size
+            found, total = found[start : start + size], len(found)
+        if method != "GET" and self.after_write:
+            await self.after_write()
+        return json.dumps(found, default=self.describe).encode(), total
 
-    def _in_repo(self, repo, path, sent):
+    def _route(self, method, path, sent):
+        match path:
+            case ["user"]:
+                return BOT
+            case ["repositories", repo_id]:
+                return self.repos[int(repo_id)]
+            case ["orgs", org, "repos"]:
+                return self._by_org[org]
+            case ["repos", "issues", "search"]:
+                return self._pulls
+            case ["repos", org, name, *below] if (org, name) in self.by_name:
+                repo = self.by_name[org, name]
+                if method == "GET":
+                    return self._read(repo, below)
+                return self._write(repo, method, below, sent)
+        raise NotFound("No such route.", 404)
+
+    def _read(self, repo, path):
         match path:
             case []:
-                return self._describe(repo)
-            case ["branches", name]:
-                return {"name": name, "commit": {"id": repo.head}}
+                return repo
+            case ["branches", *name] if (name := "/".join(name)) in repo.branches:
+                return {"name": name, "commit": {"id": repo.branches[name]}}
             case ["git", "trees" | "blobs", sha]:
                 return self.objects[sha]
-            case ["issues"] if not sent:
-                return [self.issues[repo.id]] if repo.id in self.issues else []
-            case ["issues"] | ["issues", _]:
-                new = {"number": 1, "state": "open", "user": BOT, "html_url": self.url}
-                new |= {"created_at": LONG_AGO, "updated_at": LONG_AGO}
-                new |= {"repository": {"id": repo.id}}
-                self.issues[repo.id] = self.issues.get(repo.id, new) | sent
-                return self.issues[repo.id]
-            case ["pulls" | "assignees" | "commits"] | ["issues", _, "timeline"]:
+            case ["git", "refs", "heads", *prefix]:
+                return [
+                    {"ref": f"refs/heads/{name}", "object": {"sha": sha}}
+                    for name, sha in repo.branches.items()
+                    if name.startswith("/".join(prefix))
+                ]
+            case ["git", "commits", sha]:
+                return _bots_commit(repo, sha)
+            case ["commits"] | ["pulls", _, "commits"]:
+                return [_bots_commit(repo, pull["head"]["sha"]) for pull in repo.pulls[-1:]]
+            case ["pulls"]:
+                return repo.pulls
+            case ["issues"]:
+                return [repo.issue] if repo.issue else []
+            case ["issues", _] if repo.issue:
+                return repo.issue
+            case ["assignees"] | ["issues", _, "timeline"]:
                 return []
-        raise web.HTTPNotFound
+        raise NotFound("No such route.", 404)
+
+    def _write(self, repo, method, path, sent):
+        match method, path:
+            case "DELETE", ["branches", *name]:
+                return repo.branches.pop("/".join(name))
+            case "POST", ["contents"]:
+                added = {file["path"]: base64.b64decode(file["content"]) for file in sent["files"]}
+                kept = self.objects[repo.branches["main"]]["tree"]
+                sha = repo.branches[sent["new_branch"]] = self._tree(added, kept)
+                return {"commit": {"sha": sha}}
+            case "POST", ["pulls"]:
+                sides = {side: _side(repo, sent[side]) for side in ("head", "base")}
+                repo.pulls.append(self._opened(repo, len(repo.pulls) + 1) | sent | sides)
+                self._pulls.append(repo.pulls[-1])
+                return repo.pulls[-1]
+            case _, ["issues"] | ["issues", _]:
+                repo.issue = (repo.issue or self._opened(repo, 1)) | sent
+                return repo.issue
+        raise NotFound("No such route.", 404)
+
+    def _opened(self, repo, number):
+        now = datetime.now(UTC).isoformat()
+        return {
+            "number": number,
+            "state": "open",
+            "user": BOT,
+            "html_url": f"{self.url}/{repo.org}/{repo.name}/issues/{number}",
+            "repository": {"id": repo.id},
+            "created_at": now,
+            "updated_at": now,
+        }
+
+    def _tree(self, files, kept=()):
+        entries, folders = {entry["path"]: entry for entry in kept}, defaultdict(dict)
+        for path, content in files.items():
+            name, _, below = path.partition("/")
+            if below:
+                folders[name][below] = content
+                continue
+            is_link = isinstance(content, Link)
+            data = as_bytes(content.target if is_link else content)
+            sha = self._keep({"content": base64.b64encode(data).decode(), "size": len(data)})
+            mode = "120000" if is_link else "100644"
+            entries[name] = dict(path=name, mode=mode, type="blob", sha=sha, size=len(data))
+        for name, inside in folders.items():
+            entries[name] = dict(path=name, mode="040000", type="tree", sha=self._tree(inside))
+        return self._keep({"tree": list(entries.values()), "total_count": len(entries)})
+
+    def _keep(self, content):
+        sha = hashlib.sha1(repr(content).encode()).hexdigest()
+        self.objects[sha] = content
+        return sha
+
+
+def _side(repo, branch):
+    return {"label": branch, "ref": branch, "sha": repo.branches[branch], "repo_id": repo.id}
+
+
+def _bots_commit(repo, sha):
+    made = {"sha": sha, "commit": {"message": ""}, "created": LONG_AGO}
+    return made | {"author": BOT, "committer": BOT, "parents": [{"sha": repo.branches["main"]}]}
+
+
+class DirectClient(Forge):
+    """The bot's client, without the HTTP in between."""
+
+    def __init__(self, forge):
+        super().__init__(forge.url, None, None)
+        self._forge = forge
+
+    async def call(self, method, path, body=None, query=None):
+        return Reply(path, *await self._forge.answer(method, unquote(path), query or {}, body))
 
 
 @asynccontextmanager
 async def synthetic_forge():
-    forge, port = SyntheticForge(), free_port()
-    forge.url = f"http://127.0.0.1:{port}"
+    port = free_port()
+    forge = SyntheticForge(f"http://127.0.0.1:{port}")
+
+    async def handle(request):
+        sent = await request.json() if request.can_read_body else None
+        path = request.path.removeprefix("/api/v1")
+        try:
+            body, total = await forge.answer(request.method, path, request.query, sent)
+        except NotFound:
+            raise web.HTTPNotFound from None
+        headers = {} if total is None else {"X-Total-Count": str(total)}
+        return web.Response(body=body, headers=headers, content_type="application/json")
+
     app = web.Application()
-    app.router.add_route("*", "/api/v1/{rest:.*}", forge.answer)
+    app.router.add_route("*", "/api/v1/{rest:.*}", handle)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:
