@@ -1,5 +1,6 @@
 """One real forge for each test process; an organisation, a Redis and a bot for each test."""
 
+import asyncio
 import os
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -10,13 +11,16 @@ import pytest
 from bot.forge.orgs import HOOK_EVENTS
 from bot.local.forge_server import throwaway_forge
 from bot.local.programs import free_port
+from bot.local.redis_server import RedisServer
 from bot.server import running
 from bot.settings import PREFIX, Settings
 from bot.store import keys
+from bot.store.connection import connect
 from tests.support.bot import Bot
 from tests.support.deliveries import SECRET
-from tests.support.forge import Forge, register_people
+from tests.support.forge import Forge, register_people, skip_the_update_hook
 from tests.support.proxy import Proxy
+from tests.support.trial import Trial
 from tests.support.waiting import eventually
 
 FORGE_BINARY = os.environ.get("RULEKEEPER_TEST_FORGE")
@@ -29,6 +33,7 @@ for name in [name for name in os.environ if name.startswith(PREFIX) and "_TEST_"
 def forge_server(tmp_path_factory):
     binary = Path(FORGE_BINARY) if FORGE_BINARY else None
     with throwaway_forge(tmp_path_factory.mktemp("forge"), binary) as server:
+        skip_the_update_hook(server.folder)
         yield server
 
 
@@ -114,3 +119,21 @@ async def start_bot(forge, org, proxy, variables, admit_bot):
 @pytest.fixture
 async def bot(start_bot):
     return await start_bot()
+
+
+@pytest.fixture
+async def start_trial(forge, org, proxy, variables, admit_bot):
+    """Real `serve` processes on one embedded Redis, with leases and sweeps of a few seconds."""
+    async with AsyncExitStack() as stack:
+
+        async def start(roles=("all",), with_repos=True, **changes):
+            await admit_bot(org)
+            settings = variables | {"lease_seconds": 4, "sweep_seconds": 3} | changes
+            redis = await stack.enter_async_context(connect(RedisServer(settings["data_dir"]).url))
+            trial = Trial(forge, org, proxy, redis, settings)
+            stack.push_async_callback(trial.end)
+            steps = [trial.add_replica(role) for role in roles]
+            await asyncio.gather(*steps, *([trial.create_repos()] if with_repos else []))
+            return trial
+
+        yield start

@@ -13,7 +13,7 @@ from bot.jobs.cache import SYNC, announce
 from bot.jobs.wiring import FollowUp, Job, Synced, wiring
 from bot.services import Services
 from bot.store import keys
-from bot.store.stopped_jobs import stopped_jobs
+from bot.store.stopped_jobs import clear_stop, stopped_jobs
 
 SWEEP = "sweep"
 WEEKLY = "weekly"
@@ -40,6 +40,9 @@ async def sweep_org(
     repos = await load_repos(redis, org)
     synced = Synced(org, await org_rules(services, org), repos, sweep=True, full=full)
     await announce(services, synced, follow_up)
+    for job in stopped:
+        if (job.kind, job.org) == (SYNC, org) and job.repo_id not in failed:
+            await clear_stop(redis, job.name)  # This sweep has done its work.
     await _sweep_pulls(services, org, full, follow_up)
     await redis.hset(keys.org(org), "swept_at", started)
     if full:

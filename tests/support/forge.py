@@ -32,6 +32,18 @@ class People:
     bot: Account  # Has only the scopes that the manual asks for.
 
 
+def skip_the_update_hook(folder):
+    """It only guards `refs/pull/` against people's pushes, and costs a third of every commit."""
+    hooks = folder / "hooks"
+    hooks.mkdir()
+    for name in ("pre-receive", "post-receive", "proc-receive"):
+        own = f"hooks/{name}.d/gitea"
+        (hooks / name).write_text(f"#!/bin/sh\n[ ! -e {own} ] || exec {own}\n")
+        (hooks / name).chmod(0o755)
+    with (folder / "data/home/.gitconfig").open("a") as config:
+        config.write(f"[core]\nhooksPath = {hooks}\n")
+
+
 def register_people(forge_server):
     def post(path, body, headers):
         headers = headers | {"Content-Type": "application/json"}

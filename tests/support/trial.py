@@ -3,13 +3,15 @@
 import os
 import signal
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from bot.cache import storage
 from bot.forge.pulls import STATUS_CONTEXT
+from bot.local.programs import free_port
 from bot.store import keys
 from tests.support.bot import Bot
 from tests.support.forge import Repo
+from tests.support.process import Serving
 from tests.support.waiting import eventually
 
 OWN = ".forgejo/RULES.md"
@@ -25,10 +27,18 @@ CLEAN_END = {
 
 @dataclass
 class Trial(Bot):
-    replicas: list
+    replicas: list = field(default_factory=list)
     rules_repo: Repo = None
     web: Repo = None
     pull: dict = None
+
+    async def add_replica(self, role):
+        """The first one gets the port to which the forge delivers."""
+        own_port = {"port": free_port()} if self.replicas else {}
+        replica = Serving(self.forge.scratch, self.variables | own_port, role)
+        self.replicas.append(replica)
+        await replica.start()
+        return replica
 
     async def create_repos(self):
         self.web = await self.org.repo("web", private=False)

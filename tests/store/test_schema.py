@@ -1,0 +1,88 @@
+"""What a release stored opens in every later one."""
+
+import pytest
+
+from bot.cache import storage
+from bot.findings.export import finding_rows
+from bot.findings.tallies import load_tallies
+from bot.learning.evidence import load_evidence
+from bot.learning.learned import active_rules
+from bot.learning.progress import load_progress
+from bot.learning.state import load_branches
+from bot.learning.verdicts import load_proposed
+from bot.local.redis_server import embedded_redis
+from bot.proposals.state import open_proposals
+from bot.review.records import checked_pulls
+from bot.rollout.storage import block_states, inspections, load_overview
+from bot.rules.model import TeamRules
+from bot.store import keys
+from bot.store.connection import SCHEMA_VERSION, check_schema, connect
+from bot.store.events import read_events
+from bot.store.stopped_jobs import stopped_jobs
+from tests.store.samples import FOLDER, QUEUED_REPO, restore_sample
+from tests.support.bot import run_command
+from tests.support.every_feature import PRIVATE_NAME
+from tests.support.waiting import eventually
+
+SAMPLES = [FOLDER / f"schema-{version}.json" for version in range(1, SCHEMA_VERSION + 1)]
+every_sample = pytest.mark.parametrize("sample", SAMPLES, ids=lambda file: file.stem)
+
+
+@pytest.fixture
+async def redis_url(tmp_path):
+    async with embedded_redis(tmp_path / "stored") as url:
+        yield url
+
+
+@every_sample
+async def test_all_that_was_stored_opens(redis_url, sample):
+    await restore_sample(redis_url, sample)
+    async with connect(redis_url) as redis:
+        await check_schema(redis)
+        (org,) = {job.split(":")[1] for job in await stopped_jobs(redis)}
+        repos = {cached.repo.name: cached for cached in await storage.load_repos(redis, org)}
+        rules, web, vault = (repos[name].repo.id for name in (".rules", "web", PRIVATE_NAME))
+
+        assert (await storage.load_org(redis, org)).rules.config_file.config.locked == ("Security",)
+        ((merged,),) = await storage.load_fields(redis, [web], "merged")
+        assert len(TeamRules.model_validate_json(merged).rules) == 6
+        assert await storage.load_listings(redis, web)
+        assert "rules_loaded" in {event for _, event, _ in await read_events(redis, web)}
+
+        kinds = [evidence.kind for evidence in (await load_evidence(redis, web)).values()]
+        assert (kinds.count("review"), kinds.count("insight")) == (4, 5)
+        learned = (await load_branches(redis, web))["main"].rules
+        assert {tracked.rule.status for tracked in learned} == {"active", "refused"}
+        assert len(await active_rules(redis, web, "main", "anyone")) == 1
+        assert await load_progress(redis, web) != await load_progress(redis, 0)
+        assert [len(proposed) for proposed in (await load_proposed(redis, web)).values()] == [1]
+        assert list(await open_proposals(redis, [web, vault])) == [vault]
+
+        decisions = [row["decision"] async for row in finding_rows(redis, web)]
+        assert decisions[:3] == ["rejected", "accepted", None]
+        assert (await load_tallies(redis, [web]))[web]
+
+        assert any(checked.fails for checked in (await checked_pulls(redis, vault)).values())
+        assert await block_states(redis, org).get(web) and await inspections(redis, org).get(web)
+        assert await load_overview(redis, org, rules)
+
+
+@every_sample
+async def test_a_job_that_was_queued_runs(redis_url, sample, start_bot, proxy):
+    await restore_sample(redis_url, sample)
+    asked = proxy.fail(f"/repositories/{QUEUED_REPO}", 404)
+    proxy.fail("/repositories/|/repos/(?!issues/search)", 404)  # The sample's forge is long gone.
+
+    await start_bot(redis_url=redis_url)
+
+    await eventually(asked.reached.is_set)
+
+
+async def test_newer_data_is_refused_and_left_alone(redis_url, variables, tmp_path):
+    async with connect(redis_url) as redis:
+        await redis.set(keys.SCHEMA, SCHEMA_VERSION + 1)
+
+        serve = await run_command("serve", cwd=tmp_path, redis_url=redis_url, **variables)
+
+        assert serve.code == 1 and "Upgrade Rulekeeper" in serve.text
+        assert await redis.keys() == [keys.SCHEMA]
