@@ -6,7 +6,7 @@ from bot.cache import storage
 from bot.findings.export import finding_rows
 from bot.findings.tallies import load_tallies
 from bot.learning.evidence import load_evidence
-from bot.learning.learned import active_rules
+from bot.learning.learned import BRIEFABLE
 from bot.learning.progress import load_progress
 from bot.learning.state import load_branches
 from bot.learning.verdicts import load_proposed
@@ -15,7 +15,7 @@ from bot.proposals.state import open_proposals
 from bot.review.records import checked_pulls
 from bot.rollout.storage import block_states, inspections, load_overview
 from bot.rules.model import TeamRules
-from bot.store import keys
+from bot.store import keys, learning_keys
 from bot.store.connection import SCHEMA_VERSION, check_schema, connect
 from bot.store.events import read_events
 from bot.store.stopped_jobs import stopped_jobs
@@ -53,7 +53,8 @@ async def test_all_that_was_stored_opens(redis_url, sample):
         assert (kinds.count("review"), kinds.count("insight")) == (4, 5)
         learned = (await load_branches(redis, web))["main"].rules
         assert {tracked.rule.status for tracked in learned} == {"active", "refused"}
-        assert len(await active_rules(redis, web, "main", "anyone")) == 1
+        # Not `active_rules`, which would find them lapsed by now.
+        assert BRIEFABLE.validate_json(await redis.hget(learning_keys.active(web), "main"))
         assert await load_progress(redis, web) != await load_progress(redis, 0)
         assert [len(proposed) for proposed in (await load_proposed(redis, web)).values()] == [1]
         assert list(await open_proposals(redis, [web, vault])) == [vault]
