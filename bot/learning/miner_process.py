@@ -44,7 +44,7 @@ def _twin(convention: Convention, others: Sequence[Convention]) -> Convention | 
 
 
 def _remark(e: Evidence) -> Remark:
-    return Remark(e.id, e.unit, e.text, e.path, e.at, e.diff_hunk, e.symbol)
+    return Remark(e.id, e.unit, e.text, e.path, e.at, e.diff_hunk, e.is_observation)
 
 
 def _wording(found: Convention) -> Wording:

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from markdown_it import MarkdownIt
 
-from bot.learning.mining.wording import scope_of, word_request
+from bot.learning.mining.scope import scope_of
+from bot.learning.mining.wording import word_request
 from tests.mining.remarks import only, remarks, suggestions
 
 
@@ -19,6 +22,13 @@ from tests.mining.remarks import only, remarks, suggestions
         ("Column names must use snake_case", "Column names must use snake_case"),
         ("Pin the image, because tags move.", "Pin the image"),
         ("See https://example.org/style#avoid-global-state", "Avoid global state"),
+        ("suggestion (non-blocking): use early returns", "Use early returns"),
+        ("In this repo we use snake_case for columns.", "Use snake_case for columns"),
+        ("Our convention is to put tests beside the module.", "Put tests beside the module"),
+        ("Debounce the search input.", "Debounce the search input"),
+        ("Memoize expensive selectors.", "Memoize expensive selectors"),
+        ("Dispose the response when you are done.", "Dispose the response when you are done"),
+        ("Handlers return ApiError, never anyhow.", "Handlers return ApiError, never anyhow"),
         ("## Use `*args` and `**kwargs` sparingly", "Use `*args` and `**kwargs` sparingly"),
     ],
 )
@@ -32,6 +42,18 @@ def test_the_text_keeps_the_reason():
     assert only(remarks([body] * 3)).text == body
 
 
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("Never build SQL by hand. Pass bound parameters.", None),
+        ("Pin the base image. Floating tags break old builds.", None),
+        ("The loop is quadratic. Use a hash set for lookups.", "Use a hash set for lookups."),
+    ],
+)
+def test_the_text_keeps_the_other_half_of_the_advice_but_not_the_complaint(body, text):
+    assert only(remarks([body] * 3)).text == (text or body)
+
+
 def test_a_name_from_one_pull_request_is_not_chosen():
     bodies = [
         "Add a docstring to `load_user`.",
@@ -39,6 +61,8 @@ def test_a_name_from_one_pull_request_is_not_chosen():
         "Add a docstring to `save_order`.",
     ]
     assert only(remarks(bodies)).text == "Add a docstring."
+    bodies = [f"Close the socket in {name} with `defer`." for name in ("get_a", "put_b", "del_c")]
+    assert only(remarks(bodies)).text == "Close the socket with `defer`."
 
 
 def test_the_particulars_of_each_request_are_left_out():
@@ -46,18 +70,29 @@ def test_the_particulars_of_each_request_are_left_out():
     assert only(remarks(f"We should have a test {case}" for case in cases)).text == "Add a test."
 
 
-def test_an_insight_is_kept_as_it_stands():
+def test_an_insight_is_kept_as_it_stands_and_a_complaint_is_not():
     bodies = [
         "The connection pool retry logic masks timeout errors",
         "Retry logic in the connection pool hides timeout errors from callers",
         "Timeout errors get masked by the connection pool's retries",
     ]
-    convention = only(remarks(bodies, hunk=""))
+    complaints = remarks(bodies, hunk="")
+    assert not only(complaints).worded
+    convention = only([replace(remark, observed=True) for remark in complaints])
     assert convention.worded
     assert (convention.title, convention.text) == (f"Remember: {bodies[0]}", f"{bodies[0]}.")
 
 
-@pytest.mark.parametrize("body", ["Move this into the base class", "The first guard is redundant"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Move this into the base class",
+        "The first guard is redundant",
+        "Inside the loop the buffer grows",
+        "Catching the timeout hides a failure",
+        "The result is never checked",
+    ],
+)
 def test_what_needs_its_thread_gets_a_label_only(body):
     convention = only(remarks([body] * 3))
     assert (convention.title, convention.text, convention.worded) == (body, body, False)
@@ -89,6 +124,7 @@ def test_an_insertion_or_deletion_is_stated(old, new, title):
 def test_a_request_keeps_the_persons_words():
     text = "please store times in UTC. Convert only for display."
     assert word_request(text) == ("Store times in UTC", text)
+    assert word_request("Wrap lines. " * 160)[1] == ("Wrap lines. " * 160).strip()
 
 
 @pytest.mark.parametrize(
@@ -112,7 +148,7 @@ def test_a_request_keeps_the_persons_words():
 def test_any_request_is_safe_in_a_rule_file(text):
     title, body = word_request(text)
     assert 0 < len(title) <= 80
-    assert 0 < len(body) <= 600
+    assert 0 < len(body) <= 2000
     assert not body.lower().startswith(("paths:", "sources:"))
     blocks = [token.type for token in MarkdownIt().parse(f"## {title}\n{body}")]
     assert blocks[::3] == ["heading_open", "paragraph_open"]

@@ -39,6 +39,8 @@ def word_edits(voices: Sequence[Reading]) -> EditWording | None:
     if title and not example and "`" in title and not title.startswith("Write"):
         title = None  # Only an example shows where the word belongs.
     if title is None:
+        if not example and (old := _spelled_apart(removed)) and (new := _spelled_apart(added)):
+            example = f"`{new}`, not `{old}`"
         return EditWording(f"Write {example}", f"Write {example}.", False) if example else None
     text = f"{title}. For example, write {example}." if example not in title else f"{title}."
     return EditWording(title, text, general=True)
@@ -71,6 +73,10 @@ def _title(removed: list[str], added: list[str], edits: list[Edit]) -> str | Non
 
 def _has_word(tokens: Iterable[str]) -> bool:
     return any(token[0].isalpha() for token in tokens)
+
+
+def _spelled_apart(tokens: Iterable[str]) -> str:
+    return " ".join(token for token in tokens if token[0].isalpha())
 
 
 def _spelled(tokens: list[str], source: str) -> str:

@@ -65,7 +65,9 @@ def read(remark: Remark, head_weight: float) -> Reading:
 
 
 def _is_courtesy(said: list[str]) -> bool:
-    if vocabulary.COURTESIES.isdisjoint(said) and said[0] not in ("fixed", "addressed", "good"):
+    if said[0] in vocabulary.AGREEING:
+        return "but" not in said
+    if vocabulary.COURTESIES.isdisjoint(said) and said[0] not in vocabulary.COURTEOUS_OPENINGS:
         return False
     return "but" not in said and len(set(said) - SMALL_TALK) <= 3
 

@@ -11,9 +11,11 @@ from bot.learning.mining.clustering import cluster
 from bot.learning.mining.features import Reading
 from bot.learning.mining.model import PENDING_AT
 from bot.learning.mining.stance import Stance, opposed
-from bot.learning.mining.vectors import scale_rows, sum_rows, unit_rows, vectorize
+from bot.learning.mining.vectors import row_maxima, scale_rows, sum_rows, unit_rows, vectorize
 
 BREADTH = 0.3  # How much further units add to a score, as an exponent.
+# One word in common may be only a subject, so a group's strongest feature counts this much less.
+LONE_WORD = 0.15
 STRAY_BELOW = 0.4  # Of the typicality of a group's third-best remark.
 HOPEFUL = 0.75  # Of the least score: below it, parting with strays will not save a cluster.
 MAX_GROUPS = 1000
@@ -71,7 +73,8 @@ class Corpus:
         units = np.bincount(chorus)
         # For each feature, the sum of its products over all pairs of different units.
         agreement = abs(sum_rows(voices, chorus).power(2) - sum_rows(voices.power(2), chorus))
-        scores = agreement.sum(axis=1) / (units * (units - 1)) * (units - 2) ** BREADTH
+        agreed = agreement.sum(axis=1) - LONE_WORD * row_maxima(agreement)
+        scores = agreed / (units * (units - 1)) * (units - 2) ** BREADTH
 
         common, cells = agreement.sqrt(), members.tocoo()
         common.sort_indices()

@@ -2,13 +2,16 @@
 
 import re
 
+from bot.learning.mining.terms import SMALL_TALK
 from bot.learning.mining.vocabulary import VERBS
 
 _ADVERBS = r"(?:(?:also|just|please|maybe|perhaps|probably|really|simply|still|now|instead) )*"
 _OPENING = re.compile(
     r"^(?:[\W\d]*?(?:(?:\w+[ -])?nit\w*|minor|style|optional|suggestion|note|also here|same here"
     r"|here too|as before|again|also|and|but|so|please|pls|maybe|perhaps|ideally|imo|btw|hmm+"
-    r"|just|i think|i believe|i guess|in general|as usual|ditto)(?![\w'-])[\s:,/)*\]-]*"
+    r"|just|i think|i believe|i guess|in general|as usual|ditto|by convention|remember that"
+    r"|in (?:this|our) (?:repo|repository|project|codebase|code base)|(?:the|our) convention is to)"
+    r"(?![\w'-])[\s:,/)*\]-]*"
     r"|[-*#+:,.\s]+|\d+[.)] )+",
     re.I,
 )
@@ -64,6 +67,15 @@ _STARTS_WITH_NOUN = re.compile(
     r"(?:masks|hides|fails|causes|swallows|ignores|depends|relies|expires|assumes|happens)\b",
     re.I,
 )
+# No list holds every verb: "Debounce the input" and "Memoize selectors" show theirs by their form.
+_VERB_BY_FORM = re.compile(
+    r"(?!(?:in|out)side|across|among|beyond|despite|half|hence|like|near|unlike)"
+    r"(?:[a-z]+(?<![^s]s)(?<![^e]ed)(?<!ing)(?<!ly) (?:the|an?|all|any|each|every)"
+    r"|[a-z]{3,}(?:i[sz]e|ify)(?<!wise)(?<!size)) ",
+    re.I,
+)
+_SUBORDINATE = re.compile(r"[,;:]| (?:when|if|that|which|so|because|before|after|unless|once) ")
+_FINITE = re.compile(r"\b(?:is|are|was|were|has|have|should|must|can|will|would|does|\w+n't)\b")
 
 
 def tidy(sentence: str) -> str:
@@ -92,10 +104,19 @@ def imperative(sentence: str) -> str | None:
     if found := _REFUSING.match(text):
         return f"Avoid {text[found.end() :]}"
     text = _HAVE.sub("add ", _ASKING.sub("", text))
+    return capitalized(text) if _instructs(text) else None
+
+
+def _instructs(text: str) -> bool:
     first = text.partition(" ")[0].lower()
-    if first in ("always", "never") or (first in VERBS and not _STARTS_WITH_NOUN.match(text)):
-        return None if re.match(r"do (?:we|you|these|they)\b", text, re.I) else capitalized(text)
-    return None
+    if first in ("always", "never"):
+        return True
+    if _STARTS_WITH_NOUN.match(text) or re.match(r"do (?:we|you|these|they)\b", text, re.I):
+        return False
+    if first in VERBS:
+        return True
+    is_statement = _FINITE.search(_SUBORDINATE.split(text, 1)[0])
+    return bool(_VERB_BY_FORM.match(text)) and not is_statement and first not in SMALL_TALK
 
 
 def capitalized(text: str) -> str:

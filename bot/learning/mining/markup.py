@@ -14,7 +14,13 @@ _LINK = re.compile(r"(!?)\[([^\[\]\n]*)\]\([^()\s]*\)")
 _URL = re.compile(r"<?https?://[^\s)>]+>?")
 _ANCHOR = re.compile(r"https?://[^\s#)]+#([A-Za-z]+(?:[-_][A-Za-z]+)+)(?![\w-])")
 _MENTION = re.compile(r"(?<![\w`@])@[\w-]+(?:[./][\w-]+)*[:,]?")
-_COMMIT = re.compile(r'In commit ".*"|\b(?=[a-f]*\d)[0-9a-f]{7,64}\b')
+_COMMIT = re.compile(r"\b(?=[a-f]*\d)[0-9a-f]{7,64}\b")
+# Some teams start every comment with a label, as in "suggestion (non-blocking): ...".
+_LABEL = re.compile(
+    r"\A\W{0,3}(?:(?:suggestion|issue|question|thought|todo|chore|polish|(?:non-)?blocking)"
+    r"(?: ?\([\w ,-]+\))?\**:\**|praise\b.*)",
+    re.I,
+)
 _FOR_EXAMPLE = re.compile(r"\b[Ff]or (?:example|instance)\b")
 _EMOJI = re.compile(r"(?<!\S):[\w+-]+:(?!\S)")
 _HASH_HINT = re.compile(r"\d[0-9a-f]{3}")
@@ -38,6 +44,8 @@ def take_apart(body: str) -> Parts:
         pieces = _FENCE.split(text)
         blocks = list(zip(pieces[2::4], pieces[3::4], strict=True))
         text = "\n".join(pieces[::4])
+    if ":" in text[:40]:
+        text = _LABEL.sub("", text)
     if "<" in text:
         text = _HTML.sub("", text)
     if "://" in text:

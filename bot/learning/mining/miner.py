@@ -20,13 +20,14 @@ class Thresholds:
 
     link: float = 0.17  # The mean similarity at which two clusters join.
     apart: float = 0.3  # The cosine below which two recurring groups are different advice.
-    score: float = 0.31  # The least score of a convention.
+    score: float = 0.29  # The least score of a convention.
 
     def for_size(self, remarks: int) -> "Thresholds":
         """Among few remarks likeness is rarely chance, but rarity can't tell subject from form."""
         chance = (remarks / USUAL_SIZE) ** 0.15
         young = min(chance, 1.0)
-        score = self.score * max(chance, 0.85)  # Any lower, and one shared noun would do.
+        # A lower score lets junk in, except in a history of a few dozen remarks.
+        score = self.score * max(chance, min(1.0, 0.8 + remarks / 1000))
         return Thresholds(self.link * young, 1 - (1 - self.apart) * young, score)
 
 

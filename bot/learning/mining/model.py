@@ -8,11 +8,12 @@ ACTIVE_AT = 4
 MAX_REMARKS = 30_000  # Past it, the newest count.
 MAX_TITLE = 80
 MAX_TEXT = 600
+MAX_REQUEST = 2000  # A person's own words, up to what a numbered rule can hold.
 
 
 @dataclass(frozen=True)
 class Remark:
-    """A review comment that opens a thread, or an agent's observation."""
+    """A review comment that opens a thread, a finding, or an agent's observation."""
 
     id: str
     unit: str  # What must recur: a pull request or an agent's session.
@@ -20,7 +21,7 @@ class Remark:
     path: str
     created_at: datetime
     diff_hunk: str = ""  # Ends at the commented line.
-    symbol: str | None = None
+    observed: bool = False  # By an agent, which tells how things are and does not complain.
 
 
 @dataclass(frozen=True)

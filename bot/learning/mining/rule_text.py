@@ -17,7 +17,7 @@ _ASIDE = re.compile(
 _JOINT = re.compile(r",? (?:when|if|unless|instead of|rather than|and|but) |, ")
 
 
-def as_text(text: str) -> str:
+def as_text(text: str, limit: int = MAX_TEXT) -> str:
     """One paragraph, so that no line of it can be a heading, a fence or a `paths:` line."""
     text = _FENCED.sub(lambda block: f" `{code}` " if (code := block[2].strip()) else " ", text)
     text = "".join(c for c in " ".join(text.split()) if unicodedata.category(c)[0] != "C")
@@ -27,7 +27,7 @@ def as_text(text: str) -> str:
     for pattern in (_CODE_OR_MENTION, _CODE_OR_TAG):
         text = pattern.sub(lambda found: f"`{found[0]}`" if found[1] else found[0], text)
     text = _FIELD.sub(r"`\1`:", _BLOCK_MARK.sub("", text.replace("![", "[").strip()))
-    return _shorten(re.sub(r"`{2,}", "", text), MAX_TEXT)
+    return _shorten(re.sub(r"`{2,}", "", text), limit)
 
 
 def main_clause(text: str) -> str:

@@ -61,5 +61,12 @@ def scale_rows(vectors: sparse.csr_array, factors: Floats) -> sparse.csr_array:
     return sparse.csr_array((data, vectors.indices, vectors.indptr), shape=vectors.shape)
 
 
+def row_maxima(vectors: sparse.csr_array) -> Floats:
+    """Of rows that hold nothing negative."""
+    maxima = np.zeros(vectors.shape[0], vectors.dtype)
+    np.maximum.at(maxima, vectors.tocoo().row, vectors.data)
+    return maxima
+
+
 def unit_rows(vectors: sparse.csr_array) -> sparse.csr_array:
     return scale_rows(vectors, 1 / np.sqrt(vectors.power(2).sum(axis=1) + 1e-12))

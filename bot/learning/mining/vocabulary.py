@@ -39,7 +39,7 @@ CHATTER = _words("""
     ack acked address addressed agree agreed amazing apologies applied applies apply appreciate
     appreciated approve approved approach awesome bad blocker blocking brilliant care catch
     catching change changed changes check checked cheers clarification clarifying clean cleaner
-    cleanup code comment comments concept confirm confirmed context contributing contribution cool
+    cleanup code comment comments confirm confirmed context contributing contribution cool
     correct curious discuss discussed discussion ditto done earlier effort elegant excellent
     explaining explanation fair fantastic fast feedback file files fine fix fixed fixes fixing
     follow-up followup future glad good gotcha great handling haha happy hello help helpful hey hi
@@ -48,21 +48,27 @@ CHATTER = _words("""
     noted nvm occurrence occurrences offline ok okay oops open opinion overall patch perfect ping
     point pr previous problem ptal question quick quickly ready reasonable reminder resolve
     resolved response rest review reviewed reviewing right sgtm ship solid sorry spot super taking
-    tack thank thanks thoughts thx time true ty typo typos understand understood unresolved update
-    updated updating utack wdyt welcome work works wow wrong yeah yep yes
+    thank thanks thoughts thx time true ty typo typos understand understood unresolved update
+    updated updating wdyt welcome work works wow wrong yeah yep yes
     accident accidental accidentally deliberate intended intentional purpose reason elaborate
     confused confusing strange weird odd hope pleasure wonderful beautiful beautifully lots
     approving cc fyi side small explain leave
     bump friendly gentle gently waiting outstanding pending reply disregard mention past
+    rebase rebased revert reverted undo conflict conflicts main master branch ci green passes
+    conversation thread diff part hold checking judgement judgment misread worry today tomorrow
     danke dank vielen dir sieht gut aus auch ebenso hier merci beaucoup pareil ici aussi gracias
     muchas igual aquí también obrigado grazie спасибо тоже здесь 谢 同 上 好 的
 """)
 
 # A short sentence with one of these and no request is chatter too.
 COURTESIES = _words("""
-    amazing appreciate appreciated approved approving awesome congrats congratulations done
+    amazing appreciate appreciated approved approving awesome congrats congratulations
     excellent fantastic great kudos lgtm love neat nice sorry thank thanks welcome
 """)
+COURTEOUS_OPENINGS = _words("addressed done fixed good well")
+
+# A sentence of any length that starts with one of these and has no request only agrees.
+AGREEING = _words("ack agreed confirmed indeed verified yep yes")
 
 # Common in any review, so two remarks that share one are hardly alike.
 COMMON = _words("""
@@ -86,7 +92,7 @@ SYNONYMS = """
     log logger
     configuration config
     initialize init initialization initialise
-    extract hoist outline factor
+    extract hoist factor
     duplicate duplication repeat repetition
     unused leftover dead
     capitalize capital capitalization capitalise uppercase
@@ -100,7 +106,7 @@ SYNONYMS = """
     translate translation translator translatable
     sort alphabetical alphabetically alphabetize alphabetic
     simplify simpler
-    minimal minimize trim
+    minimal minimize
     validate validation
     hardcode magic
     secret credential
