@@ -1,12 +1,13 @@
 """Reads `rulekeeper.toml`, and finds the last valid one when it is broken."""
 
+import asyncio
+
 from bot.cache.model import ConfigFile
 from bot.forge.repos import file_history
 from bot.forge.snapshot import BrokenLink, Snapshot
-from bot.rules.config import OrgConfig, parse_config
+from bot.rules.config import MAX_SETTINGS_BYTES, OrgConfig, parse_config, settings_too_large
 from bot.rules.layout import SETTINGS_FILE
 from bot.rules.model import Problem
-from bot.rules.parse import MAX_FILE_BYTES, too_large
 
 
 async def read_config_file(snapshot: Snapshot, previous: ConfigFile | None = None) -> ConfigFile:
@@ -32,9 +33,9 @@ async def config_at(snapshot: Snapshot, previous: ConfigFile | None = None) -> C
         return ConfigFile()
     if previous and previous.blob == entry.sha:
         return previous
-    if entry.size > MAX_FILE_BYTES:
-        return ConfigFile(blob=entry.sha, error=too_large(entry.size).error)
-    parsed = parse_config(await snapshot.read(entry))
+    if entry.size > MAX_SETTINGS_BYTES:
+        return ConfigFile(blob=entry.sha, error=settings_too_large(entry.size))
+    parsed = await asyncio.to_thread(parse_config, await snapshot.read(entry))
     if isinstance(parsed, OrgConfig):
         return ConfigFile(blob=entry.sha, config=parsed)
     return ConfigFile(blob=entry.sha, error=parsed)

@@ -1,5 +1,7 @@
 """Which rule numbers a repository has ever used. Findings cite them, so none is used twice."""
 
+import asyncio
+
 from bot.forge.client import Forge
 from bot.forge.models import Repo
 from bot.forge.repos import file_history
@@ -36,4 +38,4 @@ async def _numbers_at(forge: Forge, repo: Repo, sha: str) -> tuple[set[int], str
         entry = None
     if entry is None or not entry.is_file or entry.size > MAX_FILE_BYTES:
         return set(), NUMBERED_FILE
-    return set(used_numbers(await snapshot.read(entry))), entry.path
+    return set(await asyncio.to_thread(used_numbers, await snapshot.read(entry))), entry.path

@@ -33,6 +33,10 @@ _EXPECTED = {
     "model_type": "a table, such as [repos.web]",
 }
 _KEY_PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
+# tomllib takes time and memory in the square of a dotted key's length.
+_ENDLESS_KEY = re.compile(
+    r"""\.(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){30}"""
+)
 
 
 def _valid_glob(pattern: str) -> str:
@@ -73,10 +77,14 @@ class OrgConfig(RepoConfig):
         return {name: table.model_dump(exclude_unset=True) for name, table in repos.items()}
 
 
+def settings_too_large(size: int) -> Problem:
+    message = f"the file has {size:,} bytes; the limit is {MAX_SETTINGS_BYTES:,}"
+    return Problem(code="too-large", line=None, message=message)
+
+
 def parse_config(data: bytes) -> OrgConfig | Problem:
     if len(data) > MAX_SETTINGS_BYTES:
-        message = f"the file has {len(data):,} bytes; the limit is {MAX_SETTINGS_BYTES:,}"
-        return Problem(code="too-large", line=None, message=message)
+        return settings_too_large(len(data))
     try:
         text = read_text(data)
         config = OrgConfig.model_validate(_load_toml(text))
@@ -96,6 +104,9 @@ def parse_config(data: bytes) -> OrgConfig | Problem:
 
 
 def _load_toml(text: str) -> dict[str, Any]:
+    if endless := _ENDLESS_KEY.search(text):
+        message = "this name has over 30 dots; no setting is nested so deeply"
+        raise Invalid("invalid-toml", text.count("\n", 0, endless.start()) + 1, message)
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -64,5 +64,13 @@ def test_a_mistake_is_named_with_its_line(text, line, cause):
 
 
 def test_size_and_nesting_are_limited():
+    assert parse_config(b"#" * MAX_SETTINGS_BYTES) == OrgConfig()
     assert parse_config(b"#" * (MAX_SETTINGS_BYTES + 1)).code == "too-large"
     assert parse_config(b"a = " + b"[" * 5000).code == "invalid-toml"
+
+
+@pytest.mark.parametrize("part", [b"a.", b'"a\\"" . ', b"''."])
+def test_an_endless_dotted_key_never_reaches_the_parser(part):
+    assert parse_config(part * 30 + b"a = 1").code == "unknown-setting"
+    assert str(parse_config(b"\n" + part * 31 + b"a = 1")).startswith("line 2: this name has over")
+    assert len(parse_config(b"watch = [" + b'"a.b.c", ' * 99 + b"]").watch) == 99
