@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from bot.cache.merging import OrgMerger, merge_repos, own_rules
 from bot.cache.model import CachedRepo, repo_config
 from bot.cache.sync import org_rules, sync_repo
 from bot.forge.models import Repo
+from bot.rules.block import render_block
 from bot.rules.config import RepoConfig
 from bot.rules.model import Layer, TeamRules
 from bot.services import Services
@@ -23,6 +24,13 @@ from bot.store import keys
 
 REMEMBERED_BYTES = 32_000_000
 ON_DEMAND_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class RenderedBlock:
+    body: bytes
+    digest: str
+    etag: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +43,7 @@ class View:
     body: bytes
     digest: str
     etag: str
+    _blocks: dict[bool, asyncio.Task[RenderedBlock]] = field(default_factory=dict, init=False)
 
     @cached_property
     def rules(self) -> TeamRules:
@@ -50,14 +59,28 @@ class View:
 
     def rules_to_commit(self, grant: Grant) -> TeamRules:
         """The rules for a block in the repository itself, which its whole audience will read."""
-        source = grant.rules_repo
-        if source and withholds_from_block(source, grant.repo):
-            return own_rules(self.cached.layer)
-        return self.rules
+        return own_rules(self.cached.layer) if is_withheld(grant) else self.rules
+
+    async def block(self, grant: Grant) -> RenderedBlock:
+        """Rendered once, and off the event loop: intricate Markdown can take seconds."""
+        withheld = is_withheld(grant)
+        if withheld not in self._blocks:
+            self._blocks[withheld] = asyncio.create_task(asyncio.to_thread(self._render, grant))
+        return await asyncio.shield(self._blocks[withheld])
+
+    def _render(self, grant: Grant) -> RenderedBlock:
+        rules = self.rules_to_commit(grant)
+        body = render_block(rules, self.cached.repo.forge_url).encode()
+        return RenderedBlock(body, rules.digest, etag_of(body))
 
     def agrees_with(self, grant: Grant) -> bool:
         org_repo = self.org_rules.repo if self.org_rules else None
         return _same(self.cached.repo, grant.repo) and _same(org_repo, grant.rules_repo)
+
+
+def is_withheld(grant: Grant) -> bool:
+    """Can the caller read organisation rules that the repository's block must leave out?"""
+    return grant.rules_repo is not None and withholds_from_block(grant.rules_repo, grant.repo)
 
 
 def _same(cached: Repo | None, seen: Repo | None) -> bool:

@@ -10,6 +10,11 @@ import typer
 from bot.cli.running import RepoArgument, run, say, split_name
 from bot.errors import Failure, WrongUse
 
+_WHY_LEFT_OUT = {
+    "not_readable": "Your token cannot read .rules",
+    "withheld": "This repository is open to more people than .rules",
+}
+
 
 def agents_md(
     target: RepoArgument,
@@ -39,7 +44,8 @@ async def _update(target: str, file: Path, check: bool) -> None:
             _replace(real, updated)
             say(f"Updated {file}.")
     except (SpliceError, OSError) as error:
-        raise Failure(f"{file} was not changed: {error}") from None
+        reason = getattr(error, "strerror", None) or error
+        raise Failure(f"{file} was not changed: {reason}") from None
 
 
 async def _fetch_block(org: str, repo: str) -> str:
@@ -61,12 +67,12 @@ async def _fetch_block(org: str, repo: str) -> str:
             if not reply.ok:
                 raise Failure((await reply.json())["message"])
             block = await reply.text()
-    except (aiohttp.ClientError, TimeoutError, ValueError, LookupError):
+    except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError):
         raise Failure(f"No usable answer from {settings.bot_url}. {advice}") from None
     if not block.startswith(START):
         raise Failure(f"{settings.bot_url} did not answer with rules. {advice}")
-    if reply.headers.get("X-Rulekeeper-Org-Rules") == "not_readable":
-        say("Your token cannot read .rules, so its rules are not in the block.", error=True)
+    if cause := _WHY_LEFT_OUT.get(reply.headers.get("X-Rulekeeper-Org-Rules", "")):
+        say(f"{cause}, so the organisation's rules are not in the block.", error=True)
     return block
 
 

@@ -1,15 +1,13 @@
 """The merged rules, as JSON or as a block for AGENTS.md."""
 
-import asyncio
-
 from aiohttp import web
 
 from bot.access.callers import Refusal
-from bot.cache.reader import etag_of
-from bot.rules.block import render_block
+from bot.cache.reader import is_withheld
 from bot.web.context import REPO, read_as_caller
 
 DIGEST_HEADER = "X-Fremforge-Rules-Digest"
+LEFT_OUT_HEADER = "X-Rulekeeper-Org-Rules"
 
 routes = web.RouteTableDef()
 
@@ -22,11 +20,10 @@ async def team_rules(request: web.Request) -> web.Response:
     grant, view = await read_as_caller(request)
     if wanted == "json":
         return _reply(request, view.body, "application/json", view.digest, view.etag)
-    rules = view.rules_to_commit(grant)
-    block = (await asyncio.to_thread(render_block, rules, grant.repo.forge_url)).encode()
-    reply = _reply(request, block, "text/markdown; charset=utf-8", rules.digest, etag_of(block))
-    if view.org_is_hidden:
-        reply.headers["X-Rulekeeper-Org-Rules"] = "not_readable"
+    block = await view.block(grant)
+    reply = _reply(request, block.body, "text/markdown; charset=utf-8", block.digest, block.etag)
+    if view.org_is_hidden or is_withheld(grant):
+        reply.headers[LEFT_OUT_HEADER] = "not_readable" if view.org_is_hidden else "withheld"
     return reply
 
 

@@ -31,6 +31,7 @@ async def test_a_reader_without_rules_learns_nothing_of_them(bot, org, people):
     assert block.text == (await bot.get(web, BLOCK, None)).text
     assert "Zebra" not in block.text
     assert "get_team_rules" in block.text
+    assert block.headers["X-Rulekeeper-Org-Rules"] == "withheld"
     assert f"digest: {block.headers[DIGEST]}\n" in block.text
 
     await bot.pushed(await rules.commit({"RULES.md": "## Secrets\nYak.\n"}))
