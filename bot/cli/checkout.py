@@ -21,7 +21,7 @@ from bot.rules.layout import (
 from bot.rules.model import Document, Format, Kind, Problem, Scope
 from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
 from bot.rules.text import quoted, read_text
-from bot.rules.trigger_format import MAX_TRIGGER_FILES
+from bot.rules.trigger_format import MAX_TRIGGER_FILES, replaced_triggers
 
 _LONGEST_DECODED_TEXT = 500
 
@@ -156,15 +156,10 @@ def _triggers(root: Path, scope: Scope) -> Iterator[Checked]:
 
 
 def _trigger_files(root: Path, paths: list[Path]) -> Iterator[Checked]:
-    first_paths: dict[str, Path] = {}
-    for path in paths[:MAX_TRIGGER_FILES]:
-        checked = _check_tracked(root, path)
-        if trigger := checked.document.trigger:
-            first = first_paths.setdefault(trigger.name, path)
-            if first != path:
-                message = f"{first.name} has the same name:, so only one of the two can fire"
-                checked = checked.warned(Problem(code="repeated-name", line=None, message=message))
-        yield checked
+    read = {path.name: _check_tracked(root, path) for path in paths[:MAX_TRIGGER_FILES]}
+    replaced = replaced_triggers((name, checked.document) for name, checked in read.items())
+    for name, checked in read.items():
+        yield checked.warned(replaced[name]) if name in replaced else checked
     for path in paths[MAX_TRIGGER_FILES:]:
         yield _invalid(path, "too-many-files", f"the limit is {MAX_TRIGGER_FILES} trigger files")
 

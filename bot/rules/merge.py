@@ -20,6 +20,7 @@ from bot.rules.model import (
     TeamRules,
 )
 from bot.rules.text import quoted
+from bot.rules.trigger_format import replaced_triggers
 
 OrgLayer = Layer | Literal["not_found", "not_readable"]
 _Heading = tuple[Kind, str]
@@ -84,12 +85,15 @@ class Merger:
 
     def _read(self, layer: Layer) -> _Side:
         side = _Side()
+        replaced = replaced_triggers((file.path, file.document) for file in layer.files)
         for file in layer.files:
             if file.format == "team" and file.document.preamble:
                 preamble = Preamble(kind=file.kind, scope=layer.scope, text=file.document.preamble)
                 side.preambles.append((preamble, encode(preamble)))
             entries, refused = self._read_rules(layer, file)
             side.entries += entries
+            if file.path in replaced:
+                refused.append(replaced[file.path])
             side.files.append(
                 FileReport(
                     repository=layer.repository,

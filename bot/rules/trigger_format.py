@@ -1,6 +1,7 @@
 """A trigger file: YAML frontmatter that says when it fires, then the text that the agent gets."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import NamedTuple, get_args
 
@@ -11,7 +12,7 @@ from bot.rules.model import Document, Invalid, Priority, Problem, Trigger
 from bot.rules.text import frontmatter_length, quoted
 from bot.rules.trigger_pattern import compile_pattern
 
-__all__ = ["MAX_TRIGGER_FILES", "compile_pattern", "read_trigger"]
+__all__ = ["MAX_TRIGGER_FILES", "compile_pattern", "read_trigger", "replaced_triggers"]
 
 MAX_TRIGGER_FILES = 200
 MAX_FRONTMATTER_LENGTH = 16_000
@@ -53,6 +54,21 @@ def read_trigger(text: str) -> Document:
         content=content,
     )
     return Document(trigger=trigger, warnings=tuple(warnings))
+
+
+def replaced_triggers(files: Iterable[tuple[str, Document]]) -> dict[str, Problem]:
+    """By path, the files of one folder whose trigger gives way to a later one of its name."""
+    names = {path: doc.trigger.name.casefold() for path, doc in files if doc.trigger}
+    last = {name: path for path, name in names.items()}
+    return {
+        path: Problem(
+            code="repeated-name",
+            line=None,
+            message=f"{quoted(last[name])} has the same name:, so this trigger never fires",
+        )
+        for path, name in names.items()
+        if last[name] != path
+    }
 
 
 def _compose(source: str) -> yaml.Node | None:

@@ -5,6 +5,8 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
     await org.repo(".rules", {"RULES.md": "## A\n", "rulekeeper.toml": 'locked = ["Typo"]'})
     await org.repo("empty", private=False)
     files = {".forgejo/RULES.md": "## B\n## C\n", ".provefab/rules.md": "## R0: Zero\n"}
+    for name in ("stop", "Stop"):
+        files[f".forgejo/triggers/{len(files)}.md"] = f"---\nname: {name}\ntrigger: x\n---\nNo."
     await bot.pushed(await (await org.repo("web")).commit(files))
     await bot.redis.config_set("appendonly", "no")
 
@@ -20,6 +22,7 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
         f"ok rules {org.name}/empty: none, and 1 from .rules (public) (empty)",
         f"FAIL rules {org.name}/web: .provefab/rules.md is invalid: line 1:",
         "; 2 rules, and 1 from .rules",
+        '2.md: ".forgejo/triggers/3.md" has the same name',
         "anyone can propose a change",
     ):
         assert expected in doctor.text

@@ -51,8 +51,8 @@ def test_a_repository_from_one_of_its_folders(monkeypatch):
         "../.gitea/RULES.md": ["found", "shadowed"],
         "../.gitea/decisions.md": ["found", "near-miss-name"],
         "../.provefab/rules.md": ["invalid"],
-        "../.gitea/triggers/a.md": ["found"],
-        "../.gitea/triggers/b.md": ["found", "repeated-name"],
+        "../.gitea/triggers/a.md": ["found", "repeated-name"],
+        "../.gitea/triggers/b.md": ["found"],
     }
 
 
@@ -79,6 +79,11 @@ def test_links_are_followed_inside_the_checkout_only():
         "web/DECISIONS.md": ["invalid"],
         "web/rulekeeper.toml": ["invalid"],
     }
+
+
+def test_only_trigger_files_past_the_limit_are_invalid():
+    write({f".forgejo/triggers/{n:03}.md": TRIGGER.replace(": t", f": t{n}") for n in range(201)})
+    assert list(findings().values()) == [["found"]] * 200 + [["invalid"]]
 
 
 def test_the_path_gives_the_format_unless_told():

@@ -94,7 +94,7 @@ def test_a_near_miss_is_a_warning(text, code, line):
         (b"## A\npaths: a\npaths: b\n", "repeated-field", 3),
         (b"## A\n" * 1001, "too-many-rules", 1001),
         (b"## " + b"a" * 2001, "heading-too-long", 1),
-        (b">" * 500, "too-complex", 1),
+        (b">" * 61 + b"a", "too-complex", 1),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -106,6 +106,8 @@ def test_an_invalid_file_has_a_reason_and_no_rules(data, code, line):
 
 def test_the_limits_themselves_are_allowed():
     assert len(read("## A\n" * 1000).sections) == 1000
+    assert read("## " + "a" * 2000).error is None
+    assert read(">" * 60 + "a").error is None
     assert parse(b"a" * MAX_FILE_BYTES, "team").error is None
     assert parse(b"a" * (MAX_FILE_BYTES + 1), "team") == too_large(MAX_FILE_BYTES + 1)
 

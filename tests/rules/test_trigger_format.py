@@ -49,6 +49,19 @@ def test_a_bad_file_names_line_and_cause(frontmatter, line, cause):
     assert cause in document.error.message
 
 
+@pytest.mark.parametrize(
+    ("frontmatter", "limit"),
+    [
+        ("trigger: b\nname: ", 100),
+        ("name: a\ntrigger: ", 4000),
+        ("name: a\ntrigger: b\n#", 16_000 - 20),
+    ],
+)
+def test_a_limit_is_reached_and_not_passed(frontmatter, limit):
+    assert read(frontmatter + "x" * limit).error is None
+    assert read(frontmatter + "x" * (limit + 1)).error
+
+
 def test_frontmatter_and_content_are_required():
     assert parse(b"\n---\nname: a\n---\nb", "trigger").error.code == "no-frontmatter"
     assert read("name: a\ntrigger: b", content=" ").error.code == "no-content"
