@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from urllib.parse import quote
 
 from bot.rules.layout import NUMBERED_FILE, RULES_REPO, classify
+from bot.rules.link_labels import with_distinct_labels
 from bot.rules.model import Kind, Preamble, Rule, Scope, TeamRules
 from bot.rules.relocate import Origin, relocate
 
@@ -25,7 +26,8 @@ _MARKUP = re.compile(r"[\\`*\[\]<]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|(?<!\S)#
 
 
 def render_block(rules: TeamRules, forge_url: str) -> str:
-    content = [_disarm(part) for part in _content(rules, forge_url.rstrip("/"))]
+    texts = with_distinct_labels(list(_content(rules, forge_url.rstrip("/"))))
+    content = map(_disarm, texts)
     parts = [START, _NOTICE, POINTER, f"digest: {rules.digest}", *content, END]
     return "\n\n".join(part for part in parts if part) + "\n"
 
@@ -35,7 +37,9 @@ def _disarm(text: str) -> str:
     return _DIGEST_LINE.sub(r"\1 :", _MARKER.sub(r"\1quoted-\2", text))
 
 
-def _content(rules: TeamRules, forge_url: str) -> Iterator[str]:
+def _content(rules: TeamRules, forge_url: str) -> Iterator[tuple[str, str]]:
+    """Each piece of text, after the path of its file."""
+
     def origin(scope: Scope, path: str, branch: str) -> Origin:
         if scope == "repo" or rules.repo == RULES_REPO:
             return Origin(posixpath.dirname(path))
@@ -46,13 +50,14 @@ def _content(rules: TeamRules, forge_url: str) -> Iterator[str]:
         of_kind = [rule for rule in rules.rules if rule.kind == kind]
         has_title = bool(preambles) and preambles[0].text.startswith("# ")
         if (preambles or of_kind) and not has_title:
-            yield heading
+            yield "", heading
         for preamble in preambles:
-            yield relocate(preamble.text, origin(preamble.scope, *_file_of(preamble, rules)))
+            path, branch = _file_of(preamble, rules)
+            yield path, relocate(preamble.text, origin(preamble.scope, path, branch))
         for rule in of_kind:
             source = origin(rule.scope, rule.source.path, rule.source.branch)
             for part in (_heading(rule), _paths_line(rule), rule.body):
-                yield relocate(part, source)
+                yield rule.source.path, relocate(part, source)
 
 
 def _file_of(preamble: Preamble, rules: TeamRules) -> tuple[str, str]:

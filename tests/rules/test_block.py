@@ -76,6 +76,16 @@ def test_repository_links_start_from_the_root_and_preambles_move_too():
     assert f"[o]({RULES_URL}/src/branch/main/o.md)\n\n[p](.forgejo/p.md)" in text
 
 
+def test_each_file_keeps_its_own_link_definitions():
+    uses = "[Doc], [doc][], [a][doc], [doc][doc-2], [doc](/x), `[doc]`, \\[doc] and ![b][doc]"
+    uses += "\n[![c](/c.png)][doc] [![c][doc]][doc]"
+    own = f"## B\n{uses}\n## C\n[doc]: /own\n[doc-2]: /other"
+    html = MarkdownIt().render(block(own, shared="## A\n[doc]\n\n[DOC]: https://shared.example"))
+
+    assert '<a href="https://shared.example">doc</a>' in html
+    assert MarkdownIt().render(own) in html
+
+
 def test_titles_read_back_the_same():
     source = "## `<!-- *a* [b](c) &amp;`\n## snake_case `_d_` \\#\n## C#"
     titles = [
