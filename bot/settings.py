@@ -2,22 +2,24 @@
 
 import os
 import re
+from collections.abc import Container
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
 
 from cronsim import CronSim, CronSimError
 from dotenv import dotenv_values
 from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from yarl import URL
 
 from bot.errors import WrongUse
 
 PREFIX = "RULEKEEPER_"
 BOT_SCOPES = ("write:repository", "write:issue", "read:organization", "read:user")
 OWNER_SCOPES = ("write:organization", "write:repository", "write:issue")
+A_YEAR = 365 * 86_400
 SECRETS = ("forge_token", "webhook_secret", "model_key", "owner_token", "token", "redis_url")
 HOW_TO_OBTAIN = {
     "forge_url": "Use the address at which you open the forge, such as https://git.example.com.",
@@ -39,12 +41,21 @@ HOW_TO_OBTAIN = {
 
 
 def _web_address(url: str) -> str:
-    parts = urlsplit(url.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    try:
+        parts = URL(url.strip())
+    except ValueError:  # Its own message can repeat a password.
+        raise ValueError("its host or port is malformed") from None
+    if parts.scheme not in ("http", "https") or not parts.raw_host:
         raise ValueError("it must start with http:// or https://")
-    if parts.username or parts.query:
-        raise ValueError("it must hold no credentials and no query")
-    return parts.geturl().rstrip("/")
+    if (
+        parts.user
+        or parts.password
+        or parts.query_string
+        or parts.fragment
+        or " " in parts.raw_host
+    ):
+        raise ValueError("it must hold no credentials, query or space")
+    return url.strip().rstrip("/")
 
 
 def _one_word(secret: SecretStr) -> SecretStr:
@@ -67,6 +78,7 @@ class ClientSettings(BaseSettings):
         env_file_encoding="utf-8-sig",
         env_ignore_empty=True,
         extra="ignore",
+        allow_inf_nan=False,
     )
 
     host: str = "127.0.0.1"
@@ -82,7 +94,7 @@ class ClientSettings(BaseSettings):
     @classmethod
     def load(cls) -> Self:
         try:
-            return cls(**_secrets_from_files())
+            return cls(**_secrets_from_files(cls.model_fields))
         except ValidationError as error:
             problems = [_explain(str(e["loc"][0]), e["type"], e["msg"]) for e in error.errors()]
             raise WrongUse("\n".join(problems)) from None
@@ -93,11 +105,11 @@ class ClientSettings(BaseSettings):
 class Settings(ClientSettings):
     forge_url: WebAddress
     forge_token: Token
-    webhook_secret: SecretStr
+    webhook_secret: Annotated[SecretStr, Field(min_length=1)]
     orgs: Annotated[tuple[str, ...], NoDecode, Field(min_length=1)]
     redis_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: user_data_path("rulekeeper"))
-    sweep_seconds: float = Field(600, gt=0)
+    sweep_seconds: float = Field(600, ge=0.001, le=A_YEAR)
     access_ttl_seconds: float = Field(30, ge=0)
     proposal_cron: str = "0 6 * * 1"
     forge_concurrency: int = Field(8, ge=1)
@@ -108,6 +120,11 @@ class Settings(ClientSettings):
     model_name: str | None = None
     model_key: Token | None = None
     owner_token: Token | None = None
+
+    @field_validator("forge_url")
+    @classmethod
+    def _without_api_path(cls, url: str) -> str:
+        return url.removesuffix("/api/v1")
 
     @field_validator("orgs", mode="before")
     @classmethod
@@ -148,8 +165,10 @@ def _explain(name: str, kind: str, message: str) -> str:
     return f"{PREFIX}{name.upper()} is not valid: {message.removeprefix('Value error, ')}."
 
 
-def _secrets_from_files() -> dict[str, Any]:
+def _secrets_from_files(wanted: Container[str]) -> dict[str, Any]:
     """Read NAME from the file that NAME_FILE names, as Docker and systemd hand secrets over."""
     variables = dotenv_values(".env", encoding="utf-8-sig") | os.environ
-    paths = {name: variables.get(f"{PREFIX}{name.upper()}_FILE") for name in SECRETS}
+    paths = {
+        name: variables.get(f"{PREFIX}{name.upper()}_FILE") for name in SECRETS if name in wanted
+    }
     return {name: Path(path).read_text("utf-8-sig").strip() for name, path in paths.items() if path}

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from bot.errors import WrongUse
@@ -26,7 +28,7 @@ def env_file(tmp_path, monkeypatch):
 
 def test_an_env_file_as_windows_saves_it_and_a_secret_from_a_file(env_file, tmp_path):
     (tmp_path / "token").write_text("from-a-file\n")
-    env_file(forge_token="", forge_token_file="token")
+    env_file(forge_token="", forge_token_file="token", forge_url="http://127.0.0.1:1/api/v1/")
 
     settings = Settings.load()
 
@@ -40,6 +42,10 @@ def test_an_env_file_as_windows_saves_it_and_a_secret_from_a_file(env_file, tmp_
     [
         ({"forge_url": "git.example.com"}, "FORGE_URL is not valid: it must start with http"),
         ({"forge_url": "https://me:hunter2@git.example.com"}, "no credentials"),
+        ({"forge_url": "https://git.example.com:hunter2"}, "host or port is malformed"),
+        ({"public_url": "https://git example.com"}, "PUBLIC_URL is not valid"),
+        ({"sweep_seconds": "inf"}, "SWEEP_SECONDS is not valid"),
+        ({"webhook_secret_file": os.devnull}, "WEBHOOK_SECRET is not set"),
         ({"redis_url": "hunter2@localhost"}, "REDIS_URL is not valid"),
         ({"forge_token": "hunter2é"}, "FORGE_TOKEN is not valid"),
         ({"orgs": ","}, "ORGS is not set"),
