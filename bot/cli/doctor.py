@@ -6,6 +6,7 @@ import typer
 
 from bot.cli.reporting import report
 from bot.cli.running import run_with_services, say, served_org, split_name
+from bot.wording import count
 
 if TYPE_CHECKING:
     from bot.services import Services
@@ -20,17 +21,27 @@ def doctor(
     from bot.onboarding.doctor import check_org, check_redis
     from bot.rollout.overview import overview_lines
 
-    async def work(services: "Services") -> bool:
+    async def work(services: "Services") -> int:
         named, repo = split_name(target) if target else ("", "")
         orgs = [served_org(services, named)] if named else services.settings.orgs
         redis = await check_redis(services)
         say(str(redis))
-        well = redis.mark != "FAIL"
+        failures = int(redis.mark == "FAIL")
         for org in orgs:
             say(f"\n{org}")
-            well &= await report(check_org(services, org, repo))
+            failures += await report(check_org(services, org, repo))
             if not repo:
-                say("\n".join(["", *await overview_lines(services, org)]))
-        return well
+                say(
+                    "\n".join(
+                        [
+                            "",
+                            f"Overview of the rules in {org}",
+                            *await overview_lines(services, org),
+                        ]
+                    )
+                )
+        if failures:
+            say(f"\n{count(failures, 'problem')} to fix, marked FAIL above.")
+        return failures
 
-    raise typer.Exit(0 if run_with_services(work) else 1)
+    raise typer.Exit(1 if run_with_services(work) else 0)

@@ -26,15 +26,15 @@ def install(
     from bot.onboarding.install import Installation
     from bot.store import keys
 
-    async def work(services: "Services") -> bool:
+    async def work(services: "Services") -> int:
         name = served_org(services, org)
         installation = await Installation.inspect(services, as_owner(services), name)
         if dry_run:
             return await report(installation.preview())
-        well = await report(installation.carry_out())
+        failures = await report(installation.carry_out())
         # The bot has just been let in, so what it swept before was not everything.
         await services.redis.hdel(keys.org(name), "fully_swept_at")
         await services.redis.delete(keys.sweep_turn(name))
-        return well
+        return failures
 
-    raise typer.Exit(0 if run_with_services(work) else 1)
+    raise typer.Exit(1 if run_with_services(work) else 0)

@@ -25,7 +25,8 @@ def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> Non
         org = served_org(services, named)
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
         with Progress(*columns, console=Console(stderr=True)) as bars:
-            reading, following = bars.add_task("Repositories"), bars.add_task("Follow-up jobs")
+            reading = bars.add_task("Repositories", total=0)
+            following = bars.add_task("Follow-up jobs", total=0)
             jobs = InlineJobs(services, lambda n, of: bars.update(following, completed=n, total=of))
             if repo:
                 await sweep_one(services, await served_repo(services, target), jobs.add)

@@ -1,5 +1,6 @@
 """What `install`, `uninstall` and `doctor` share."""
 
+import signal
 import sys
 from collections.abc import AsyncIterable
 from typing import TYPE_CHECKING
@@ -15,23 +16,33 @@ if TYPE_CHECKING:
     from bot.services import Services
 
 
-async def report(lines: AsyncIterable["Line"]) -> bool:
-    """Print the lines as they come. Returns whether all is well."""
-    well = True
+async def report(lines: AsyncIterable["Line"]) -> int:
+    """Print the lines as they come. Returns how many are failures."""
+    failures = 0
     async for line in lines:
         say(str(line))
-        well &= line.mark != "FAIL"
-    return well
+        failures += line.mark == "FAIL"
+    return failures
 
 
 def as_owner(services: "Services") -> "Forge":
-    from bot.settings import HOW_TO_OBTAIN, missing
+    from bot.settings import missing
 
     if token := services.settings.owner_token:
         return services.forge.acting_as(token.get_secret_value())
-    if not sys.stdin.isatty():
+    # The event loop's own handler would leave Ctrl-C waiting until the prompt is answered.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        typed = (_prompt() if sys.stdin.isatty() else sys.stdin.readline()).strip()
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if not (typed and typed.isascii() and typed.isprintable()):
         raise WrongUse(missing("owner_token"))
+    return services.forge.acting_as(typed)
+
+
+def _prompt() -> str:
+    from bot.settings import HOW_TO_OBTAIN
+
     say(HOW_TO_OBTAIN["owner_token"], error=True)
-    return services.forge.acting_as(
-        typer.prompt("Owner's token", hide_input=True, err=True).strip()
-    )
+    return str(typer.prompt("Owner's token", hide_input=True, err=True))

@@ -24,8 +24,12 @@ class Org(Model):
 class Team(Model):
     id: int
     name: str
-    description: str = ""
     includes_all_repositories: bool = False
+    units_map: dict[str, str] | None = None
+
+    @property
+    def can_push(self) -> bool:
+        return (self.units_map or {}).get("repo.code") in ("write", "admin", "owner")
 
 
 class Hook(Model):
@@ -155,6 +159,6 @@ async def missing_scopes(forge: Forge, org: str, scopes: tuple[str, ...]) -> lis
         except ForgeError as error:
             if error.status == 403 and "scope" in str(error):
                 lacking.append(scope)
-            elif error.status not in (403, 404):
+            elif error.status not in ((403,) if scope == "read:user" else (403, 404)):
                 raise
     return lacking

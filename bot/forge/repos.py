@@ -16,6 +16,7 @@ class Branch(Model):
     name: str
     sha: str = Field(validation_alias=AliasPath("commit", "id"))
     protected: bool = False
+    required_approvals: int = 0
     user_can_push: bool = False
     user_can_merge: bool = False
 
@@ -64,7 +65,10 @@ async def repo_by_name(forge: Forge, owner: str, name: str) -> Repo | None:
 
 
 async def org_repos(forge: Forge, org: str) -> list[Repo]:
-    return await forge.all(Repo, route("orgs", org, "repos"))
+    try:
+        return await forge.all(Repo, route("orgs", org, "repos"))
+    except NotFound:
+        raise NotFound(f"{forge.url} has no organisation {org}. Check the name.", 404) from None
 
 
 async def assignees(forge: Forge, repo: Repo) -> list[User]:

@@ -11,6 +11,7 @@ from bot.cache.model import CachedRepo, org_config
 from bot.cache.sweep import sweep_repos
 from bot.errors import Failure
 from bot.forge.orgs import is_member
+from bot.forge.repos import repo_by_name
 from bot.onboarding.preflight import require_bot_token
 from bot.onboarding.protection import check_protection
 from bot.onboarding.report import Line
@@ -73,11 +74,11 @@ async def _check_forge(services: Services, org: str) -> AsyncIterator[Line]:
         raise Failure(f"{bot.login} is not a member of {org}. Run `rulekeeper install {org}`.")
     for failure in (await sweep_repos(services, org, full=False)).values():
         yield Line("FAIL", str(failure))
-    if rules := (await storage.load_org(services.redis, org)).rules:
-        yield await check_protection(forge, rules.repo)
+    if rules := await repo_by_name(forge, org, RULES_REPO):
+        yield await check_protection(forge, rules)
     else:
-        advice = f"`rulekeeper install {org}` creates it."
-        yield Line("note", f"There is no {org}/{RULES_REPO}, so no rules are shared.", advice)
+        advice = f"`rulekeeper install {org}` creates it, or lets the bot read it."
+        yield Line("note", f"The bot sees no {org}/{RULES_REPO}, so no rules are shared.", advice)
 
 
 def _check_times(services: Services, org: str, times: dict[Any, Any]) -> Iterator[Line]:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from bot.access.audience import is_public
 from bot.cache.sweep import sweep_repos
+from bot.errors import Failure
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import timeline
 from bot.forge.models import Repo, User
 from bot.forge.orgs import Org, Team
 from bot.forge.pinning import pin_issue
-from bot.forge.repos import repo_by_name
+from bot.forge.repos import FileEdit, repo_by_id, repo_by_name
 from bot.onboarding import welcome
 from bot.onboarding.preflight import require_bot_token, require_owner
 from bot.onboarding.protection import check_protection
@@ -41,6 +42,11 @@ class Installation:
         await require_bot_token(services.forge, name)
         org = await require_owner(owner, name)
         teams = {team.name.lower(): team for team in await orgs.teams(owner, name)}
+        if BOT_TEAM in teams and not teams[BOT_TEAM].can_push:
+            raise Failure(
+                f"{name} has a team {BOT_TEAM} already, without write access. "
+                "Rename it, or let it write code, issues and pull requests."
+            )
         rules = await repo_by_name(owner, name, RULES_REPO)
         return cls(services, owner, org, await services.forge.me(), teams, rules)
 
@@ -50,17 +56,17 @@ class Installation:
 
     async def preview(self) -> AsyncIterator[Line]:
         if not await self._bot_is_on_team():
-            yield Line("would", f"Give {self.bot.login} write access through the team {BOT_TEAM}.")
+            yield Line("would", f"Give {self._access}.")
         if self.rules is None:
             yield Line("would", f"Create {self.name}/{RULES_REPO}: members read it, owners merge.")
             yield Line("would", "Open the onboarding pull request there, and pin an overview.")
         else:
             yield Line("ok", f"{self.rules.full_name} exists and is left as it is.")
-            if READERS_TEAM in self.teams and (
-                new := await self._new_readers(self.teams[READERS_TEAM])
-            ):
+            bot_can_look = await repo_by_id(self.services.forge, self.rules.id) is not None
+            readers = await self._readers_of(self.rules)
+            if readers and (new := await self._new_readers(readers)):
                 yield Line("would", f"Add {count(len(new), 'member')} to the team {READERS_TEAM}.")
-            if await self._is_unwelcomed(self.owner, self.rules):
+            if await self._starters_to_offer(self.rules, bot_can_look):
                 yield Line("would", "Open a pull request there with the starter files it lacks.")
         hook, former = await our_hooks(self.services, self.owner, self.name)
         if hook is None:
@@ -70,14 +76,18 @@ class Installation:
 
     async def carry_out(self) -> AsyncIterator[Line]:
         yield await self._ensure_bot_team()
-        rules, readers = self.rules, self.teams.get(READERS_TEAM)
-        if rules is None:
+        if self.rules:
+            rules, readers = self.rules, await self._readers_of(self.rules)
+        else:
             # The team comes first: it marks the repository as ours, should this run be cut short.
-            readers = readers or await orgs.create_team(
+            readers = self.teams.get(READERS_TEAM) or await orgs.create_team(
                 self.owner, self.name, READERS_TEAM, f"Can read {RULES_REPO}.", "read", False
             )
             rules = await self._create_rules()
             yield Line("done", f"Created {rules.html_url}")
+        if (team := self.teams.get(BOT_TEAM)) and not team.includes_all_repositories:
+            await orgs.add_team_repo(self.owner, team, rules)
+            yield Line("note", f"The bot sees only the repositories of the team {BOT_TEAM}.")
         async for line in self._secure(rules, readers) if readers else self._advise(rules):
             yield line
         async for line in ensure_webhook(self.services, self.owner, self.name):
@@ -86,6 +96,24 @@ class Installation:
         async for line in self._welcome(rules):
             yield line
 
+    @property
+    def _access(self) -> str:
+        return f"the account {self.bot.login} write access, through the team {BOT_TEAM}"
+
+    async def _readers_of(self, rules: Repo) -> Team | None:
+        """Our team, if `rules` is the repository that we made or began to make."""
+        team = self.teams.get(READERS_TEAM)
+        if (
+            team
+            and not await self._holds(team, rules)
+            and await orgs.team_members(self.owner, team)
+        ):
+            return None  # Members join last, so a person has arranged this.
+        return team
+
+    async def _holds(self, team: Team, repo: Repo) -> bool:
+        return any(held.id == repo.id for held in await orgs.team_repos(self.owner, team))
+
     async def _bot_is_on_team(self) -> bool:
         team = self.teams.get(BOT_TEAM)
         members = await orgs.team_members(self.owner, team) if team else []
@@ -93,13 +121,13 @@ class Installation:
 
     async def _ensure_bot_team(self) -> Line:
         if await self._bot_is_on_team():
-            return Line("ok", f"{self.bot.login} is on the team {BOT_TEAM}.")
+            return Line("ok", f"The account {self.bot.login} is on the team {BOT_TEAM}.")
         purpose = "Lets the bot comment, set statuses and open pull requests."
         team = self.teams.get(BOT_TEAM) or await orgs.create_team(
             self.owner, self.name, BOT_TEAM, purpose, "write", True
         )
         await orgs.add_team_member(self.owner, team, self.bot.login)
-        return Line("done", f"Gave {self.bot.login} write access through the team {BOT_TEAM}.")
+        return Line("done", f"Gave {self._access}.")
 
     async def _create_rules(self) -> Repo:
         # In a private organisation, a repository that is not private is open to members alone.
@@ -108,7 +136,7 @@ class Installation:
         return await orgs.create_repo(self.owner, self.name, RULES_REPO, purpose, private)
 
     async def _secure(self, rules: Repo, readers: Team) -> AsyncIterator[Line]:
-        if rules.id not in {repo.id for repo in await orgs.team_repos(self.owner, readers)}:
+        if not await self._holds(readers, rules):
             if not await orgs.protections(self.owner, rules):
                 await orgs.protect_default_branch(self.owner, rules)
                 yield Line(
@@ -118,7 +146,8 @@ class Installation:
         if new := await self._new_readers(readers):
             for member in new:
                 await orgs.add_team_member(self.owner, readers, member.login)
-            yield Line("done", f"Let {count(len(new), 'member')} read it, through {READERS_TEAM}.")
+            who = count(len(new), "member")
+            yield Line("done", f"Let {who} read {RULES_REPO}, through the team {READERS_TEAM}.")
         else:
             yield Line("ok", f"Every member can read {rules.full_name}.")
 
@@ -128,7 +157,8 @@ class Installation:
 
     async def _advise(self, rules: Repo) -> AsyncIterator[Line]:
         yield Line("ok", f"{rules.full_name} exists and is left as it is.")
-        protection = await check_protection(self.services.forge, rules)
+        forge = self.services.forge
+        protection = await check_protection(forge, await repo_by_id(forge, rules.id) or rules)
         yield replace(protection, mark="note") if protection.mark == "FAIL" else protection
         if is_public(rules):
             yield Line("note", "It is public: anyone can read the rules and propose changes.")
@@ -136,19 +166,17 @@ class Installation:
             advice = "Give a team that holds every member read access to it."
             yield Line("note", "Members who cannot read it get none of its rules.", advice)
 
-    async def _is_unwelcomed(self, forge: Forge, rules: Repo) -> bool:
-        if not rules.takes_pull_requests or not await welcome.missing_starters(forge, rules):
-            return False
-        bot_can_look = await self._bot_is_on_team() or forge is self.services.forge
-        return not (
-            bot_can_look and await our_pulls(self.services.forge, rules, welcome.BRANCH_PREFIX)
-        )
+    async def _starters_to_offer(self, rules: Repo, bot_can_look: bool = True) -> list[FileEdit]:
+        if not rules.takes_pull_requests:
+            return []
+        if bot_can_look and await our_pulls(self.services.forge, rules, welcome.BRANCH_PREFIX):
+            return []
+        return await welcome.missing_starters(self.owner, rules)
 
     async def _welcome(self, rules: Repo) -> AsyncIterator[Line]:
         forge = self.services.forge
         pull = None
-        if await self._is_unwelcomed(forge, rules):
-            edits = await welcome.missing_starters(forge, rules)
+        if edits := await self._starters_to_offer(rules):
             body = welcome.welcome_body(self.org.username, self.services.settings.bot_url, edits)
             pull = await open_pull(forge, rules, welcome.BRANCH_PREFIX, edits, welcome.TITLE, body)
         overview = await ensure_overview(self.services, self.name)

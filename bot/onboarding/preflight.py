@@ -2,7 +2,7 @@
 
 from bot.errors import Failure
 from bot.forge import orgs
-from bot.forge.client import Forge, ForgeError, ForgeUnavailable
+from bot.forge.client import Forge, ForgeError
 from bot.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES
 
 
@@ -28,11 +28,10 @@ async def _require_scopes(forge: Forge, org: str, scopes: tuple[str, ...], setti
     name, advice = f"RULEKEEPER_{setting.upper()}", HOW_TO_OBTAIN[setting]
     try:
         lacking = await orgs.missing_scopes(forge, org, scopes)
-    except ForgeUnavailable as error:
-        raise Failure(f"{error} Check RULEKEEPER_FORGE_URL.") from None
     except ForgeError as error:
         if error.status != 401:
-            raise Failure(f"{error} Check RULEKEEPER_FORGE_URL.") from None
+            check = f"Check RULEKEEPER_FORGE_URL. {HOW_TO_OBTAIN['forge_url']}"
+            raise Failure(f"{str(error).rstrip('.')}. {check}") from None
         raise Failure(f"The forge does not know {name}; it may be revoked. {advice}") from None
     if lacking:
         raise Failure(f"{name} lacks {', '.join(lacking)}. {advice}")

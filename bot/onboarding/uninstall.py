@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from bot.cache import storage
 from bot.forge import orgs
-from bot.forge.client import Forge
+from bot.forge.client import Forge, ForgeError
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import org_repos
 from bot.onboarding.install import BOT_TEAM, READERS_TEAM
@@ -43,12 +43,26 @@ async def uninstall_from(services: Services, owner: Forge, org: str) -> AsyncIte
 
 
 async def _leave(services: Services, owner: Forge, team: orgs.Team) -> Line:
-    if len(await orgs.team_members(owner, team)) > 1:
-        bot = await services.forge.me()
-        await orgs.remove_team_member(owner, team, bot.login)
-        return Line("done", f"Took {bot.login} off the team {team.name}, which has other members.")
-    await orgs.delete_team(owner, team)
-    return Line("done", f"Removed the team {team.name}.")
+    """Deleting the team would take people's access with it, so one that holds any stays."""
+    members = await orgs.team_members(owner, team)
+    bot = await _bot_login(services)
+    if all(member.login == bot for member in members):
+        await orgs.delete_team(owner, team)
+        return Line("done", f"Removed the team {team.name}.")
+    if any(member.login == bot for member in members):
+        await orgs.remove_team_member(owner, team, bot)
+        return Line("done", f"Took {bot} off the team {team.name}, which has other members.")
+    logins = ", ".join(member.login for member in members)
+    return Line("note", f"The team {team.name} stays, because it holds {logins}.")
+
+
+async def _bot_login(services: Services) -> str:
+    try:
+        return (await services.forge.me()).login
+    except ForgeError as error:
+        if error.status not in (401, 403):
+            raise
+        return BOT_TEAM  # Its token is revoked already; this is the name that the manual suggests.
 
 
 async def _still_required(owner: Forge, org: str) -> AsyncIterator[Line]:

@@ -55,11 +55,12 @@ claude mcp add --transport http rulekeeper {bot_url}/mcp --header "Authorization
 ```
 
 For agents that only read `AGENTS.md`, set `agents_md = true` in `rulekeeper.toml`. \
-The bot then keeps a copy in each repository, by pull request.
+The bot then keeps a copy in each repository, by pull request. \
+Rules that only members may read are never copied into a public repository.
 
 ### What else the bot does
 
-- It comments on pull requests that change what agents are told, and shows hidden text in them.
+- It checks pull requests that change what agents are told, and shows hidden text in them.
 - At most once a week, it proposes rules for what reviewers keep asking for. Nothing becomes a \
 rule until a person merges it.
 """

@@ -23,6 +23,7 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
         f"FAIL rules {org.name}/web: .provefab/rules.md is invalid: line 1:",
         "; 2 rules, and 1 from .rules",
         '2.md: ".forgejo/triggers/3.md" has the same name',
+        "3 problems to fix",
         "anyone can propose a change",
     ):
         assert expected in doctor.text

@@ -4,12 +4,16 @@ from importlib.resources import files
 
 import pytest
 
+from bot.errors import Failure
 from bot.onboarding import probe
 from bot.onboarding.install import Installation
+from bot.onboarding.uninstall import uninstall_from
 from bot.rules.config import OrgConfig, parse_config
 from bot.settings import OWNER_SCOPES
 from tests.support.forge import Repo
 from tests.support.waiting import eventually
+
+READ_ONLY = {"permission": "read", "units_map": {"repo.code": "read"}}
 
 
 @pytest.fixture
@@ -67,7 +71,7 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     await org.add_team("newcomers", people.outsider)
     second = await install_here(bot, owner_token)
     assert [line for line in second.splitlines() if not line.startswith("ok")] == [
-        "done   Let 1 member read it, through rules-readers."
+        "done   Let 1 member read .rules, through the team rules-readers."
     ]
     assert await hook_ids(org) == hooks
     assert len(await rules.pulls("all")) == 1
@@ -86,6 +90,8 @@ async def test_an_existing_rules_repository_gets_advice_and_only_missing_files(
     bot, org, owner_token
 ):
     rules = await org.repo(".rules", {"RULES.md": "## Ours\n"}, private=False)
+    readers = await org.api("POST", "/teams", {"name": "rules-readers", **READ_ONLY})
+    await bot.forge.api(bot.forge.people.owner, "PUT", f"/teams/{readers['id']}/members/dev")
 
     report = await install_here(bot, owner_token)
 
@@ -98,7 +104,8 @@ async def test_an_existing_rules_repository_gets_advice_and_only_missing_files(
 
     await rules.api("PATCH", f"/pulls/{pull['number']}", {"state": "closed"})
     await bot.redis.flushall()
-    await install_here(bot, owner_token)
+    await rules.api("POST", "/branch_protections", {"rule_name": "main", "required_approvals": 2})
+    assert "needs 2 approvals" in await install_here(bot, owner_token)
     assert await rules.pulls() == []
     assert len(await org.api("GET", "/hooks")) == 1
 
@@ -137,6 +144,22 @@ async def test_wrong_tokens_are_explained_before_anything_changes(bot, forge, or
         finished = await bot.command("install", org.name, **variables)
         assert (finished.code, message in finished.text) == (code, True), finished.text
     assert len(await org.api("GET", "/teams")) == 2
+
+
+async def test_a_team_that_people_use_is_neither_trusted_nor_deleted(bot, org, people, owner_token):
+    team = await org.api("POST", "/teams", {"name": "rulekeeper", **READ_ONLY})
+    members = f"/teams/{team['id']}/members"
+    for member in (people.bot, people.outsider):
+        await bot.forge.api(people.owner, "PUT", f"{members}/{member.login}")
+
+    with pytest.raises(Failure, match="without write access"):
+        await install_here(bot, owner_token)
+
+    owner = bot.services.forge.acting_as(owner_token)
+    for expected in ("Took rulekeeper off the team", "stays, because it holds outsider"):
+        lines = [line async for line in uninstall_from(bot.services, owner, org.name)]
+        assert expected in lines[0].text
+    assert len(await bot.forge.api(people.owner, "GET", members)) == 1
 
 
 def test_the_starter_settings_show_every_default():
