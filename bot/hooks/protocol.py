@@ -1,5 +1,6 @@
 """What Claude Code sends to a hook, and what it takes back."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -8,6 +9,16 @@ from pydantic.alias_generators import to_camel
 MAX_CHARACTERS = 10_000  # Of more, the model gets only a preview.
 MAX_PATH_LENGTH = 4096
 FILE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
+
+# An escaped backslash or a whole character, else half of one.
+_HALF = re.compile(rb"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
+
+
+def mend_characters(body: bytes) -> bytes:
+    """JavaScript can cut an emoji in two, and then writes JSON that strict parsers refuse."""
+    if b"\\ud" not in body:
+        return body
+    return _HALF.sub(lambda escape: escape[1] or rb"\ufffd", body)
 
 
 class Edit(BaseModel):
@@ -43,7 +54,7 @@ class HookEvent(BaseModel):
     source: str | None = None
     tool_name: str | None = None
     tool_input: Any = None
-    last_assistant_message: str | None = None
+    last_assistant_message: str = ""
     stop_hook_active: bool = False
 
 

@@ -21,12 +21,11 @@ from bot.hooks.protocol import (
     with_context,
 )
 from bot.learning.learned import LearnedRule
-from bot.rules.model import Rule
-from bot.store import agent_keys
+from bot.rules.model import Rule, Trigger
 from bot.triggers.checker import Checker
 from bot.triggers.sessions import Claim
 
-GUIDANCE_BESIDE_RULES = 4000  # Characters; the rest is kept for an edit's rules.
+KEPT_FOR_GUIDANCE = 4000  # Characters that an edit's rules cannot take from its triggers.
 _WROTE_A_TEST = "wrote-a-test"
 
 
@@ -44,11 +43,11 @@ class HookSession:
             case "SessionStart" | "SubagentStart":
                 return with_context(self.event, await self._opening())
             case "UserPromptSubmit":
-                await self.checker.sessions.claim(self._key, new_turn=True)
+                await self.checker.sessions.claim(self.grant, self.event.session_id, new_turn=True)
             # Context on Stop makes the agent go on, so the Stop that follows must get none.
             case "Stop" | "SubagentStop" if not self.event.stop_hook_active:
-                text = self.event.last_assistant_message or ""
-                return with_context(self.event, await self._guidance(text, MAX_CHARACTERS))
+                fired = await self._fired(self.event.last_assistant_message)
+                return with_context(self.event, guidance(fired, MAX_CHARACTERS))
         return HookReply()
 
     async def before_write(self, write: FileWrite, root: str | None) -> HookReply:
@@ -56,23 +55,20 @@ class HookSession:
         scope = self.view.cached.layer.scope
         if reason := guard.protection(place, scope) or await self._test_first(place.in_repo):
             return denial(self.event, reason)
-        fired = await self._guidance(write.text, GUIDANCE_BESIDE_RULES)
-        room = room_after(MAX_CHARACTERS, fired)
+        fired = await self._fired(write.text)
+        room = room_after(MAX_CHARACTERS, guidance(fired, KEPT_FOR_GUIDANCE))
         rules = await self._rules_for(place.in_repo, room) if place.in_repo else ""
-        return with_context(self.event, joined((rules, fired)))
-
-    @property
-    def _key(self) -> str:
-        return agent_keys.session(self.grant.repo.id, self.grant.caller, self.event.session_id)
+        advice = guidance(fired, room_after(MAX_CHARACTERS, rules))
+        return with_context(self.event, joined((rules, advice)))
 
     @property
     def _shown(self) -> str:
-        """The prefix of what this agent was shown. A subagent has a context of its own."""
-        return f"shown:{self.event.agent_id or ''}:"
+        """Where the rules in this agent's context are noted. A subagent has its own context."""
+        return f"{self.event.session_id}\0{self.event.agent_id or ''}"
 
     async def _opening(self) -> str:
         if self.event.source in ("compact", "clear"):
-            await self.checker.sessions.forget(self._key, self._shown)
+            await self.checker.sessions.forget(self.grant, self._shown)
         merged = self.view.rules
         general = applicable(merged.rules, "implementation", ())
         note = scoped_rules_note(len(merged.rules) - len(general))
@@ -81,17 +77,18 @@ class HookSession:
         await self.briefer.log(self.view, "implementation", approved)
         return joined((approved.text, note, learned))
 
-    async def _guidance(self, text: str, limit: int) -> str:
+    async def _fired(self, text: str) -> list[Trigger]:
         session = self.event.session_id
         checked = await self.checker.check(self.grant, self.view, session, text, new_turn=False)
-        return guidance(checked.fired, limit)
+        return checked.fired
 
     async def _test_first(self, path: str | None) -> str | None:
         if not (self.view.config.test_first_guard and path and guard.is_code(path)):
             return None
+        sessions, session = self.checker.sessions, self.event.session_id
         if guard.is_test(path):
-            await self.checker.sessions.claim(self._key, [Claim(_WROTE_A_TEST)])
-        elif _WROTE_A_TEST not in await self.checker.sessions.given(self._key):
+            await sessions.claim(self.grant, session, [Claim(_WROTE_A_TEST)])
+        elif _WROTE_A_TEST not in await sessions.given(self.grant, session):
             return guard.TEST_FIRST
         return None
 
@@ -102,22 +99,24 @@ class HookSession:
         learned = [rule for rule in concerning(active, [path], ()) if rule.paths]
         if not scoped and not learned:
             return ""
-        given = await self.checker.sessions.given(self._key)
-        scoped = [rule for rule in scoped if self._name(rule) not in given]
-        learned = [rule for rule in learned if self._name(rule) not in given]
+        given = await self.checker.sessions.given(self.grant, self._shown)
+        scoped = [rule for rule in scoped if _name(rule) not in given]
+        learned = [rule for rule in learned if _name(rule) not in given]
         section, learned_ids = project_rules(learned)
         approved = compose(scoped, (), room_after(room, section))
         # If not even one fits, none ever will: the agent is told once that they were left out.
         shown: list[Rule | LearnedRule] = [*(approved.rules or scoped)]
         shown += [rule for rule in learned if rule.id in learned_ids]
-        _, due = await self.checker.sessions.claim(self._key, [Claim(self._name(r)) for r in shown])
+        claims = [Claim(_name(rule)) for rule in shown]
+        _, due = await self.checker.sessions.claim(self.grant, self._shown, claims)
         if not due:  # A simultaneous edit may have brought them.
             return ""
         if approved.rules:
             await self.briefer.log(self.view, "implementation", approved)
         return joined((approved.text, section))
 
-    def _name(self, rule: Rule | LearnedRule) -> str:
-        """Made from its words too, so that a rule that was changed counts as unseen."""
-        words = rule.body if isinstance(rule, Rule) else rule.text
-        return f"{self._shown}{rule.id}:{zlib.crc32(f'{rule.title} {words}'.encode())}"
+
+def _name(rule: Rule | LearnedRule) -> str:
+    """Made from its words too, so that a rule that was changed counts as unseen."""
+    words = rule.body if isinstance(rule, Rule) else rule.text
+    return f"{rule.id}:{zlib.crc32(f'{rule.title} {words}'.encode())}"

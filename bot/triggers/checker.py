@@ -12,7 +12,6 @@ from bot.access.callers import Grant
 from bot.cache.reader import View
 from bot.rules.model import Trigger
 from bot.rules.trigger_format import compile_pattern
-from bot.store import agent_keys
 from bot.store.events import record_event
 from bot.store.repeats import Repeats
 from bot.triggers.built_in import triggers_in_force
@@ -86,9 +85,8 @@ class Checker:
                 await record_event(
                     self._redis, grant.repo.id, "trigger_timed_out", trigger=trigger.name
                 )
-        key = agent_keys.session(grant.repo.id, grant.caller, session)
         claims = [_claim(trigger) for trigger in matched]
-        turn, due = await self.sessions.claim(key, claims, new_turn)
+        turn, due = await self.sessions.claim(grant, session, claims, new_turn)
         return Checked(turn, [t for t in matched if _claim(t).name in due], timed_out)
 
     async def _compiled(self, view: View) -> _Compiled:

@@ -1,31 +1,43 @@
 """What each agent session has been given, and at which turn."""
 
-import json
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from pydantic_core import from_json, to_json
 from redis.asyncio import Redis
 
+from bot.access.callers import Grant
 from bot.batching import Batcher
+from bot.store import agent_keys
 
 SESSION_SECONDS = 7 * 86_400  # Since its last use.
+MAX_SESSIONS = 1000  # Of one token in one repository. One more ends the least recently used.
 NEVER_AGAIN = 10**9  # As a number of turns to wait.
 
 _CLAIM = """
-local outcomes = {}
-for i, request in ipairs(cjson.decode(ARGV[2])) do
-  local key = KEYS[i]
-  local turn = redis.call('HINCRBY', key, 'turn', request[1])
+local now, seconds, most = ARGV[2], ARGV[3], ARGV[4]
+local outcomes, indexes = {}, {}
+for i, request in ipairs(cjson.decode(ARGV[1])) do
+  local index, key, new_turns, claims = unpack(request)
+  local turn = redis.call('HINCRBY', key, 'turn', new_turns)
   local outcome = {turn}
-  for _, claim in ipairs(request[2]) do
+  for _, claim in ipairs(claims) do
     local last = redis.call('HGET', key, claim[1])
     if not last or turn - last >= claim[2] then
       redis.call('HSET', key, claim[1], turn)
       table.insert(outcome, claim[1])
     end
   end
-  redis.call('EXPIRE', key, ARGV[1])
-  outcomes[i] = outcome
+  redis.call('EXPIRE', key, seconds)
+  redis.call('ZADD', index, now, key)
+  outcomes[i], indexes[index] = outcome, true
+end
+for index in pairs(indexes) do
+  for _ = most + 1, redis.call('ZCARD', index) do
+    redis.call('DEL', redis.call('ZPOPMIN', index)[1])
+  end
+  redis.call('EXPIRE', index, seconds)
 end
 return cjson.encode(outcomes)
 """
@@ -36,7 +48,7 @@ class Claim(NamedTuple):
     wait: int = NEVER_AGAIN  # Given at turn 1 with a wait of 3, it is due again at turn 4.
 
 
-_Request = tuple[str, int, Sequence[Claim]]
+_Request = tuple[str, str, int, Sequence[Claim]]
 
 
 class Sessions:
@@ -46,22 +58,26 @@ class Sessions:
         self._batcher: Batcher[_Request, list[Any]] = Batcher(self._send)
 
     async def claim(
-        self, key: str, claims: Sequence[Claim] = (), new_turn: bool = False
+        self, grant: Grant, session: str, claims: Sequence[Claim] = (), new_turn: bool = False
     ) -> tuple[int, list[str]]:
         """The turn, and the names that were due. Of simultaneous claims to a name, one wins."""
-        turn, *granted = await self._batcher.submit((key, int(new_turn), claims))
+        index = agent_keys.sessions(grant.repo.id, grant.caller)
+        request = (index, _key(grant, session), int(new_turn), claims)
+        turn, *granted = await self._batcher.submit(request)
         return turn, granted
 
-    async def given(self, key: str) -> set[str]:
-        names: Any = await self._redis.hkeys(key)
+    async def given(self, grant: Grant, session: str) -> set[str]:
+        names: Any = await self._redis.hkeys(_key(grant, session))
         return set(names)
 
-    async def forget(self, key: str, prefix: str) -> None:
-        if names := [name for name in await self.given(key) if name.startswith(prefix)]:
-            await self._redis.hdel(key, *names)
+    async def forget(self, grant: Grant, session: str) -> None:
+        await self._redis.delete(_key(grant, session))
 
     async def _send(self, requests: list[_Request]) -> list[list[Any]]:
-        keys = [request[0] for request in requests]
-        details = json.dumps([request[1:] for request in requests])
-        outcomes: list[list[Any]] = json.loads(await self._script(keys, [SESSION_SECONDS, details]))
+        arguments = (to_json(requests), time.time(), SESSION_SECONDS, MAX_SESSIONS)
+        outcomes: list[list[Any]] = from_json(await self._script(args=arguments))
         return outcomes
+
+
+def _key(grant: Grant, session: str) -> str:
+    return agent_keys.session(grant.repo.id, grant.caller, session)

@@ -10,7 +10,7 @@ from bot.access.callers import Refusal, token_of, unauthorized
 from bot.briefs.briefer import Briefer
 from bot.triggers.checker import Checker
 from bot.web.context import QUEUE, READER, SERVICES
-from bot.web.operations.registry import Call
+from bot.web.operations.registry import Call, Operation
 
 BRIEFER = web.AppKey("briefer", Briefer)
 CHECKER = web.AppKey("checker", Checker)
@@ -27,6 +27,14 @@ async def open_call(
     return Call(app[SERVICES], app[QUEUE], grant, view, app[BRIEFER], app[CHECKER])
 
 
+def request_of(operation: Operation, fields: dict[str, Any]) -> BaseModel:
+    """Null or an empty text counts as left out: clients and scripts' unset variables send them."""
+    for name in operation.optional_fields:
+        if fields.get(name) in (None, ""):
+            fields.pop(name, None)
+    return validated(operation.request, fields)
+
+
 async def body_of(request: web.Request) -> bytes:
     try:
         return await request.read()
@@ -34,13 +42,13 @@ async def body_of(request: web.Request) -> bytes:
         raise Refusal(400, "bad_request", "The body ended early.") from None
 
 
-async def json_object(request: web.Request) -> dict[str, Any]:
+def json_object(body: bytes) -> dict[str, Any]:
     try:
-        fields = from_json(await body_of(request), cache_strings="keys")
-    except ValueError:
-        fields = None
+        fields = from_json(body, cache_strings="keys")
+    except ValueError as error:  # Its words name a place, and quote nothing.
+        raise Refusal(400, "bad_request", f"The body must be JSON, in UTF-8: {error}.") from None
     if not isinstance(fields, dict):
-        raise Refusal(400, "bad_request", "The body must be a JSON object, in UTF-8.")
+        raise Refusal(400, "bad_request", "The body must be a JSON object.")
     return fields
 
 

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
-from bot.hooks.protocol import FILE_TOOLS, FileWrite, HookEvent
+from bot.hooks.protocol import FILE_TOOLS, FileWrite, HookEvent, mend_characters
 from bot.hooks.session import HookSession
-from bot.web.calls import json_object, open_call, validated
+from bot.web.calls import body_of, json_object, open_call, validated
 from bot.web.context import REPO
 
 PATH = f"{REPO}/hooks/claude-code"
@@ -17,7 +17,9 @@ routes = web.RouteTableDef()
 async def claude_code(request: web.Request) -> web.Response:
     names, authorization = request.match_info, request.headers.get("Authorization")
     call = await open_call(request.app, authorization, names["org"], names["repo"], True)
-    event = validated(HookEvent, await json_object(request))
+    # A refused event is an unguarded one, so whatever can be read is.
+    fields = json_object(mend_characters(await body_of(request)))
+    event = validated(HookEvent, {name: v for name, v in fields.items() if v is not None})
     session = HookSession(call.briefer, call.checker, call.grant, call.view, event)
     if event.hook_event_name == "PreToolUse" and event.tool_name in FILE_TOOLS:
         write = validated(FileWrite, event.tool_input)

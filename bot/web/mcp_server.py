@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field
 from yarl import URL
 
 from bot.access.callers import Refusal
-from bot.web.calls import body_of, open_call, validated
+from bot.web.calls import body_of, open_call, request_of, validated
 from bot.web.context import SERVICES
 from bot.web.errors import MAX_BODY_BYTES, refusal_for
 from bot.web.operations.catalogue import TOOLS
@@ -113,15 +113,8 @@ async def _perform(
     needs_token = operation.method == "POST"
     call = await open_call(app, authorization, target.org, target.repo, needs_token)
     operation.admit(call.grant)
-    # Some clients send null or an empty text for what they mean to leave out.
-    fields = operation.request.model_fields
-    given = {
-        name: value
-        for name, value in arguments.items()
-        if name not in Target.model_fields
-        and (value not in (None, "") or name not in fields or fields[name].is_required())
-    }
-    return await operation.run(call, validated(operation.request, given))
+    given = {name: value for name, value in arguments.items() if name not in Target.model_fields}
+    return await operation.run(call, request_of(operation, given))
 
 
 @cache

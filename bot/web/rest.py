@@ -4,7 +4,7 @@ from typing import Any, get_origin
 
 from aiohttp import web
 
-from bot.web.calls import json_object, open_call, validated
+from bot.web.calls import body_of, json_object, open_call, request_of
 from bot.web.context import REPO
 from bot.web.operations.catalogue import OPERATIONS
 from bot.web.operations.registry import Operation
@@ -26,10 +26,10 @@ def _route(operation: Operation) -> web.RouteDef:
         names, authorization = request.match_info, request.headers.get("Authorization")
         call = await open_call(request.app, authorization, names["org"], names["repo"], is_post)
         operation.admit(call.grant)
-        given = await json_object(request) if is_post else _query(request, lists)
+        given = json_object(await body_of(request)) if is_post else _query(request, lists)
         for name in in_route:
             given[name] = names[name]
-        reply = await operation.run(call, validated(operation.request, given))
+        reply = await operation.run(call, request_of(operation, given))
         return web.Response(
             body=reply.model_dump_json().encode(), status=operation.status, headers=_HEADERS
         )
@@ -38,7 +38,6 @@ def _route(operation: Operation) -> web.RouteDef:
 
 
 def _query(request: web.Request, lists: set[str]) -> dict[str, Any]:
-    """An empty value counts as none, as a script's unset variable leaves one."""
     given: dict[str, Any] = {}
     for name, value in request.query.items():
         if value and name in lists:

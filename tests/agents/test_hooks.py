@@ -56,6 +56,8 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     files = {
         NUMBERED_FILE: numbered,
         ".gitea/triggers/a.md": trigger_file("logging", r"console\.log", "Use the logger."),
+        ".gitea/triggers/b.md": trigger_file("long", "long one", "y" * 6000),
+        ".gitea/triggers/c.md": trigger_file("longer", "long one", "z" * 6000, priority="low"),
     }
     await bot.pushed(await rules.commit({"rulekeeper.toml": "test_first_guard = true"}))
     await bot.pushed(await repo.commit(files))
@@ -94,6 +96,7 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     for write, reason in [
         (writing(NUMBERED_FILE, tool="Edit"), guard.RULE_FILE),
         (notebook, guard.RULE_FILE),
+        (writing(NUMBERED_FILE, "\U0001f600 \ud83d \\ud83d") | {"cwd": None}, guard.RULE_FILE),
         (writing(".claude/settings.json"), guard.HOOK_SETTINGS),
         (writing("src/api/users.py"), guard.TEST_FIRST),
     ]:
@@ -120,6 +123,11 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     said = {"last_assistant_message": "I left a console.log in, a private thought."}
     assert await context("Stop", **said, stop_hook_active=True) == ""
     assert await context("Stop", **said, stop_hook_active=False) == logging
+
+    # Guidance takes all the room that the rules leave, and the lowest priority is cut.
+    await context("SessionStart", source="clear")
+    full = await context("PreToolUse", **writing("src/api/users.py", "a long one"))
+    assert (len(full), full.startswith(scoped), "y" * 6000 in full) == (10_000, True, True)
 
     unknown = {"hook_event_name": "Notification", "session_id": "one"}
     assert (await bot.post(repo, "hooks/claude-code", people.dev, unknown)).json == {}

@@ -7,14 +7,14 @@ from bot.rules.trigger_format import compile_pattern
 from bot.server import running
 from bot.store import agent_keys
 from bot.store.events import read_events
-from bot.triggers import searching
+from bot.triggers import searching, sessions
 from bot.triggers.searching import Pattern, Searcher
 from tests.agents.samples import trigger_file
 
 CATASTROPHIC, ITS_UNDOING = r"(a|aa)+\d", "a" * 200
 
 
-async def test_triggers_are_layered_ordered_and_paced(bot, org, people):
+async def test_triggers_are_layered_ordered_and_paced(bot, org, people, monkeypatch):
     rules, repo = await org.repo(".rules"), await org.repo("web", private=False)
     organisation = {
         "triggers/a.md": trigger_file("yagni", "someday", "Ours.", frequency="cooldown:3"),
@@ -81,8 +81,15 @@ async def test_triggers_are_layered_ordered_and_paced(bot, org, people):
     assert sorted(reply["turn"] for reply in replies) == list(range(1, 21))
     assert sum(len(reply["fired"]) for reply in replies) == 1
 
+    # One session too many ends the one that was used longest ago, and nobody else's.
+    monkeypatch.setattr(sessions, "MAX_SESSIONS", 2)
+    turns = [(await check("", session))["turn"] for session in ("shared", "new", "shared", "one")]
+    assert turns == [21, 1, 22, 1]
+    assert (await check("", by=people.outsider))["turn"] == 2
     grant = await bot.services.callers.grant(people.dev.token, org.name, repo.name)
-    assert await bot.redis.ttl(agent_keys.session(repo.id, grant.caller, "shared")) > 0
+    index = agent_keys.sessions(repo.id, grant.caller)
+    kept = await bot.redis.keys(f"{index}*")
+    assert [await bot.redis.ttl(key) > 0 for key in kept] == [True] * 3
 
     anonymous = await bot.post(repo, "triggers/check", None, {"session": "s", "text": ""})
     assert anonymous.status == 401

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel
@@ -44,11 +45,13 @@ class Operation:
     def route_fields(self) -> list[str]:
         return [name for name in self.request.model_fields if f"{{{name}}}" in self.route]
 
+    @cached_property
+    def optional_fields(self) -> list[str]:
+        return [name for name, f in self.request.model_fields.items() if not f.is_required()]
+
     def admit(self, grant: Grant) -> None:
         if self.needs_push:
             grant.require_push()
-        elif self.method == "POST":
-            grant.require_token()
 
 
 OPERATIONS: list[Operation] = []
