@@ -1,5 +1,6 @@
 """The approved rules for one stage of a task."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,16 +10,15 @@ from bot.access.callers import Grant
 from bot.briefs.pinning import pinned_view
 from bot.briefs.pull_paths import pull_paths
 from bot.briefs.selection import Stage, applicable
-from bot.briefs.text import MAX_CHARACTERS, Approved, compose
+from bot.briefs.text import Approved, compose
 from bot.cache.reader import View
-from bot.rules.model import Rule
 from bot.services import Services
 
 REMEMBERED_BRIEFS = 500
-MAX_REMEMBERED_PATHS = 50
+FEW_PATHS = 10
 
 # By the rules' ETag, which covers every word that a brief is made from.
-_composed: LRUCache[tuple[str, Stage, tuple[str, ...], int], Approved] = LRUCache(REMEMBERED_BRIEFS)
+_composed: LRUCache[tuple[str, Stage, tuple[str, ...]], Approved] = LRUCache(REMEMBERED_BRIEFS)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,6 @@ async def make_brief(
     paths: Sequence[str] = (),
     pull: int | None = None,
     ref: str | None = None,
-    budget: int = MAX_CHARACTERS,
 ) -> Brief:
     """Raises `Refusal` for an unknown pull request or ref."""
     paths = tuple(paths)
@@ -48,26 +47,12 @@ async def make_brief(
         else:
             paths = tuple(sorted(changed.union(paths)))
     view = await pinned_view(services.forge, view, ref)
-    key = (view.etag, stage, () if stage == "plan" else paths, budget)
+    every_rule, preambles = view.rules.rules, view.rules.preambles
+    if len(paths) > FEW_PATHS:  # Every pattern meets every path, which can take seconds.
+        rules = await asyncio.to_thread(applicable, every_rule, stage, paths)
+        return Brief(view, paths, compose(rules, preambles))
+    key = (view.etag, stage, () if stage == "plan" else paths)
     approved = _composed.get(key)
     if approved is None:
-        rules = applicable(view.rules.rules, stage, paths)
-        approved = compose(rules, view.rules.preambles, budget)
-        if len(paths) <= MAX_REMEMBERED_PATHS:
-            _composed[key] = approved
+        approved = _composed[key] = compose(applicable(every_rule, stage, paths), preambles)
     return Brief(view, paths, approved)
-
-
-async def given_rules(
-    services: Services,
-    grant: Grant,
-    view: View,
-    *,
-    stage: Stage,
-    paths: Sequence[str] = (),
-    pull: int | None = None,
-    ref: str | None = None,
-) -> list[Rule]:
-    """The rules that such a brief carries after its budget. Nothing is logged."""
-    brief = await make_brief(services, grant, view, stage=stage, paths=paths, pull=pull, ref=ref)
-    return list(brief.approved.rules)

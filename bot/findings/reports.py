@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.access.callers import Grant, Refusal
-from bot.briefs.brief import given_rules
+from bot.briefs.brief import make_brief
 from bot.briefs.pull_paths import no_such_pull
 from bot.cache.reader import View
 from bot.findings.conversation import read_conversation
@@ -45,7 +45,7 @@ async def take_report(services: Services, grant: Grant, view: View, report: Repo
     repo = grant.repo
     if repo.archived:
         raise Refusal(409, "archived", "The repository is archived, so it takes no comments.")
-    rules = await given_rules(
+    brief = await make_brief(
         services, grant, view, stage="review", pull=report.pull, ref=report.ref
     )
     head, commit = await _commits(services.callers.forge_for(grant), repo, report)
@@ -53,7 +53,7 @@ async def take_report(services: Services, grant: Grant, view: View, report: Repo
     review = Review(
         reviewer=reviewer or await services.callers.person(grant),
         commit=commit,
-        rules=tuple(_as_given(rule, grant) for rule in rules),
+        rules=tuple(_as_given(rule, grant) for rule in brief.approved.rules),
     )
     claims = [_checked(claim, cited, review) for claim, cited in report.findings]
     taken = (await read_conversation(services.forge, repo, report.pull)).taken

@@ -32,6 +32,11 @@ async def test_briefs_follow_stages_pull_requests_and_pinned_commits(bot, forge,
         assert reply.status == status, reply.text
         return reply.json
 
+    async def open_pull(branch, changes):
+        head = await repo.push(changes, to=branch)
+        await repo.api("POST", "/pulls", {"head": branch, "base": "main", "title": branch})
+        return head
+
     plan = await brief("stage=plan")
     assert plan["text"].startswith(f"{TITLE}\n\n## R1: Be kind\nAlways.\n\n## R2")
     assert plan | {"text": ""} == {
@@ -44,6 +49,9 @@ async def test_briefs_follow_stages_pull_requests_and_pinned_commits(bot, forge,
     }
     assert (await brief("stage=implementation&pull=&ref="))["rules"] == ["R1"]
     assert (await brief("stage=Review&path=./db/1.sql&path=docs/a"))["rules"] == ["R1", "R3", "R4"]
+    most = "stage=review&path=db/1.sql" + "&path=a" * 199
+    assert (await brief(most))["rules"] == ["R1", "R3"]
+    assert "at most 200 items" in (await brief(f"{most}&path=b", status=400))["message"]
 
     # A rename counts on both sides, and a pull request's own rules count for nothing.
     moved = {
@@ -51,12 +59,12 @@ async def test_briefs_follow_stages_pull_requests_and_pinned_commits(bot, forge,
         "db/a.py": files["src/api/a.py"],
         NUMBERED_FILE: "## R9: Mine\nx",
     }
-    unmerged = await repo.push(moved, to="refs/for/main/move")
+    unmerged = await open_pull("move", moved)
     assert (await brief("stage=review&pull=1"))["rules"] == ["R1", "R2", "R3"]
     assert (await brief(f"stage=plan&ref={unmerged}", status=400))["error"] == "bad_ref"
 
     # Gitea's list of files loses its last entry when a file becomes a link.
-    await repo.push({"A.txt": Link("docs/z.md"), "docs/z.md": "y"}, to="refs/for/main/link")
+    await open_pull("link", {"A.txt": Link("docs/z.md"), "docs/z.md": "y"})
     assert (await brief("stage=review&pull=2"))["rules"] == ["R1", "R4"]
 
     # Who may read code and no pull requests cannot tell one from none.

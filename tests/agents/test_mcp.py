@@ -94,9 +94,16 @@ async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot,
 
     # Four sessions make a learned rule, which reaches only who may see it and where it matters.
     async with connected(bot, people.dev) as client:
-        for session in "123":
-            observation = {"kind": "insight", "text": LESSON, "path": "src/pool.py"}
+        observation = {"kind": "insight", "text": LESSON, "path": "src/pool.py"}
+        for session in "12":
             await call(client, "record_observation", repo, session=session, **observation)
+        listed = await eventually(
+            lambda: call(client, "list_learned_rules", repo), accept=lambda reply: reply["rules"]
+        )
+        assert [rule["status"] for rule in listed["rules"]] == ["pending"]
+        early = await call(client, "get_brief", repo, stage="review", path="src/pool.py")
+        assert early["learned"] == []
+        await call(client, "record_observation", repo, session="3", **observation)
         brief = await eventually(
             lambda: call(client, "get_brief", repo, stage="review", path="src/pool.py", ref=None),
             accept=lambda brief: brief["learned"],
@@ -105,6 +112,8 @@ async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot,
         assert "pooled connection" in brief["text"]
         for elsewhere in ({"path": ["README.md"]}, {"path": ["src/pool.py"], "branch": "other"}):
             assert not (await call(client, "get_brief", repo, stage="plan", **elsewhere))["learned"]
+        full_name = {"stage": "plan", "path": "src/pool.py", "branch": "refs/heads/main"}
+        assert (await call(client, "get_brief", repo, **full_name))["learned"] == brief["learned"]
         block = (await call(client, "get_team_rules", repo, format="agents-md"))["block"]
     over_http = await bot.get(repo, "team-rules?format=agents-md", people.dev)
     assert block == over_http.text

@@ -81,7 +81,8 @@ async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org,
     assert "F1 · R3 · " in text and "\nRules: R1, R3\n" in text and "R2" not in text
 
     bot.proxy.calls.clear()
-    assert await review.report(errors, docs) == reply
+    as_scripts_send_it = errors | {"path": ".\\src\\api.py"}
+    assert await review.report(as_scripts_send_it, docs, commit="", ref="", reviewer="") == reply
     await review.say("/rulekeeper F1 accepted", by=people.admin)  # Not on the team.
     assert (await review.text(), bot.proxy.writes) == (text, [])
 

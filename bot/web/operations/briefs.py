@@ -1,25 +1,17 @@
 """The rules for one stage of a task."""
 
-import posixpath
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from bot.briefs.brief import make_brief
 from bot.briefs.project_rules import concerning, project_rules
 from bot.briefs.selection import Stage
 from bot.briefs.text import GAP
+from bot.web.operations.fields import Name, Path
 from bot.web.operations.registry import Call, operation
 
 MAX_NAMES = 200
-MAX_NAME_LENGTH = 1000
-
-
-def _from_the_root(path: str) -> str:
-    path = posixpath.normpath(path.replace("\\", "/"))
-    if path.startswith(("/", "../")) or path[1:3] == ":/":
-        raise ValueError("a path starts at the repository's root, as in src/app.py")
-    return path
 
 
 def _as_list(value: Any) -> Any:
@@ -30,10 +22,7 @@ def _lower(value: Any) -> Any:
     return value.lower() if isinstance(value, str) else value
 
 
-Name = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
-Paths = Annotated[
-    list[Annotated[Name, AfterValidator(_from_the_root)]], Field(max_length=MAX_NAMES)
-]
+Paths = Annotated[list[Path], Field(max_length=MAX_NAMES)]
 Symbols = Annotated[list[Name], Field(max_length=MAX_NAMES)]
 
 
@@ -86,7 +75,8 @@ async def get_brief(call: Call, request: BriefRequest) -> BriefReply:
     )
     approved = brief.approved
     await call.briefer.log(brief.view, request.stage, approved)
-    active = await call.briefer.learned(call.grant, request.branch)
+    branch = request.branch and request.branch.removeprefix("refs/heads/")
+    active = await call.briefer.learned(call.grant, branch)
     section, learned = project_rules(concerning(active, brief.paths, request.symbol))
     return BriefReply(
         text=GAP.join(filter(None, (approved.text, section))),

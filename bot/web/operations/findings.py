@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 from bot.findings.model import Claim, Finding, Verdict
 from bot.findings.reports import Report, take_report
 from bot.jobs.findings import findings_job
+from bot.web.operations.fields import Path
 from bot.web.operations.registry import Call, operation
 
 MAX_FINDINGS = 100
 MAX_TEXT = 2000
-MAX_PATH = 500
 MAX_NUMBER = 2**31 - 1
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -19,7 +19,7 @@ Sha = Annotated[str, StringConstraints(to_lower=True, pattern="^[0-9a-fA-F]{7,64
 
 
 class NewFinding(BaseModel):
-    path: Words = Field(max_length=MAX_PATH, description="The file, from the repository's root.")
+    path: Path = Field(description="The file, from the repository's root.")
     line: int | None = Field(
         None, ge=0, le=MAX_NUMBER, description="In the reviewed commit; none for the whole file."
     )
@@ -33,10 +33,9 @@ class NewFinding(BaseModel):
 
     @field_validator("path")
     @classmethod
-    def _from_the_root(cls, path: str) -> str:
-        path = path.removeprefix("./").removesuffix("/")
-        if {"", ".", ".."} & set(path.split("/")):
-            raise ValueError("give the path from the repository's root, such as src/api.py")
+    def _names_a_file(cls, path: str) -> str:
+        if path == ".":
+            raise ValueError("name a file or a folder, such as src/app.py")
         return path
 
 
