@@ -1,5 +1,7 @@
 """`rulekeeper rollout`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +13,7 @@ from bot.wording import count
 if TYPE_CHECKING:
     from bot.cache.model import CachedRepo
     from bot.forge.client import Forge
+    from bot.forge.models import Repo
     from bot.rollout.policy import Policy
     from bot.services import Services
 
@@ -39,8 +42,10 @@ def rollout(
         raise typer.Exit(1)
 
 
-async def _read_org(services: "Services", org: str) -> tuple["Policy", list["CachedRepo"], bool]:
-    """The policy and the repositories as the forge has them now, and whether all were read."""
+async def _read_org(
+    services: "Services", org: str
+) -> tuple["Policy", list["CachedRepo"], set[int]]:
+    """The policy and the repositories as the forge has them now, and the ids of those unread."""
     from bot.cache.storage import load_repos
     from bot.cache.sweep import sweep_repos
     from bot.cache.sync import org_rules
@@ -53,21 +58,37 @@ async def _read_org(services: "Services", org: str) -> tuple["Policy", list["Cac
     for error in failures.values():
         say(str(error), error=True)
     repos = [c for c in await load_repos(services.redis, org) if c.repo.id not in failures]
-    return Policy(rules), sorted(repos, key=lambda c: c.repo.name.lower()), not failures
+    return Policy(rules), sorted(repos, key=lambda c: c.repo.name.lower()), set(failures)
+
+
+@contextmanager
+def _going_on_after_errors(repo: "Repo", failed: set[int]) -> Iterator[None]:
+    """One damaged repository must not keep the others from their turn."""
+    from bot.forge.client import ForgeError
+    from bot.rollout.inspection import is_outage
+
+    try:
+        yield
+    except ForgeError as error:
+        if is_outage(error):
+            raise
+        say(f"{repo.full_name}: {error}", error=True)
+        failed.add(repo.id)
 
 
 async def _preview(services: "Services", org: str) -> bool:
     from bot.rollout.preview import Preview
     from bot.rollout.survey import survey
 
-    policy, repos, all_read = await _read_org(services, org)
+    policy, repos, unread = await _read_org(services, org)
     preview = Preview(services.forge)
     for cached in repos:
-        found = await survey(services, cached, policy, as_if_on=True)
-        if cached.layer.scope == "repo" or found.plan.changes:
-            say("\n".join(await preview.lines(found)))
+        with _going_on_after_errors(cached.repo, unread):
+            found = await survey(services, cached, policy, as_if_on=True)
+            if cached.layer.scope == "repo" or found.plan.changes:
+                say("\n".join(await preview.lines(found)))
     say(f"\n{preview.summary()} This was a preview; nothing was changed.")
-    return all_read
+    return not unread
 
 
 async def _person(services: "Services", org: str) -> "Forge":
@@ -96,21 +117,24 @@ async def _merge(services: "Services", person: "Forge", org: str) -> bool:
     from bot.forge.issues import active_pulls
     from bot.rollout.merging import merge_if_untouched
 
-    policy, repos, all_well = await _read_org(services, org)
+    policy, repos, failed = await _read_org(services, org)
     bot = await services.forge.me()
     open_pulls = active_pulls(services.forge, org, None)
     with_pulls = {pull.repository.id async for pull in open_pulls if pull.user.id == bot.id}
     merged = left = 0
     for repo in (cached.repo for cached in repos if cached.repo.id in with_pulls):
-        attempt = await merge_if_untouched(services, person, policy, repo.id)
+        attempt = None
+        with _going_on_after_errors(repo, failed):
+            attempt = await merge_if_untouched(services, person, policy, repo.id)
         if attempt is None:
             continue
         if attempt.why_not:
             say(f"{repo.full_name}: left {attempt.pull.html_url} open: {attempt.why_not}")
             left += 1
-            all_well &= not attempt.is_failure
+            if attempt.is_failure:
+                failed.add(repo.id)
         else:
             say(f"{repo.full_name}: merged {attempt.pull.html_url}")
             merged += 1
     say(f"Merged {count(merged, 'pull request')}" + (f"; {left:,} left open." if left else "."))
-    return all_well
+    return not failed

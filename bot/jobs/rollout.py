@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from redis.asyncio import Redis
+
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.jobs.wiring import FollowUp, Job, Synced, job_for, wiring
@@ -38,18 +40,22 @@ async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     policy = Policy(synced.org_rules)
     due = await blocks.due_repos(redis, org, policy, repos, synced.full)
     jobs = [Job(BLOCK_AFRESH if synced.full else BLOCK, org, repo_id) for repo_id in due]
-    if not synced.sweep:  # A push has few calls to spend, so the overview waits for the sweep.
-        return jobs
-    ids = [cached.repo.id for cached in repos]
-    await storage.block_states(redis, org).keep_only(ids)
-    await storage.inspections(redis, org).keep_only(ids)
-    if await inspection.is_due(redis, org, policy, repos, synced.full):
-        jobs.append(Job(INSPECT_AFRESH if synced.full else INSPECT, org))
-    elif synced.org_rules and synced.full:
-        jobs.append(Job(OVERVIEW_AFRESH, org))
-    elif synced.org_rules and await overview.is_due(redis, synced.org_rules, repos):
-        jobs.append(Job(OVERVIEW, org))
-    return jobs
+    return jobs + [Job(kind, org) for kind in await _for_the_overview(redis, synced, policy)]
+
+
+async def _for_the_overview(redis: Redis, synced: Synced, policy: Policy) -> list[str]:
+    org, rules, repos = synced.org, synced.org_rules, synced.repos
+    if synced.sweep:
+        ids = [cached.repo.id for cached in repos]
+        await storage.block_states(redis, org).keep_only(ids)
+        await storage.inspections(redis, org).keep_only(ids)
+    if synced.full:
+        return [INSPECT_AFRESH]
+    if not synced.sweep:  # A push has few calls to spend, so all else waits for the sweep.
+        return [OVERVIEW] if rules and await overview.is_urgent(redis, rules, repos) else []
+    if await inspection.is_due(redis, org, policy, repos):
+        return [INSPECT]
+    return [OVERVIEW] if rules and await overview.is_due(redis, rules, repos) else []
 
 
 async def give_up(services: Services, job: Job) -> None:
@@ -66,7 +72,7 @@ async def block(services: Services, job: Job, follow_up: FollowUp) -> None:
 @wiring.job(INSPECT, slow=True)
 @wiring.job(INSPECT_AFRESH, slow=True)
 async def inspect(services: Services, job: Job, follow_up: FollowUp) -> None:
-    await inspection.inspect_org(services, job.org, full=job.kind == INSPECT_AFRESH)
+    await inspection.inspect_org(services, job.org)
     await follow_up([Job(OVERVIEW if job.kind == INSPECT else OVERVIEW_AFRESH, job.org)])
 
 

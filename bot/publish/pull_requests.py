@@ -65,10 +65,14 @@ async def delete_orphans(forge: Forge, repo: Repo, prefix: str) -> None:
 
 async def is_untouched(forge: Forge, repo: Repo, pull: Pull) -> bool:
     """Has nobody but the bot written to the branch? A commit's author alone can be faked."""
+    commits = await pulls.pull_commits(forge, repo, pull.number)
+    return await are_ours(forge, repo, pull, commits)
+
+
+async def are_ours(forge: Forge, repo: Repo, pull: Pull, commits: Sequence[Commit]) -> bool:
+    """Did the bot make these commits of the pull request, and every push to it?"""
     bot = await forge.me()
-    if not all(
-        _made_by(bot, commit) for commit in await pulls.pull_commits(forge, repo, pull.number)
-    ):
+    if not all(_made_by(bot, commit) for commit in commits):
         return False
     pushes = [e for e in await issues.timeline(forge, repo, pull.number) if e.type == "pull_push"]
     return all(push.user and push.user.id == bot.id for push in pushes)

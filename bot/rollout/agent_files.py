@@ -1,5 +1,6 @@
 """Finds the files of one commit in which coding agents would read the block."""
 
+import asyncio
 import posixpath
 import re
 from dataclasses import dataclass, field
@@ -60,8 +61,7 @@ async def read_agent_files(snapshot: Snapshot, layer: Layer) -> AgentFiles:
     except _Unusable as reason:
         files.faults.append(FileNote(path=CLAUDE, message=str(reason)))
     else:
-        # A block that is there already is kept current, even beside an import.
-        if claude and claude.path != agents.path and (claude.block or not _imports(claude, agents)):
+        if claude and await _needs_own_block(claude, agents):
             files.targets.append(claude)
     files.is_overridden = await _is_overridden(snapshot, files)
     return files
@@ -93,7 +93,8 @@ async def _target(snapshot: Snapshot, layer: Layer, name: str, files: AgentFiles
         if entry.path != name and not _holds_prose(entry.path):
             raise _Unusable(f"this is a symbolic link to {entry.path}, which is not Markdown")
         content = await snapshot.read(entry)
-        return Target(name, entry.path, entry.sha, content, find_block(content))
+        block = await asyncio.to_thread(find_block, content)  # A mebibyte takes a second.
+        return Target(name, entry.path, entry.sha, content, block)
     except (BrokenLink, SpliceError) as error:
         raise _Unusable(_describe(error)) from None
 
@@ -126,6 +127,13 @@ async def _new_agents_md(snapshot: Snapshot) -> Target:
             # Both names in one commit would break checkouts on macOS and Windows.
             raise _Unusable(f"{name} differs only in letter case; rename it to {AGENTS}")
     return Target(AGENTS, AGENTS, None, b"", None)
+
+
+async def _needs_own_block(claude: Target, agents: Target) -> bool:
+    if claude.path == agents.path:
+        return False
+    # A block that is there already is kept current, even beside an import.
+    return bool(claude.block) or not await asyncio.to_thread(_imports, claude, agents)
 
 
 def _imports(claude: Target, agents: Target) -> bool:

@@ -23,16 +23,27 @@ class Topic(Enum):
     )
     INVALID = (
         "Invalid files",
-        "Agents get nothing from an invalid rule file. For invalid settings, the last valid ones "
-        "stay in force.",
+        "Agents get nothing from an invalid rule file, and the blocks that it feeds are not "
+        "updated. For invalid settings, the last valid ones stay in force.",
     )
     LOCKED = (
         "Blocked overrides",
         "The organisation's rule is locked and stays in force. Remove the override, or take the "
         f"heading out of `locked` in `{SETTINGS_FILE}`.",
     )
-    STUCK = ("Blocks that cannot be updated", "The bot tries again when the cause is gone.")
-    STALE = ("Stale blocks", "Agents that read `AGENTS.md` there do not have the current rules.")
+    STUCK = (
+        "Blocks that cannot be updated",
+        "The bot tries again after a change there, once a day, and on `rulekeeper refresh`.",
+    )
+    STALE = (
+        "Stale blocks",
+        "Agents that read `AGENTS.md` there do not have the current rules. "
+        "`rulekeeper rollout {org} --merge` merges all pull requests that are ready.",
+    )
+    WAITING = (
+        "Stale blocks that wait for their turn",
+        f"To go faster, raise `agents_md_per_day` in `{SETTINGS_FILE}`.",
+    )
     HIDDEN = ("Hidden blocks", "Some agents will not read these blocks, or not to the end.")
     PROPOSALS = ("Open proposals", "Merge to accept a proposal; close it to decline.")
     DISPUTED = ("Disputed rules", "Findings that cite these rules keep being rejected.")
@@ -83,14 +94,12 @@ def block_items(repo: Repo, state: BlockState, managed: bool) -> Iterator[Item]:
         case "open":
             yield Item(Topic.STALE, repo, (pull, " is ready for review"))
         case "waiting":
-            yield Item(Topic.STALE, repo, ("waits for its turn under `agents_md_per_day`",))
+            yield Item(Topic.WAITING, repo, ("no pull request yet",))
         case "refused":
             yield Item(Topic.STALE, repo, (pull, " was declined; the next rule change asks again"))
         case "edited":
             why = " is out of date, and a person has changed it. Merge or close it"
             yield Item(Topic.STUCK, repo, (pull, why))
-        case "held":
-            yield Item(Topic.STUCK, repo, ("waits until the invalid rule file is fixed",))
         case "failed":
             yield Item(Topic.STUCK, repo, (Quote(state.error),))
 

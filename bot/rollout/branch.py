@@ -1,16 +1,21 @@
 """The branch of an open pull request: what it holds, and how it is brought up to date."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.forge.branch_work import commits_ahead, merge_base_in
 from bot.forge.client import Forge, ForgeError
-from bot.forge.pulls import Pull
+from bot.forge.models import Repo
+from bot.forge.pulls import Pull, last_head
 from bot.forge.repos import Commit, FileEdit, commit_files, find_branch
 from bot.forge.snapshot import Entry, Snapshot
-from bot.publish.pull_requests import is_untouched
+from bot.publish.pull_requests import are_ours
 from bot.rollout import messages
 from bot.rollout.survey import Survey
+
+# A pull request follows a push only after a while, and can be merged only once that is checked.
+SETTLING_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 
 
 class CannotCatchUp(Exception):
@@ -26,14 +31,13 @@ class Branch:
 
 
 async def read_branch(forge: Forge, found: Survey, pull: Pull) -> Branch:
-    repo, bot = found.repo, await forge.me()
-    # The pull request learns of a push only after a while.
+    repo = found.repo
+    # The pull request learns of a push only after a while, and just then its own list of
+    # commits can hold those of the base, which would pass for a person's.
     tip = await find_branch(forge, repo, pull.head.label)
     head = tip.sha if tip else pull.head.sha
     commits = await commits_ahead(forge, repo, head, pull.base.sha)
-    people = (person for commit in commits for person in (commit.author, commit.committer))
-    is_ours = all(person and person.id == bot.id for person in people)
-    is_ours = is_ours and await is_untouched(forge, repo, pull)
+    is_ours = await are_ours(forge, repo, pull, commits)
     fork = _fork_point(head, commits)
     at_fork = found.base if fork == found.base.sha else Snapshot(forge, repo, fork)
     return Branch(pull, Snapshot(forge, repo, head), at_fork, is_ours)
@@ -59,15 +63,31 @@ async def holds_the_plan(found: Survey, branch: Branch) -> bool:
 async def bring_up_to_date(forge: Forge, found: Survey, branch: Branch) -> None:
     """By adding commits: the forges cannot force-push. It can be taken up after any step."""
     repo, name, head = found.repo, branch.pull.head.label, branch.head
-    changed = await _changed_paths(branch.fork, head)
-    undo = {path: await _content(branch.fork, path) for path in changed}
-    if await _base_moved(found, branch, changed):
+    undo = await _undoing(branch)
+    if await _base_moved(found, branch, set(undo)):
         # With its own changes undone the branch cannot conflict, whatever the base has done.
         if edits := await _edits(head, undo):
             await commit_files(forge, repo, name, messages.UNDO_COMMIT, edits)
         head, undo = await _catch_up(forge, found, branch.pull), {}
     if edits := await _edits(head, undo | _planned(found)):
         await commit_files(forge, repo, name, messages.TITLE, edits)
+
+
+async def withdraw(forge: Forge, repo: Repo, branch: Branch) -> str:
+    """Empty the pull request's diff, which it keeps showing once closed. Returns the new head."""
+    head, pull = branch.head.sha, branch.pull
+    if edits := await _edits(branch.head, await _undoing(branch)):
+        head = await commit_files(forge, repo, pull.head.label, messages.WITHDRAW_COMMIT, edits)
+    for pause in SETTLING_PAUSES:
+        if await last_head(forge, repo, pull.number) == head:
+            break
+        await asyncio.sleep(pause)
+    return head
+
+
+async def _undoing(branch: Branch) -> dict[str, bytes | None]:
+    changed = await _changed_paths(branch.fork, branch.head)
+    return {path: await _content(branch.fork, path) for path in changed}
 
 
 async def _catch_up(forge: Forge, found: Survey, pull: Pull) -> Snapshot:

@@ -39,8 +39,8 @@ def _paths_in(layer: Layer) -> Paths:
 class _Round:
     """Decides what to look at. An organisation's rule needs only one repository to match."""
 
-    def __init__(self, policy: Policy, known: dict[int, Inspection], full: bool) -> None:
-        self._policy, self._known, self._full = policy, known, full
+    def __init__(self, policy: Policy, known: dict[int, Inspection]) -> None:
+        self._policy, self._known = policy, known
         self._shared = _paths_in(policy.org_rules.layer) if policy.org_rules else {}
         self._unproven = set(self._shared).difference(*(i.matched for i in known.values()))
 
@@ -52,37 +52,42 @@ class _Round:
         # What was proven here must be proven again, or a deleted folder would go unnoticed.
         shared = self._unproven | (last.matched & self._shared.keys() if last else set())
         asked = {**_paths_in(cached.layer), **{key: self._shared[key] for key in shared}}
-        if last is None or asked.keys() - last.matched - last.missed:
+        if not asked and self._policy.skip(cached) is None:
+            return None  # The rollout itself reports on its files.
+        if last is None or last.commit != cached.layer.commit:
             return asked
-        by_hand = (last.digests or last.faults) and self._policy.skip(cached)
-        is_listed = last.missed & asked.keys() or by_hand
-        return asked if last.commit != cached.layer.commit and (self._full or is_listed) else None
+        return asked if asked.keys() - last.matched - last.missed else None
 
     def note(self, inspection: Inspection) -> None:
         self._unproven -= inspection.matched
 
 
-async def is_due(
-    redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo], full: bool
-) -> bool:
+async def is_due(redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo]) -> bool:
     known = await inspections(redis, org).load([cached.repo.id for cached in repos])
-    this_round = _Round(policy, known, full)
+    this_round = _Round(policy, known)
     return any(this_round.questions(cached) is not None for cached in repos)
 
 
-async def inspect_org(services: Services, org: str, full: bool) -> None:
+async def inspect_org(services: Services, org: str) -> None:
     policy = Policy(await org_rules(services, org))
     repos = await load_repos(services.redis, org)
+    # The first round may find the only match of a rule gone, which the second seeks elsewhere.
+    for _ in range(2):
+        await _go_round(services, org, policy, repos)
+
+
+async def _go_round(
+    services: Services, org: str, policy: Policy, repos: Sequence[CachedRepo]
+) -> None:
     records = inspections(services.redis, org)
-    known = await records.load([cached.repo.id for cached in repos])
-    this_round = _Round(policy, known, full)
+    this_round = _Round(policy, await records.load([cached.repo.id for cached in repos]))
     for cached in repos:
         if (asked := this_round.questions(cached)) is None:
             continue
         try:
             inspection = await _inspect(await base_snapshot(services, cached), cached.layer, asked)
         except ForgeError as error:
-            if _is_outage(error):
+            if is_outage(error):
                 raise
             # One damaged or vanished repository must not keep the others from their turn.
             log.warning("repository not inspected", repository=cached.repo.id, reason=str(error))
@@ -91,7 +96,8 @@ async def inspect_org(services: Services, org: str, full: bool) -> None:
         await records.save(cached.repo.id, inspection)
 
 
-def _is_outage(error: ForgeError) -> bool:
+def is_outage(error: ForgeError) -> bool:
+    """Would the next repository fail too?"""
     return error.status == 401 or (isinstance(error, ForgeUnavailable) and error.status != 500)
 
 
@@ -106,7 +112,7 @@ async def _inspect(snapshot: Snapshot, layer: Layer, asked: Paths) -> Inspection
         digests=tuple((name, block.digest or "") for name, block in blocks),
         # Where nobody keeps a block, the shape of these files is none of our business.
         faults=tuple(fault for fault in files.faults if " marker" in fault.message),
-        hidden=tuple(hiding_places(files, files.targets[0].content)) if blocks else (),
+        hidden=tuple(hiding_places(files, files.targets[0].block)) if blocks else (),
     )
 
 

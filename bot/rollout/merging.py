@@ -9,14 +9,11 @@ from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, find_pull
 from bot.rollout.blocks import repo_lock
-from bot.rollout.branch import holds_the_plan, read_branch
+from bot.rollout.branch import SETTLING_PAUSES, holds_the_plan, read_branch
 from bot.rollout.messages import forge_refused
 from bot.rollout.policy import Policy
 from bot.rollout.survey import survey
 from bot.services import Services
-
-# After a push, the forge refuses to merge until it has checked for conflicts.
-CHECKING_PAUSES = (0.25, 0.5, 1, 2, 4, 8)
 
 
 class Attempt(NamedTuple):
@@ -38,6 +35,8 @@ async def merge_if_untouched(
         branch = await read_branch(services.forge, found, pull)
         if not branch.is_ours or pull.base.ref != found.repo.default_branch:
             return Attempt(pull, "a person has changed it, so it needs a review")
+        if found.is_held:
+            return Attempt(pull, "a rule file is invalid; see `rulekeeper doctor`", is_failure=True)
         if not found.plan.changes or not await holds_the_plan(found, branch):
             return Attempt(pull, "it is out of date; is the bot running?", is_failure=True)
         try:
@@ -53,7 +52,7 @@ async def merge_if_untouched(
 
 
 async def _merge(person: Forge, repo: Repo, pull: Pull, head: str) -> None:
-    for pause in CHECKING_PAUSES:
+    for pause in SETTLING_PAUSES:
         try:
             return await merge_pull(person, repo, pull.number, head)
         except ForgeError as error:

@@ -6,7 +6,7 @@ from bot.forge.client import ForgeError
 from bot.forge.issues import Issue
 from bot.publish.comments import marker
 from bot.publish.quoting import cell, span
-from bot.rollout.agent_files import CLAUDE
+from bot.rollout.agent_files import AGENTS, CLAUDE
 from bot.rollout.plan import Change
 from bot.rollout.policy import Skip
 from bot.rollout.survey import Survey
@@ -18,6 +18,7 @@ from bot.rules.model import Invalid
 
 TITLE = "Update the team rules in AGENTS.md"
 UNDO_COMMIT = "Set the team rules aside to merge the base branch"
+WITHDRAW_COMMIT = "Withdraw the team rules"
 MARKER = marker("agents-md")
 CLOSED_TOPIC = "agents-md-closed"
 MAX_LISTED = 15
@@ -26,9 +27,11 @@ KEEPS_FAILING = "the forge keeps failing here; does branch protection cover rule
 NOT_NEEDED = "Closed, because the block on the default branch needs no change any more."
 BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be changed safely."
 REPLACED = "Closed, because it cannot be brought up to date. A new pull request takes its place."
-EXPOSED = (
-    "Closed, because this repository is public and the block holds rules that are not. "
-    "They stay readable here until an owner deletes this pull request."
+EXPOSED = "Closed, because this repository is public and the block held rules that are not."
+EXPOSED_BODY = (
+    f"{MARKER}\n**This pull request shows rules of `{RULES_REPO}` to people who may not read them "
+    "there.** It was opened before that was so. Its commits stay readable until an owner deletes "
+    "it, with *Delete* at the side of this page."
 )
 
 
@@ -42,7 +45,7 @@ def why_closed(found: Survey) -> str:
         return "Closed, because `agents_md` is off for this repository."
     if found.skip:
         return "Closed, because the organisation's rules may no longer be copied here."
-    return BLOCKED if found.plan.faults else NOT_NEEDED
+    return BLOCKED if any(note.path == AGENTS for note in found.plan.faults) else NOT_NEEDED
 
 
 def forge_refused(error: ForgeError) -> str:

@@ -3,6 +3,8 @@
 import hashlib
 from typing import Literal
 
+from pydantic import Field
+
 from bot.rules.model import Value
 
 Status = Literal[
@@ -50,7 +52,8 @@ class Inspection(Value):
 class OverviewState(Value):
     repo_id: int
     number: int | None  # None where no issue could be opened.
-    content: str  # The fingerprint of the text that was last due.
+    content: str  # The fingerprint of the text that was last due; empty while it is closed.
+    problems: dict[int, str] = Field(default_factory=dict)  # `Report.problems` at that time.
 
 
 def fingerprint(*parts: object) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 from redis.asyncio import Redis
 
@@ -17,17 +18,28 @@ from bot.forge.own_issues import create_issue, find_issue, own_issues
 from bot.forge.repos import org_repos, repo_by_id
 from bot.proposals.state import open_proposals
 from bot.rollout import storage
+from bot.rollout.blocks import due_repos
+from bot.rollout.inspection import inspect_org
 from bot.rollout.model import OverviewState, fingerprint
 from bot.rollout.page import MARKER, TITLE, issue_body, terminal_lines
-from bot.rollout.report import Facts, Report, build_report
+from bot.rollout.policy import Policy
+from bot.rollout.report import Facts, Report, build_report, problems_in
 from bot.services import Services
+from bot.wording import count
 
 
 async def overview_lines(services: Services, org: str) -> list[str]:
-    """For the operator, who may see everything. Reads only Redis."""
+    """For the operator, who may see everything. It writes nothing to the forge."""
     redis, org = services.redis, org.lower()
-    rules = (await load_org(redis, org)).rules
-    return terminal_lines(await _report(redis, org, rules, await load_repos(redis, org)))
+    with suppress(ForgeError):  # What was last found is shown instead.
+        await inspect_org(services, org)
+    rules, repos = (await load_org(redis, org)).rules, await load_repos(redis, org)
+    lines = terminal_lines(await _report(redis, org, rules, repos))
+    if due := await due_repos(redis, org, Policy(rules), repos, full=False):
+        behind = count(len(due), "repository", "repositories")
+        advice = f"If it is not running, `rulekeeper refresh {org}` does that."
+        lines += ["", f"The bot has yet to look at the block of {behind}. {advice}"]
+    return lines
 
 
 async def is_due(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -> bool:
@@ -38,7 +50,18 @@ async def is_due(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -
     if state is None:
         return True
     report = await _report(redis, rules.repo.org, rules, repos)
-    return state.content != fingerprint(_body(report, rules, report.mentioned().values()))
+    body = _body(report, rules, report.mentioned().values())
+    return (state.content, state.problems) != (fingerprint(body), report.problems)
+
+
+async def is_urgent(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -> bool:
+    """Has a rule file of these been broken or mended? Costs nothing for the other repositories."""
+    if not _takes_issues(rules.repo):
+        return False
+    state = await storage.load_overview(redis, rules.repo.org, rules.repo.id)
+    shown = state.problems if state else {}
+    found = await asyncio.to_thread(problems_in, rules, repos)
+    return any(found.get(cached.repo.id) != shown.get(cached.repo.id) for cached in repos)
 
 
 async def update_overview(services: Services, org: str, trust_memory: bool) -> None:
@@ -77,7 +100,9 @@ async def ensure_overview(services: Services, org: str, replace: bool = True) ->
         state = OverviewState(
             repo_id=rules.repo.id,
             number=issue.number if issue else number,
-            content=fingerprint(body),
+            # No delivery tells of a reopening, so each sweep looks.
+            content="" if issue and issue.state != "open" else fingerprint(body),
+            problems=report.problems,
         )
         await storage.save_overview(redis, org, state)
         return issue if issue and issue.state == "open" else None

@@ -42,8 +42,10 @@ class _Page:
                 f"{served} To keep `AGENTS.md` current by pull request, set `agents_md = true` "
                 f"in `{SETTINGS_FILE}`."
             )
-        current = f"current in {report.current:,} of the {report.rolled_out_to:,}"
-        return f"{served} The block in `AGENTS.md` is {current} that the bot updates."
+        skipped = report.repositories - report.rolled_out_to
+        current = f"current in {report.current:,} of {report.repositories:,}"
+        rest = f"; {skipped:,} {'is' if skipped == 1 else 'are'} skipped" if skipped else ""
+        return f"{served} The block in `AGENTS.md` is {current}{rest}."
 
     def topics(self) -> Iterator[tuple[str, str, list[Line]]]:
         for topic in Topic:
@@ -57,7 +59,8 @@ class _Page:
                 lines.append((f"{unnamed:,} in {where} not named here",))
             if items:
                 heading, advice = topic.value
-                yield f"{heading} ({len(items):,})", advice, lines
+                org = items[0].repo.owner.login
+                yield f"{heading} ({len(items):,})", advice.format(org=org), lines
 
     def skipped(self) -> list[Line]:
         groups = self.report.skipped

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from bot.rollout.agent_files import AGENTS, OVERRIDE, AgentFiles, Target
 from bot.rollout.model import FileNote
 from bot.rules.parse import MAX_FILE_BYTES
-from bot.rules.splice import SpliceError, find_block, splice
+from bot.rules.splice import Block, SpliceError, find_block, splice
 
 CODEX_BYTES = 32 * 1024
 
@@ -40,19 +40,21 @@ def plan_changes(files: AgentFiles, block: str, wants_first_block: bool) -> Plan
         if content != target.content:
             changes.append(Change(target, content))
         if target.name == AGENTS:
-            hidden += hiding_places(files, content)
+            placed = target.block if content == target.content else find_block(content)
+            hidden += hiding_places(files, placed)
     return Plan(tuple(changes), tuple(faults), tuple(hidden))
 
 
 def _with_block(target: Target, block: str) -> bytes:
+    if target.block and target.block.text == block:
+        return target.content
     content = splice(target.content, block)
     if len(content) > MAX_FILE_BYTES:
         raise SpliceError(f"the block would make it {len(content):,} bytes; the limit is 1 MiB")
     return content
 
 
-def hiding_places(files: AgentFiles, agents_md: bytes) -> Iterator[FileNote]:
-    block = find_block(agents_md)
+def hiding_places(files: AgentFiles, block: Block | None) -> Iterator[FileNote]:
     if block is None:
         return
     if files.is_overridden:

@@ -74,7 +74,8 @@ class Policy:
         return self._exceptions.get(repo.name.lower(), self.config.agents_md)
 
     def skip(self, cached: CachedRepo, as_if_on: bool = False) -> Skip | None:
-        if not (as_if_on or self.is_on(cached.repo)):
+        """`as_if_on` stands in for the organisation's setting, not for a repository's own."""
+        if not self._exceptions.get(cached.repo.name.lower(), as_if_on or self.config.agents_md):
             return Skip.TURNED_OFF
         return cannot_write(cached) or self._may_not_receive(cached.repo)
 

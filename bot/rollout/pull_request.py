@@ -1,5 +1,7 @@
 """Opens, updates or closes the one pull request of a repository."""
 
+import asyncio
+
 from bot.errors import Failure
 from bot.forge.client import Forge
 from bot.forge.issues import edit_issue, timeline
@@ -9,7 +11,13 @@ from bot.forge.reviews import request_review
 from bot.publish.comments import ensure_comment
 from bot.publish.pull_requests import delete_orphans, is_untouched, open_pull, was_refused
 from bot.rollout import allowance, messages
-from bot.rollout.branch import CannotCatchUp, bring_up_to_date, holds_the_plan, read_branch
+from bot.rollout.branch import (
+    CannotCatchUp,
+    bring_up_to_date,
+    holds_the_plan,
+    read_branch,
+    withdraw,
+)
 from bot.rollout.model import Status
 from bot.rollout.survey import BRANCH_PREFIX, WITHHELD_PREFIX, Survey, standing_refusal
 from bot.services import Services
@@ -24,11 +32,14 @@ class OutOfDate(Failure):
 
 async def ensure_pull(services: Services, found: Survey) -> Outcome:
     forge = services.forge
+    for pull in found.pulls:
+        if found.exposes(pull) and pull.body != messages.EXPOSED_BODY:  # It names the rules.
+            await edit_issue(forge, found.repo, pull.number, body=messages.EXPOSED_BODY)
+        if not pull.is_open and (pull is found.pulls[0] or found.exposes(pull)):
+            await _delete_spent_branch(forge, found, pull)
     kept: Outcome | None = None
     for pull in found.open_pulls:
         kept = await _tend(services, found, pull, is_second=kept is not None) or kept
-    if found.pulls and not found.pulls[0].is_open:
-        await _delete_spent_branch(forge, found, found.pulls[0])
     if found.skip:
         return "off", None
     if found.is_held:
@@ -64,16 +75,17 @@ async def _tend(services: Services, found: Survey, pull: Pull, is_second: bool) 
                 await _confirm(forge, found)
                 await bring_up_to_date(forge, found, branch)
                 await record_event(services.redis, repo.id, "agents-md updated", pull=pull.number)
-            if pull.body != (body := messages.pull_body(found)):
+            if pull.body != (body := await asyncio.to_thread(messages.pull_body, found)):
                 await _confirm(forge, found)
                 await edit_issue(forge, repo, pull.number, body=body)
             return "open", pull
         except CannotCatchUp:
             reason = messages.REPLACED
     await _confirm(forge, found)
+    head = await withdraw(forge, repo, branch) if found.exposes(pull) else branch.head.sha
     await ensure_comment(forge, repo, pull.number, messages.CLOSED_TOPIC, reason)
     await edit_issue(forge, repo, pull.number, state="closed")
-    await _delete_if_unmoved(forge, found, pull, branch.head.sha)
+    await _delete_if_unmoved(forge, found, pull, head)
     await record_event(services.redis, repo.id, "agents-md closed", pull=pull.number)
     return None
 
@@ -82,6 +94,7 @@ async def _open(services: Services, found: Survey) -> Outcome:
     forge, repo, config = services.forge, found.repo, found.policy.config
     if not await allowance.take_turn(services, repo.org, config.agents_md_per_day, found.turn):
         return "waiting", None
+    body = await asyncio.to_thread(messages.pull_body, found)
     if found.withholds:  # A crash may have left a branch from before it was public.
         await delete_orphans(forge, repo, BRANCH_PREFIX)
     try:
@@ -91,7 +104,7 @@ async def _open(services: Services, found: Survey) -> Outcome:
         raise
     prefix = WITHHELD_PREFIX if found.withholds else BRANCH_PREFIX
     edits = [FileEdit(c.target.path, c.content, c.target.blob) for c in found.plan.changes]
-    pull = await open_pull(forge, repo, prefix, edits, messages.TITLE, messages.pull_body(found))
+    pull = await open_pull(forge, repo, prefix, edits, messages.TITLE, body)
     await record_event(services.redis, repo.id, "agents-md opened", pull=pull.number)
     for name in config.for_repo(repo.name).reviewers:
         await request_review(forge, repo, pull.number, name)

@@ -11,7 +11,7 @@ from bot.rollout.attention import Item, Topic, block_items, inspected_items, rul
 from bot.rollout.lines import Link, Quote
 from bot.rollout.model import BlockState, Inspection, fingerprint
 from bot.rollout.policy import Policy, Skip
-from bot.rules.model import Rule
+from bot.rules.model import Rule, TeamRules
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Report:
     items: list[Item] = field(default_factory=list)
     skipped: dict[Skip, list[Repo]] = field(default_factory=lambda: defaultdict(list))
     rules: list[RuleRow] = field(default_factory=list)
+    problems: dict[int, str] = field(default_factory=dict)  # As `problems_in` gives them.
 
     def mentioned(self) -> dict[int, Repo]:
         repos = [item.repo for item in self.items]
@@ -70,13 +71,32 @@ def build_report(facts: Facts) -> Report:
     return report
 
 
+def problems_in(org_rules: CachedRepo, repos: Sequence[CachedRepo]) -> dict[int, str]:
+    """A fingerprint for each repository whose rule files need a person."""
+    policy, problems = Policy(org_rules), {}
+    for cached in repos:
+        if items := list(rule_file_items(cached, _merged(policy, cached))):
+            problems[cached.repo.id] = _fingerprint_of(items)
+    return problems
+
+
+def _fingerprint_of(items: Sequence[Item]) -> str:
+    return fingerprint([item.line for item in items])
+
+
+def _merged(policy: Policy, cached: CachedRepo) -> TeamRules | None:
+    # Most repositories have no rule of their own, and need no merge to say so.
+    has_own = any(file.document.sections for file in cached.layer.files)
+    return policy.merger.merge(cached.layer) if has_own else None
+
+
 def _add_rules(
     report: Report, rows: Mapping[str, RuleRow], policy: Policy, cached: CachedRepo
 ) -> None:
-    # Most repositories have no rule of their own, and need no merge to say so.
-    has_own = any(file.document.sections for file in cached.layer.files)
-    merged = policy.merger.merge(cached.layer) if has_own else None
-    report.items += rule_file_items(cached, merged)
+    merged = _merged(policy, cached)
+    if items := list(rule_file_items(cached, merged)):
+        report.items += items
+        report.problems[cached.repo.id] = _fingerprint_of(items)
     if merged and cached.layer.scope == "repo" and any(r.overrides_org for r in merged.rules):
         in_force = {rule.id for rule in merged.rules if rule.scope == "org"}
         for name in rows.keys() - in_force:

@@ -1,5 +1,6 @@
 """Reads where one repository stands, at its cached commit. It writes nothing."""
 
+import asyncio
 from dataclasses import dataclass, field
 
 from bot.cache.model import CachedRepo
@@ -77,7 +78,7 @@ async def survey(
     rules = policy.rules_to_commit(cached)
     block = render_block(rules, repo.forge_url)
     files = await read_agent_files(base, cached.layer)
-    plan = plan_changes(files, block, policy.wants_first_block(cached))
+    plan = await asyncio.to_thread(plan_changes, files, block, policy.wants_first_block(cached))
     watched = frozenset(files.watched)
     return Survey(cached, policy, base, pulls, None, False, block, rules.digest, plan, watched)
 

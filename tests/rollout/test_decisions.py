@@ -90,7 +90,6 @@ def test_what_needs_a_person_comes_before_the_rules(troubled):
     assert [line[4:] for line in body.splitlines() if line.startswith("### ")] == [
         "Invalid files (1)",
         "Blocked overrides (1)",
-        "Blocks that cannot be updated (1)",
         "Stale blocks (1)",
         "Open proposals (1)",
         "Disputed rules (1)",
@@ -123,9 +122,10 @@ def test_a_thousand_repositories_stay_within_the_cap():
         cached_of(f"{'r' * 90}{n}", n, {OWN: f"## {headings[n % 300]}\ny\n"})
         for n in range(1, 1001)
     ]
-    blocks = {n: BlockState(status="open", pull=1) for n in range(1, 1001)}
+    blocks = {n: BlockState(status="waiting" if n % 40 else "open") for n in range(1, 1001)}
     body = issue_body(report_of(rules, repos, blocks), rules.repo, range(1001))
     assert len(body.encode()) <= MAX_BYTES
-    assert "### Stale blocks (1,000)" in body
+    assert "### Stale blocks (25)" in body
+    assert "### Stale blocks that wait for their turn (975)" in body
     assert "more rules." in body
     assert len(body.splitlines()) < 150

@@ -29,6 +29,7 @@ async def plan_for(files, block=BLOCK, wants_first_block=True):
     [
         ({"README.md": ""}, ["AGENTS.md"]),
         ({"AGENTS.md": BLOCK}, []),
+        ({"AGENTS.md": "x" * (2**20 - len(BLOCK) - 2)}, ["AGENTS.md"]),
         ({"CLAUDE.md": "Ours\n"}, BOTH),
         ({"AGENTS.md": BLOCK, "CLAUDE.md": "Ours\n"}, ["CLAUDE.md"]),
         ({"CLAUDE.md": "@AGENTS.md\r\n"}, ["AGENTS.md"]),
@@ -58,7 +59,8 @@ async def test_the_block_goes_where_agents_read(files, written):
         ({"AGENTS.md": Link("/etc/motd")}, "outside the repository"),
         ({"AGENTS.md/file": ""}, "a folder"),
         ({"AGENTS.md": "café".encode("latin-1")}, "not UTF-8"),
-        ({"AGENTS.md": "x" * (2**20 + 1)}, "the limit is 1 MiB"),
+        ({"AGENTS.md": "x" * (2**20 + 1)}, "has 1,048,577 bytes; the limit is 1 MiB"),
+        ({"AGENTS.md": "x" * (2**20 - len(BLOCK) - 1)}, "would make it 1,048,577 bytes"),
         ({"agents.md": ""}, "rename it to AGENTS.md"),
         ({"AGENTS.md": Link("ci.yml"), "ci.yml": ""}, "not Markdown"),
         ({"AGENTS.md": Link(".gitea/RULES.md"), ".gitea/RULES.md": "## A\nb"}, "a rule file"),

@@ -13,12 +13,14 @@ RULES = (
 
 
 async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
-    start_bot, org, people, proxy
+    start_bot, org, seed, people, proxy
 ):
-    rules = await org.repo(".rules", {"RULES.md": RULES}, private=False)
+    rules = await seed(".rules", {"RULES.md": RULES})
     by_hand = f"{START}\ndigest: sha256:old\n{END}\n"
     files = {OWN: "## Logs\nAny.\n", "AGENTS.md": by_hand, "main.py": ""}
-    web = await org.repo("web", files, private=False)
+    web = await seed("web", files)
+    for repo in (rules, web):
+        await repo.api("PATCH", body={"private": False})
     proxy.fail("POST .*/issues$", 502, times=1, after=True)
     bot = await start_bot()
 
@@ -35,8 +37,16 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
         await pin_issue(bot.services.forge.acting_as(people.owner.token), home, issue["number"])
     assert (await overview_issue(rules))["pin_order"] == 1
 
-    await bot.pushed(await web.commit({"AGENTS.md": await served_block(bot, web), "main.go": ""}))
-    await bot.sweep()
+    # A broken file is listed without a sweep. What needs the tree waits, but not for `doctor`.
+    block, broken = await served_block(bot, web), ".forgejo/DECISIONS.md"
+    await bot.pushed(await web.commit({broken: b"\xff", "main.py": None}))
+    assert "### Invalid files (1)" in await overview_text(rules)
+    assert "`Python` applies" not in await overview_text(rules)
+    assert "Python applies to **/*.py" in str(await overview_lines(bot.services, org.name))
+
+    await bot.pushed(await web.commit({broken: None, "AGENTS.md": block, "a.go": "", "a.py": ""}))
+    assert "Invalid files" not in await overview_text(rules)
+    assert (await bot.command("refresh", web.full_name)).code == 0
     assert "**Nothing needs attention.**" in await overview_text(rules)
     proxy.calls.clear()
     await bot.sweep()
@@ -54,6 +64,11 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     await wipe_and_sweep(bot)
     assert await ensure_overview(bot.services, org.name) is None
     assert proxy.writes == []
+
+    await rules.api("PATCH", f"/issues/{issue['number']}", {"state": "open"})
+    await bot.sweep()
+    assert "| `Logs` | [`web`]" in await overview_text(rules)
+    proxy.calls.clear()
 
     # Deleted, it comes back only when `install` asks for it.
     await rules.api("DELETE", f"/issues/{issue['number']}")

@@ -1,3 +1,4 @@
+from bot.rollout.messages import EXPOSED_BODY
 from bot.rules.block import START
 from tests.rollout.stories import (
     ON,
@@ -12,7 +13,6 @@ from tests.rollout.stories import (
     wipe_and_sweep,
 )
 from tests.support.forge import Link
-from tests.support.waiting import eventually
 
 
 async def close(bot, repo, pull):
@@ -21,11 +21,11 @@ async def close(bot, repo, pull):
 
 
 async def test_one_pull_request_follows_the_rules_and_the_base_until_it_is_not_needed(
-    start_bot, org, proxy
+    start_bot, seed, proxy
 ):
     settings = f'{ON}reviewers = ["reviewer"]\n'
-    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: settings})
-    web = await org.repo("web", {"AGENTS.md": "Ours.\n"})
+    rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: settings})
+    web = await seed("web", {"AGENTS.md": "Ours.\n"})
     bot = await start_bot()
     pull = await only_pull(web)
     assert await offered(web, pull) == b"Ours.\n\n" + await served_block(bot, web)
@@ -38,11 +38,14 @@ async def test_one_pull_request_follows_the_rules_and_the_base_until_it_is_not_n
     # An edit that conflicts, and a failure half-way through catching up with it.
     proxy.fail("POST .*/update", 502, times=1, after=True)
     await bot.pushed(await web.commit({"AGENTS.md": "Ours.\nAnd more.\n"}))
+    assert await offered(web, pull) == b"Ours.\nAnd more.\n\n" + await served_block(bot, web)
     await bot.pushed(await rules.commit({"RULES.md": org_rules("As text.")}))
     block = await served_block(bot, web)
     assert b"As text." in block
     assert await offered(web, pull) == b"Ours.\nAnd more.\n\n" + block
-    await eventually(web.pulls, accept=lambda pulls: [p["mergeable"] for p in pulls] == [True])
+    # The branch holds all of the base, so it cannot conflict. The forge's own `mergeable` can
+    # stick at false for good, because its in-memory queue sometimes loses the check.
+    assert await web.api("GET", "/commits", sha="main", **{"not": pull["head"]["label"]}) == []
     assert await changed_files(web, pull) == ["AGENTS.md"]
 
     await bot.pushed(await web.commit({"AGENTS.md": block}))
@@ -64,14 +67,13 @@ async def test_one_pull_request_follows_the_rules_and_the_base_until_it_is_not_n
 
 
 async def test_a_close_holds_until_the_rules_change_and_a_commit_ends_the_updates(
-    start_bot, org, people
+    start_bot, org, seed, people
 ):
-    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
-    web = await org.repo("web", {"README.md": "Web\n"})
+    rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
+    web = await seed("web", {"README.md": "Web\n"})
     bot = await start_bot()
     first = await only_pull(web)
     await close(bot, web, first)
-    await web.api("DELETE", f"/branches/{first['head']['label']}")
     await wipe_and_sweep(bot)
     assert await web.pulls() == []
     assert f"({first['html_url']}) was declined" in await overview_text(rules)
@@ -93,11 +95,18 @@ async def test_a_close_holds_until_the_rules_change_and_a_commit_ends_the_update
     assert (await only_pull(web))["head"]["sha"] == sha
     assert "a person has changed it" in await overview_text(rules)
 
+    # Once the repository is public, the sweep cleans what is the bot's to clean.
+    await web.api("PATCH", body={"private": False})
+    await bot.sweep()
+    assert [pull["body"] for pull in await web.pulls("all")] == [EXPOSED_BODY] * 2
+    assert set(await web.branches()) == {"main", branch}
+    assert "### Private rules in a public repository (2)" in await overview_text(rules)
 
-async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bot, org, proxy):
+
+async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bot, forge, seed):
     secret = org_rules("Send them to vault-7.")
-    rules = await org.repo(".rules", {"RULES.md": secret, SETTINGS: "agents_md = true\n"})
-    web = await org.repo("web", {OWN: "## Style\nShort.\n"})
+    rules = await seed(".rules", {"RULES.md": secret, SETTINGS: "agents_md = true\n"})
+    web = await seed("web", {OWN: "## Style\nShort.\n"})
     bot = await start_bot()
     assert await web.pulls() == []
     assert "- 1 repository: `.rules` is private" in await overview_text(rules)
@@ -105,6 +114,7 @@ async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bo
     await bot.pushed(await rules.commit({SETTINGS: ON}))
     private = await only_pull(web)
     assert b"vault-7" in await offered(web, private)
+    assert "Logs" in private["body"]
 
     # No delivery tells of this: the bot finds out as it is about to write the next change.
     await web.api("PATCH", body={"private": False})
@@ -112,8 +122,13 @@ async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bo
 
     public, closed = await web.pulls("all")
     assert closed["state"] == "closed"
-    assert b"vault-8" not in await web.read("AGENTS.md", private["head"]["sha"])
-    assert len(await web.api("GET", f"/pulls/{closed['number']}/commits")) == 1
+    address = f"/repos/{web.full_name}/pulls/{closed['number']}"
+    assert await forge.api(None, "GET", f"{address}/files") == []
+    commits = await forge.api(None, "GET", f"{address}/commits")
+    assert len(commits) == 2  # The one that it was opened with, and the one that undoes it.
+    assert await web.read("AGENTS.md", commits[0]["sha"]) is None
+    conversation = str([closed["body"], await web.comments(closed["number"])])
+    assert ("Logs" in conversation, "vault" in conversation) == (False, False)
     assert set(await web.branches()) == {"main", public["head"]["label"]}
     block = await offered(web, public)
     assert block == await served_block(bot, web)
@@ -128,13 +143,15 @@ async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bo
     assert exposed not in await overview_text(rules)
 
 
-async def test_what_cannot_be_changed_safely_is_listed_and_previewed(start_bot, org, people):
-    rules = await org.repo(".rules", {"RULES.md": org_rules(), SETTINGS: ON})
-    await org.repo("lone", {"AGENTS.md": f"Text\n\n{START}\n"})
-    await (await org.repo("outside")).push({"AGENTS.md": Link("../x.md")}, start=None)
-    guarded = await org.repo("guarded", {"README.md": "Hi\n"})
+async def test_what_cannot_be_changed_safely_is_listed_and_previewed(start_bot, org, seed, people):
+    settings = f"{ON}[repos.sandbox]\nagents_md = false\n"
+    rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: settings})
+    await seed("lone", {"AGENTS.md": f"Text\n\n{START}\n"})
+    await seed("outside", {"AGENTS.md": Link("../x.md")})
+    guarded = await seed("guarded", {"README.md": "Hi\n"})
     await guarded.api("POST", "/branch_protections", {"rule_name": "**"})
     await org.repo("empty")
+    await seed("sandbox", {"README.md": "Hi\n"})
     bot = await start_bot(job_attempts=1)
     await bot.sweep()
 
@@ -146,13 +163,16 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(start_bot, 
 
     bot.proxy.calls.clear()
     await bot.sweep()
+    await seed("damaged", {"README.md": "Hi\n"})
+    bot.proxy.fail("/damaged/pulls", 500)
     preview = await bot.command("rollout", org.name)
     assert bot.proxy.writes == []
-    assert preview.code == 0
+    assert (preview.code, "damaged: The forge answered 500" in preview.err) == (1, True)
     assert f"{guarded.full_name}: stale" in preview.text
     assert "+## Logs + +As JSON." in preview.text
     assert "AGENTS.md is not changed: line 3: a lone start marker" in preview.text
-    assert "1 repository to update, 0 current, 3 left out." in preview.text
+    assert "sandbox: skipped. `agents_md` is off for it" in preview.text
+    assert "1 repository to update, 0 current, 4 left out." in preview.text
 
     as_bot = await bot.command("rollout", org.name, "--merge", token=people.bot.token)
     assert (as_bot.code, "never merges" in as_bot.text) == (2, True)

@@ -172,10 +172,11 @@ class SyntheticForge:
             data = as_bytes(content.target if is_link else content)
             sha = self._keep({"content": base64.b64encode(data).decode(), "size": len(data)})
             mode = "120000" if is_link else "100644"
-            entries[name] = dict(path=name, mode=mode, type="blob", sha=sha, size=len(data))
+            entries[name] = {"mode": mode, "type": "blob", "sha": sha, "size": len(data)}
         for name, inside in folders.items():
-            entries[name] = dict(path=name, mode="040000", type="tree", sha=self._tree(inside))
-        return self._keep({"tree": list(entries.values()), "total_count": len(entries)})
+            entries[name] = {"mode": "040000", "type": "tree", "sha": self._tree(inside)}
+        tree = [entry | {"path": name} for name, entry in entries.items()]
+        return self._keep({"tree": tree, "total_count": len(tree)})
 
     def _keep(self, content):
         sha = hashlib.sha1(repr(content).encode()).hexdigest()
