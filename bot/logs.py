@@ -28,3 +28,5 @@ def log_as_json(level: int = logging.INFO) -> None:
         )
     )
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING), force=True)
+    # It would repeat each "job failed" as an error, with a traceback.
+    logging.getLogger("docket.dependencies").addFilter(lambda line: line.module != "_retry")

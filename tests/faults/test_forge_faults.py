@@ -19,6 +19,8 @@ async def test_a_forge_that_is_down_slow_and_throttling(start_trial):
     down.times = 0
 
     await trial.ends_like_a_clean_run()
+    log = trial.replicas[0].log.read_text()
+    assert "job failed" in log and "Traceback" not in log
 
 
 async def test_a_forge_that_fails_after_carrying_out_each_write(start_trial):
