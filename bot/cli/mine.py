@@ -10,6 +10,7 @@ import typer
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.learning.mining.model import ACTIVE_AT, Convention, Remark
+from bot.learning.redaction import redact
 
 
 class Comment(BaseModel):
@@ -30,7 +31,10 @@ class Comment(BaseModel):
 
     @property
     def teaches(self) -> bool:
-        return not self.in_reply_to and not (self.author and self.author == self.pr_author)
+        by_others = not self.author or (
+            self.author != self.pr_author and "[bot]" not in self.author
+        )
+        return by_others and not self.in_reply_to
 
     def as_remark(self) -> Remark:
         written = self.created_at or datetime.min
@@ -55,31 +59,34 @@ def mine(
 
 
 def read_history(file: Path) -> dict[str, list[Remark]]:
-    """Return each repository's remarks, without replies and authors' own comments."""
-    history = defaultdict(list)
+    """Return each repository's remarks, without replies, and authors' and bots' comments."""
+    history: dict[str, dict[str, Remark]] = defaultdict(dict)
     for number, line in enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1):
         if not line.strip():
             continue
         try:
             comment = Comment.model_validate(json.loads(line))
         except json.JSONDecodeError as error:
-            raise ValueError(f"line {number}: expected one JSON object: {error.msg}") from error
+            reason = f"expected one JSON object a line ({error.msg}, column {error.colno})"
+            raise ValueError(f"line {number}: {reason}") from error
+        except RecursionError:
+            raise ValueError(f"line {number}: it is nested too deeply") from None
         except ValidationError as error:
             problem = error.errors()[0]
-            reason = "expected one JSON object"
+            reason = "expected one JSON object a line"
             if problem["loc"]:
                 reason = f"`{problem['loc'][0]}`: {problem['msg']}"
             raise ValueError(f"line {number}: {reason}") from error
         if comment.teaches:
-            history[comment.repo].append(comment.as_remark())
-    return dict(history)
+            history[comment.repo][comment.id] = comment.as_remark()  # Exports can overlap.
+    return {repo: list(remarks.values()) for repo, remarks in history.items()}
 
 
 def as_proposal(repo: str, convention: Convention) -> dict[str, object]:
     return {
         "repo": repo,
-        "title": convention.title,
-        "text": convention.text,
+        "title": redact(convention.title),
+        "text": redact(convention.text),
         "paths": list(convention.paths),
         "evidence": list(convention.evidence),
         "status": "active" if convention.units >= ACTIVE_AT else "pending",

@@ -49,9 +49,16 @@ def test_a_fourth_pull_request_makes_it_active(run):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"in_reply_to": "c1"}, {"author": "sam", "pr_author": "sam"}, {"repo": "acme/api"}]
+    "fields",
+    [
+        {"in_reply_to": "c1"},
+        {"author": "sam", "pr_author": "sam"},
+        {"author": "linter[bot]"},
+        {"repo": "acme/api"},
+        {"id": "c2"},
+    ],
 )
-def test_replies_authors_and_other_repositories_do_not_count(run, fields):
+def test_replies_authors_bots_repeats_and_other_repositories_do_not_count(run, fields):
     result = run([comment(1), comment(2), comment(3, **fields)])
     assert (result.exit_code, result.stdout) == (0, "")
 
@@ -61,6 +68,7 @@ def test_replies_authors_and_other_repositories_do_not_count(run, fields):
     [
         ("{broken", "expected one JSON object"),
         ("[1]", "expected one JSON object"),
+        pytest.param("[" * 200_000, "it is nested too deeply", id="deep"),
         ('{"id": "c2", "repo": "acme/web", "pr": 2}', "`body`: Field required"),
         (comment(2, created_at="soon"), "`created_at`"),
     ],
@@ -69,6 +77,12 @@ def test_a_bad_line_is_named(run, line, reason):
     result = run([comment(1), "", line])
     assert (result.exit_code, result.stdout) == (1, "")
     assert f"line 3: {reason}" in result.stderr
+
+
+def test_a_credential_is_not_printed(run):
+    body = f"Always publish with ghp_{'Zq' * 18} from the release job."
+    rule = json.loads(run([comment(n, body=body) for n in (1, 2, 3)]).stdout)
+    assert rule["text"] == "Always publish with [redacted] from the release job."
 
 
 def test_a_missing_file_is_named(tmp_path):

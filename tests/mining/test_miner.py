@@ -74,6 +74,7 @@ def test_repeats_within_two_pull_requests_are_no_convention():
         "Awesome, love this refactor",
         "Fixed in the latest commit",
         "Not addressed yet",
+        "See [redacted]",
         "Why is this needed?",
         "Can you rebase on main?",
         "Please revert this change.",

@@ -1,7 +1,10 @@
 """Separates what a reviewer wrote from the quotes, code, links and mentions around it."""
 
 import re
+import unicodedata
 from typing import NamedTuple
+
+from bot.learning.redaction import REDACTED
 
 MAX_BODY = 4000  # The request comes early; a pasted log does not change it.
 
@@ -36,6 +39,7 @@ class Parts(NamedTuple):
 def take_apart(body: str) -> Parts:
     # Each pattern runs only if its mark is there, since most comments have none of them.
     text = body[:MAX_BODY].replace("\r", "").replace("\u2019", "'")
+    text = text if text.isascii() else unicodedata.normalize("NFC", text)
     blocks: list[tuple[str, str]] = []
     anchors: list[str] = []
     if ">" in text:
@@ -46,6 +50,7 @@ def take_apart(body: str) -> Parts:
         text = "\n".join(pieces[::4])
     if ":" in text[:40]:
         text = _LABEL.sub("", text)
+    text = text.replace(REDACTED, "")  # Mostly a commit's id, and never a shared subject.
     if "<" in text:
         text = _HTML.sub("", text)
     if "://" in text:
