@@ -68,6 +68,11 @@ def _left_out(selection: "Selection") -> Iterator[str]:
         yield f"Another rule already says it, or has its heading: {rule.wording.title}"
     if selection.waiting:
         yield f"Ready for a later proposal: {count(selection.waiting, 'more rule')}."
+    if selection.personal:
+        yield (
+            f"Waiting for a second person: {count(selection.personal, 'rule')} that only one "
+            "person's agent sessions support."
+        )
     if selection.withheld:
         yield (
             f"Left out because the repository is public: {count(selection.withheld, 'rule')} "

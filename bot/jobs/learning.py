@@ -16,6 +16,7 @@ from bot.learning.learner import learn
 from bot.learning.progress import load_progress, with_progress
 from bot.proposals.history import read_proposals
 from bot.proposals.state import note_open_proposal
+from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import learning_keys as keys
 
@@ -123,7 +124,8 @@ async def served(services: Services, job: Job) -> Repo | None:
 
 
 def _learns(repo: Repo) -> bool:
-    return repo.takes_pull_requests and repo.permissions.pull
+    # Reviews in `.rules` are about the wording of rules, and say nothing about code.
+    return repo.takes_pull_requests and repo.permissions.pull and repo.name.lower() != RULES_REPO
 
 
 async def _mine_if_changed(services: Services, job: Job, follow_up: FollowUp) -> None:

@@ -1,6 +1,7 @@
 """When rules are proposed, and when the answer is read."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import structlog
 
@@ -9,14 +10,17 @@ from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.jobs.learning import mine_job, served
 from bot.jobs.wiring import FollowUp, Job, Synced, job_for, wiring
-from bot.learning.progress import load_progress, with_progress
+from bot.learning.progress import load_progress, note_progress, rule_files_stamp, with_progress
 from bot.proposals.history import read_proposals
 from bot.proposals.proposer import propose, why_not_here
 from bot.proposals.rule_file import Unwritable
+from bot.proposals.state import open_proposals
+from bot.proposals.upkeep import keep_mergeable
 from bot.services import Services
 from bot.store.events import record_event
 
 PROPOSE = "propose"
+UPKEEP = "proposal-upkeep"
 VERDICTS = "verdicts"
 
 log = structlog.get_logger()
@@ -48,6 +52,29 @@ async def propose_rules(services: Services, job: Job, follow_up: FollowUp) -> No
         return
     for note in outcome.notes:
         log.warning("proposal has a problem", reason=note)
+
+
+@wiring.on_synced
+async def proposals_whose_file_changed(services: Services, synced: Synced) -> Iterable[Job]:
+    waiting = await open_proposals(services.redis, (cached.repo.id for cached in synced.repos))
+    repos = [cached for cached in synced.repos if cached.repo.id in waiting]
+    return [
+        Job(UPKEEP, synced.org, cached.repo.id)
+        for cached, progress in await with_progress(services.redis, repos)
+        if progress.mergeable_with != rule_files_stamp(cached)
+    ]
+
+
+@wiring.job(UPKEEP, slow=True)
+async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
+    cached = await sync_repo(services, job.repo_id)
+    if cached is None or not cached.repo.takes_pull_requests:
+        return
+    for pull in await read_proposals(services, cached.repo):
+        if pull.is_open:
+            with suppress(Unwritable):  # Whoever mends the file sets this off again.
+                await keep_mergeable(services, cached, pull)
+    await note_progress(services.redis, job.repo_id, "mergeable_with", rule_files_stamp(cached))
 
 
 @wiring.on_delivery("pull_request", action="closed")

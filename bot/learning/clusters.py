@@ -13,7 +13,7 @@ from contextlib import suppress
 from pydantic import TypeAdapter
 
 from bot.errors import Failure
-from bot.learning.evidence import SCAN_COUNT, Evidence
+from bot.learning.evidence import Evidence
 from bot.learning.mining.model import PENDING_AT
 from bot.learning.mining.scope import scope_of
 from bot.learning.mining.wording import word_request
@@ -25,10 +25,17 @@ MINING_SECONDS = 900
 
 async def find_clusters(evidence: Sequence[Evidence]) -> tuple[Cluster, ...]:
     """Requests first, the oldest leading; then what recurs, best first."""
+    requested, remarks = await asyncio.to_thread(_part, evidence)
+    return (*requested, *(await _mine_apart(remarks) if remarks else ()))
+
+
+def _part(evidence: Sequence[Evidence]) -> tuple[list[Cluster], bytes]:
+    """The requests, and the rest as the miner's input, which is empty if nothing can recur."""
     requests = sorted((e for e in evidence if e.kind == "request"), key=lambda e: (e.at, e.id))
     remarks = [e for e in evidence if e.kind != "request"]
     can_recur = len({remark.unit for remark in remarks}) >= PENDING_AT
-    return (*map(_requested, requests), *(await _mine_apart(remarks) if can_recur else ()))
+    lines = [remark.model_dump_json().encode() for remark in remarks] if can_recur else []
+    return list(map(_requested, requests)), b"\n".join(lines)
 
 
 def _requested(request: Evidence) -> Cluster:
@@ -38,11 +45,7 @@ def _requested(request: Evidence) -> Cluster:
     return Cluster(evidence=(request.id,), wording=wording, public_wording=wording, requested=True)
 
 
-async def _mine_apart(remarks: Sequence[Evidence]) -> list[Cluster]:
-    lines = []
-    for start in range(0, len(remarks), SCAN_COUNT):
-        lines += [e.model_dump_json().encode() for e in remarks[start : start + SCAN_COUNT]]
-        await asyncio.sleep(0)
+async def _mine_apart(remarks: bytes) -> list[Cluster]:
     process = await asyncio.create_subprocess_exec(
         # With -P, nothing in the working directory can stand in for a module.
         *(sys.executable, "-P", "-m", "bot.learning.miner_process"),
@@ -53,7 +56,7 @@ async def _mine_apart(remarks: Sequence[Evidence]) -> list[Cluster]:
     )
     try:
         async with asyncio.timeout(MINING_SECONDS):
-            found, errors = await process.communicate(b"\n".join(lines))
+            found, errors = await process.communicate(remarks)
     except TimeoutError:
         raise Failure(f"Mining took more than {MINING_SECONDS} seconds.") from None
     finally:

@@ -43,7 +43,8 @@ class Collector:
                 if pull.updated_at < since or len(changed) == MAX_BACKFILL_PULLS:
                     break
                 changed[pull.number] = pull
-        for pull in changed.values():
+        # The oldest first, so that observations follow a stack of merged branches to its end.
+        for pull in reversed(changed.values()):
             # A backfill that was cut short goes on from here.
             if (await self._last_read(pull.number)).updated_at != pull.updated_at:
                 await self._collect(pull.number, pull)

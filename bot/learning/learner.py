@@ -10,11 +10,11 @@ from bot.cache.model import CachedRepo
 from bot.cache.storage import load_listings
 from bot.cache.sync import org_rules
 from bot.forge.models import Repo
-from bot.forge.repos import find_branch
+from bot.forge.repos import find_branch, refs
 from bot.forge.snapshot import Snapshot
 from bot.learning.clusters import find_clusters
 from bot.learning.collecting import ignored_users
-from bot.learning.evidence import SCAN_COUNT, Evidence, load_evidence
+from bot.learning.evidence import Evidence, load_evidence
 from bot.learning.lifecycle import Facts, track
 from bot.learning.links import check_links, roots_unchanged
 from bot.learning.mining.model import MAX_REMARKS
@@ -41,7 +41,12 @@ async def learn(services: Services, cached: CachedRepo) -> None:
                 await note_progress(redis, repo.id, "code_seen", code_stamp(cached))
             return
 
-        by_branch = await _current_evidence(services, repo, now)
+        defaults = {*progress.default_branches.split(), repo.default_branch}
+        renamed = await _renamed_away(services, repo, defaults)
+        for name in renamed & before.keys():
+            states = before.pop(name), before.get(repo.default_branch, BranchState())
+            before[repo.default_branch] = max(states, key=lambda state: len(state.rules))
+        by_branch = await _current_evidence(services, repo, renamed, now)
         proposed = await load_proposed(redis, repo.id)
         verdicts = await asyncio.to_thread(Verdicts, proposed, cached.layer)
         after = {}
@@ -52,16 +57,37 @@ async def learn(services: Services, cached: CachedRepo) -> None:
             rules = await asyncio.to_thread(track, old.rules, state.clusters, facts)
             after[branch] = state.model_copy(update={"rules": rules})
 
-        expiries = [e.expires for evidence in by_branch.values() for e in evidence.values()]
-        expiries += [rule.lapses for state in after.values() for rule in state.rules]
-        upcoming = [time.timestamp() for time in expiries if time > now]
         done = {
             "learned_from": progress.inputs(cached, rules_repo),
             "code_seen": code_stamp(cached) if any(s.watches_code for s in after.values()) else "",
-            "next_expiry": str(min(upcoming, default=float("inf"))),
+            "default_branches": " ".join(sorted(defaults)),
+            "next_expiry": str(await asyncio.to_thread(_next_expiry, by_branch, after, now)),
         }
         await save_branches(redis, repo.id, after, done)
         await _log_changes(services, repo, before, after)
+
+
+def _next_expiry(
+    by_branch: Mapping[str, Mapping[str, Evidence]],
+    states: Mapping[str, BranchState],
+    now: datetime,
+) -> float:
+    expiries = [e.expires for evidence in by_branch.values() for e in evidence.values()]
+    expiries += [rule.lapses for state in states.values() for rule in state.rules]
+    return min((time.timestamp() for time in expiries if time > now), default=float("inf"))
+
+
+async def _renamed_away(services: Services, repo: Repo, defaults: set[str]) -> set[str]:
+    """Former default branches that are gone. Merged pull requests still name them as their base."""
+    former = defaults - {repo.default_branch}
+    # The list of refs, because the forge may redirect a branch's old name to its new one.
+    return {
+        name
+        for name in former
+        if all(
+            r.ref != f"refs/heads/{name}" for r in await refs(services.forge, repo, f"heads/{name}")
+        )
+    }
 
 
 async def _linked_code_changed(
@@ -84,19 +110,23 @@ async def _linked_code_changed(
 
 
 async def _current_evidence(
-    services: Services, repo: Repo, now: datetime
+    services: Services, repo: Repo, renamed: set[str], now: datetime
 ) -> dict[str, dict[str, Evidence]]:
     """By branch, then by id. What has expired, or is past the limit, is purged."""
     stored = await load_evidence(services.redis, repo.id)
-    kept = sorted((e for e in stored.values() if now < e.expires), key=lambda e: (e.at, e.id))
-    kept = kept[-MAX_REMARKS:]
-    if purged := stored.keys() - {e.id for e in kept}:
-        await services.redis.hdel(keys.evidence(repo.id), *purged)
     ignored = await ignored_users(services, repo)
     by_branch: dict[str, dict[str, Evidence]] = defaultdict(dict)
-    for evidence in kept:
-        if evidence.author.lower() not in ignored:
-            by_branch[evidence.branch][evidence.id] = evidence
+
+    def sort_out() -> set[str]:
+        live = sorted((e for e in stored.values() if now < e.expires), key=lambda e: (e.at, e.id))
+        for evidence in live[-MAX_REMARKS:]:
+            if evidence.author.lower() not in ignored:
+                branch = repo.default_branch if evidence.branch in renamed else evidence.branch
+                by_branch[branch][evidence.id] = evidence
+        return stored.keys() - {evidence.id for evidence in live[-MAX_REMARKS:]}
+
+    if purged := await asyncio.to_thread(sort_out):
+        await services.redis.hdel(keys.evidence(repo.id), *purged)
     return by_branch
 
 
@@ -109,7 +139,7 @@ async def _mine_and_check(
     mined, clusters, head = old.mined, old.clusters, None
     while True:
         live = [e for e in evidence.values() if e.id not in links.outdated]
-        if (wanted := await _fingerprint(live)) != mined:
+        if (wanted := await asyncio.to_thread(_fingerprint, live)) != mined:
             mined, clusters = wanted, await find_clusters(live)
         linked = [[evidence[i] for i in cluster.evidence] for cluster in clusters]
         head = head or (await _head_of(services, repo, branch) if linked else None)
@@ -129,12 +159,10 @@ async def _head_of(services: Services, repo: Repo, branch: str) -> Snapshot | No
     return Snapshot(services.forge, repo, found.sha, await load_listings(services.redis, repo.id))
 
 
-async def _fingerprint(evidence: Iterable[Evidence]) -> str:
+def _fingerprint(evidence: Iterable[Evidence]) -> str:
     digest = hashlib.sha256()
-    for index, e in enumerate(evidence):
+    for e in evidence:
         digest.update(f"{e.id}\0{e.path}\0{e.text}\0".encode())
-        if index % SCAN_COUNT == 0:
-            await asyncio.sleep(0)
     return digest.hexdigest()[:16]
 
 

@@ -9,7 +9,13 @@ from redis.asyncio import Redis
 from bot.access.callers import Refusal
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch
-from bot.learning.evidence import Evidence, change_evidence, load_evidence, storable
+from bot.learning.evidence import (
+    OBSERVATIONS_KEPT,
+    Evidence,
+    change_evidence,
+    load_evidence,
+    storable,
+)
 from bot.learning.redaction import redact
 from bot.services import Services
 from bot.store import learning_keys as keys
@@ -56,7 +62,7 @@ async def move_observations(
     redis: Redis, repo: Repo, branch: str, base: str, merged_at: datetime
 ) -> None:
     """What was observed on a branch before it merged now holds for its base."""
-    if branch == repo.default_branch:
+    if branch == repo.default_branch or merged_at + OBSERVATIONS_KEPT < datetime.now(UTC):
         return
     moved = [
         observation.model_copy(update={"branch": base})

@@ -18,13 +18,14 @@ class Progress(Value):
     proposed: bool | None = None  # Was there ever a proposal? None until the forge is asked.
     learned_from: str = ""  # The `inputs` of the stored rules.
     code_seen: str = ""  # Empty while no rule is linked to code.
+    default_branches: str = ""  # Every name that the default branch has had, parted by spaces.
+    mergeable_with: str = ""  # The rule files that the open proposal was last compared with.
     next_expiry: float = float("inf")  # When time alone will change something.
 
     def inputs(self, cached: CachedRepo, org_rules: CachedRepo | None) -> str:
         """Changes with all that the rules depend on, but for the linked code and the time."""
         ignored = repo_config(org_rules, cached.repo).ignore_users
-        rule_files = [file.blob for file in cached.layer.files]
-        return hashlib.sha256(repr((self.changed, ignored, rule_files)).encode()).hexdigest()[:16]
+        return _stamp(self.changed, ignored, rule_files_stamp(cached), cached.repo.default_branch)
 
     def is_behind(self, cached: CachedRepo, org_rules: CachedRepo | None, now: datetime) -> bool:
         return bool(self.changed) and (
@@ -34,6 +35,14 @@ class Progress(Value):
 
     def code_may_differ(self, cached: CachedRepo) -> bool:
         return self.code_seen not in ("", code_stamp(cached))
+
+
+def rule_files_stamp(cached: CachedRepo) -> str:
+    return _stamp(*(file.blob for file in cached.layer.files))
+
+
+def _stamp(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def code_stamp(cached: CachedRepo) -> str:

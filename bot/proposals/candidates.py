@@ -44,7 +44,10 @@ async def _ranked(services: Services, cached: CachedRepo, in_force: InForce) -> 
     await learn(services, cached)
     repo, public, found = cached.repo, is_public(cached.repo), Selection()
     for tracked in (await load_branch(services.redis, repo.id, repo.default_branch)).rules:
-        if tracked.rule.status != "active" or tracked.only_for:
+        if tracked.rule.status != "active":
+            continue
+        if tracked.only_for:
+            found.personal += 1
             continue
         cluster = tracked.cluster
         wording = cluster.public_wording if public else cluster.wording

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from bot.forge.models import Repo
 from bot.learning.evidence import Evidence, one_for_each_unit
-from bot.learning.mining.model import MAX_TEXT, MAX_TITLE
+from bot.learning.mining.model import MAX_REQUEST, MAX_TITLE
 from bot.proposals.model import Candidate, Dispute, Selection
 from bot.proposals.rule_file import Target
 from bot.publish.prose import prose
@@ -25,9 +25,9 @@ def proposal_body(
     rules = selection.rules
     parts = [
         _opening(rules, target),
-        *(_rule(repo, rule, target, index, len(rules)) for index, rule in enumerate(rules)),
+        *(_rule(rule, index, len(rules)) for index, rule in enumerate(rules)),
         _choices(len(rules)),
-        _unworded(repo, selection.unworded),
+        _unworded(selection.unworded),
         _disputes(repo, disputes),
         _small_print(selection),
     ]
@@ -50,22 +50,21 @@ def _opening(rules: Sequence[Candidate], target: Target) -> str:
     )
 
 
-def _rule(repo: Repo, rule: Candidate, target: Target, index: int, total: int) -> str:
+def _rule(rule: Candidate, index: int, total: int) -> str:
     wording = rule.wording
-    number = target.number(index)
-    label = f"{number}: " if number else f"{index + 1}. " if total > 1 else ""
+    label = f"{index + 1}. " if total > 1 else ""  # Its number in the file may yet change.
     says_more = wording.text.rstrip(".") != wording.title
     scope = " and ".join(map(span, wording.paths)) or "the whole repository"
     by_model = " A language model worded it from the evidence." if rule.by_model else ""
     quoted = one_for_each_unit(rule.quotable)[:MAX_QUOTES]
     parts = [
         f"### {label}{prose(wording.title, MAX_TITLE)}",
-        f"> {prose(wording.text, MAX_TEXT)}" if says_more else "",
+        f"> {prose(wording.text, MAX_REQUEST)}" if says_more else "",
         f"Applies to {scope}. {_support(rule)}{by_model}",
         "" if rule.requested else _quotes(quoted),
     ]
-    if others := [n for n in rule.pulls if n not in {evidence.pull for evidence in quoted}]:
-        parts.append(f"Also in {_pull_links(repo, others)}.")
+    if others := _links(rule.evidence, besides=quoted):
+        parts.append(f"Also in {others}.")
     return "\n\n".join(filter(None, parts))
 
 
@@ -114,7 +113,7 @@ def _choices(rules: int) -> str:
         "",
         f"- **Merge** to adopt {it}. Agents get {it} the next time they load the rules.",
         "- **Edit** the file on this branch to change the wording or the `paths:`. "
-        "The bot never pushes here again.",
+        "The bot then leaves the branch alone.",
     ]
     if rules > 1:
         lines.append("- **Delete** a rule from the file before you merge, to refuse just that one.")
@@ -124,12 +123,12 @@ def _choices(rules: int) -> str:
     return "\n".join(lines)
 
 
-def _unworded(repo: Repo, rules: Sequence[Candidate]) -> str:
+def _unworded(rules: Sequence[Candidate]) -> str:
     if not rules:
         return ""
     items = [
         f"- {prose(rule.wording.text, QUOTE_LENGTH)} \N{EM DASH} "
-        + (_pull_links(repo, rule.pulls) or count(rule.sessions, "agent session"))
+        + (_links(rule.evidence) or count(rule.sessions, "agent session"))
         for rule in rules
     ]
     advice = (
@@ -161,9 +160,20 @@ def _disputed_name(dispute: Dispute) -> str:
     )
 
 
+def _links(evidence: Sequence[Evidence], besides: Sequence[Evidence] = ()) -> str:
+    """To the most typical comment of each pull request."""
+    shown = {each.pull for each in besides}
+    others = (each for each in one_for_each_unit(evidence) if each.pull not in shown)
+    return _listed([(each.pull, str(each.url)) for each in others if each.pull])
+
+
 def _pull_links(repo: Repo, numbers: Sequence[int]) -> str:
-    links = [f"[#{n}]({repo.html_url}/pulls/{n})" for n in sorted(numbers[:MAX_LINKS])]
-    more = len(numbers[MAX_LINKS:])
+    return _listed([(number, f"{repo.html_url}/pulls/{number}") for number in numbers])
+
+
+def _listed(pulls: Sequence[tuple[int, str]]) -> str:
+    links = [f"[#{number}]({url})" for number, url in sorted(pulls[:MAX_LINKS])]
+    more = len(pulls[MAX_LINKS:])
     return ", ".join(links) + (f" and {more:,} more" if more else "")
 
 

@@ -39,6 +39,7 @@ class Selection:
     unworded: list[Candidate] = field(default_factory=list)
     stated: list[Candidate] = field(default_factory=list)  # A rule in force says the same.
     waiting: int = 0  # Ready, but past the limit of one proposal.
+    personal: int = 0  # Active only for the one person whose sessions support them.
     withheld: int = 0  # Could only be worded from observations, in a public repository.
 
 

@@ -1,6 +1,7 @@
 """Appends rules to a rule file, keeping every byte that is there. No I/O."""
 
 import codecs
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ from bot.rules.parse import parse
 from bot.wording import count
 
 MAX_SOURCES = 8
+CONTEXT_LINES = 3
 
 _LINE_END = re.compile(rb"\r\n|\n|\r")
+_NUMBER = re.compile(r"(?<=^## R)\d+", re.M)
 
 
 class Unwritable(Failure):
@@ -49,10 +52,31 @@ def room_in(target: Target) -> int:
 
 
 def append_rules(target: Target, rules: Sequence[Candidate]) -> bytes:
-    """The new content, in the file's own line ends, once it parses to just what is meant."""
+    added = "\n".join(_section(rule, target.number(index)) for index, rule in enumerate(rules))
+    return _append(target, added, [(rule.wording.text, rule.wording.paths) for rule in rules])
+
+
+def collides(was: bytes, written: bytes, target: Target) -> bool:
+    """The bot appended to `was`, which has become `target`. Is that place, or a number, taken?"""
+    ends = [content.splitlines(keepends=True)[-CONTEXT_LINES:] for content in (was, target.content)]
+    first = _NUMBER.search(written[len(was) :].decode())
+    is_taken = first and target.next_number and int(first[0]) < target.next_number
+    return ends[0] != ends[1] or bool(is_taken)
+
+
+def carry_over(was: bytes, written: bytes, target: Target) -> bytes:
+    """Append to `target` the rules that the bot once appended to `was`, under free numbers."""
+    added = _LINE_END.sub(b"\n", written[len(was) :]).lstrip(b"\n")
+    meant = [(section.body, section.paths) for section in parse(added, target.format).sections]
+    numbers = itertools.count(target.next_number or 0)
+    renumbered = _NUMBER.sub(lambda _: str(next(numbers)), added.decode())
+    return _append(target, renumbered if target.next_number else added.decode(), meant)
+
+
+def _append(target: Target, added: str, meant: list[tuple[str, tuple[str, ...]]]) -> bytes:
+    """The new content, in the file's own line ends, once it parses to the texts and paths meant."""
     line_end = _LINE_END.search(target.content)
     newline = line_end[0] if line_end else b"\n"
-    added = "\n".join(_section(rule, target.number(index)) for index, rule in enumerate(rules))
     lines = target.content.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
     gap = (not _LINE_END.search(lines[-1])) + bool(lines[-1].strip()) if lines else 0
     content = target.content + newline * gap + added.encode().replace(b"\n", newline)
@@ -61,7 +85,6 @@ def append_rules(target: Target, rules: Sequence[Candidate]) -> bytes:
     if after.error:
         raise Unwritable(f"With the new rules, {target.path} would be invalid: {after.error}.")
     kept, new = after.sections[: len(before.sections)], after.sections[len(before.sections) :]
-    meant = [(rule.wording.text, rule.wording.paths) for rule in rules]
     if kept != before.sections or [(section.body, section.paths) for section in new] != meant:
         raise Unwritable(
             f"A rule added to the end of {target.path} would not be read as one. "

@@ -77,7 +77,12 @@ async def test_findings_count_files_matter_and_old_observations_are_purged(bot, 
     assert await statuses(bot, web) == ["active"]
     assert "o1" not in await load_evidence(bot.redis, web.id)
 
-    await bot.pushed(await web.commit({"a.py": None, "b.py": None, "c.py": "3"}))
+    before = await learned(bot, web)
+    await web.api("PATCH", "/branches/main", {"name": "trunk"})
+    await bot.delivered("create", "trunk")
+    assert await learned(bot, web) == before
+
+    await bot.pushed(await web.commit({"a.py": None, "b.py": None, "c.py": "3"}, "trunk"))
     (rule,) = await learned(bot, web)
     assert (rule["status"], rule["sessions"]) == ("inactive", 4)
 

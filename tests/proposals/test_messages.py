@@ -27,7 +27,7 @@ def test_the_whole_body():
     assert proposal_body(WEB, TARGET, selection, disputes).split("\n\n") == [
         "**Reviewers keep asking for the same thing.** This adds it as a rule to "
         "`.provefab/rules.md`, so that coding agents know before they write the code.",
-        "### R8: Use UTC",
+        "### Use UTC",
         "> Store timestamps in UTC.",
         "Applies to `src/**`. Came up in **1 pull request** (1 reviewer) and **1 agent session**, "
         f"last on {NOW.day} {NOW:%B}.",
@@ -37,12 +37,13 @@ def test_the_whole_body():
         "---",
         "- **Merge** to adopt it. Agents get it the next time they load the rules.\n"
         "- **Edit** the file on this branch to change the wording or the `paths:`. "
-        "The bot never pushes here again.\n"
+        "The bot then leaves the branch alone.\n"
         "- **Close** to refuse. The bot will not propose it again, or show it to agents.",
         "#### Recurring, needs a wording",
         "Not in the file, because no remark stands as a rule by itself. To add one, comment "
         "`/rulekeeper remember` and your wording, and it goes into the next proposal.",
-        f"- Why `Any`? \N{EM DASH} [#5]({URL}/pulls/5), [#6]({URL}/pulls/6)",
+        f"- Why `Any`? \N{EM DASH} [#5]({URL}/pulls/5#issuecomment-5), "
+        f"[#6]({URL}/pulls/6#issuecomment-6)",
         "#### Rules in dispute",
         "The team keeps rejecting findings that cite these rules, so they may need rewording or "
         "removing. This pull request leaves them as they are.",

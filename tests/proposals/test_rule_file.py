@@ -1,7 +1,15 @@
 import pytest
 
 from bot.proposals.record import commit_message, recorded_rules
-from bot.proposals.rule_file import Target, Unwritable, append_rules, is_writable, room_in
+from bot.proposals.rule_file import (
+    Target,
+    Unwritable,
+    append_rules,
+    carry_over,
+    collides,
+    is_writable,
+    room_in,
+)
 from bot.rules.parse import MAX_FILE_BYTES
 from tests.proposals.drafts import candidate
 
@@ -30,6 +38,17 @@ def test_numbered_rules_count_on_from_the_next_free_number():
     content = append_rules(target, [candidate(paths=("a/**", "b/*.py")), candidate("Second")])
     assert b"\n## R8: Use UTC\npaths: a/**, b/*.py\n" + SOURCES in content
     assert b"UTC.\n\n## R9: Second\n" in content
+
+
+def test_rules_move_behind_what_took_their_place_or_their_number():
+    was = b"## R1: A\na\n\n## R2: B\nb\nb\nb\n"
+    rules = [candidate("Use `UTC`"), candidate("Second")]
+    written = append_rules(Target("rules.md", was, next_number=3), rules)
+    assert not collides(was, written, Target("rules.md", b"Intro\n" + was, next_number=3))
+    for now in (was + b"## R3: C\nc", b"## R3: C\nc\n" + was, was.replace(b"\n", b"\r\n")):
+        target = Target("rules.md", now, next_number=4)
+        assert collides(was, written, target)
+        assert carry_over(was, written, target) == append_rules(target, rules)
 
 
 def test_the_formats_limits_hold():

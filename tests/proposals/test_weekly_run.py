@@ -152,6 +152,15 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     (commit,) = await web.api("GET", f"/pulls/{pull['number']}/commits")
     assert "#" not in commit["commit"]["message"] and "log" not in commit["commit"]["message"]
 
+    # A person's rule takes its place and its number, and the update is cut short once.
+    bot.proxy.fail(r"POST \S+/update", 0, times=1)
+    taken = "## R1: Small\nSmall.\n\n## R8: Theirs\nTheirs.\n"
+    head = await web.commit({"docs/rules.md": taken})
+    await bot.pushed(head)
+    updated = (await web.read("docs/rules.md", pull["head"]["ref"])).decode()
+    assert updated.startswith(f"{taken}\n## R9: Never log request bodies\n")
+    assert (await web.api("GET", f"/pulls/{pull['number']}"))["merge_base"] == head
+
     await web.push({"other.txt": "x"}, pull["head"]["ref"], by=people.dev, options=["--force"])
     await bot.delivered("pull_request", '"action": "synchronized"')
     await web.api("PATCH", f"/pulls/{pull['number']}", {"body": "No.", "state": "closed"})
@@ -218,7 +227,8 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(
 async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, org):
     web = await org.repo("web", {NUMBERED: "## R1: A\na\n## R1: B\nb\n"})
     await plant(bot, web, [observation(n, text) for n, text in enumerate(POOL_LESSONS)])
-    assert (await run(bot, web)).selection.rules == []
+    selection = (await run(bot, web)).selection
+    assert (selection.rules, selection.personal) == ([], 1)
 
     await plant(bot, web, [observation(9, POOL_LESSONS[0], "user:2")])
     with pytest.raises(Unwritable, match="line 3: R1 is already used"):
