@@ -20,6 +20,7 @@ from bot.web.app import full_app, monitoring_app
 
 Role = Literal["all", "web", "worker"]
 REQUEST_DRAIN_SECONDS = 5
+MAX_URL_BYTES = 65_536  # Room for a brief's 200 paths.
 
 log = structlog.get_logger()
 
@@ -37,7 +38,12 @@ async def running(settings: Settings, role: Role = "all") -> AsyncIterator[Bot]:
         services = await stack.enter_async_context(open_services(settings))
         queue = await stack.enter_async_context(open_queue(services))
         app = (monitoring_app if role == "worker" else full_app)(services, queue)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=REQUEST_DRAIN_SECONDS)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            shutdown_timeout=REQUEST_DRAIN_SECONDS,
+            max_line_size=MAX_URL_BYTES,
+        )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:

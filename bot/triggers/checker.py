@@ -20,7 +20,7 @@ from bot.triggers.searching import Pattern, Searcher
 from bot.triggers.sessions import NEVER_AGAIN, Claim, Sessions
 
 WINDOW = 2000  # Characters at the end of a text.
-REMEMBERED_TRIGGERS = 5000
+REMEMBERED_TRIGGERS = 2000  # The states of a prefilter grow to some 70 kB for each.
 
 _Triggers = tuple[Trigger, ...]
 

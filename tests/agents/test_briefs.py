@@ -49,7 +49,7 @@ async def test_briefs_follow_stages_pull_requests_and_pinned_commits(bot, forge,
     }
     assert (await brief("stage=implementation&pull=&ref="))["rules"] == ["R1"]
     assert (await brief("stage=Review&path=./db/1.sql&path=docs/a"))["rules"] == ["R1", "R3", "R4"]
-    most = "stage=review&path=db/1.sql" + "&path=a" * 199
+    most = "stage=review&path=db/1.sql" + f"&path={'a' * 60}" * 199
     assert (await brief(most))["rules"] == ["R1", "R3"]
     assert "at most 200 items" in (await brief(f"{most}&path=b", status=400))["message"]
 

@@ -1,7 +1,6 @@
 """The prefilter may let too much through, and must never hold back a match."""
 
 import random
-import string
 import sys
 from contextlib import suppress
 
@@ -9,8 +8,8 @@ import pytest
 import regex
 
 from bot.rules.trigger_format import compile_pattern
+from bot.triggers import prefilter as limits
 from bot.triggers.built_in import BUILT_IN
-from bot.triggers.literals import fold
 from bot.triggers.prefilter import Prefilter
 
 PROSE = "I read the handler and its callers, and the failure comes from an empty list. " * 25
@@ -36,6 +35,9 @@ PROSE = "I read the handler and its callers, and the failure comes from an empty
         (r"привет, world", "ПРИВЕТ, World"),
         (r"done(*SKIP)|x{,2}yz", "yz"),
         (r"!!", "!!"),
+        (r"a\sb\w\d[^?]", "a\xa0bé\u0663ü"),
+        (r"(?s)try.*pass$", "try:\n pass\n"),
+        (r"[;.[:]x", "[x"),
     ],
 )
 def test_a_match_is_let_through(pattern, text):
@@ -77,18 +79,23 @@ def test_random_patterns_lose_no_match():
         assert [compiled[n].pattern for n in held_back if compiled[n].search(text)] == [], text
 
 
-def test_every_letter_that_passes_for_an_ascii_one_is_folded():
+def test_every_letter_that_passes_for_an_ascii_one_is_let_through():
     others = "".join(map(chr, range(128, sys.maxunicode + 1)))
+    letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    prefilter = Prefilter(letters)
 
-    for letter in compile_pattern("[ -~]").findall(others):
-        twins = {c.lower() for c in string.ascii_letters if compile_pattern(c).match(letter)}
-        assert {fold(letter).decode()} == twins
+    for other in compile_pattern("[ -~]").findall(others):
+        twins = {n for n, letter in enumerate(letters) if compile_pattern(letter).match(other)}
+        assert twins and twins <= set(prefilter.candidates(other))
 
 
-def test_all_white_space_is_folded_away():
-    everything = "".join(map(chr, range(sys.maxunicode + 1)))
+def test_what_is_too_long_or_too_slow_to_filter_is_let_through(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CHARACTERS", 6)
+    monkeypatch.setattr(limits, "SLOW_SECONDS", -1)
+    prefilter = Prefilter(["one", "two", "three"])
 
-    assert fold("".join(compile_pattern(r"\s").findall(everything))) == b""
+    assert prefilter.candidates("two") == [1, 2]
+    assert prefilter.candidates("two") == [0, 1, 2]
 
 
 def test_ordinary_prose_is_searched_for_no_ordinary_pattern():

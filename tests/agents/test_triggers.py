@@ -11,7 +11,7 @@ from bot.triggers import searching, sessions
 from bot.triggers.searching import Pattern, Searcher
 from tests.agents.samples import trigger_file
 
-CATASTROPHIC, ITS_UNDOING = r"(a|aa)+\d", "a" * 200
+CATASTROPHIC, ITS_UNDOING = r"(a|aa)+(?=\d)", "a" * 200
 
 
 async def test_triggers_are_layered_ordered_and_paced(bot, org, people, monkeypatch):
