@@ -5,6 +5,8 @@ Every pattern starts at a word's edge or a fixed mark and has a bounded reach, s
 
 import re
 
+from bot.learning.mining.vocabulary import FILLER, VERBS
+
 REDACTED = "[redacted]"
 
 _PRIVATE_KEY = re.compile(
@@ -29,6 +31,10 @@ _AUTHORIZATION = re.compile(
     r"(?i)(\bauthorization[\"']?[:=] {0,3}[\"']?(?:bearer|basic|token) {1,3}"
     r"|\bbearer {1,3}(?=[\w.~+/-]{0,80}\d))[\w.~+/=-]{8,}"
 )
+_OPTION = re.compile(
+    r"((?<!\S)(?:--(?:password|token|secret|api-key) |(?:-u|--user) [\w.@-]{1,100}+:))"
+    r"(?=[^\s`]{0,100}\d)[^\s`$<-][^\s`]{5,500}"
+)
 _ASSIGNMENT = re.compile(
     r"""(?ix)
     ((?:password|passwd|passphrase|pwd|secret|token|(?:api|access|private|secret|account)[_ -]?key)
@@ -42,7 +48,7 @@ _A_NAME = re.compile(r"(?i)pass|secret|token|key|string|optional|required")
 def redact(text: str) -> str:
     for secret in (_PRIVATE_KEY, _KNOWN_SHAPES, _FORGE_TOKEN):
         text = secret.sub(REDACTED, text)
-    for lead_and_secret in (_URL_PASSWORD, _AUTHORIZATION):
+    for lead_and_secret in (_URL_PASSWORD, _AUTHORIZATION, _OPTION):
         text = lead_and_secret.sub(rf"\1{REDACTED}", text)
     return _ASSIGNMENT.sub(_without_value, text)
 
@@ -51,6 +57,13 @@ def _without_value(found: re.Match[str]) -> str:
     lead, quote, _, tick, bare = found.groups()
     if quote:
         return f"{lead}{quote}{REDACTED}{quote}"
+    if lead.endswith((": ", " is ")) and _is_english(bare):
+        return found[0]  # "Never hardcode the password: always read it from the vault."
     # `token = read_token()` and "the password is hashed" are what reviews are about.
     is_setting = lead.endswith(("=", ": ")) and bare.isalpha() and not _A_NAME.search(bare)
     return found[0] if _CODE.match(bare) and not is_setting else f"{lead}{tick}{REDACTED}"
+
+
+def _is_english(word: str) -> bool:
+    first, _, rest = word.rstrip(".").partition("-")
+    return (first in FILLER or first in VERBS or first == "base64") and (not rest or rest.isalpha())

@@ -77,6 +77,11 @@ def _defined_by(name: SgNode) -> SgNode | None:
         if _is_field(inner, outer, "scope", "value", "size"):
             return None
         inner, outer = outer, outer.parent()
+    if outer and outer.kind() == "member_expression" and _is_field(inner, outer, "property"):
+        inner, outer = outer, outer.parent()
+    # `exports.name = function (a) {}` and `{name: (a) => {}}`
+    if outer and outer.kind() in ("assignment_expression", "pair"):
+        return outer if _is_field(inner, outer, "left", "key") and _function_in(outer) else None
     if not outer or not _DEFINES.fullmatch(outer.kind()):
         return None
     if outer.kind().endswith("_specifier") and not outer.field("body"):
@@ -93,6 +98,14 @@ def _value(node: SgNode) -> SgNode | None:
     return node.field("value") or node.field("right")
 
 
+def _function_in(definition: SgNode) -> SgNode | None:
+    """The function that it is given as its value, also inside wrappers such as `memo(...)`."""
+    value = _value(definition)
+    while value and value.kind() == "call_expression" and (given := value.field("arguments")):
+        value = next((child for child in given.children() if child.is_named()), None)
+    return value if value and _FUNCTION.fullmatch(value.kind()) else None
+
+
 def _tokens(node: SgNode, top: bool = False) -> Iterator[str]:
     if node.is_leaf():
         yield node.text().replace("'", '"')
@@ -100,9 +113,11 @@ def _tokens(node: SgNode, top: bool = False) -> Iterator[str]:
     skipped = [node.field("body")]
     # A constant's value is its body, unless the value is a function with a signature of its own.
     value = _value(node) if top or node.kind() == "init_declarator" else None
-    if value and not _FUNCTION.fullmatch(value.kind()):
+    if value:
         skipped.append(value)
     places = [part.range() for part in skipped if part]
     for child in node.children():
         if child.range() not in places and not _NO_PART.fullmatch(child.kind()):
             yield from _tokens(child)
+    if value and (function := _function_in(node)):
+        yield from _tokens(function)
