@@ -21,13 +21,19 @@ _BACKTICKS = re.compile(r"`+")
 _OPENS_INLINE = re.compile(r"\\[^\n]|`+|<!--|<[A-Za-z][^<>]*>")
 
 
-def _count_step(state: StateBlock | StateInline, line: int | None) -> bool:
-    state.env["steps"] += 1
+def _count_step(state: StateBlock | StateInline, line: int | None, cost: float = 1) -> bool:
+    state.env["steps"] += cost
     if state.env["steps"] > MAX_STEPS or state.level > MAX_DEPTH:
         raise Invalid(
             "too-complex", line, "the Markdown has too many blocks or nests them too deeply"
         )
     return False
+
+
+def _count_block_step(state: StateBlock, line: int, _end: int, looking_ahead: bool) -> bool:
+    # A further line of a plain paragraph is cheap, so a mebibyte of short lines stays valid.
+    is_plain = looking_ahead and state.level == 0 and state.parentType == "paragraph"
+    return _count_step(state, line + 1, 0.25 if is_plain else 1)
 
 
 def _parser(*disabled: str) -> MarkdownIt:
@@ -36,7 +42,7 @@ def _parser(*disabled: str) -> MarkdownIt:
     parser.block.ruler.before(
         "table",
         "count_step",
-        lambda state, line, _end, _silent: _count_step(state, line + 1),
+        _count_block_step,
         {"alt": ["paragraph", "reference", "blockquote", "list"]},
     )
     parser.inline.ruler.before("text", "count_step", lambda state, _: _count_step(state, None))

@@ -114,7 +114,7 @@ def test_the_limits_themselves_are_allowed():
 
 def test_work_is_counted_even_where_it_makes_few_blocks(monkeypatch):
     monkeypatch.setattr(markdown, "MAX_STEPS", 2000)
-    assert read("a\n" * 200).error is None
+    assert read("a\n" * 3000).error is None
     assert read("> ```\na\n" * 100).error.code == "too-complex"
 
 
