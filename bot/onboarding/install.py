@@ -67,7 +67,8 @@ class Installation:
             if readers and (new := await self._new_readers(readers)):
                 yield Line("would", f"Add {count(len(new), 'member')} to the team {READERS_TEAM}.")
             if await self._starters_to_offer(self.rules, bot_can_look):
-                yield Line("would", "Open a pull request there with the starter files it lacks.")
+                unless = "" if bot_can_look else ", unless it was offered before"
+                yield Line("would", f"Open a pull request there with starter files{unless}.")
         hook, former = await our_hooks(self.services, self.owner, self.name)
         if hook is None:
             verb = "Replace" if former else "Create"
