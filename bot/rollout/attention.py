@@ -8,7 +8,7 @@ from bot.cache.model import CachedRepo
 from bot.forge.models import Repo
 from bot.rollout.lines import Line, Quote, file_link, pull_link
 from bot.rollout.model import BlockState, FileNote, Inspection, fingerprint
-from bot.rollout.policy import Policy
+from bot.rollout.policy import Policy, has_invalid_rules
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.merge import unmatched_locks
 from bot.rules.model import TeamRules
@@ -77,7 +77,9 @@ def rule_file_items(cached: CachedRepo, merged: TeamRules | None) -> Iterator[It
     if settings := cached.config_file:
         if settings.error:
             yield item(Topic.INVALID, SETTINGS_FILE, settings.error)
-        for title in unmatched_locks(cached.layer, settings.config.locked):
+        # The heading may well be in the invalid file.
+        locked = () if has_invalid_rules(cached.layer) else settings.config.locked
+        for title in unmatched_locks(cached.layer, locked):
             locks = (file_link(repo, SETTINGS_FILE), " locks ", Quote(title))
             yield Item(Topic.WARNINGS, repo, (*locks, ", but no rule has that heading"))
 

@@ -29,9 +29,8 @@ BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be ch
 REPLACED = "Closed, because it cannot be brought up to date. A new pull request takes its place."
 EXPOSED = "Closed, because this repository is public and the block held rules that are not."
 EXPOSED_BODY = (
-    f"{MARKER}\n**This pull request shows rules of `{RULES_REPO}` to people who may not read them "
-    "there.** It was opened before that was so. Its commits stay readable until an owner deletes "
-    "it, with *Delete* at the side of this page."
+    f"{MARKER}\n**An owner should delete this pull request.** This repository is now more open "
+    f"than `{RULES_REPO}`, whose rules stay readable in the commits here, also after a close."
 )
 
 
@@ -85,8 +84,8 @@ def _paragraphs(found: Survey) -> Iterator[str]:
         yield "> [!WARNING]\n> " + "\n>\n> ".join(warnings)
     yield (
         "- **Accept:** merge. Until then, the bot keeps this pull request current.\n"
-        "- **Change a rule:** edit its rule file, not the block. If you push to this branch, the "
-        "bot stops updating it.\n"
+        f"- **Change a rule:** edit its rule file, here or in `{RULES_REPO}`, and not the block. "
+        "If you push to this branch, the bot stops updating it.\n"
         "- **Decline:** close. The bot asks again only when the rules change."
     )
 

@@ -35,10 +35,11 @@ async def overview_lines(services: Services, org: str) -> list[str]:
         await inspect_org(services, org)
     rules, repos = (await load_org(redis, org)).rules, await load_repos(redis, org)
     lines = terminal_lines(await _report(redis, org, rules, repos))
-    if due := await due_repos(redis, org, Policy(rules), repos, full=False):
+    served = [cached for cached in repos if cached.layer.scope == "repo"]
+    if due := await due_repos(redis, org, Policy(rules), served, full=False):
         behind = count(len(due), "repository", "repositories")
-        advice = f"If it is not running, `rulekeeper refresh {org}` does that."
-        lines += ["", f"The bot has yet to look at the block of {behind}. {advice}"]
+        advice = f"The running bot does that, and so does `rulekeeper refresh {org}`."
+        lines += ["", f"The block has yet to be checked in {behind}. {advice}"]
     return lines
 
 

@@ -48,7 +48,7 @@ def has_rules(layer: Layer) -> bool:
     )
 
 
-def _has_invalid_rules(layer: Layer) -> bool:
+def has_invalid_rules(layer: Layer) -> bool:
     return any(file.status == "invalid" and file.format != "trigger" for file in layer.files)
 
 
@@ -96,7 +96,7 @@ class Policy:
     def is_held(self, cached: CachedRepo) -> bool:
         """An invalid file drops out of the rules: a typo must not be rolled out as a removal."""
         source = None if self.withholds(cached.repo) else self.org_rules
-        return any(_has_invalid_rules(each.layer) for each in (cached, source) if each)
+        return any(has_invalid_rules(each.layer) for each in (cached, source) if each)
 
     def _may_not_receive(self, repo: Repo) -> Skip | None:
         source = self.org_rules

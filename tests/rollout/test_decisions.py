@@ -3,6 +3,7 @@
 import pytest
 
 from bot.findings.tallies import RuleTally
+from bot.rollout.attention import Topic
 from bot.rollout.model import BlockState, Inspection, fingerprint
 from bot.rollout.page import MAX_BYTES, issue_body, terminal_lines
 from bot.rollout.policy import Policy, Skip
@@ -103,6 +104,13 @@ def test_what_needs_a_person_comes_before_the_rules(troubled):
     lines = terminal_lines(report)
     assert "  web: https://forge.example/acme/web/pulls/4 is ready for review" in lines
     assert "  Review (locked): findings: 7 accepted, 4 rejected" in lines
+
+
+def test_a_typo_in_the_shared_rules_is_one_entry():
+    rules = cached_of(".rules", 1, {"RULES.md": b"\xff"}, f'{ON}locked = ["Review"]')
+    held = {n: BlockState(status="held") for n in (2, 3)}
+    report = report_of(rules, [cached_of("web", 2), cached_of("api", 3)], held)
+    assert [item.topic for item in report.items] == [Topic.INVALID]
 
 
 def test_repositories_that_may_not_be_named_are_only_counted(troubled):
