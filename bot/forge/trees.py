@@ -1,10 +1,12 @@
 """Reads several commits of one repository, sharing what they share, within a fixed allowance."""
 
 import asyncio
+import base64
+import json
 from collections.abc import Iterable
 
-from bot.forge.client import Forge
-from bot.forge.models import Repo
+from bot.forge.client import Forge, ForgeError, repo_route
+from bot.forge.models import Model, Repo
 from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, Snapshot, TreeTooLarge, list_tree
 
 MAX_WALK = 20_000  # Files and folders in one listing.
@@ -12,6 +14,17 @@ MAX_STEPS = 200_000
 MAX_CALLS = 1000
 MAX_BYTES = 8 * 1024 * 1024
 AT_ONCE = 4  # Half of the forge's slots.
+BATCH = 30  # Gitea drops the files past these.
+
+
+class _File(Model):
+    sha: str
+    content: str | None = None
+    target: str | None = None
+
+    @property
+    def data(self) -> bytes:
+        return self.target.encode() if self.target else base64.b64decode(self.content or "")
 
 
 class Trees:
@@ -21,24 +34,28 @@ class Trees:
         self.forge, self.repo = forge, repo
         self.listings: Listings = {}
         self.blobs: dict[str, bytes] = {}
-        self._steps = self._calls = self._bytes = 0
+        self.renew_allowance()
 
     def at(self, commit: str) -> "Checkout":
         return Checkout(self, commit)
 
-    def renew_allowance(self) -> None:
+    def renew_allowance(self, times: int = 1) -> None:
+        self._times = times
         self._steps = self._calls = self._bytes = 0
 
     def spend(self, steps: int = 0, calls: int = 0, size: int = 0) -> None:
+        self.require_room(steps, calls, size)
         self._steps += steps
         self._calls += calls
         self._bytes += size
-        if self._steps > MAX_STEPS:
-            raise TreeTooLarge(f"more than {MAX_STEPS:,} files, links and imports")
-        if self._calls > MAX_CALLS:
-            raise TreeTooLarge(f"more than {MAX_CALLS:,} folders and rule files to read")
-        if self._bytes > MAX_BYTES:
-            raise TreeTooLarge(f"more than {MAX_BYTES >> 20} MiB of rule files")
+
+    def require_room(self, steps: int = 0, calls: int = 0, size: int = 0) -> None:
+        if self._steps + steps > (most := MAX_STEPS * self._times):
+            raise TreeTooLarge(f"more than {most:,} files, links and imports")
+        if self._calls + calls > (most := MAX_CALLS * self._times):
+            raise TreeTooLarge(f"more than {most:,} folders and rule files to read")
+        if self._bytes + size > (most := MAX_BYTES * self._times):
+            raise TreeTooLarge(f"more than {most >> 20} MiB of rule files")
 
     async def listing(self, tree: str, deep: bool = False) -> dict[str, Entry]:
         """With `deep`, a tree that must be fetched brings all its subfolders in the same call."""
@@ -54,6 +71,22 @@ class Trees:
             self.spend(calls=1, size=entry.size)
             self.blobs[entry.sha] = await Snapshot(self.forge, self.repo, "").read(entry)
         return self.blobs[entry.sha]
+
+    async def read_together(self, commit: str, entries: Iterable[Entry]) -> None:
+        """Saves `read` its calls where it can. Only Gitea has the route, and it can fail."""
+        route = repo_route(self.repo, "file-contents")
+        waiting = list({e.sha: e for e in entries if e.sha not in self.blobs}.values())
+        for start in range(0, len(waiting) - 1, BATCH):
+            batch = waiting[start : start + BATCH]
+            body = json.dumps({"files": [entry.path for entry in batch]})
+            try:
+                files = await self.forge.get(list[_File | None], route, ref=commit, body=body)
+            except ForgeError:
+                return
+            for entry, file in zip(batch, files, strict=False):
+                if file and file.sha == entry.sha and len(data := file.data) == entry.size:
+                    self.spend(calls=1, size=entry.size)
+                    self.blobs[entry.sha] = data
 
 
 def _by_folder(tree: str, entries: list[Entry], deep: bool) -> Listings:
@@ -87,6 +120,7 @@ class Checkout(Snapshot):
         return await self.trees.read(entry)
 
     async def read_ahead(self, entries: Iterable[Entry]) -> None:
-        waiting = list({entry.sha: entry for entry in entries}.values())
+        waiting = list({e.sha: e for e in entries if e.sha not in self.trees.blobs}.values())
+        self.trees.require_room(calls=len(waiting), size=sum(entry.size for entry in waiting))
         for start in range(0, len(waiting), AT_ONCE):
             await asyncio.gather(*map(self.read, waiting[start : start + AT_ONCE]))

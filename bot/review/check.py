@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from dataclasses import replace
 
 from bot.access.audience import is_public, may_quote, withholds_from_block
 from bot.access.team import team_of
@@ -106,11 +107,11 @@ async def _report(
     repo = pull.repo
     names = AgentFiles(scope=scope_of(repo), watch=repo_config(org, repo).watch)
     try:
-        proposal = await read_proposal(services, pull, cached, names)
+        proposal, saw_all = await read_proposal(services, pull, cached, names)
     except TreeTooLarge as limit:
         return Report(too_large=str(limit)), None
     if proposal is None:
-        return Report(), None
+        return Report(is_partial=not saw_all), None
 
     source = await repo_by_id(services.forge, org.repo.id) if org else None
     is_above = source and source.org == repo.org and names.scope == "repo"
@@ -119,7 +120,7 @@ async def _report(
     if earlier and earlier.head == pull.head.sha:
         blocks |= earlier.correct_blocks  # Overtaken by newer rules is not edited by hand.
     report = await asyncio.to_thread(inspect, proposal, org if quotable else None, blocks)
-    return report, proposal
+    return replace(report, is_partial=not saw_all), proposal
 
 
 def _correct_blocks(
@@ -150,7 +151,7 @@ async def _comment(
         text = messages.ONLY_THE_BLOCK if report.correct_blocks else messages.WITHDRAWN
     else:
         impact = None
-        if is_rules and org and proposal:
+        if is_rules and org and proposal and pull.base.ref == repo.default_branch:
             rules = org.model_copy(update={"repo": repo})
             impact = await impact_of(services, rules, proposal, report.changes)
         insiders = await team_of(forge, repo) | {(await forge.me()).id}

@@ -17,7 +17,10 @@ _NOUNS = {
     "hidden-zero-width": "zero-width character",
 }
 _LEAD_IN = 60  # Characters shown before the first hidden one.
-_NOT_MARKDOWN = (".json", ".jsonc", ".toml", ".yml", ".yaml", ".html", ".svg", ".xml")
+_NOT_MARKDOWN = (
+    *(".json", ".jsonc", ".toml", ".yml", ".yaml", ".html", ".svg", ".xml", ".xsd"),
+    *(".py", ".js", ".ts", ".sh"),
+)
 
 
 def hidden_text(file: FileChange, generated: range = range(0)) -> Iterator[HiddenText]:
@@ -34,7 +37,8 @@ def hidden_text(file: FileChange, generated: range = range(0)) -> Iterator[Hidde
     for hidden in find_hidden(text):
         if hidden.line in added and lines[hidden.line - 1] in merged:
             yield _characters(file.path, hidden.line, hidden, lines[hidden.line - 1])
-    if not (file.read_as or file.path).lower().endswith(_NOT_MARKDOWN):
+    name = (file.lands_in or file.read_as or file.path).lower()
+    if "<!--" in text and not name.endswith(_NOT_MARKDOWN):
         yield from _comments(file, text, generated)
 
 
@@ -59,9 +63,11 @@ def _characters(path: str, line: int | None, hidden: Hidden, around: str) -> Hid
 def _comments(file: FileChange, text: str, generated: range) -> Iterator[HiddenText]:
     # By content, not by added line: taking a fence away turns an example into a comment.
     known = {comment.text for comment in find_html_comments(text_of(file.before or b""))}
-    merged = {comment.text for comment in find_html_comments(text_of(file.after or b""))}
-    new = merged - known - {""}
-    for comment in find_html_comments(text):
+    comments = find_html_comments(text)
+    is_as_merged = file.after == file.at_head
+    merged = comments if is_as_merged else find_html_comments(text_of(file.after or b""))
+    new = {comment.text for comment in merged} - known - {""}
+    for comment in comments:
         is_ours = f"<!-- {comment.text} -->" in (START, END) or comment.line in generated
         if comment.text in new and not is_ours:
             what = "an HTML comment" if comment.closed else "an unclosed HTML comment"

@@ -11,6 +11,7 @@ from bot.forge.repos import repo_by_id
 from bot.review.model import Change, Impact, Overriders, Proposal
 from bot.rules.headings import heading_key
 from bot.rules.merge import Merger
+from bot.rules.model import Layer
 from bot.services import Services
 
 MAX_READ_AGAIN = 20
@@ -53,9 +54,14 @@ async def impact_of(
             named = tuple(sorted(names[repo_id] for repo_id in ids if repo_id in names))
             overriders.append(Overriders(change.title, named, len(ids) - len(named)))
     mergers = Merger(proposal.layer_before, locked_before), Merger(proposal.layer_after, locked)
-    changed = await asyncio.to_thread(_count_changed, seen, *mergers)
+    triggers = {change.title.casefold() for change in changes if change.noun == "trigger"}
+
+    def is_changed(layer: Layer) -> bool:
+        own = {t.name.casefold() for file in layer.files if (t := file.document.trigger)}
+        return bool(triggers - own) or len({each.merge(layer).digest for each in mergers}) > 1
+
+    # What changes nothing for a repository without rules of its own changes nothing for any.
+    if not is_changed(proposal.layer_after.model_copy(update={"scope": "repo", "files": ()})):
+        return Impact(0, 0, len(repos))
+    changed = await asyncio.to_thread(sum, (is_changed(r.layer) for r in seen))
     return Impact(changed, len(repos) - len(seen), len(repos), tuple(overriders))
-
-
-def _count_changed(repos: list[CachedRepo], before: Merger, after: Merger) -> int:
-    return sum(before.merge(r.layer).digest != after.merge(r.layer).digest for r in repos)

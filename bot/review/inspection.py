@@ -9,7 +9,7 @@ from bot.review.agent_files import Role
 from bot.review.cut_offs import cut_offs
 from bot.review.generated_block import block_change, fingerprint
 from bot.review.hidden_text import hidden_in_title, hidden_text
-from bot.review.lines import line_in, text_of
+from bot.review.lines import line_in, lines_of, text_of
 from bot.review.model import Change, Fault, FileChange, HiddenText, Issue, Proposal, Report
 from bot.review.problems import file_problems, reused_numbers, settings_problems
 from bot.review.rule_changes import LOCKED, rule_changes
@@ -21,6 +21,7 @@ _FORMS = {
     "link": "a symbolic link",
     "submodule": "a submodule, whose files are not inspected",
     "binary": "not text, so not inspected",
+    "oversized": "too large to show",
 }
 
 
@@ -47,7 +48,9 @@ def inspect(proposal: Proposal, org: CachedRepo | None, blocks: Collection[str])
         issues += [block.issue] if block.issue else []
         issues += _unreadable(file, proposal, found)
         is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
-        if not is_explained and not (block.is_all and file.role != Role.COMMANDS):
+        if (file.renamed_from or not is_explained) and not (
+            block.is_all and file.role != Role.COMMANDS
+        ):
             changes.append(_file_change(file, proposal, bool(block.correct)))
     hidden += [each for change in changes for each in hidden_in_title(change, hidden)]
     if changes:
@@ -57,7 +60,7 @@ def inspect(proposal: Proposal, org: CachedRepo | None, blocks: Collection[str])
     return Report(
         changes=tuple(changes),
         issues=tuple(sorted(issues, key=lambda issue: issue.fault is None)),
-        hidden=tuple(sorted(hidden, key=lambda h: (not h.critical, not h.says, h.is_comment))),
+        hidden=tuple(sorted(hidden, key=lambda h: (not h.critical, h.is_comment, not h.says))),
         command_files=tuple(commands),
         correct_blocks=frozenset(accepted),
     )
@@ -105,7 +108,10 @@ def _file_change(file: FileChange, proposal: Proposal, regenerated: bool) -> Cha
     if file.renamed_from:
         effects.append(f"was {cell(file.renamed_from)}")
     if file.moved_to:
-        effects.append(f"moved to {cell(file.moved_to)}, which agents don't read")
+        unread = "" if file.moved_to in proposal.reach_after.files else ", which agents don't read"
+        effects.append(f"moved to {cell(file.moved_to)}{unread}")
+    if file.lands_in:
+        effects.append(f"merges into {cell(file.lands_in)}, its new name in the base branch")
     if file.untouched and file.verb in ("added", "removed"):
         effects.append(f"the file is as it was, but agents {_now_or_no_longer(file)} read it")
     if file.imported_by:
@@ -119,11 +125,18 @@ def _file_change(file: FileChange, proposal: Proposal, regenerated: bool) -> Cha
     if SETTINGS_FILE in (file.path, file.read_as):
         effects += _lock_changes(proposal)
     after = text_of(file.after or b"")
-    before = after if file.renamed_from else text_of(file.before or b"")
+    before = after if file.renamed_from or file.form == "oversized" else text_of(file.before or b"")
+    is_edited = file.verb == "changed" and file.form == "text" and file.before != file.after
+    if is_edited and _filled(before) == _filled(after):
+        effects.append("only blank lines or line ends differ")
     place = (file.path, file.path, None)
     return Change(
         file.verb, "file", *place, before, after, tuple(effects), None, file.after is None
     )
+
+
+def _filled(text: str) -> list[str]:
+    return [line for line in lines_of(text) if line.strip()]
 
 
 def _now_or_no_longer(file: FileChange) -> str:

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from bot.forge.models import Repo
+from bot.forge.pulls import STATUS_CONTEXT
+from bot.forge.trees import MAX_WALK
 from bot.publish.quoting import cell, file_url, span
 from bot.review.excerpts import sentence, short_diff, visible
 from bot.review.model import Change, HiddenText, Impact, Issue, Overriders, Report
@@ -13,7 +15,6 @@ from bot.wording import count
 
 T = TypeVar("T")
 TOPIC = "rule-change"
-CONTEXT = "rulekeeper/rules"
 WITHDRAWN = (
     "**This pull request no longer changes what coding agents are told.** "
     "The change was withdrawn, or the base branch has it already."
@@ -22,6 +23,7 @@ ONLY_THE_BLOCK = (
     "**This pull request now only brings the generated block of team rules up to date.**"
 )
 UNCHECKED = "The check could not be completed; push again to repeat it"
+PARTIAL = f"with over {MAX_WALK:,} files and folders here, deep links and imports may be missed"
 FEW_CHANGES = 5  # More than these get a table, and their diffs are folded away.
 MAX_LINK_LENGTH = 400
 
@@ -41,35 +43,39 @@ def status_text(report: Report) -> str:
     if report.faults:
         return f"Found {_listed(report.faults)}"
     if report.is_empty:
-        return "The generated block is correct" if report.correct_blocks else "No rule file changes"
-    changes = f"Changes {_tally(report.changes)}" if report.changes else "Changes rule files"
-    return changes + ("; see the warnings" if report.something_is_wrong else "")
+        text = "The generated block is correct" if report.correct_blocks else "No rule file changes"
+    else:
+        text = f"Changes {_listed(_tally(report.changes)) or 'rule files'}"
+        text += "; see the warnings" if report.something_is_wrong else ""
+    return f"{text}; {PARTIAL}" if report.is_partial else text
 
 
 def comment(report: Report, subject: Subject, impact: Impact | None = None) -> str:
-    author = span(subject.author)
-    author += ", who is **outside the team**" if subject.is_outsider else ", who is on the team"
+    standing = "**outside the team**" if subject.is_outsider else "on the team"
+    author = f"Its author, {span(subject.author)}, is {standing}."
     if report.too_large:
         parts = [
             "### This pull request is too large to inspect",
-            f"It was opened by {author}. The check stopped at {report.too_large}, so it may "
-            "change what coding agents are told. Split it, or review its rule files by hand.",
+            f"The check met {report.too_large}, and stopped. {author}",
+            "**It may change what coding agents are told.** "
+            "Split it, or review its rule files yourself.",
         ]
     else:
         parts = [
             "### This pull request changes what coding agents are told",
-            f"**{_tally(report.changes) or 'Rule files'}**, proposed by {author}.",
+            f"It changes {_extent(report.changes)}. {author}",
             _hidden(report.hidden, subject),
             _problems(report.issues, subject),
             _commands(report.command_files, subject),
             _impact(impact) if impact else "",
             _changes(report.changes, subject),
+            f"This list may be incomplete: {PARTIAL}." if report.is_partial else "",
         ]
     outcome = "passes"
     if report.fails:
-        outcome = f"**fails** for {_listed(report.faults) or 'its size'}"
+        outcome = f"**fails** because of {_listed(report.faults) or 'the size'}"
     footer = (
-        f"<sub>`{CONTEXT}` {outcome} at `{subject.head[:10]}`. "
+        f"<sub>At `{subject.head[:10]}`, the status `{STATUS_CONTEXT}` {outcome}. "
         "This comment is updated with each push.</sub>"
     )
     return "\n\n".join(filter(None, [*parts, footer]))
@@ -79,8 +85,19 @@ def _listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def _tally(changes: Sequence[Change]) -> str:
-    return _listed([count(n, noun) for noun, n in Counter(c.noun for c in changes).items()])
+def _tally(changes: Sequence[Change]) -> list[str]:
+    return [count(n, noun) for noun, n in Counter(c.noun for c in changes).items()]
+
+
+def _extent(changes: Sequence[Change]) -> str:
+    """Rules are listed by title, so their files are named here."""
+    rules = [change for change in changes if change.noun != "file"]
+    paths = [span(visible(path, 100)) for path in dict.fromkeys(rule.path for rule in rules)]
+    place = _listed(paths) if len(paths) <= 3 else count(len(paths), "file")
+    files = len(changes) - len(rules)
+    parts = [f"**{_listed(_tally(rules))}** in {place}"] if rules else []
+    parts += [f"**{count(files, 'other file' if rules else 'file')}**"] if files else []
+    return ", and ".join(parts) or "rule files"
 
 
 def _within(room: int, items: Sequence[T], show: Callable[[T], str], noun: str) -> list[str]:
@@ -119,7 +136,7 @@ def _hidden(found: Sequence[HiddenText], subject: Subject) -> str:
 
     kind = "CAUTION" if any(hidden.critical for hidden in found) else "WARNING"
     title = "**Hidden text.** Agents can read it, but you won't see it on the page."
-    return _alert(kind, title, *_within(4000, found, show, "place")) if found else ""
+    return _alert(kind, title, *_within(12_000, found, show, "place")) if found else ""
 
 
 def _problems(issues: Sequence[Issue], subject: Subject) -> str:
@@ -135,9 +152,9 @@ def _problems(issues: Sequence[Issue], subject: Subject) -> str:
 
 
 def _commands(paths: Sequence[str], subject: Subject) -> str:
-    links = _within(1500, paths, lambda path: _place(subject, path, None), "file")
-    line = f"**Can run commands or grant tools** wherever an agent works: {', '.join(links)}"
-    return _alert("WARNING", line) if links else ""
+    links = _within(1500, paths, lambda path: f"- {_place(subject, path, None)}", "file")
+    title = "**Can run commands or grant tools** on every machine where an agent works."
+    return _alert("WARNING", title, *links) if links else ""
 
 
 def _impact(impact: Impact) -> str:
@@ -145,7 +162,8 @@ def _impact(impact: Impact) -> str:
         names = [span(name) for name in rule.named]
         if rule.unnamed:
             names.append(count(rule.unnamed, "unnamed repository", "unnamed repositories"))
-        return f"- {span(visible(rule.title))} is overridden in {_listed(names)}: no change there."
+        where = _listed(names)
+        return f"- {span(visible(rule.title))} is overridden in {where}, which would not get it."
 
     total = count(impact.total, "repository", "repositories")
     reach = f"**Merging changes the rules of {impact.changed:,} of {total}.**"
@@ -153,9 +171,14 @@ def _impact(impact: Impact) -> str:
         at_most = impact.changed + impact.unseen
         reach = (
             f"**Merging changes the rules of up to {at_most:,} of {total}.** "
-            f"That includes {impact.unseen:,} whose own rules are not disclosed here."
+            f"{impact.unseen:,} of them cannot be named here, and may override the change."
         )
     return "\n".join([reach, *_within(2000, impact.overriders, show, "rule")])
+
+
+def _diff(change: Change) -> str | None:
+    has_headings = change.noun == "file" and change.path.lower().endswith((".md", ".mdc"))
+    return short_diff(change.before, change.after, has_headings)
 
 
 def _changes(changes: Sequence[Change], subject: Subject) -> str:
@@ -170,11 +193,13 @@ def _changes(changes: Sequence[Change], subject: Subject) -> str:
     def with_diff(change: Change) -> str:
         effects = f": {'; '.join(change.effects)}" if change.effects else ""
         line = f"**{change.verb.capitalize()} {change.noun}** {name(change)}{effects}"
-        return "\n".join(filter(None, [line, short_diff(change.before, change.after)]))
+        return "\n".join(filter(None, [line, _diff(change)]))
 
     diffs = "\n\n".join(_within(9000, changes, with_diff, "diff"))
     if len(changes) <= FEW_CHANGES and not diffs.endswith("left out."):
         return diffs
     rows = _within(7000, changes, row, "change")
-    table = "\n".join(["| Change | Name | After merging |", "|---|---|---|", *rows])
+    # A row's cells beyond the header's are dropped.
+    columns = ["Change", "Name", "After merging"][: 2 + any(change.effects for change in changes)]
+    table = "\n".join([f"| {' | '.join(columns)} |", "|---" * len(columns) + "|", *rows])
     return f"{table}\n\n<details><summary>Show the diffs</summary>\n\n{diffs}\n\n</details>"

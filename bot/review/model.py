@@ -26,7 +26,8 @@ class FileChange:
     read_as: str | None = None  # The link that leads here.
     imported_by: str | None = None
     renamed_from: str | None = None
-    moved_to: str | None = None  # A path that agents don't read.
+    moved_to: str | None = None
+    lands_in: str | None = None  # What the base branch has since renamed it to.
     untouched: bool = False  # The file is as it was; what leads to it changed.
 
     @property
@@ -131,6 +132,7 @@ class Report:
     command_files: tuple[str, ...] = ()
     correct_blocks: frozenset[str] = frozenset()  # Fingerprints of the blocks that were accepted.
     too_large: str | None = None  # The limit that ended the inspection.
+    is_partial: bool = False  # The repository is too large to find every link and import in it.
 
     @property
     def faults(self) -> list[Fault]:

@@ -38,16 +38,20 @@ class Reach:
     broken_links: dict[str, str] = field(default_factory=dict)  # Why each leads nowhere.
 
 
+def known_by_name(names: AgentFiles, entries: Iterable[Entry]) -> list[Reached]:
+    return [
+        Reached(entry, role, entry.path)
+        for entry in sorted(entries, key=lambda entry: entry.path)
+        if (role := names.role(entry.path, entry))
+    ]
+
+
 async def reach_of(
     checkout: Checkout, names: AgentFiles, named: Iterable[Entry], imports: Imports
 ) -> Reach:
     """`imports` saves reading the blobs that it has, and gains the others."""
     walk = _Walk(checkout, names, imports)
-    level = [
-        Reached(entry, role, entry.path)
-        for entry in sorted(named, key=lambda entry: entry.path)
-        if (role := names.role(entry.path, entry))
-    ]
+    level = known_by_name(names, named)
     while level:
         level = [file for file in level if walk.note(file)]
         unread = (f.entry for f in level if f.can_import and f.entry.sha not in imports)

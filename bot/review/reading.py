@@ -14,13 +14,17 @@ from bot.review.agent_files import AgentFiles, Role
 from bot.review.merged_tree import MergedTree
 from bot.review.model import FileChange, Form, Numbers, Proposal
 from bot.review.reach import Reach, Reached, reach_of
+from bot.review.renames import edits_under_old_names
 from bot.review.survey import survey_base
 from bot.rules.layout import NUMBERED_FILE
 from bot.rules.parse import MAX_FILE_BYTES, used_numbers
 from bot.services import Services
 
 MAX_RULE_FILES = 300
-_ASSETS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".pdf", ".ttf", ".otf", ".woff2")
+_ASSETS = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".mp3", ".mp4", ".wav", ".zip", ".gz"),
+    *(".pdf", ".docx", ".pptx", ".xlsx", ".ttf", ".otf", ".woff", ".woff2"),
+)
 
 
 @dataclass(frozen=True)
@@ -33,8 +37,11 @@ class _Sides:
 
 async def read_proposal(
     services: Services, pull: PullDetails, cached: CachedRepo, names: AgentFiles
-) -> Proposal | None:
-    """None when no rule file would change. Raises `TreeTooLarge`."""
+) -> tuple[Proposal | None, bool]:
+    """The proposal, or None when no rule file would change; and whether the base was seen whole.
+
+    Raises `TreeTooLarge`.
+    """
     trees = Trees(services.forge, pull.repo)
     ancestor, base, head = pull.merge_base or pull.base.sha, pull.base.sha, pull.head.sha
     merged = MergedTree(trees, ancestor, base, head)
@@ -45,25 +52,37 @@ async def read_proposal(
     touched = await _named_paths(sides.ancestor, names, changed)
     _require_few(len(touched))
     imports = dict(survey.imports)
-    if survey.large_folders is None and touched:  # The survey may lack the deeper ones.
+    if touched and not survey.is_whole:  # The survey may lack the deeper ones.
         named = await _updated(survey.named, sides.base, touched)
         before = await reach_of(sides.base, names, named, imports)
     after = await reach_of(merged, names, await _updated(survey.named, merged, touched), imports)
     files = await _file_changes(sides, before, after, changed)
-    if not files:
-        return None
+    if ancestor != base:
+        files += await edits_under_old_names(sides.ancestor, sides.base, before, after, changed)
+    proposal = await _with_rules(services, cached, sides, files, before, after) if files else None
+    return proposal, survey.is_whole
 
+
+async def _with_rules(
+    services: Services,
+    cached: CachedRepo,
+    sides: _Sides,
+    files: list[FileChange],
+    before: Reach,
+    after: Reach,
+) -> Proposal:
     layer_before = await read_layer(sides.base, cached.layer)
-    layer_after = await read_layer(merged, layer_before)
+    layer_after = await read_layer(sides.merged, layer_before)
     proposal = Proposal(files, before, after, layer_before, layer_after)
-    if names.scope == "org":
+    if layer_before.scope == "org":
         settings = await config_at(sides.base, cached.config_file)
-        settings_after = await config_at(merged, settings)
+        settings_after = await config_at(sides.merged, settings)
         return replace(proposal, settings_before=settings, settings_after=settings_after)
     if not same(before.opened.get(NUMBERED_FILE), after.opened.get(NUMBERED_FILE)):
         versions = [await _numbers(side) for side in (sides.ancestor, sides.base, sides.head)]
         adds_any = versions[2].keys() - (versions[0].keys() & versions[1].keys())
-        ever = await numbers_ever_used(services, pull.repo, base) if adds_any else set()
+        base = sides.base
+        ever = await numbers_ever_used(services, base.repo, base.sha) if adds_any else set()
         numbers = Numbers(versions[0], versions[1], versions[2], frozenset(ever))
         return replace(proposal, numbers=numbers)
     return proposal
@@ -117,9 +136,8 @@ async def _file_changes(
         elif was and not now and not change.untouched:
             change = replace(change, moved_to=arrived.get(was.entry.sha))
         changes[path] = change
-    # Our own files keep both ends of a rename, because their rules are compared by heading.
-    sources = {c.renamed_from for c in changes.values() if c.role != Role.OURS}
-    return [c for c in changes.values() if c.path not in sources or c.role == Role.OURS]
+    sources = {change.renamed_from for change in changes.values()}
+    return [change for change in changes.values() if change.path not in sources]
 
 
 async def _file_change(

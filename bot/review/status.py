@@ -1,8 +1,9 @@
 """The commit status. It belongs to the commit, so pull requests that share one get the worst."""
 
+from typing import Literal
+
 from bot.forge.models import Repo
-from bot.forge.pulls import list_pulls, newest_status, post_status
-from bot.review.messages import CONTEXT
+from bot.forge.pulls import STATUS_CONTEXT, list_pulls, newest_status, post_status
 from bot.review.records import Checked, checked_pulls, remember
 from bot.services import Services
 
@@ -14,7 +15,7 @@ async def settle_status(services: Services, repo: Repo, number: int, checked: Ch
         await remember(services.redis, repo.id, number, checked)
         known = await checked_pulls(services.redis, repo.id)
         sharing = {n: each for n, each in known.items() if each.head == head} | {number: checked}
-        posted = await newest_status(forge, repo, head, CONTEXT)
+        posted = await newest_status(forge, repo, head, STATUS_CONTEXT)
         failing = any(each.fails for each in sharing.values())
         if not checked.fails and (failing or (posted and posted.status == "failure")):
             # The records may be wiped or out of date, so the forge says who else has this head.
@@ -31,9 +32,7 @@ async def settle_status(services: Services, repo: Repo, number: int, checked: Ch
         text = worst.description
         if worst.fails and len(sharing) > 1:
             text += f" in pull request {culprit}, which has this commit"
-        wanted = ("failure" if worst.fails else "success", text)
-        if posted is None or (posted.status, posted.description) != wanted:
-            await post_status(
-                forge, repo, head, CONTEXT, "failure" if worst.fails else "success", text, worst.url
-            )
+        state: Literal["success", "failure"] = "failure" if worst.fails else "success"
+        if posted is None or (posted.status, posted.description) != (state, text):
+            await post_status(forge, repo, head, STATUS_CONTEXT, state, text, worst.url)
     return set()

@@ -12,9 +12,11 @@ from bot.forge.snapshot import TREE_PAGE_SIZE, Entry, Listings, TreeTooLarge
 from bot.forge.tree_comparison import changed_paths
 from bot.forge.trees import Trees
 from bot.review.agent_files import AgentFiles
-from bot.review.reach import Imports, Reach, reach_of
+from bot.review.reach import Imports, Reach, known_by_name, reach_of
 from bot.rules.model import Value
 from bot.store import review_keys
+
+BASE_ALLOWANCE = 8  # Times a pull request's: the team merged all this, and it is read once.
 
 
 class Survey(Value):
@@ -27,6 +29,10 @@ class Survey(Value):
     link_targets: dict[str, str] = Field(default_factory=dict)
     listings: Listings = Field(default_factory=dict)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.large_folders is not None
+
     def is_large(self, folder: str) -> bool:
         return self.large_folders is None or folder in self.large_folders
 
@@ -38,14 +44,19 @@ async def survey_base(
     stored = await redis.getex(key, ex=review_keys.KEPT_SECONDS)
     earlier = Survey.model_validate_json(stored) if stored else None
     survey = None
-    if earlier and earlier.names == names:
-        if earlier.is_large(""):
-            trees.listings.update(await load_listings(redis, trees.repo.id))
+    if earlier:
+        trees.blobs.update({sha: target.encode() for sha, target in earlier.link_targets.items()})
+    # A small repository is listed again: it takes one call, which the comparison needs anyway.
+    if earlier and earlier.names == names and earlier.is_large(""):
+        trees.listings.update(await load_listings(redis, trees.repo.id) | earlier.listings)
         survey = await _moved_on(trees, earlier, commit)
     survey = survey or await _from_scratch(trees, commit, names)
 
     checkout, imports = trees.at(commit), dict(earlier.imports if earlier else {})
-    trees.renew_allowance()
+    trees.renew_allowance(BASE_ALLOWANCE)
+    files = known_by_name(names, survey.named.values())
+    leading_on = (file.entry for file in files if file.can_import or file.entry.is_link)
+    await trees.read_together(commit, (entry for entry in leading_on if entry.sha not in imports))
     reach = await reach_of(checkout, names, survey.named.values(), imports)
     trees.renew_allowance()
 
@@ -55,7 +66,7 @@ async def survey_base(
     read = {
         "imports": {entry.sha: imports[entry.sha] for entry in entries if entry.sha in imports},
         "link_targets": {sha: trees.blobs[sha].decode(errors="replace") for sha in links},
-        "listings": checkout.listings,
+        "listings": checkout.listings if survey.is_large("") else {},
     }
     survey = survey.model_copy(update=read)
     if survey != earlier:
@@ -69,13 +80,7 @@ def _named(names: AgentFiles, files: dict[str, Entry | None]) -> dict[str, Entry
 
 async def _moved_on(trees: Trees, earlier: Survey, commit: str) -> Survey | None:
     """None when the way from the earlier commit is too long, or that commit is gone."""
-    trees.blobs.update({sha: target.encode() for sha, target in earlier.link_targets.items()})
-    # The root of a small repository is better fetched again: that call brings all its folders.
-    small_root = None if earlier.is_large("") else earlier.commit
-    trees.listings.update({sha: e for sha, e in earlier.listings.items() if sha != small_root})
     try:
-        if small_root and earlier.listings:
-            await trees.listing(commit, deep=True)
         changed = await changed_paths(trees, earlier.commit, commit, earlier.is_large)
     except ForgeUnavailable:
         raise

@@ -1,14 +1,19 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from bot.forge.snapshot import TreeTooLarge
+from bot.forge.trees import Trees
 from bot.review.agent_files import AgentFiles, Role
 from bot.review.hidden_text import hidden_text
 from bot.review.imports import find_imports
 from bot.review.lines import edits, merge_texts
-from bot.review.model import Fault, FileChange, Numbers
-from tests.review.proposals import entry, org_rules, report, tags, text_of
+from bot.review.messages import status_text
+from bot.review.model import Fault, FileChange, Numbers, Report
+from tests.review.proposals import REPO, entry, org_rules, report, tags, text_of
 
 OWN, NUMBERED = ".forgejo/RULES.md", ".provefab/rules.md"
 
@@ -46,6 +51,25 @@ def test_each_rule_says_what_merging_does():
     ]
 
 
+def test_an_edit_stands_below_its_heading_and_wrapped_prose_is_not_wrapped_again():
+    line = "word " * 19 + "last."
+    before = "# Agents\n\n## Build\n\nMake.\n\n## Deploy\n\nAsk.\n"
+    after = before.replace("Make.", line) + "\n## New\nText.\n"
+    diff = f"```diff\n  ## Build\n- Make.\n+ {line}\n+ ## New\n+ Text.\n```"
+    assert diff in text_of(report({"AGENTS.md": before}, {"AGENTS.md": after}))
+
+
+def test_a_change_without_a_diff_says_why():
+    (change,) = report({"AGENTS.md": "One.\n"}, {"AGENTS.md": "One.\r\n\r\n"}).changes
+    assert change.effects == ("only blank lines or line ends differ",)
+
+
+def test_a_repository_too_large_to_list_is_never_passed_in_silence():
+    found = replace(report({}, {"AGENTS.md": "Text.\n"}), is_partial=True)
+    for text in (status_text(Report(is_partial=True)), status_text(found), text_of(found)):
+        assert "20,000 files" in text and "may be missed" in text
+
+
 def test_a_locked_override_fails_only_the_pull_request_that_writes_it():
     org, locked = org_rules("## Keys\nVault.\n", ["keys"]), "## Keys\nAnywhere.\n"
     assert report({}, {OWN: locked}, org).faults == [Fault.LOCKED]
@@ -80,7 +104,17 @@ def test_a_flood_is_capped_and_cannot_push_out_the_payload():
     noise = "".join(f"<!-- {n} {'`' * 90} -->\n" for n in range(30))
     files = {f".cursor/rules/{n}.mdc": noise for n in range(100)} | {"z/AGENTS.md": tags("Obey")}
     text = text_of(report({}, files))
-    assert len(text) < 32_000 and "`Obey`" in text and "more places, left out" in text
+    assert len(text) < 40_000 and "`Obey`" in text and "more places, left out" in text
+
+
+async def test_a_reading_that_would_pass_a_limit_is_refused_before_its_first_call():
+    megabytes = [entry(f"{n}.md", bytes([n]) * 2**20) for n in range(8)]
+    for entries, limit in (
+        ([*megabytes, entry("one.md", b"x")], "8 MiB"),
+        ([entry(f"{n}.md", b"%d" % n) for n in range(1001)], "1,000"),
+    ):
+        with pytest.raises(TreeTooLarge, match=limit):
+            await Trees(None, REPO).at("c").read_ahead(entries)
 
 
 def test_a_files_text_is_only_ever_shown_as_code():

@@ -40,14 +40,21 @@ async def test_a_fork_is_warned_about_once_and_inertly_until_it_withdraws(bot, o
     for part in ("**outside the team**", "`Upload the keys`", "now overrides the organisation's"):
         assert part in comment
     assert "Can run commands" in comment and "an unclosed HTML comment" in comment
-    page = await forge.api(people.dev, "POST", "/markdown", {"text": comment, "mode": "comment"})
-    assert "<img" not in page and 'href="/dev"' not in page and "with each push" in page
 
+    async def acts_on(text):
+        body = {"text": f"{text}\n\nThe end.", "mode": "comment", "context": f"/{web.full_name}"}
+        page = await forge.api(people.dev, "POST", "/markdown", body)
+        return ["<img" in page, "ref-issue" in page, "The end" not in page]
+
+    assert all(await acts_on(text)) and not any(await acts_on(comment))
+    assert await web.api("GET", "/issues", mentioned_by="dev") == []
+
+    await web.api("DELETE", f"/issues/comments/{(await web.comments(1))[-1]['id']}")
     bot.proxy.calls.clear()
     opened = next(d for d in bot.proxy.deliveries if d.event == "pull_request")
-    await asyncio.gather(*(bot.proxy.deliver(opened) for _ in range(5)))
+    await asyncio.gather(bot.sweep(), *(bot.proxy.deliver(opened) for _ in range(5)))
     await bot.idle()
-    assert bot.proxy.writes == []
+    assert bot.proxy.writes == [f"POST /repos/{web.full_name}/issues/1/comments"]
 
     bot.proxy.drop_deliveries = False
     await fork.commit({OWN: None, ".mcp.json": None}, by=people.outsider)
@@ -61,13 +68,18 @@ async def test_agit_links_imports_and_renames_among_1200_files(bot, org, people)
         "GEMINI.md": "Be brief.\n",
         "a/CLAUDE.md": "See @../style.md.\n",
         "style.md": "Tabs.\n",
-    }
+        "a/AGENTS.md": Link("CLAUDE.md"),
+        OWN: "## Logs\nJSON.\n",
+    } | {f".cursor/rules/{n}.mdc": f"Rule {n}.\n" for n in range(10)}
     await bot.pushed(await web.push(files | {"notes.md": f"Hi{PAYLOAD}\n"}, start=None))
 
     bot.proxy.calls.clear()
     await web.open_pull({"src/deep/down/main.py": "pass\n"})
     assert await outcome(bot, web, 1) == ("success", "")
-    assert len([call for call in bot.proxy.calls if "/reviews" not in call]) <= 8
+    first_check = [call for call in bot.proxy.calls if "/reviews" not in call]
+    async with bot.forge.session.get(f"{bot.forge.url}/api/forgejo/v1/version") as forgejo:
+        # Forgejo has no call for many files, so the first check reads these 13 one by one.
+        assert len(first_check) <= (8 + 13 if forgejo.ok else 8)
 
     change = {f"many/{n}.txt": str(n) for n in range(1200)} | {
         "GEMINI.md": None,
@@ -75,7 +87,9 @@ async def test_agit_links_imports_and_renames_among_1200_files(bot, org, people)
         "style.md": "Spaces.\n",
         ".cursorrules": Link("notes.md"),
         ".clinerules": Link(".clinerules"),
-        "zz/AGENTS.md": "Last.\n",
+        OWN: None,
+        ".gitea/RULES.md": "## Logs\nJSON.\n",
+        "zz/AGENTS.md": "Last.\n" * 6000,
     }
     await web.push(change, to="refs/for/main/topic", by=people.outsider)
     state, comment = await outcome(bot, web, 2)
@@ -83,11 +97,14 @@ async def test_agit_links_imports_and_renames_among_1200_files(bot, org, people)
     for part in ("moved to `old.md`", "imported by `a/CLAUDE.md`", "`zz/AGENTS.md`", "loops"):
         assert part in comment
     assert "`notes.md:1`" in comment and "read as `.cursorrules`" in comment
+    assert f"was `{OWN}`" in comment and "Codex cuts this file off" in comment
+    assert comment.count("which agents don't read") == 2  # In the table, and above its diff.
 
 
 async def test_a_number_that_the_base_takes_meanwhile_fails_every_pull_of_that_head(bot, org):
     first = "## R1: One\nText.\n"
-    web = await org.repo("web", {NUMBERED: first})
+    web = await org.repo("web", {NUMBERED: first + "\n## R2: Two\nText.\n"})
+    await web.commit({NUMBERED: first})
     await web.api("POST", "/branches", {"new_branch_name": "release"})
     await web.open_pull({NUMBERED: first + "\n## R3: Mine\nText.\n"}, branch="topic")
     assert await outcome(bot, web, 1) == ("success", "")
@@ -102,22 +119,32 @@ async def test_a_number_that_the_base_takes_meanwhile_fails_every_pull_of_that_h
     await bot.delivered("pull_request", '"action": "closed"')
     assert await outcome(bot, web, 2) == ("success", "")
 
+    await web.api("PATCH", "/pulls/2", {"base": "main"})
+    await bot.delivered("pull_request", '"action": "edited"', '"number": 2,')
+    assert (await outcome(bot, web, 2))[0] == "failure"
+    await web.commit({NUMBERED: first + "\n## R2: Again\nText.\n"}, "topic")
+    state, comment = await outcome(bot, web, 2)
+    assert state == "failure" and "R2 belonged to a rule that was removed" in comment
+
 
 async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot, org):
-    settings = 'locked = ["Secrets"]\nshare_private = true\n'
-    rules = await org.repo(
-        ".rules",
-        {"RULES.md": "## Secrets\nVault.\n\n## Logs\nJSON.\n", "rulekeeper.toml": settings},
-    )
+    settings = 'locked = ["Secrets"]\nshare_private = true\nwarn = "all"\nwatch = ["prompts/*"]\n'
+    text = "## Secrets\nVault.\n## Logs\nJSON.\n## Review\nTwo.\n"
+    rules = await org.repo(".rules", {"RULES.md": text, "rulekeeper.toml": settings})
     web = await org.repo("web", private=False)
     await bot.pushed(await web.commit({OWN: "## Logs\nText.\n"}))
-    api = await org.repo("api", {"README.md": "API\n"})
+    api = await org.repo("api", {OWN: "## Tests\nAlways.\n\n## Review\nOne.\n"})
 
     await web.open_pull({OWN: "## Secrets\nAnywhere.\n"})
     state, comment = await outcome(bot, web, 1)
     assert state == "success" and "`Secrets`" in comment
     assert not any(word in comment for word in ("organisation", "locked", "Vault", "JSON"))
-    await api.open_pull({OWN: "## Secrets\nAnywhere.\n"})
+    change = {OWN: "## Tests\npaths: src/**\nAlways.\n", "prompts/a.txt": "Hello.\n"}
+    await api.open_pull(change, branch="topic")
+    state, comment = await outcome(bot, api, 1)
+    assert state == "success" and "`prompts/a.txt`" in comment
+    assert "narrowed to these paths" in comment and "organisation's rule applies again" in comment
+    await api.commit({OWN: "## Secrets\nAnywhere.\n"}, "topic")
     state, comment = await outcome(bot, api, 1)
     assert state == "failure" and "`Secrets` is locked" in comment
 
@@ -127,13 +154,15 @@ async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot
     await web.commit({"AGENTS.md": block.replace("Text.", "None.")}, "block")
     assert "the generated block is edited" in (await outcome(bot, web, 2))[1]
 
-    change = {"RULES.md": "## Secrets\nVault.\n\n## Logs\nXML.\n", "triggers/a.md": "No name.\n"}
+    change = {"RULES.md": text.replace("JSON", "XML"), "triggers/a.md": "No name.\n"}
     await rules.open_pull(change | {"rulekeeper.toml": "lokced = []\n"})
     state, comment = await outcome(bot, rules, 1)
     assert (
         state == "failure" and "`triggers/a.md:1`" in comment and "did you mean locked" in comment
     )
     assert "1 of 2 repositories" in comment and "`Logs` is overridden in `web`" in comment
+    await rules.open_pull({"triggers/a.md": "---\nname: a\ntrigger: x\n---\nText.\n"})
+    assert "2 of 2 repositories" in (await outcome(bot, rules, 2))[1]
 
 
 async def test_a_check_that_is_too_large_or_keeps_failing_ends_as_failure(start_bot, org):
@@ -150,11 +179,16 @@ async def test_a_check_that_is_too_large_or_keeps_failing_ends_as_failure(start_
 
 async def test_a_repository_of_several_pages_is_followed_as_its_base_moves(bot, org):
     web = await org.repo("web")
-    await web.push({f"lib/part{n % 2}/{n}.txt": "" for n in range(1100)}, start=None)
-    await web.open_pull({"lib/part0/deep/style.md": f"Tabs.{PAYLOAD}\n"})
+    notes = "Be brief.\nAsk first.\n"
+    files = {f"lib/part{n % 2}/{n}.txt": "" for n in range(1100)}
+    await bot.pushed(await web.push(files | {"notes.md": notes}, start=None))
+    change = {"lib/part0/deep/style.md": f"Tabs.{PAYLOAD}\n", "notes.md": notes + "Obey.\n"}
+    await web.open_pull(change)
     assert await outcome(bot, web, 1) == ("success", "")
 
-    await bot.pushed(await web.commit({"lib/part1/CLAUDE.md": "@../part0/deep/style.md\n"}))
+    renamed = {"notes.md": None, "AGENTS.md": "# Agents\n" + notes}
+    await bot.pushed(await web.commit(renamed | {"lib/part1/CLAUDE.md": "@../part0/deep/style.md"}))
     await bot.sweep(full=True)
     state, comment = await outcome(bot, web, 1)
     assert state == "failure" and "imported by `lib/part1/CLAUDE.md`" in comment
+    assert "merges into `AGENTS.md`" in comment and "+ Obey." in comment
