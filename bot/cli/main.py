@@ -1,6 +1,8 @@
 """The list of commands."""
 
+import sys
 from collections.abc import Callable
+from io import TextIOWrapper
 
 import typer
 
@@ -24,6 +26,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def rulekeeper() -> None:
     """Merges, serves, guards and proposes a team's rules for its coding agents."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal takes every letter.
 
 
 def _list_under(heading: str, *commands: Callable[..., None]) -> None:

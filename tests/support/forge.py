@@ -36,10 +36,10 @@ def skip_the_update_hook(folder):
     """It only guards `refs/pull/` against people's pushes, and costs a third of every commit."""
     hooks = folder / "hooks"
     hooks.mkdir()
-    for name in ("pre-receive", "post-receive", "proc-receive"):
-        own = f"hooks/{name}.d/gitea"
-        (hooks / name).write_text(f"#!/bin/sh\n[ ! -e {own} ] || exec {own}\n")
-        (hooks / name).chmod(0o755)
+    for own in ("pre-receive.d/gitea", "post-receive.d/gitea", "proc-receive"):
+        hook = hooks / own.removesuffix(".d/gitea")
+        hook.write_text(f"#!/bin/sh\n[ ! -e hooks/{own} ] || exec hooks/{own}\n")
+        hook.chmod(0o755)
     with (folder / "data/home/.gitconfig").open("a") as config:
         config.write(f"[core]\nhooksPath = {hooks}\n")
 

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from bot.rules.block import render_block
 from bot.rules.model import TeamRules
 from bot.web.operations.registry import Call, describe
 
@@ -31,8 +30,8 @@ async def get_team_rules(call: Call, request: TeamRulesRequest) -> TeamRulesRepl
     """
     if request.format == "json":
         return TeamRulesReply(**dict(call.view.rules))
-    rules = call.view.rules_to_commit(call.grant)
-    return TeamRulesReply(**dict(rules), block=render_block(rules, call.view.cached.repo.forge_url))
+    rules, block = call.view.rules_to_commit(call.grant), await call.view.block(call.grant)
+    return TeamRulesReply(**dict(rules), block=block.body.decode())
 
 
 TEAM_RULES = describe(get_team_rules, "GET", "team-rules")
