@@ -54,9 +54,12 @@ def read(remark: Remark, head_weight: float) -> Reading:
         weight = REQUEST if asks else QUESTION if sentence[-1] == "?" else STATEMENT
         weight /= 1 + FADING * len(kept)
         found = list(filter(None, map(term, said)))
-        phrases = dict.fromkeys(map(" ".join, pairwise(found)), weight * PHRASE)
-        head = dict.fromkeys(found[:asks], weight * head_weight)
-        features = {**phrases, **dict.fromkeys(found, weight), **head, **features}
+        own = dict.fromkeys(map(" ".join, pairwise(found)), weight * PHRASE)
+        own.update(dict.fromkeys(found, weight))
+        if asks and found:
+            own[found[0]] = weight * head_weight
+        own.update(features)  # What an earlier sentence said keeps its weight.
+        features = own
         kept.append(sentence)
     edit = proposed_edit(parts, remark.diff_hunk)
     if edit:

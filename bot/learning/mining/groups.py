@@ -17,7 +17,7 @@ BREADTH = 0.3  # How much further units add to a score, as an exponent.
 # One word in common may be only a subject, so a group's strongest feature counts this much less.
 LONE_WORD = 0.15
 STRAY_BELOW = 0.4  # Of the typicality of a group's third-best remark.
-HOPEFUL = 0.75  # Of the least score: below it, parting with strays will not save a cluster.
+HOPEFUL = 0.9  # Of the least score: below it, parting with strays will not save a cluster.
 MAX_GROUPS = 1000
 MAX_STANCES = 24  # A remark is held against this many of its side's most typical stances.
 

@@ -51,7 +51,7 @@ _POINTER = re.compile(
     re.I,
 )
 _THIS_THING = re.compile(
-    r"(?<=\w)( )(?:this|these) (?!(?:is|are|a|an|the|as|to|in|into|on|with|for|from|and|or|so|by|at"
+    r" (?<=\w )(?:this|these) (?!(?:is|are|a|an|the|as|to|in|into|on|with|for|from|and|or|so|by|at"
     r"|up|down|out|should|can|will|would|more|\w+ly|instead|before|after|when|if)\b)(?=[A-Za-z]+\b)"
 )
 _DECORATION = re.compile(
@@ -80,8 +80,9 @@ _FINITE = re.compile(r"\b(?:is|are|was|were|has|have|should|must|can|will|would|
 
 def tidy(sentence: str) -> str:
     """Strip the openings and pointers that tie a sentence to its thread."""
-    text = _OPENING.sub("", " ".join(_DECORATION.sub("", sentence).split()))
-    return _THIS_THING.sub(r"\1the ", _POINTER.sub("", text)).rstrip(" .!:;,")
+    text = " ".join(_DECORATION.sub("", sentence).split())
+    text = text[opening.end() :] if (opening := _OPENING.match(text)) else text
+    return _THIS_THING.sub(" the ", _POINTER.sub("", text)).rstrip(" .!:;,")
 
 
 def imperative(sentence: str) -> str | None:

@@ -9,7 +9,8 @@ from bot.learning.redaction import REDACTED
 MAX_BODY = 4000  # The request comes early; a pasted log does not change it.
 
 _FENCE = re.compile(
-    r"(`{3,9}+|~{3,9}+)[ \t]*+([\w+]*+)[^\n`]*+\n(.*?)(?:\1`{0,6}[ \t]*$|\Z)", re.S | re.M
+    r"(`{3,9}+|~{3,9}+)[ \t]*+([\w+]*+)[^\n`]*+\n((?:[^`~]++|.)*?)(?:\1`{0,6}[ \t]*$|\Z)",
+    re.S | re.M,
 )
 _QUOTE = re.compile(r"^[ \t]*>.*", re.M)
 _HTML = re.compile(r"<!--.*?(?:-->|\Z)|</?(?:img|details|summary|br|sub|p|a)\b[^<>]*>", re.S)
@@ -71,6 +72,8 @@ def take_apart(body: str) -> Parts:
 
 
 def sentences(prose: str) -> list[str]:
+    if not prose:
+        return []
     lines = _SENTENCE_END.sub(lambda end: f"{end[1]}\n", prose).replace("。", "。\n").splitlines()
     return list(filter(None, map(str.strip, lines)))
 

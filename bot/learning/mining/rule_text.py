@@ -20,7 +20,9 @@ _JOINT = re.compile(r",? (?:when|if|unless|instead of|rather than|and|but) |, ")
 def as_text(text: str, limit: int = MAX_TEXT) -> str:
     """One paragraph, so that no line of it can be a heading, a fence or a `paths:` line."""
     text = _FENCED.sub(lambda block: f" `{code}` " if (code := block[2].strip()) else " ", text)
-    text = "".join(c for c in " ".join(text.split()) if unicodedata.category(c)[0] != "C")
+    text = " ".join(text.split())
+    if not text.isprintable():
+        text = "".join(c for c in text if unicodedata.category(c)[0] != "C")
     text = re.sub(r"`{2,}", "`", re.sub(r"~{3,}", "~", text))
     if text.count("`") % 2:  # A stray one would pair with those added below.
         text = "".join(text.rsplit("`", 1))

@@ -24,6 +24,11 @@ _NOT_NEGATIVE = re.compile(
     r"\b(?:why not|why don't|(?:don't|do not|never) forget|\w+n't (?:we|it))"
 )
 _NEEDLESS = re.compile(r"\b(?:do|does) (?:we|you|this|it) (?:\w+ )?need\b|\bget rid\b")
+# Most clauses hold none of the words that the patterns above need.
+_TURNING = frozenset(
+    {"always", "never", "not", "need", "rid", "instead", "rather", "than", "place", "without"}
+    | {"replace", "swap", "change", "convert", "switch", "rename"}
+)
 _OBLIGED = re.compile(r"\b(?:should|must) (.+)")
 _NEGATIONS = frozenset(
     {"not", "no", "never", "cannot", "dont", "nicht", "kein", "keine", "pas"}
@@ -88,7 +93,8 @@ def _mostly_shared(one: set[str], other: set[str]) -> bool:
     return 2 * len(one & other) > min(len(one), len(other))
 
 
-def _read_clause(clause: str, stance: Stance) -> None:
+def _parted(clause: str) -> tuple[str, str]:
+    """What a clause says, in a plain form, and what it sets that against."""
     clause = _NEEDLESS.sub("remove", _NOT_NEGATIVE.sub("please", clause))
     clause = clause.replace("is never ", "is not ").replace("is always ", "is ")
     clause = clause.replace("are never ", "are not ").replace("are always ", "are ")
@@ -100,21 +106,30 @@ def _read_clause(clause: str, stance: Stance) -> None:
         main, _, rest = _CONTRAST.sub("\n", clause).partition("\n")
         if (found := _BARE_CONTRAST.search(main)) and terms(found[0]):
             main, rest = main[: found.start(1)], main[found.end() :]
-    said = words(main)
+    return main, rest
+
+
+def _read_clause(clause: str, stance: Stance) -> None:
+    main, rest, said = clause, "", words(clause)
+    if "prefer" in clause or "favo" in clause or "n't" in clause or not _TURNING.isdisjoint(said):
+        main, rest = _parted(clause)
+        said = said if main == clause else words(main)
     verb = next((word for word in said if word in vocabulary.VERBS or term(word)), "")
-    advises = verb in vocabulary.VERBS or said[:1] == ["no"] or bool(vocabulary.ASKING & {*said})
-    negated = any(word in _NEGATIONS or word.endswith("n't") for word in said)
+    asks = not vocabulary.ASKING.isdisjoint(said)
+    advises = asks or verb in vocabulary.VERBS or said[:1] == ["no"]
+    negated = "n't" in main or not _NEGATIONS.isdisjoint(said)
     advises = advises or said[-1:] in (["required"], ["mandatory"], ["allowed"])
     if verb in _AGAINST or not _AGAINST.isdisjoint(said[-2:]):
         advises, negated = True, not negated
     if not negated and (obliged := _OBLIGED.search(main)) and terms(obliged[1]):
         said = words(obliged[1])  # "Prints should become logs" does not ask for prints.
     sides = (stance.wanted, stance.unwanted) if advises else (stance.affirmed, stance.denied)
-    sides[negated].update(term(word) for word in said if term(word) and word not in _AGAINST)
-    sides[not negated].update(terms(rest))
+    sides[negated].update(filter(None, map(term, set(said) - _AGAINST)))
+    if rest:
+        sides[not negated].update(terms(rest))
     if not negated:
         if advises:
             stance.numbers.update(filter(str.isdigit, said))
-        stance.poles.update(_POLES.intersection(term(word) or word for word in said))
+        stance.poles.update(_POLES.intersection([*said, *map(term, said)]))
         if verb in vocabulary.VERBS and verb not in vocabulary.BRINGING | _AGAINST:
             stance.actions.add(term(verb))

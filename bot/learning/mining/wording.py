@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from bot.learning.mining.edit_wording import word_edits
@@ -84,20 +85,23 @@ def word_evidence(evidence: Sequence[Reading]) -> Wording:
 
 def _shared_terms(voices: Sequence[Reading]) -> dict[str, float]:
     """Weigh each term by the pairs of units that agree on it."""
-    counts = Counter(name for voice in voices for name in voice.features if " " not in name)
+    counts = Counter(chain.from_iterable(voice.features for voice in voices))
     return {
         name: count * (count - 1) * (0.5 if name in COMMON else 1)
         for name, count in counts.items()
-        if count > 1 and name[0] not in "+-"
+        if count > 1 and name[0] not in "+-" and " " not in name
     }
 
 
 def _requests(voices: Sequence[Reading], shared: dict[str, float]) -> list[_Draft]:
+    first: dict[str, tuple[Reading, int]] = {}
+    for voice in voices:
+        for place, sentence in enumerate(voice.sentences):
+            first.setdefault(sentence, (voice, place))
     return [
-        _Draft(*fitted, voice, place)
-        for voice in voices
-        for place, sentence in enumerate(voice.sentences)
-        if not shared.keys().isdisjoint(terms(sentence))
+        _Draft(*fitted, *where)
+        for sentence, where in first.items()
+        if _coverage(terms(sentence), shared) >= LEAST_COVERED
         for rule in _instructions(sentence, shared)
         if (fitted := _fitted(rule, shared))
     ]
@@ -128,7 +132,7 @@ def _statements(voices: Sequence[Reading], shared: dict[str, float]) -> list[_Dr
 def _fitted(rule: str, shared: dict[str, float]) -> tuple[str, float] | None:
     """As much of the rule as can be used, and its fit."""
     main = main_clause(rule)
-    if not _stands_alone(main, shared) or not (fit := _fit(main, shared)):
+    if not (fit := _fit(main, shared)) or not _stands_alone(main, shared):
         return None
     # A reason is kept when it stands alone too and is not about one pull request only.
     whole = _fit(rule, shared) if rule != main and _stands_alone(rule, shared) else 0
@@ -141,11 +145,13 @@ def _with_company(rule: _Draft, shared: dict[str, float]) -> str:
     said = set(terms(rule.text))
     parts = {rule.place: rule.text}
     for place, sentence in enumerate(rule.voice.sentences):
+        if place == rule.place or shared.keys().isdisjoint(terms(sentence)):
+            continue
         instruction = next(_instructions(sentence, shared), None)
         text = instruction or capitalized(tidy(sentence))
         own = set(terms(text))
         # A statement before the rule describes that one diff; after it, it gives the reason.
-        belongs = place > rule.place or (place < rule.place and instruction)
+        belongs = place > rule.place or instruction
         adds = 2 * len(own - said) >= len(own) > 0
         recurs = len(shared.keys() & own) >= MOSTLY_SHARED * len(own)
         if belongs and adds and recurs and _stands_alone(text, shared):
@@ -167,9 +173,12 @@ def _stands_alone(rule: str, shared: dict[str, float]) -> bool:
 
 
 def _fit(rule: str, shared: dict[str, float]) -> float:
-    said = dict.fromkeys(terms(rule))
-    agreed = [shared[name] for name in said if name in shared]
-    if not agreed:
+    said = set(terms(rule))
+    if (covered := _coverage(said, shared)) < LEAST_COVERED:
         return 0
-    covered, precise = sum(agreed) / sum(shared.values()), len(agreed) / len(said)
-    return covered * precise**0.5 if covered >= LEAST_COVERED and precise >= LEAST_SHARED else 0
+    precise = len(shared.keys() & said) / len(said)
+    return covered * precise**0.5 if precise >= LEAST_SHARED else 0
+
+
+def _coverage(said: Iterable[str], shared: dict[str, float]) -> float:
+    return sum(map(shared.__getitem__, shared.keys() & said)) / (sum(shared.values()) or 1)
