@@ -3,8 +3,11 @@
 The folder holds `comments.jsonl`, `labels.jsonl`, `themes.jsonl` and their scorer, `score.py`.
 """
 
+import random
 import runpy
 import sys
+from collections import defaultdict
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import median
@@ -12,13 +15,30 @@ from typing import Any
 
 from bot.cli.mine import as_proposal, read_history
 from bot.learning.mining.miner import DEFAULT_THRESHOLDS, Thresholds, mine
+from bot.learning.mining.model import PENDING_AT, Remark
+
+History = dict[str, list[Remark]]
 
 GRID = [
     Thresholds(link, apart, score)
     for link, apart, score in product(
-        (0.13, 0.17, 0.21, 0.25), (0.3, 0.4, 0.5), (0.25, 0.28, 0.31, 0.34, 0.37, 0.40)
+        (0.13, 0.17, 0.21, 0.25), (0.3, 0.4, 0.5), (0.23, 0.26, 0.29, 0.32, 0.35, 0.38)
     )
 ]
+HALVES = 20
+
+
+def random_half(benchmark: Any, history: History, seed: int) -> tuple[Any, History]:
+    """Half of each repository's pull requests, and the conventions that still recur in them."""
+    half, units = {}, defaultdict(set)
+    for repo, remarks in history.items():
+        pulls = sorted({remark.unit for remark in remarks})
+        kept = set(random.Random(seed).sample(pulls, len(pulls) // 2))
+        half[repo] = [remark for remark in remarks if remark.unit in kept]
+        for remark in half[repo]:
+            units[benchmark.labels.get(remark.id)].add(remark.unit)
+    themes = {name: row for name, row in benchmark.themes.items() if len(units[name]) >= PENDING_AT}
+    return replace(benchmark, themes=themes), half
 
 
 def main(folder: Path) -> None:
@@ -26,7 +46,9 @@ def main(folder: Path) -> None:
     benchmark = scorer["Benchmark"].load(folder)
     history = read_history(folder / "comments.jsonl")
 
-    def tallies(thresholds: Thresholds) -> Any:
+    def tallies(
+        thresholds: Thresholds, benchmark: Any = benchmark, history: History = history
+    ) -> Any:
         proposals = [
             as_proposal(repo, convention)
             for repo, remarks in history.items()
@@ -56,6 +78,13 @@ def main(folder: Path) -> None:
     report("Each repository with the thresholds that suit the others best", held_out)
     scores = [scorer["total"](result).f1 for result in results.values()]
     print(f"F1 over the grid: {min(scores):.3f} to {max(scores):.3f}, median {median(scores):.3f}")
+
+    halves = [
+        tallies(DEFAULT_THRESHOLDS, *random_half(benchmark, history, n)) for n in range(HALVES)
+    ]
+    total = scorer["total"]
+    by_repo = {repo: total({n: half[repo] for n, half in enumerate(halves)}) for repo in history}
+    report(f"As shipped, summed over {HALVES} random halves of the pull requests", by_repo)
 
 
 if __name__ == "__main__":
