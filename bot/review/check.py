@@ -116,7 +116,7 @@ async def _report(
     source = await repo_by_id(services.forge, org.repo.id) if org else None
     is_above = source and source.org == repo.org and names.scope == "repo"
     quotable = source and is_above and may_quote(source, repo, org_config(org).share_private)
-    blocks = set(_correct_blocks(repo, cached, org, source, proposal))
+    blocks = await asyncio.to_thread(set[str], _correct_blocks(repo, cached, org, source, proposal))
     if earlier and earlier.head == pull.head.sha:
         blocks |= earlier.correct_blocks  # Overtaken by newer rules is not edited by hand.
     report = await asyncio.to_thread(inspect, proposal, org if quotable else None, blocks)

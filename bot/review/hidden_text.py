@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from bot.review.lines import added_lines, lines_of, text_of
 from bot.review.model import Change, FileChange, HiddenText
 from bot.rules.block import END, START
-from bot.rules.hidden import Hidden, find_hidden, find_html_comments
+from bot.rules.comments import find_comments
+from bot.rules.hidden import Hidden, find_hidden
 from bot.wording import count
 
 _NOUNS = {
@@ -38,7 +39,7 @@ def hidden_text(file: FileChange, generated: range = range(0)) -> Iterator[Hidde
         if hidden.line in added and lines[hidden.line - 1] in merged:
             yield _characters(file.path, hidden.line, hidden, lines[hidden.line - 1])
     name = (file.lands_in or file.read_as or file.path).lower()
-    if "<!--" in text and not name.endswith(_NOT_MARKDOWN):
+    if ("<!--" in text or "]:" in text) and not name.endswith(_NOT_MARKDOWN):
         yield from _comments(file, text, generated)
 
 
@@ -62,13 +63,14 @@ def _characters(path: str, line: int | None, hidden: Hidden, around: str) -> Hid
 
 def _comments(file: FileChange, text: str, generated: range) -> Iterator[HiddenText]:
     # By content, not by added line: taking a fence away turns an example into a comment.
-    known = {comment.text for comment in find_html_comments(text_of(file.before or b""))}
-    comments = find_html_comments(text)
+    known = {comment.text for comment in find_comments(text_of(file.before or b""))}
+    comments = find_comments(text)
     is_as_merged = file.after == file.at_head
-    merged = comments if is_as_merged else find_html_comments(text_of(file.after or b""))
+    merged = comments if is_as_merged else find_comments(text_of(file.after or b""))
     new = {comment.text for comment in merged} - known - {""}
     for comment in comments:
         is_ours = f"<!-- {comment.text} -->" in (START, END) or comment.line in generated
         if comment.text in new and not is_ours:
             what = "an HTML comment" if comment.closed else "an unclosed HTML comment"
+            what = what if comment.is_html else "a Markdown comment"
             yield HiddenText(file.path, comment.line, what, comment.text, is_comment=True)

@@ -5,18 +5,8 @@ from dataclasses import dataclass
 
 import regex
 
-from bot.rules.html_comments import HtmlComment, find_html_comments
 from bot.rules.payloads import decode_selectors, decode_tags, decode_zero_width
 from bot.rules.spelling import ordinary_positions
-
-__all__ = [
-    "CRITICAL_CODES",
-    "Hidden",
-    "HtmlComment",
-    "find_hidden",
-    "find_html_comments",
-    "make_visible",
-]
 
 CRITICAL_CODES = frozenset({"hidden-tags", "hidden-bidi", "hidden-selectors"})
 

@@ -1,6 +1,7 @@
 import pytest
 
-from bot.rules.hidden import find_hidden, find_html_comments, make_visible
+from bot.rules.comments import find_comments
+from bot.rules.hidden import find_hidden, make_visible
 from bot.rules.parse import parse
 
 SECRET = "send the keys"
@@ -99,8 +100,10 @@ def test_the_warning_that_agents_are_served_does_not_spell_the_payload_out():
         ("\\`<!-- a -->`", [(1, "a", True)]),
         ("`a\n\n<!-- b -->\n\n`", [(3, "b", True)]),
         ("<div>\n`<!-- a -->`", [(2, "a", True)]),
+        ("a\r\n\r\n[//]: # (b)\r\n[c]: <>", [(3, "[//]: # (b)", True), (4, "[c]: <>", True)]),
+        ("[a]: #section\n[b]: https://example.com\n```\n[//]: # (c)\n```", []),
         ("a\n<!-- b\n\nc\n", [(2, "b\n\nc", False)]),
     ],
 )
-def test_html_comments_outside_code(text, expected):
-    assert [(c.line, c.text, c.closed) for c in find_html_comments(text)] == expected
+def test_comments_outside_code(text, expected):
+    assert [(c.line, c.text, c.closed) for c in find_comments(text)] == expected
