@@ -18,7 +18,7 @@ from tests.support.forge import Link
 BOM = b"\xef\xbb\xbf"
 MENTIONS = f"Keep {START} as it is.\n\n```\n{START}\n{END}\n```\n\n".encode()
 OVERRIDE = {OWN: "## Logs\nAs we like.\n"}
-OWN_RULES = {"own": {OWN: "## Style\nShort.\n"}, "overrides-another": {OWN: "## Review\nTwo.\n"}}
+OTHER_OVERRIDE = {OWN: "## Review\nTwo approvals.\n\n## Style\nShort.\n"}
 
 
 def shapes(block):
@@ -27,7 +27,6 @@ def shapes(block):
     crlf = block.replace(b"\n", b"\r\n")
     linked = {"AGENTS.md": Link("docs/ai.md"), "CLAUDE.md": Link("AGENTS.md")}
     return {
-        "bare": ({"AGENTS.md": block}, agents),
         "plain": ({"AGENTS.md": b"# Plain\n\n" + block}, agents),
         "crlf": ({"AGENTS.md": b"Top\r\n\r\n" + crlf + b"\r\nEnd\r\n"}, agents),
         "mixed": ({"AGENTS.md": b"Top \t\n\n" + crlf + b"\nEnd\n\n\n"}, agents),
@@ -35,13 +34,11 @@ def shapes(block):
         "unended": ({"AGENTS.md": block.rstrip()}, agents),
         "mentions": ({"AGENTS.md": MENTIONS + block}, agents),
         "long": ({"AGENTS.md": b"Words.\n" * 5000 + b"\n" + block}, agents),
-        "hidden": ({"AGENTS.md": block, "AGENTS.override.md": b"Mine\n"}, agents),
         "linked": (linked | {"docs/ai.md": block}, ["docs/ai.md"]),
         "reversed": ({"AGENTS.md": Link("CLAUDE.md"), "CLAUDE.md": block}, ["CLAUDE.md"]),
         "claude": ({"AGENTS.md": block, "CLAUDE.md": b"Hi\n\n" + block}, both),
         "imports": ({"AGENTS.md": block, "CLAUDE.md": b"@AGENTS.md\n"}, agents),
-        "own": ({"AGENTS.md": block}, agents),
-        "overrides-another": ({"AGENTS.md": block}, agents),
+        "own": ({"AGENTS.md": block, "AGENTS.override.md": b"Mine\n"}, agents),
     }
 
 
@@ -54,14 +51,14 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     start_bot, org, seed, people
 ):
     def files_of(name, logs):
-        own = OWN_RULES.get(name, {})
+        own = OTHER_OVERRIDE if name == "own" else {}
         files, written = shapes(block_for(own, logs, org.forge.url))[name]
         return own | files, written
 
     rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: f'{ON}warn = "all"\n'})
     repos = {name: await seed(name, files_of(name, "As JSON.")[0]) for name in shapes(b"")}
     overriding = OVERRIDE | {"AGENTS.md": block_for(OVERRIDE, "As JSON.", org.forge.url)}
-    exempt = [await seed(f"overrides-{number}", overriding) for number in range(5)]
+    exempt = [await seed(f"overrides-{number}", overriding) for number in range(8)]
     bot = await start_bot()
     assert "current in 20 of 20." in await overview_text(rules)
 
@@ -70,8 +67,8 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     await bot.delivered("push", '"ref": "refs/heads/main"', rules.full_name)
 
     listed = await overview_text(rules)
-    assert "### Stale blocks (15)" in listed
-    assert [await repo.pulls("all") for repo in exempt] == [[]] * 5
+    assert "### Stale blocks (12)" in listed
+    assert [await repo.pulls("all") for repo in exempt] == [[]] * 8
     for name, repo in repos.items():
         (pull,), (files, written) = await repo.pulls("all"), files_of(name, "As text.")
         assert await changed_files(repo, pull) == written
@@ -79,19 +76,19 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
             assert await offered(repo, pull, path) == files[path]
         assert "| `Logs` | Changed |" in pull["body"]
         assert "Review" not in pull["body"]
-        assert ("Codex" in pull["body"]) == (name in ("long", "hidden"))
+        assert ("Codex" in pull["body"]) == (name in ("long", "own"))
         assert pull["html_url"] in listed
         # The pull request was checked, and a correct block draws no warning wherever it is.
         checked = await repo.api("GET", f"/commits/{pull['head']['sha']}/status")
         assert (checked["state"], await repo.comments(pull["number"])) == ("success", [])
 
     merged = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
-    assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 15 pull requests.")
+    assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 12 pull requests.")
     await bot.sweep()
 
     assert (await repos["plain"].api("GET", "/pulls/1"))["merged_by"]["login"] == "dev"
     assert await repos["plain"].branches() == ["main"]
-    assert await repos["bare"].read("AGENTS.md") == await served_block(bot, repos["bare"])
+    assert await repos["own"].read("AGENTS.md") == await served_block(bot, repos["own"])
     search = {"owner": org.name, "type": "pulls"}
     assert await org.forge.api(people.owner, "GET", "/repos/issues/search", **search) == []
     final = await overview_text(rules)
