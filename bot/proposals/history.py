@@ -25,7 +25,7 @@ MAX_ANCESTORS = 20  # People's commits on top of the bot's, in a branch that was
 
 
 async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
-    """The bot's proposals, newest first. Each closed one is read once, and its verdict stored."""
+    """The bot's proposals, newest first. The verdict of each closed one is stored."""
     forge, redis = services.forge, services.redis
     async with services.lock(f"proposals:{repo.id}"):
         has_pulls = repo.has_pull_requests and not (repo.empty or repo.mirror)
@@ -36,10 +36,11 @@ async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
             if pull.is_open:
                 if stored is not None:
                     await save_proposed(redis, repo.id, pull.number, None)
-            # It can have been reopened and merged without our seeing it open.
-            elif stored is None or (pull.merged and not any(rule.merged for rule in stored)):
+            # The forge may record a force-push only after the close, so finding nothing is not
+            # final. And it can have been reopened and merged without our seeing it open.
+            elif not stored or (pull.merged and not any(rule.merged for rule in stored)):
                 rules = await _rules_of(forge, repo, pull)
-                if rules != stored:
+                if rules and rules != stored:
                     await save_proposed(redis, repo.id, pull.number, rules)
                     event = "proposal_merged" if pull.merged else "proposal_closed"
                     await record_event(redis, repo.id, event, pull=pull.number)

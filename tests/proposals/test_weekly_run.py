@@ -165,6 +165,11 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     await bot.delivered("pull_request", '"action": "synchronized"')
     await web.api("PATCH", f"/pulls/{pull['number']}", {"body": "No.", "state": "closed"})
     await bot.delivered("pull_request", '"action": "closed"')
+    await eventually(
+        lambda: web.api("GET", f"/issues/{pull['number']}/timeline"),
+        accept=lambda timeline: any('"is_force_push":true' in e["body"] for e in timeline),
+    )
+    await bot.sweep()
     assert await statuses(bot, web) == ["refused"]
 
     await say(web, number, people.reviewer, "/rulekeeper remember never log a request's body")
