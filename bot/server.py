@@ -1,6 +1,7 @@
 """The running bot: web, worker or both."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -63,6 +64,7 @@ async def running(settings: Settings, role: Role = "all") -> AsyncIterator[Bot]:
 async def serve(settings: Settings, role: Role) -> None:
     stop = stop_signal()
     async with running(settings, role) as bot:
+        gc.freeze()  # Or each full collection walks all imported code, and requests wait for it.
         if not await is_persistent(bot.services.redis):
             log.warning("redis has no append-only file, so a crash can lose queued jobs")
         if bot.worker:

@@ -31,15 +31,8 @@ def doctor(
             say(f"\n{org}")
             failures += await report(check_org(services, org, repo))
             if not repo:
-                say(
-                    "\n".join(
-                        [
-                            "",
-                            f"Overview of the rules in {org}",
-                            *await overview_lines(services, org),
-                        ]
-                    )
-                )
+                say(f"\nOverview of the rules in {org}")
+                say("\n".join(await overview_lines(services, org)))
         if failures:
             say(f"\n{count(failures, 'problem')} to fix, marked FAIL above.")
         return failures

@@ -50,6 +50,9 @@ ALLOWED_DOMAINS = 127.0.0.1
 ALLOW_LOCALNETWORKS = true
 [queue]
 TYPE = channel
+; A channel can lose a pull request's check for conflicts, and then it cannot be merged.
+[queue.pr_patch_checker]
+TYPE = level
 [indexer]
 ISSUE_INDEXER_TYPE = db
 [actions]
