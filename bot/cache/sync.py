@@ -32,7 +32,7 @@ async def sync_repo(services: Services, repo_id: int) -> CachedRepo | None:
     if repo and services.settings.serves(repo.org):
         return await _sync(services, ticket, repo)
     if previous := await storage.load_repo(services.redis, repo_id):
-        if repo is None:
+        if repo is None and services.settings.serves(previous.repo.org):
             await _require_membership(services, previous.repo.org)
         await storage.forget_layer(services.redis, ticket, repo_id)
         await merge_org(services.redis, previous.repo.org)
