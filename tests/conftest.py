@@ -18,8 +18,10 @@ from bot.store import keys
 from bot.store.connection import connect
 from tests.support.bot import Bot
 from tests.support.deliveries import SECRET
-from tests.support.forge import Forge, register_people, skip_the_update_hook
+from tests.support.forge import Forge
+from tests.support.people import register_people
 from tests.support.proxy import Proxy
+from tests.support.shortcuts import OAUTH_CONFIG, lighten_git, oauth_token
 from tests.support.trial import Trial
 from tests.support.waiting import eventually
 
@@ -27,19 +29,22 @@ FORGE_BINARY = os.environ.get("RULEKEEPER_TEST_FORGE")
 
 for name in [name for name in os.environ if name.startswith(PREFIX) and "_TEST_" not in name]:
     del os.environ[name]  # A developer's own settings must never point a test at their forge.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command compiles the bot anew.
 
 
 @pytest.fixture(scope="session")
 def forge_server(tmp_path_factory):
     binary = Path(FORGE_BINARY) if FORGE_BINARY else None
-    with throwaway_forge(tmp_path_factory.mktemp("forge"), binary) as server:
-        skip_the_update_hook(server.folder)
+    with throwaway_forge(tmp_path_factory.mktemp("forge"), binary, OAUTH_CONFIG) as server:
+        lighten_git(server.folder)
         yield server
 
 
 @pytest.fixture(scope="session")
 def people(forge_server):
-    return register_people(forge_server)
+    if FORGE_BINARY:
+        return register_people(forge_server)
+    return register_people(forge_server, oauth_token)
 
 
 @pytest.fixture

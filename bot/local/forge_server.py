@@ -75,14 +75,16 @@ class ForgeServer:
 
 
 @contextmanager
-def throwaway_forge(folder: Path, binary: Path | None = None) -> Iterator[ForgeServer]:
+def throwaway_forge(
+    folder: Path, binary: Path | None = None, more_config: str = ""
+) -> Iterator[ForgeServer]:
     if not shutil.which("git"):
         raise Failure("The forge needs git. Install it and put it on PATH.")
     binary = binary or asyncio.run(find_program("gitea"))
     port, password = free_port(), secrets.token_urlsafe(9)
     folder.mkdir(parents=True, exist_ok=True)
     config = folder / "app.ini"
-    config.write_text(CONFIG.format(port=port))
+    config.write_text(CONFIG.format(port=port) + more_config)
 
     with (folder / "forge.log").open("wb") as log:
 

@@ -18,7 +18,8 @@ from tests.bench.bare import BODY_KEY, bare_server
 from tests.bench.load import request, send
 from tests.support.bot import queue_is_empty
 from tests.support.deliveries import SECRET
-from tests.support.forge import Forge, register_people
+from tests.support.forge import Forge
+from tests.support.people import register_people
 from tests.support.process import serving
 
 ROUNDS, SECONDS, CONNECTIONS = 5, 1.5, 32

@@ -16,13 +16,14 @@ import aiohttp
 from aiohttp.test_utils import TestServer
 
 from bot.forge.orgs import HOOK_EVENTS
-from bot.local.forge_server import ADMIN, ForgeServer, throwaway_forge
+from bot.local.forge_server import ForgeServer, throwaway_forge
 from bot.local.programs import free_port
 from bot.server import running
 from bot.settings import Settings
 from bot.store import keys
 from tests.support.bot import Bot
-from tests.support.forge import Account, Forge, People, Repo
+from tests.support.forge import Forge, Repo
+from tests.support.people import register_people
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 
@@ -31,19 +32,10 @@ SECRET = "the-webhook-secret-of-the-bench"
 OWN = ".forgejo/RULES.md"
 
 
-async def register(forge: Forge, admin: Account, login: str) -> Account:
-    account = {"username": login, "email": f"{login}@example.com", "password": forge.password}
-    await forge.api(admin, "POST", "/admin/users", account | {"must_change_password": False})
-    return await forge.new_token(Account(login, ""), "all")
-
-
 @asynccontextmanager
 async def bot_on(server: ForgeServer, folder: Path) -> AsyncIterator[Bot]:
-    admin = Account(ADMIN, server.admin_token)
     async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
-        forge = Forge(server.url, server.password, None, session, folder)
-        logins = ("owner", "dev", "reviewer", "outsider", "rulekeeper")
-        forge.people = People(admin, *[await register(forge, admin, name) for name in logins])
+        forge = Forge(server.url, server.password, register_people(server), session, folder)
         org, proxy, port = await forge.new_org(), Proxy(server.url, session), free_port()
         async with TestServer(proxy.app) as between:
             proxy.url, proxy.bot_url = (

@@ -6,7 +6,8 @@ import pytest
 
 from tests.agents.test_mcp import call, connected
 from tests.support.every_feature import ELSEWHERE, IN_RULES_REPO, OWN, use_every_feature
-from tests.support.forge import Account, Repo
+from tests.support.forge import Repo
+from tests.support.people import Account
 
 
 async def whole_history(repo, who):

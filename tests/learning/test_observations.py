@@ -108,11 +108,12 @@ async def test_who_may_record_what(bot, org, people):
     for path in ("/home/dev/web/a.py", "../a.py", ""):
         assert await status(path=path) == 400
 
-    leak = {"text": f"Call it with {people.dev.token}.", "session": people.dev.token}
+    token = (await bot.forge.new_token(people.dev, "all")).token
+    leak = {"text": f"Call it with {token}.", "session": token}
     assert [await status(**leak), await status(**leak)] == [201, 201]
     (row,) = await export_rows(bot.redis, web.id)
     assert (row["type"], row["path"]) == ("observation", "src/a.py")
-    assert people.dev.token not in json.dumps(row)
+    assert token not in json.dumps(row)
 
     await bot.redis.incrby(learning_keys.observed_today(web.id, row["person"]), MAX_A_DAY)
     assert [await status(), await status(people.reviewer)] == [429, 201]

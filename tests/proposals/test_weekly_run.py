@@ -161,8 +161,8 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     assert updated.startswith(f"{taken}\n## R9: Never log request bodies\n")
     assert (await web.api("GET", f"/pulls/{pull['number']}"))["merge_base"] == head
 
-    await web.push({"other.txt": "x"}, pull["head"]["ref"], by=people.dev, options=["--force"])
-    await bot.delivered("pull_request", '"action": "synchronized"')
+    sha = await web.push({"x": "x"}, pull["head"]["ref"], by=people.dev, options=["--force"])
+    await bot.delivered("pull_request", "synchronized", sha)
     await web.api("PATCH", f"/pulls/{pull['number']}", {"body": "No.", "state": "closed"})
     await bot.delivered("pull_request", '"action": "closed"')
     await eventually(

@@ -4,67 +4,14 @@ import asyncio
 import base64
 import json
 import os
-import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
 import aiohttp
 
-from bot.local.forge_server import ADMIN
-from bot.settings import BOT_SCOPES
+from tests.support.people import Account, People, basic_auth
 from tests.support.waiting import eventually
-
-
-@dataclass(frozen=True)
-class Account:
-    login: str
-    token: str
-
-
-@dataclass(frozen=True)
-class People:
-    admin: Account
-    owner: Account  # Owns every test organisation.
-    dev: Account  # Writes to all its repositories, as does `reviewer`.
-    reviewer: Account
-    outsider: Account
-    bot: Account  # Has only the scopes that the manual asks for.
-
-
-def skip_the_update_hook(folder):
-    """It only guards `refs/pull/` against people's pushes, and costs a third of every commit."""
-    hooks = folder / "hooks"
-    hooks.mkdir()
-    for own in ("pre-receive.d/gitea", "post-receive.d/gitea", "proc-receive"):
-        hook = hooks / own.removesuffix(".d/gitea")
-        hook.write_text(f"#!/bin/sh\n[ ! -e hooks/{own} ] || exec hooks/{own}\n")
-        hook.chmod(0o755)
-    with (folder / "data/home/.gitconfig").open("a") as config:
-        config.write(f"[core]\nhooksPath = {hooks}\n")
-
-
-def register_people(forge_server):
-    def post(path, body, headers):
-        headers = headers | {"Content-Type": "application/json"}
-        url = f"{forge_server.url}/api/v1{path}"
-        request = urllib.request.Request(url, json.dumps(body).encode(), headers)
-        with urllib.request.urlopen(request) as reply:
-            return json.load(reply)
-
-    def register(login, scopes=("all",)):
-        password = forge_server.password
-        account = {"username": login, "email": f"{login}@example.com", "password": password}
-        as_admin = {"Authorization": f"token {forge_server.admin_token}"}
-        post("/admin/users", account | {"must_change_password": False}, as_admin)
-        token = {"name": "tests", "scopes": scopes}
-        return Account(
-            login, post(f"/users/{login}/tokens", token, basic_auth(login, password))["sha1"]
-        )
-
-    humans = map(register, ("owner", "dev", "reviewer", "outsider"))
-    admin = Account(ADMIN, forge_server.admin_token)
-    return People(admin, *humans, register("rulekeeper", BOT_SCOPES))
 
 
 @dataclass(frozen=True)
@@ -114,10 +61,6 @@ class Forge:
         await self.api(self.people.owner, "POST", "/orgs", body)
         await org.add_team("writers", self.people.dev, self.people.reviewer)
         return org
-
-
-def basic_auth(login, password):
-    return {"Authorization": f"Basic {base64.b64encode(f'{login}:{password}'.encode()).decode()}"}
 
 
 @dataclass

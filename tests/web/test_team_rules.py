@@ -1,6 +1,7 @@
 from yarl import URL
 
-from tests.support.forge import Account, Repo
+from tests.support.forge import Repo
+from tests.support.people import Account
 from tests.support.waiting import eventually
 
 DIGEST = "X-Fremforge-Rules-Digest"

@@ -1,0 +1,63 @@
+"""Spares the forge work that the bot cannot see, and that would double the suite's time."""
+
+import json
+import re
+import urllib.request
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+from tests.support.people import post_as
+
+OAUTH_CONFIG = """\
+[oauth2]
+ENABLED = true
+JWT_SIGNING_ALGORITHM = HS256
+ACCESS_TOKEN_EXPIRATION_TIME = 86400
+"""
+NO_HOUSEKEEPING = """\
+[core]
+fsync = none
+[init]
+templateDir =
+[receive]
+autogc = false
+[maintenance]
+auto = false
+[fetch]
+writeCommitGraph = false
+"""
+
+
+def lighten_git(folder):
+    """Leaves out the update hook, which only guards `refs/pull/` against people's pushes."""
+    hooks = folder / "hooks"
+    hooks.mkdir()
+    for own in ("pre-receive.d/gitea", "post-receive.d/gitea", "proc-receive"):
+        hook = hooks / own.removesuffix(".d/gitea")
+        hook.write_text(f"#!/bin/sh\n[ ! -e hooks/{own} ] || GOGC=off exec hooks/{own}\n")
+        hook.chmod(0o755)
+    with (folder / "data/home/.gitconfig").open("a") as config:
+        config.write(f"[core]\nhooksPath = {hooks}\n{NO_HOUSEKEEPING}")
+
+
+def oauth_token(server, login, scopes):
+    """Gitea 1.25 hashes a personal token anew on every call, which is most of the call's cost."""
+    browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+
+    def visit(path, **form):
+        with browser.open(server.url + path, urlencode(form).encode() or None) as page:
+            return page.url, page.read().decode()
+
+    back = f"{server.url}/api/v1/version"
+    wanted = {"name": "tests", "redirect_uris": [back], "confidential_client": True}
+    app = post_as(login, server, "/api/v1/user/applications/oauth2", wanted)
+    client = {"client_id": app["client_id"], "redirect_uri": back}
+    asked = client | {"response_type": "code", "state": "tests", "scope": " ".join(scopes)}
+
+    visit("/user/login", user_name=login, password=server.password)
+    _, consent = visit(f"/login/oauth/authorize?{urlencode(asked)}")
+    guard = dict(re.findall(r'name="(_csrf)" value="(.*?)"', consent))
+    landed, _ = visit("/login/oauth/grant", granted="true", **asked, **guard)
+    (code,) = parse_qs(urlsplit(landed).query)["code"]
+    proof = {"grant_type": "authorization_code", "client_secret": app["client_secret"]}
+    _, tokens = visit("/login/oauth/access_token", code=code, **client, **proof)
+    return json.loads(tokens)["access_token"]
