@@ -1,5 +1,7 @@
 """The list of commands."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from io import TextIOWrapper
@@ -26,6 +28,9 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 @app.callback()
 def rulekeeper() -> None:
     """Merges, serves, guards and proposes a team's rules for its coding agents."""
+    # Collecting garbage among the imports would take a quarter of a command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal takes every letter.
 

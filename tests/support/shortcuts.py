@@ -13,6 +13,11 @@ ENABLED = true
 JWT_SIGNING_ALGORITHM = HS256
 ACCESS_TOKEN_EXPIRATION_TIME = 86400
 """
+# For a push of its own, the forge's hook starts up only to return at once.
+HOOK = """\
+#!/bin/sh
+[ "$GITEA_INTERNAL_PUSH" = true ] || [ ! -e hooks/{own} ] || GOGC=off exec hooks/{own}
+"""
 NO_HOUSEKEEPING = """\
 [core]
 fsync = none
@@ -33,7 +38,7 @@ def lighten_git(folder):
     hooks.mkdir()
     for own in ("pre-receive.d/gitea", "post-receive.d/gitea", "proc-receive"):
         hook = hooks / own.removesuffix(".d/gitea")
-        hook.write_text(f"#!/bin/sh\n[ ! -e hooks/{own} ] || GOGC=off exec hooks/{own}\n")
+        hook.write_text(HOOK.format(own=own))
         hook.chmod(0o755)
     with (folder / "data/home/.gitconfig").open("a") as config:
         config.write(f"[core]\nhooksPath = {hooks}\n{NO_HOUSEKEEPING}")
