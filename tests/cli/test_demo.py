@@ -1,8 +1,10 @@
 from tests.support.bot import run_command
+from tests.support.launching import installed
 
 
 async def test_the_demo_makes_its_whole_tour_whatever_the_environment_says(tmp_path):
-    demo = await run_command("demo", "--exit", cwd=tmp_path, redis_url="redis://127.0.0.1:1")
+    stray = {"redis_url": f"unix://{tmp_path}/nothing.sock"}
+    demo = await run_command("demo", "--exit", cwd=tmp_path, launch=installed, **stray)
 
     assert demo.code == 0, demo.text
     assert "Tests acme/web (overrides the organisation's)" in demo.text

@@ -89,7 +89,7 @@ async def test_sigterm_lets_the_running_job_finish(start_trial):
     await comment.reached.wait()
     bot = trial.replicas[0]
 
-    bot.process.terminate()
+    bot.process.send_signal(signal.SIGTERM)
     await eventually(lambda: "draining" in bot.log.read_text())
     comment.hold.set()
 

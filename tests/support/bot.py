@@ -1,24 +1,20 @@
 """Drives a running bot as its users do: by HTTP, by commands and through the forge."""
 
-import asyncio
 import json
-import os
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from redis.asyncio import Redis
 
 from bot.jobs.runner import InlineJobs
 from bot.jobs.sweep import sweep_org
 from bot.services import Services
-from bot.settings import PREFIX
 from bot.store import keys
 from tests.support.forge import Forge, Org
+from tests.support.launching import forked
 from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
-
-COMMAND = Path(sys.executable).with_name("rulekeeper")
 
 
 @dataclass
@@ -44,23 +40,13 @@ class Finished:
         return " ".join(f"{self.out} {self.err}".split())
 
 
-def environment(variables):
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(PREFIX)}
-    return inherited | {f"{PREFIX}{k.upper()}": str(v) for k, v in variables.items()}
-
-
-async def run_command(*arguments, cwd, **variables):
-    process = await asyncio.create_subprocess_exec(
-        *(COMMAND, *map(str, arguments)),
-        cwd=cwd,
-        env=environment(variables),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-        stderr=asyncio.subprocess.PIPE,
-    )
-    out, err = await process.communicate()
-    assert b"Traceback" not in err, err.decode()
-    return Finished(process.returncode, out.decode(), err.decode())
+async def run_command(*arguments, cwd, launch=forked, **variables):
+    with TemporaryDirectory() as folder:
+        out, err = Path(folder, "out"), Path(folder, "err")
+        process = await launch(list(map(str, arguments)), cwd, variables, out, err)
+        finished = Finished(await process.wait(), out.read_text(), err.read_text())
+    assert "Traceback" not in finished.err, finished.err
+    return finished
 
 
 async def queue_is_empty(redis, seconds=60):

@@ -1,13 +1,12 @@
 """`rulekeeper serve` as a process of its own."""
 
-import asyncio
 import signal
 from contextlib import asynccontextmanager
 
 import aiohttp
 
 from bot.local.programs import free_port
-from tests.support.bot import COMMAND, environment
+from tests.support.launching import forked, installed
 from tests.support.waiting import eventually
 
 
@@ -19,15 +18,9 @@ class Serving:
         self.role = role
         self.process = None
 
-    async def start(self):
-        with self.log.open("ab") as log:
-            self.process = await asyncio.create_subprocess_exec(
-                *(COMMAND, "serve", "--role", self.role),
-                cwd=self.log.parent,
-                env=environment(self.variables),
-                stdout=log,
-                stderr=log,
-            )
+    async def start(self, launch=forked):
+        arguments = ["serve", "--role", self.role]
+        self.process = await launch(arguments, self.log.parent, self.variables, self.log, self.log)
         await eventually(self._answers)
 
     async def stop(self, how=signal.SIGTERM):
@@ -49,7 +42,7 @@ class Serving:
 async def serving(folder, variables, role="all"):
     bot = Serving(folder, variables, role)
     try:
-        await bot.start()
+        await bot.start(installed)
         yield bot
     finally:
         await bot.stop()
