@@ -30,7 +30,7 @@ async def bare_server(redis_url):
 
 
 def main(redis_url, port):
-    redis = Redis.from_url(redis_url)
+    redis = Redis.from_url(redis_url, socket_timeout=None)
 
     async def read(request):
         return web.Response(body=await redis.get(BODY_KEY), content_type="application/json")
