@@ -12,6 +12,7 @@ import structlog
 from docket import ConcurrencyLimit, Docket, ExponentialRetry
 from docket.execution import TaskCall
 
+from bot.jobs.backlog import hold_back
 from bot.jobs.features import wiring
 from bot.jobs.runner import attempt
 from bot.jobs.wiring import Job
@@ -65,7 +66,7 @@ class Queue:
             docket.register(task)
 
     async def put(self, jobs: Iterable[Job], delivery: str = "") -> None:
-        await self._put(dict.fromkeys(jobs, delivery))
+        await self._put(dict.fromkeys(await hold_back(self._services.redis, jobs), delivery))
 
     async def put_delivered(self, deliveries: Mapping[Job, str]) -> None:
         """Queue the jobs of simultaneous deliveries; many go as one task that a worker unpacks."""

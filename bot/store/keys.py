@@ -40,6 +40,11 @@ STARTED_JOBS = f"{PREFIX}jobs:started"  # Hash: job to its runs that began and n
 STOPPED_JOBS = f"{PREFIX}jobs:stopped"  # Hash: job to why it used up its attempts.
 
 
+def backlog(feeder: str) -> str:
+    """Sorted set: the jobs of a long list that have not been queued yet."""
+    return f"{PREFIX}jobs:backlog:{feeder}"
+
+
 def lock(name: str) -> str:
     return f"{PREFIX}lock:{name}"
 

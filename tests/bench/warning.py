@@ -4,6 +4,7 @@ python -m tests.bench.warning
 """
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import AsyncIterator
@@ -18,6 +19,7 @@ from aiohttp.test_utils import TestServer
 from bot.forge.orgs import HOOK_EVENTS
 from bot.local.forge_server import ForgeServer, throwaway_forge
 from bot.local.programs import free_port
+from bot.logs import log_as_json
 from bot.server import running
 from bot.settings import Settings
 from bot.store import keys
@@ -112,6 +114,7 @@ async def run(server: ForgeServer, folder: Path) -> None:
 
 
 def main() -> None:
+    log_as_json(logging.ERROR)
     binary = os.environ.get("RULEKEEPER_TEST_FORGE")
     with (
         TemporaryDirectory() as folder,
