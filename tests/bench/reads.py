@@ -21,6 +21,7 @@ from tests.support.deliveries import SECRET
 from tests.support.forge import Forge
 from tests.support.people import register_people
 from tests.support.process import serving
+from tests.support.shortcuts import OAUTH_CONFIG, oauth_token
 
 ROUNDS, SECONDS, CONNECTIONS = 5, 1.5, 32
 
@@ -57,11 +58,14 @@ async def measure(server, folder):
                 "POST", f"{repos}/watched/triggers/check", headers, json.dumps(sent).encode()
             )
 
-        def get(path):
-            return [request("GET", path, auth)]
+        def get(path, headers=auth):
+            return [request("GET", path, headers)]
 
+        raw_file = f"/api/v1/repos/{org.name}/.rules/raw/RULES.md"
+        oauth = {"Authorization": f"Bearer {oauth_token(server, people.dev.login, ['all'])}"}
         cases = {
-            "forge's raw file": (server.url, get(f"/api/v1/repos/{org.name}/.rules/raw/RULES.md")),
+            "forge's raw file": (server.url, get(raw_file)),
+            "forge's raw file, OAuth": (server.url, get(raw_file, oauth)),
             "bare aiohttp, one GET": (bare, get("/")),
             "team-rules": (bot.url, get(f"{repos}/web/team-rules")),
             "brief": (bot.url, get(f"{repos}/web/brief?stage=implementation&path=src/app.py")),
@@ -77,7 +81,10 @@ async def measure(server, folder):
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder, throwaway_forge(Path(folder, "forge")) as server:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        throwaway_forge(Path(folder, "forge"), more_config=OAUTH_CONFIG) as server,
+    ):
         size, rates = uvloop.run(measure(server, Path(folder)))
     print(f"Requests a second, median of {ROUNDS} interleaved rounds; the rules are {size:,} bytes")
     for name, rate in rates.items():
@@ -89,6 +96,8 @@ def main():
         ("check of 50 triggers", "team-rules", 0.4),
     ):
         print(f"{ours} / {other}: {rates[ours] / rates[other]:.2f} (target: {target} or more)")
+    without_hashing = rates["team-rules"] / rates["forge's raw file, OAuth"]
+    print(f"team-rules / forge's raw file, OAuth: {without_hashing:.2f}")
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def lighten_git(folder):
 
 
 def oauth_token(server, login, scopes):
-    """Gitea 1.25 hashes a personal token anew on every call, which is most of the call's cost."""
+    """Gitea 1.25 hashes a personal token anew on every call, and an OAuth token spares it that."""
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
 
     def visit(path, **form):
