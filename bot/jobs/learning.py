@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from bot.cache.model import scope_of
 from bot.cache.sync import cached_repo
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
@@ -16,7 +17,6 @@ from bot.learning.learner import learn
 from bot.learning.progress import load_progress, with_progress
 from bot.proposals.history import read_proposals
 from bot.proposals.state import note_open_proposal
-from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import learning_keys as keys
 
@@ -125,7 +125,7 @@ async def served(services: Services, job: Job) -> Repo | None:
 
 def _learns(repo: Repo) -> bool:
     # Reviews in `.rules` are about the wording of rules, and say nothing about code.
-    return repo.takes_pull_requests and repo.permissions.pull and repo.name.lower() != RULES_REPO
+    return repo.takes_pull_requests and repo.permissions.pull and scope_of(repo) == "repo"
 
 
 async def _mine_if_changed(services: Services, job: Job, follow_up: FollowUp) -> None:

@@ -70,12 +70,12 @@ class Policy:
     def is_on_anywhere(self) -> bool:
         return self.config.agents_md or any(self._exceptions.values())
 
-    def is_on(self, repo: Repo) -> bool:
-        return self._exceptions.get(repo.name.lower(), self.config.agents_md)
+    def is_on(self, repo: Repo, as_if_on: bool = False) -> bool:
+        """`as_if_on` stands in for the organisation's setting, not for a repository's own."""
+        return self._exceptions.get(repo.name.lower(), as_if_on or self.config.agents_md)
 
     def skip(self, cached: CachedRepo, as_if_on: bool = False) -> Skip | None:
-        """`as_if_on` stands in for the organisation's setting, not for a repository's own."""
-        if not self._exceptions.get(cached.repo.name.lower(), as_if_on or self.config.agents_md):
+        if not self.is_on(cached.repo, as_if_on):
             return Skip.TURNED_OFF
         return cannot_write(cached) or self._may_not_receive(cached.repo)
 
