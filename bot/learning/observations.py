@@ -1,12 +1,12 @@
 """What agents report about the code as they work."""
 
-import hashlib
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from redis.asyncio import Redis
 
 from bot.access.callers import Refusal
+from bot.fingerprints import fingerprint
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch
 from bot.learning.evidence import (
@@ -41,9 +41,9 @@ async def observe(
     head = await find_branch(services.forge, repo, branch) if symbol and not repo.empty else None
     text, path, symbol = storable(text), redact(path), symbol and redact(symbol)
     # A session's name can be anything, a credential too, and only has to stay distinct.
-    session = session if redact(session) == session else _digest(session)
+    session = session if redact(session) == session else fingerprint(session)
     observation = Evidence(
-        id=f"o{_digest(repo.id, person, session, branch, path, symbol, text)}",
+        id=f"o{fingerprint(repo.id, person, session, branch, path, symbol, text)}",
         kind=kind,
         branch=branch,
         text=text,
@@ -82,7 +82,3 @@ async def _count_against_limit(redis: Redis, repo_id: int, person: str) -> None:
     if recorded > MAX_A_DAY:
         message = f"One person may record {MAX_A_DAY:,} observations a day in a repository."
         raise Refusal(429, "too_many", message)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

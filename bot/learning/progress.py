@@ -1,6 +1,5 @@
 """How far learning has come in each repository, and whether more is due."""
 
-import hashlib
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -8,6 +7,7 @@ from redis.asyncio import Redis
 
 from bot.cache.model import CachedRepo, repo_config
 from bot.cache.storage import CHUNK
+from bot.fingerprints import fingerprint
 from bot.rules.model import Value
 from bot.store import learning_keys as keys
 
@@ -25,7 +25,9 @@ class Progress(Value):
     def inputs(self, cached: CachedRepo, org_rules: CachedRepo | None) -> str:
         """Changes with all that the rules depend on, but for the linked code and the time."""
         ignored = repo_config(org_rules, cached.repo).ignore_users
-        return _stamp(self.changed, ignored, rule_files_stamp(cached), cached.repo.default_branch)
+        return fingerprint(
+            self.changed, ignored, rule_files_stamp(cached), cached.repo.default_branch
+        )
 
     def is_behind(self, cached: CachedRepo, org_rules: CachedRepo | None, now: datetime) -> bool:
         return bool(self.changed) and (
@@ -38,11 +40,7 @@ class Progress(Value):
 
 
 def rule_files_stamp(cached: CachedRepo) -> str:
-    return _stamp(*(file.blob for file in cached.layer.files))
-
-
-def _stamp(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return fingerprint(*(file.blob for file in cached.layer.files))
 
 
 def code_stamp(cached: CachedRepo) -> str:

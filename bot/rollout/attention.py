@@ -5,9 +5,10 @@ from enum import Enum
 from typing import NamedTuple
 
 from bot.cache.model import CachedRepo
+from bot.fingerprints import fingerprint
 from bot.forge.models import Repo
 from bot.rollout.lines import Line, Quote, file_link, pull_link
-from bot.rollout.model import BlockState, FileNote, Inspection, fingerprint
+from bot.rollout.model import BlockState, FileNote, Inspection
 from bot.rollout.policy import Policy, has_invalid_rules
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.merge import unmatched_locks

@@ -12,10 +12,11 @@ from redis.asyncio import Redis
 from bot.cache.model import CachedRepo
 from bot.cache.storage import load_repos
 from bot.cache.sync import org_rules
+from bot.fingerprints import fingerprint
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.forge.snapshot import Snapshot, TreeTooLarge
 from bot.rollout.agent_files import read_agent_files
-from bot.rollout.model import Inspection, fingerprint
+from bot.rollout.model import Inspection
 from bot.rollout.plan import hiding_places
 from bot.rollout.policy import Policy
 from bot.rollout.storage import inspections

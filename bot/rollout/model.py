@@ -1,6 +1,5 @@
 """What is remembered about each repository. All of it can be read again from the forge."""
 
-import hashlib
 from typing import Literal
 
 from pydantic import Field
@@ -54,7 +53,3 @@ class OverviewState(Value):
     number: int | None  # None where no issue could be opened.
     content: str  # The fingerprint of the text that was last due; empty while it is closed.
     problems: dict[int, str] = Field(default_factory=dict)  # `Report.problems` at that time.
-
-
-def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

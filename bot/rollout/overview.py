@@ -11,6 +11,7 @@ from bot.cache.model import CachedRepo, org_config
 from bot.cache.storage import load_org, load_repos
 from bot.cache.sync import org_rules
 from bot.findings.tallies import load_tallies
+from bot.fingerprints import fingerprint
 from bot.forge.client import PAGE_SIZE, Forge, ForgeError
 from bot.forge.issues import Issue, edit_issue
 from bot.forge.models import Repo
@@ -20,7 +21,7 @@ from bot.proposals.state import open_proposals
 from bot.rollout import storage
 from bot.rollout.blocks import due_repos
 from bot.rollout.inspection import inspect_org
-from bot.rollout.model import OverviewState, fingerprint
+from bot.rollout.model import OverviewState
 from bot.rollout.page import MARKER, TITLE, issue_body, terminal_lines
 from bot.rollout.policy import Policy
 from bot.rollout.report import Facts, Report, build_report, problems_in

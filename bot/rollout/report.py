@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from bot.cache.model import CachedRepo
 from bot.findings.tallies import RuleTally
+from bot.fingerprints import fingerprint
 from bot.forge.models import Repo
 from bot.rollout.attention import Item, Topic, block_items, inspected_items, rule_file_items
 from bot.rollout.lines import Link, Quote
-from bot.rollout.model import BlockState, Inspection, fingerprint
+from bot.rollout.model import BlockState, Inspection
 from bot.rollout.policy import Policy, Skip
 from bot.rules.model import Rule, TeamRules
 

@@ -3,8 +3,9 @@
 import pytest
 
 from bot.findings.tallies import RuleTally
+from bot.fingerprints import fingerprint
 from bot.rollout.attention import Topic
-from bot.rollout.model import BlockState, Inspection, fingerprint
+from bot.rollout.model import BlockState, Inspection
 from bot.rollout.page import MAX_BYTES, issue_body, terminal_lines
 from bot.rollout.policy import Policy, Skip
 from bot.rollout.report import Facts, build_report
