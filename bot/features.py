@@ -1,7 +1,7 @@
 """The catalogue of features. Importing a feature's `jobs` or `api` registers what it offers."""
 
 import bot.agents.api
-import bot.findings.api
+import bot.agents.findings
 import bot.findings.jobs
 import bot.importing.jobs
 import bot.installing.welcome

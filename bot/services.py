@@ -10,10 +10,10 @@ from typing import Any, TypeVar, cast
 from redis.asyncio import Redis
 
 from bot.access.callers import Callers
-from bot.base.llm import DailyBudget, ModelClient
 from bot.base.local.redis_server import embedded_redis
 from bot.base.settings import Settings
 from bot.forge.client import Forge, open_session
+from bot.model.client import DailyBudget, ModelClient
 from bot.store.connection import connect
 from bot.store.keys import MODEL_TOKENS
 from bot.store.locks import locked

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Literal
 
 from bot.base.wording import count
-from bot.learning.model import LearnedRule
+from bot.evidence.model import LearnedRule
 from bot.rules.globs import matches_any
 from bot.rules.hidden import make_visible
 from bot.rules.layout import NUMBERED_FILE

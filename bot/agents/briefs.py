@@ -12,13 +12,13 @@ from bot.access.callers import Grant, Refusal
 from bot.agents.brief_text import Approved, Stage, applicable, compose
 from bot.base.bounded import allowance, bounded
 from bot.base.sharing import Batcher
+from bot.evidence.model import LearnedRule
+from bot.evidence.store import active_rules
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, changed_files, find_pull
 from bot.forge.repos import default_branch_commit
 from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
-from bot.learning.model import LearnedRule
-from bot.learning.store import active_rules
 from bot.rulebook.history import layer_in_force
 from bot.rulebook.reader import View
 from bot.rulebook.served import ServedCounter

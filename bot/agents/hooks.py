@@ -15,7 +15,7 @@ from bot.agents.store import Sessions, TurnClaim
 from bot.agents.triggers import Checker, introduction
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
-from bot.learning.model import LearnedRule
+from bot.evidence.model import LearnedRule
 from bot.rulebook.reader import View
 from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.config import Target

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import typer
 
+from bot.agentfiles.checkout import DeveloperClone, real_file
+from bot.agentfiles.loading import AGENTS, blocks_kept, put_block
+from bot.agentfiles.wanted import Order, Wanted, wanted_files
+from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace
 from bot.base.errors import Failure, WrongUse
 from bot.cli.asking import ask_bot
 from bot.cli.running import RepoArgument, run, say
-from bot.rollout.checkout import DeveloperClone, real_file
-from bot.rollout.loading import AGENTS, blocks_kept, put_block
-from bot.rollout.wanted import Order, Wanted, wanted_files
-from bot.rollout.workspace import LeftAlone, OpenedFile, Workspace
 from bot.rules.block import render_block, setup_of
 from bot.rules.config import Target, known_target
 from bot.rules.native import TARGETS

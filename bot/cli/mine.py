@@ -12,15 +12,15 @@ import typer
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.base.errors import Failure
-from bot.base.llm import ModelClient, ModelFailure
 from bot.base.settings import ModelSettings
 from bot.base.wording import count
 from bot.cli.running import explaining_failures, progress_of, run, say
-from bot.learning.llm.asking import Session
+from bot.evidence.model import ACTIVE_AT, Convention, Remark
+from bot.evidence.redaction import redact
 from bot.learning.llm.notebook import notebooks_in
 from bot.learning.llm.study import conventions, study
-from bot.learning.model import ACTIVE_AT, Convention, Remark
-from bot.learning.redaction import redact
+from bot.model.batches import Session
+from bot.model.client import ModelClient, ModelFailure
 
 
 class HistoryLine(BaseModel):

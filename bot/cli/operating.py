@@ -17,9 +17,9 @@ from bot.cli.running import (
     served_repo,
     split_name,
 )
+from bot.evidence.store import export_rows
 from bot.findings.store import finding_rows
 from bot.forge.repos import repo_by_name
-from bot.learning.store import export_rows
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import sweep_one, sweep_org
 from bot.rulebook.store import repo_ids

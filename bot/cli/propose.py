@@ -9,7 +9,6 @@ import typer
 from bot.base.wording import count
 from bot.cli.running import RepoArgument, progress_of, run_with_services, say, served_repo
 from bot.learning import organisation
-from bot.learning.drafts import propose_job
 from bot.proposals.messages import to_word
 from bot.proposals.model import Selection, in_order
 from bot.proposals.proposer import Outcome
@@ -19,6 +18,7 @@ from bot.rulebook.sync import org_rules, sync_repo
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import keys
+from bot.weekly.drafts import propose_job
 
 
 def propose(

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from bot.agentfiles.policy import Policy
+from bot.agentfiles.survey import survey
 from bot.base.errors import Failure, WrongUse
 from bot.base.settings import missing
 from bot.base.wording import count
@@ -15,9 +17,7 @@ from bot.forge.issues import active_pulls
 from bot.forge.models import Repo
 from bot.forge.orgs import missing_scopes
 from bot.rollout.merging import merge_if_untouched
-from bot.rollout.policy import Policy
 from bot.rollout.preview import Preview
-from bot.rollout.survey import survey
 from bot.services import Services
 
 

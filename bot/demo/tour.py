@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
+from bot.agentfiles import survey as rollout
 from bot.base.errors import Failure
 from bot.base.local.forge_server import ForgeServer
 from bot.base.local.programs import free_port
@@ -28,7 +29,6 @@ from bot.importing.glance import what_to_import
 from bot.importing.proposing import Import
 from bot.installing import welcome
 from bot.installing.install import Installation
-from bot.learning.drafts import propose_job
 from bot.learning.organisation import propose
 from bot.publish.pull_branch import our_pulls
 from bot.report.counting import count_what_is_due
@@ -36,7 +36,6 @@ from bot.report.in_force import in_force
 from bot.report.messages import terminal_text
 from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import load_report
-from bot.rollout import survey as rollout
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.served import ServedCounter
 from bot.rulebook.store import load_repos
@@ -45,6 +44,7 @@ from bot.rules.layout import RULES_REPO
 from bot.rules.model import TeamRules
 from bot.server import running
 from bot.services import Services
+from bot.weekly.drafts import propose_job
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from bot.evidence.redaction import redact
 from bot.findings.commands import Command, parse_commands
 from bot.findings.model import Decision, Record
 from bot.forge.issues import IssueComment
 from bot.forge.models import Accounts
-from bot.learning.redaction import redact
 
 Cause = Literal["unknown_number", "no_verdict", "under_quote"]
 

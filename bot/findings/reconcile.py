@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bot.access.team import team_of
 from bot.base.bounded import bounded
+from bot.evidence.store import record_finding_decision
 from bot.findings.answers import Answer, Mistake, answers_in, decide, with_decisions
 from bot.findings.commands import mentions_finding
 from bot.findings.messages import TOPIC, findings_comment, last_number_in
@@ -17,7 +18,6 @@ from bot.forge.client import Forge, NotFound
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull
 from bot.forge.repos import repo_by_id
-from bot.learning.store import record_finding_decision
 from bot.publish.comments import ensure_comment, marker
 from bot.rulebook.sync import confirmed, rulebook_of
 from bot.rulebook.tallies import RuleTally, add_up, save_tallies

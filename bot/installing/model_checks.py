@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Sequence
 from math import ceil
 
-from bot.base.llm import ModelClient, ModelUnavailable
 from bot.base.settings import PREFIX
 from bot.base.wording import count
+from bot.evidence.store import count_unread, with_progress
 from bot.installing.checks import Line, Mark
 from bot.learning.llm.exam import context_fault, weakness
-from bot.learning.store import count_unread, with_progress
+from bot.model.client import ModelClient, ModelUnavailable
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import org_rules

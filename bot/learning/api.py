@@ -8,12 +8,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from bot.access.callers import Refusal
 from bot.base.fingerprints import fingerprint
+from bot.evidence.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storable
+from bot.evidence.redaction import redact
+from bot.evidence.store import change_evidence, count_today, load_branch
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch
 from bot.learning.jobs import mine_job
-from bot.learning.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storable
-from bot.learning.redaction import redact
-from bot.learning.store import change_evidence, count_today, load_branch
 from bot.operations import Call, operation
 from bot.services import Services
 

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Sequence
 
 from bot.base.bounded import allowance, bounded
+from bot.evidence.model import PENDING_AT, Cluster, Convention, Evidence, Wording
 from bot.learning.lexical.wording import word_request
 from bot.learning.llm.leading import Lead
-from bot.learning.model import PENDING_AT, Cluster, Convention, Evidence, Wording
 from bot.learning.rule_text import scope_of
 
 MAX_CLUSTERS = 200  # The best of a branch. It bounds what the bot's own process has to handle.

@@ -10,6 +10,28 @@ from redis.asyncio import Redis
 
 from bot.access.team import team_of
 from bot.base.bounded import TooCostly, bounded
+from bot.evidence.model import (
+    MAX_EVIDENCE_TEXT,
+    OBSERVATIONS_KEPT,
+    REVIEWS_KEPT,
+    Evidence,
+    pooled_id,
+    storable,
+)
+from bot.evidence.redaction import redact
+from bot.evidence.store import (
+    KEPT_SECONDS,
+    SCAN_COUNT,
+    change_evidence,
+    find_evidence,
+    ignored_in,
+    load_evidence,
+    load_progress,
+    mark_reviewed,
+    note_progress,
+    pulls_key,
+    stage_changes,
+)
 from bot.forge import issues, reviews
 from bot.forge.issues import IssueComment
 from bot.forge.models import Accounts, Repo, User
@@ -25,28 +47,6 @@ from bot.learning.commands import (
     read_commands,
 )
 from bot.learning.lifecycle import verdicts_on_text
-from bot.learning.model import (
-    MAX_EVIDENCE_TEXT,
-    OBSERVATIONS_KEPT,
-    REVIEWS_KEPT,
-    Evidence,
-    pooled_id,
-    storable,
-)
-from bot.learning.redaction import redact
-from bot.learning.store import (
-    KEPT_SECONDS,
-    SCAN_COUNT,
-    change_evidence,
-    find_evidence,
-    ignored_in,
-    load_evidence,
-    load_progress,
-    mark_reviewed,
-    note_progress,
-    pulls_key,
-    stage_changes,
-)
 from bot.proposals.proposer import why_not_contributing
 from bot.proposals.verdicts import load_verdicts
 from bot.publish.comments import ensure_comment, our_comments

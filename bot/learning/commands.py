@@ -7,7 +7,7 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from bot.base.fingerprints import fingerprint
-from bot.learning.model import Evidence, storable
+from bot.evidence.model import Evidence, storable
 from bot.learning.rule_text import as_text
 from bot.publish.text import span
 from bot.rules.commands import TypedCommand, commands_in

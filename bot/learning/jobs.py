@@ -7,19 +7,7 @@ from datetime import UTC, datetime
 import structlog
 
 from bot.base.errors import Failure
-from bot.base.llm import BadReply, ModelFailure
-from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
-from bot.forge.models import Repo
-from bot.forge.repos import repo_by_id
-from bot.forge.reviews import react
-from bot.learning.collecting import Collector
-from bot.learning.commands import comment_id_of
-from bot.learning.drafts import PROPOSE, propose_job
-from bot.learning.learner import consult, learn
-from bot.learning.llm.leading import Lead, lead_stamp
-from bot.learning.organisation import is_pooled, learn_together, propose
-from bot.learning.store import (
+from bot.evidence.store import (
     Progress,
     Stalled,
     load_progress,
@@ -27,17 +15,29 @@ from bot.learning.store import (
     progress_key,
     with_progress,
 )
+from bot.forge.deliveries import Delivery
+from bot.forge.issues import Issue
+from bot.forge.models import Repo
+from bot.forge.repos import repo_by_id
+from bot.forge.reviews import react
+from bot.learning.collecting import Collector
+from bot.learning.commands import comment_id_of
+from bot.learning.learner import consult, learn
+from bot.learning.llm.leading import Lead, lead_stamp
+from bot.learning.organisation import is_pooled, learn_together, propose
+from bot.model.client import BadReply, ModelFailure
 from bot.proposals.proposer import why_not_here
 from bot.proposals.rule_file import Unwritable
 from bot.proposals.store import note_open_proposal
 from bot.queue.wiring import EFFECT, FollowUp, Job, Synced, job_for, wiring
-from bot.report.weekly import with_something_to_prune
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import cached_repo, sync_repo
 from bot.services import Services
 from bot.store.events import record_event
 from bot.store.records import delete_repo_keys
+from bot.weekly.drafts import PROPOSE, propose_job
+from bot.weekly.pruning import with_something_to_prune
 
 COLLECT = "collect"  # One pull request.
 CATCH_UP = "catch-up"  # All that changed since the last time.

@@ -7,16 +7,8 @@ from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
 from bot.base.fingerprints import stamp
-from bot.forge.models import Repo
-from bot.forge.repos import find_branch, refs
-from bot.forge.tree import ForgeTree
-from bot.learning.clusters import find_clusters
-from bot.learning.collecting import ignored_users
-from bot.learning.lifecycle import Facts, track
-from bot.learning.links import check_links, roots_unchanged
-from bot.learning.llm.leading import Lead, lead_stamp
-from bot.learning.model import MAX_REMARKS, BranchState, Evidence, Links
-from bot.learning.store import (
+from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Links
+from bot.evidence.store import (
     code_stamp,
     evidence_key,
     load_branch,
@@ -26,6 +18,14 @@ from bot.learning.store import (
     note_progress,
     save_branches,
 )
+from bot.forge.models import Repo
+from bot.forge.repos import find_branch, refs
+from bot.forge.tree import ForgeTree
+from bot.learning.clusters import find_clusters
+from bot.learning.collecting import ignored_users
+from bot.learning.lifecycle import Facts, track
+from bot.learning.links import check_links, roots_unchanged
+from bot.learning.llm.leading import Lead, lead_stamp
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.learning.lexical.similarity import restates
-from bot.learning.model import (
+from bot.evidence.model import (
     ACTIVE_AT,
     RECENT,
     Citation,
@@ -17,6 +16,7 @@ from bot.learning.model import (
     Status,
     TrackedRule,
 )
+from bot.learning.lexical.similarity import restates
 from bot.proposals.messages import to_word
 from bot.proposals.model import Known, Verdict
 from bot.proposals.verdicts import Verdicts

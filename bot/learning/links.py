@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 
 from bot.base.bounded import TooCostly, allowance, bounded
+from bot.evidence.model import Evidence, Links, SymbolLink
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.forge.repos import file_history
 from bot.forge.tree import Entry, ForgeTree
-from bot.learning.model import Evidence, Links, SymbolLink
 
 MAX_SOURCE_BYTES = 512 * 1024
 PARSE_SECONDS = 1

@@ -7,11 +7,11 @@ from dataclasses import replace
 import structlog
 from pydantic import BaseModel
 
-from bot.base.llm import BadReply, ModelClient, ModelFailure, ModelUnavailable, tokens_in
 from bot.learning.lexical.terms import terms
-from bot.learning.llm.asking import batched, line_tokens
 from bot.learning.llm.judging import fit_for_a_file
 from bot.learning.rule_text import MAX_TEXT, MAX_TITLE
+from bot.model.batches import batched, line_tokens
+from bot.model.client import BadReply, ModelClient, ModelFailure, ModelUnavailable, tokens_in
 from bot.proposals.model import MAX_RULES, Draft, Selection
 from bot.proposals.proposer import Chooser
 from bot.proposals.rule_file import is_writable

@@ -7,16 +7,8 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Self
 
-from bot.learning.clusters import find_clusters
-from bot.learning.collecting import Collector, ignored_users
-from bot.learning.drafts import Drafter, draft_of, propose_job
-from bot.learning.learner import consult, learn, stamp_of
-from bot.learning.lifecycle import Facts, track
-from bot.learning.llm.asking import Report
-from bot.learning.llm.leading import Lead, lead_stamp
-from bot.learning.model import MAX_REMARKS, BranchState, Evidence, Remark
-from bot.learning.rule_text import kinds_of
-from bot.learning.store import (
+from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Remark
+from bot.evidence.store import (
     SCAN_COUNT,
     load_branch,
     load_evidence,
@@ -26,6 +18,13 @@ from bot.learning.store import (
     save_organisation,
     with_progress,
 )
+from bot.learning.clusters import find_clusters
+from bot.learning.collecting import Collector, ignored_users
+from bot.learning.learner import consult, learn, stamp_of
+from bot.learning.lifecycle import Facts, track
+from bot.learning.llm.leading import Lead, lead_stamp
+from bot.learning.rule_text import kinds_of
+from bot.model.batches import Report
 from bot.proposals.model import Cited, Draft, Selection
 from bot.proposals.proposer import Chooser, Outcome, why_not_contributing
 from bot.proposals.verdicts import load_verdicts
@@ -33,6 +32,7 @@ from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sweep_repos, sync_repo
 from bot.services import Services
+from bot.weekly.drafts import Drafter, draft_of, propose_job
 
 # Pull requests outside the repository that has most. One may be chance.
 ELSEWHERE_AT = 2

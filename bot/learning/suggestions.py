@@ -11,12 +11,12 @@ from bot.access.callers import Refusal
 from bot.base.bounded import bounded
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
+from bot.evidence.model import ACTIVE_AT, RECENT, Evidence, Suggestion
+from bot.evidence.redaction import redact
+from bot.evidence.store import count_today, evidence_key, find_remarks, save_suggestion
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.learning.lifecycle import verdicts_on_text
-from bot.learning.model import ACTIVE_AT, RECENT, Evidence, Suggestion
-from bot.learning.redaction import redact
 from bot.learning.rule_text import MAX_REQUEST, MAX_TITLE, as_text, scope_of
-from bot.learning.store import count_today, evidence_key, find_remarks, save_suggestion
 from bot.operations import Call, Name, operation, prompt
 from bot.proposals.model import Draft
 from bot.proposals.proposer import why_not_here

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import structlog
 from redis.asyncio import Redis
 
+from bot.agentfiles.loading import AGENTS, blocks_kept, hiding_places
+from bot.agentfiles.policy import Policy
+from bot.agentfiles.survey import base_snapshot
+from bot.agentfiles.workspace import Workspace
 from bot.base.fingerprints import DERIVED_VERSION
 from bot.forge.client import ForgeError, is_outage
 from bot.forge.tree import ForgeTree
 from bot.overview.store import Inspection, inspections
-from bot.rollout.loading import AGENTS, blocks_kept, hiding_places
-from bot.rollout.policy import Policy
-from bot.rollout.survey import base_snapshot
-from bot.rollout.workspace import Workspace
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import org_rules

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from redis.asyncio import Redis
 
+from bot.agentfiles.policy import Policy
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
 from bot.forge.client import PAGE_SIZE, Forge, ForgeError
@@ -22,7 +23,6 @@ from bot.report.in_force import in_force
 from bot.report.problems import look_for_problems, problems_of, to_list
 from bot.report.report import load_report
 from bot.rollout.blocks import due_repos
-from bot.rollout.policy import Policy
 from bot.rollout.store import block_states
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook

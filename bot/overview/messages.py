@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from bot.agentfiles.policy import Skip
 from bot.base.wording import count
 from bot.forge.models import Repo
 from bot.overview.contents import Overview, RuleRow, Topic
 from bot.publish.comments import marker
 from bot.publish.text import Pieces, Quote, as_markdown, as_plain, first_fitting, joined, repo_link
-from bot.rollout.policy import Skip
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.selectors import describe
 

@@ -11,11 +11,8 @@ from redis.asyncio import Redis
 from bot.base.bounded import allowance, bounded
 from bot.base.errors import Failure
 from bot.base.fingerprints import stamp
-from bot.forge.client import ForgeError, is_outage
-from bot.learning.collecting import reviewed_pulls
-from bot.learning.llm.leading import Lead
-from bot.learning.model import REVIEWS_KEPT, Evidence, pooled_id
-from bot.learning.store import (
+from bot.evidence.model import REVIEWS_KEPT, Evidence, pooled_id
+from bot.evidence.store import (
     Progress,
     ignored_in,
     load_branch,
@@ -23,6 +20,9 @@ from bot.learning.store import (
     load_progress,
     with_progress,
 )
+from bot.forge.client import ForgeError, is_outage
+from bot.learning.collecting import reviewed_pulls
+from bot.learning.llm.leading import Lead
 from bot.proposals.store import load_proposed, load_state
 from bot.proposals.verdicts import read_proposals
 from bot.report.corrections import asking_for, with_their_like

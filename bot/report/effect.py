@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pydantic import Field
 from redis.asyncio import Redis
 
-from bot.learning.model import Evidence
-from bot.learning.store import find_evidence
+from bot.evidence.model import Evidence
+from bot.evidence.store import find_evidence
 from bot.report.in_force import InForce, RuleKey
 from bot.rulebook.served import load_served
 from bot.rules.model import Value

@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from bot.base.fingerprints import stamp
+from bot.evidence.model import REVIEWS_KEPT
 from bot.forge.client import Forge, repo_route
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
 from bot.forge.repos import BARE_COMMITS, Commit, default_branch_commit, file_history
 from bot.forge.tree import ForgeTree
-from bot.learning.model import REVIEWS_KEPT
 from bot.report.lineage import Lineage, advance
 from bot.rulebook.layers import read_layer
 from bot.rulebook.model import CachedRepo

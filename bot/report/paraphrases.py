@@ -14,8 +14,8 @@ from pydantic import BaseModel, ValidationError
 from redis.asyncio import Redis
 
 from bot.base.fingerprints import fingerprint
-from bot.base.llm import BadReply, ModelClient
-from bot.learning.llm.asking import Session, batched, line, line_tokens, numbered
+from bot.model.batches import Session, batched, line, line_tokens, numbered
+from bot.model.client import BadReply, ModelClient
 from bot.publish.text import shorten
 from bot.report.in_force import InForce, RuleInForce
 from bot.report.pairs import Pair, Readings, may_overlap, wording_of

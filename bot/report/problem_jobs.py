@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import structlog
 
-from bot.base.llm import BadReply, ModelFailure
+from bot.model.client import BadReply, ModelFailure
 from bot.proposals.proposer import Proposals, why_not_here
 from bot.proposals.store import load_state, load_states, open_proposals
 from bot.queue.wiring import OVERVIEW, FollowUp, Job, Synced, wiring
@@ -15,12 +15,12 @@ from bot.report.pairs import wording_of
 from bot.report.paraphrases import Comparer, comparisons, is_due, rules_to_compare, yet_to_compare
 from bot.report.problems import look_for_problems, survey_of
 from bot.report.statements import read_all
-from bot.report.weekly import removable
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repo
 from bot.rulebook.sync import org_rules
 from bot.services import Services
 from bot.store.records import ask_each, repo_key
+from bot.weekly.pruning import removable
 
 FIND_DEAD = "find-dead-rules"
 COMPARE = "compare-rules"

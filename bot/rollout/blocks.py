@@ -7,16 +7,16 @@ from contextlib import AbstractAsyncContextManager
 from redis.asyncio import Redis
 
 from bot.access.audience import audience_of
+from bot.agentfiles.policy import Policy
+from bot.agentfiles.survey import survey
+from bot.agentfiles.wanted import connects
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, Moved, NotFound
 from bot.publish.bot_pull import OutOfDate, Result
 from bot.rollout import allowance
 from bot.rollout.messages import KEEPS_FAILING, forge_refused
-from bot.rollout.policy import Policy
 from bot.rollout.pull_request import ensure_pull
 from bot.rollout.store import BlockState, block_states
-from bot.rollout.survey import survey
-from bot.rollout.wanted import connects
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings, load_repo
 from bot.rulebook.sync import org_rules, sync_repo

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
+from bot.agentfiles.policy import Policy
+from bot.agentfiles.survey import BRANCH_PREFIX
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.queue.wiring import OVERVIEW, FollowUp, Job, Synced, job_for, wiring
 from bot.rollout import blocks, messages
-from bot.rollout.policy import Policy
-from bot.rollout.survey import BRANCH_PREFIX
 from bot.services import Services
 
 # Each job has a second kind, which asks the forge even where Redis knows of no change.

@@ -3,14 +3,14 @@
 import asyncio
 from typing import NamedTuple
 
+from bot.agentfiles.policy import Policy
+from bot.agentfiles.survey import survey
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, find_pull, merge_pull
 from bot.publish.pull_branch import SETTLING_PAUSES, PullBranch
 from bot.rollout.blocks import repo_lock
 from bot.rollout.messages import forge_refused
-from bot.rollout.policy import Policy
-from bot.rollout.survey import survey
 from bot.rulebook.sync import sync_repo
 from bot.services import Services
 

@@ -4,16 +4,16 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from bot.agentfiles.connections import NOTHING, effects, settings_for
+from bot.agentfiles.policy import Skip
+from bot.agentfiles.survey import Survey
+from bot.agentfiles.wanted import Order, Wanted
+from bot.agentfiles.workspace import PlannedChange
 from bot.base.bounded import bounded
 from bot.forge.client import ForgeError
 from bot.forge.issues import Issue
 from bot.publish.comments import marker
 from bot.publish.text import cell, fenced, listed, prose, span, within
-from bot.rollout.connections import NOTHING, effects, settings_for
-from bot.rollout.policy import Skip
-from bot.rollout.survey import Survey
-from bot.rollout.wanted import Order, Wanted
-from bot.rollout.workspace import PlannedChange
 from bot.rules.block import END, setup_of
 from bot.rules.formatting import essence
 from bot.rules.layout import RULES_REPO

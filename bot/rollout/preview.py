@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterator
 
+from bot.agentfiles.survey import Survey
+from bot.agentfiles.workspace import PlannedChange
 from bot.base.wording import count
 from bot.publish.text import as_plain
-from bot.rollout.survey import Survey
-from bot.rollout.workspace import PlannedChange
 from bot.rules.text import read_text
 
 

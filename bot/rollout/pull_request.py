@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from bot.agentfiles.survey import BRANCH_PREFIX, WITHHELD, Survey
 from bot.publish.bot_pull import BotPull, OutOfDate, Result
 from bot.rollout import allowance, messages
 from bot.rollout.store import BlockStatus
-from bot.rollout.survey import BRANCH_PREFIX, WITHHELD, Survey
 from bot.services import Services
 from bot.store.events import record_event
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from hashlib import sha256
 from itertools import starmap
 
+from bot.agentfiles.survey import base_snapshot
+from bot.agentfiles.wanted import Order, wanted_files
 from bot.base.bounded import bounded
-from bot.rollout.survey import base_snapshot
-from bot.rollout.wanted import Order, wanted_files
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.block import END, START, Setup, render_block, setup_of

@@ -1,4 +1,4 @@
-"""The endpoints of the clients' hooks. rollout/hook_command.py has the command that calls them."""
+"""The endpoints that the clients' hooks call."""
 
 import re
 from functools import partial

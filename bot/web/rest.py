@@ -5,9 +5,9 @@ from typing import Any, get_origin
 from aiohttp import web
 
 from bot.access.callers import Refusal
+from bot.agentfiles.wanted import Order
 from bot.features import OPERATIONS
 from bot.operations import Operation
-from bot.rollout.wanted import Order
 from bot.rulebook.reader import etag_of, is_withheld
 from bot.rulebook.served import ServedCounter
 from bot.web.bodies import json_object, read_json

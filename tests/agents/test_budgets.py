@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bot.agents.brief_text import TITLE, applicable, compose, concerning, project_rules
-from bot.learning.model import LearnedRule
+from bot.evidence.model import LearnedRule
 from bot.rules.model import Preamble
 from tests.agents.samples import rule
 

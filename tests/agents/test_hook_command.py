@@ -10,15 +10,15 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from bot.agentfiles import hook_command
+from bot.agentfiles.connections import hooks_for
+from bot.agentfiles.hook_command import COMMANDS, REFUSED
 from bot.agents import guard
 from bot.agents.brief_text import WITHHELD
 from bot.agents.checkout import SessionCheckout
 from bot.agents.clients import CLIENTS, HookEvent
 from bot.agents.hooks import HELD, NEWER
 from bot.base.local.programs import free_port
-from bot.rollout import hook_command
-from bot.rollout.connections import hooks_for
-from bot.rollout.hook_command import COMMANDS, REFUSED
 from tests.agents.samples import TEAM, output_of, start_hook, trigger_file
 from tests.support.agent_files import rolled_out
 

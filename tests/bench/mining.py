@@ -19,9 +19,9 @@ from sklearn.metrics.pairwise import cosine_distances
 from threadpoolctl import threadpool_limits
 
 from bot.cli.mine import read_history
+from bot.evidence.model import Remark
 from bot.learning.lexical.miner import mine
 from bot.learning.lexical.terms import term
-from bot.learning.model import Remark
 
 SMALL, LARGE = 3_000, 30_000
 OPENINGS = ["Please use", "Could you add", "Don't use", "I think the", "Why is the", "Remove the"]

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from aiohttp.test_utils import TestServer
 
-from bot.base.llm import tokens_in
-from bot.learning.llm.asking import Session
 from bot.learning.llm.comparing import compare
 from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import conventions, study
+from bot.model.batches import Session
+from bot.model.client import tokens_in
 from bot.proposals.model import MAX_RULES
 from tests.support.model import FakeModel, history, remark, rule_for
 

@@ -14,7 +14,7 @@ import uvloop
 from bot.base.local.redis_server import embedded_redis
 from bot.base.logs import log_as_json
 from bot.base.settings import Settings
-from bot.learning.store import change_evidence
+from bot.evidence.store import change_evidence
 from bot.report.counting import count_what_is_due
 from bot.report.in_force import load_in_force
 from bot.report.messages import terminal_text

@@ -5,10 +5,10 @@ import pytest
 from pydantic import BaseModel
 
 from bot.base.errors import Failure, WrongUse
-from bot.base.llm import ModelClient, ModelUnavailable
 from bot.base.local.programs import free_port
 from bot.base.local.redis_server import embedded_redis
 from bot.base.settings import ModelSettings, Settings, misspelt_settings
+from bot.model.client import ModelClient, ModelUnavailable
 from bot.store.connection import connect
 from tests.support.bot import run_command
 

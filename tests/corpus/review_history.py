@@ -14,8 +14,8 @@ from statistics import median
 from typing import Any
 
 from bot.cli.mine import as_proposal, read_history
+from bot.evidence.model import PENDING_AT, Remark
 from bot.learning.lexical.miner import DEFAULT_THRESHOLDS, Thresholds, mine
-from bot.learning.model import PENDING_AT, Remark
 
 History = dict[str, list[Remark]]
 

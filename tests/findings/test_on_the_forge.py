@@ -1,8 +1,8 @@
 import asyncio
 import json
 
+from bot.evidence.store import load_evidence
 from bot.findings.jobs import findings_job
-from bot.learning.store import load_evidence
 from bot.queue.runner import InlineJobs
 from bot.rulebook.tallies import disputed_rules, load_tallies
 from bot.store.events import read_events

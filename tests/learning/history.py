@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
+from bot.evidence.model import Evidence
+from bot.evidence.store import change_evidence
 from bot.learning.jobs import mine_job
-from bot.learning.model import Evidence
-from bot.learning.store import change_evidence
 from bot.queue.runner import InlineJobs
 
 NOW = datetime.now(UTC)

@@ -1,10 +1,10 @@
 import pytest
 
+from bot.evidence.model import Evidence
 from bot.forge.models import Accounts, User
 from bot.forge.pulls import Pull, Side
 from bot.forge.reviews import LineComment
 from bot.learning.collecting import Discussion, Teachers, evidence_in
-from bot.learning.model import Evidence
 from tests.learning.history import NOW
 
 AUTHOR, REVIEWER, LINTER, OUTSIDER, BOT = (

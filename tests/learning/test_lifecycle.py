@@ -1,5 +1,5 @@
+from bot.evidence.model import Cluster, Wording
 from bot.learning.lifecycle import Facts, track
-from bot.learning.model import Cluster, Wording
 from bot.proposals.store import Proposed
 from bot.proposals.verdicts import Verdicts
 from bot.rules.model import Layer, RuleFile

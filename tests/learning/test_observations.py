@@ -2,8 +2,7 @@
 
 import json
 
-from bot.learning.api import MAX_A_DAY
-from bot.learning.store import (
+from bot.evidence.store import (
     active_rules,
     export_rows,
     keys_of_repo,
@@ -11,6 +10,7 @@ from bot.learning.store import (
     record_finding_decision,
     today_key,
 )
+from bot.learning.api import MAX_A_DAY
 from bot.store.events import read_events
 from tests.learning.history import (
     NOW,

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.learning.drafts import same_advice_of
+from bot.evidence.store import change_evidence
 from bot.learning.organisation import is_widespread
-from bot.learning.store import change_evidence
 from bot.proposals.model import Known
 from bot.publish.bot_pull import EXPOSED_BODY
+from bot.weekly.drafts import same_advice_of
 from tests.learning.history import (
     LOGGER_REMARKS,
     UTC_REMARKS,

@@ -1,6 +1,6 @@
 """A coding agent reads the remarks and suggests a rule, on the real forge."""
 
-from bot.learning.store import today_key
+from bot.evidence.store import today_key
 from bot.learning.suggestions import MAX_A_DAY
 from tests.agents.test_mcp import call, connected
 from tests.learning.history import SOURCES, learned, observe, open_pulls, review

@@ -4,8 +4,8 @@ import json
 
 from aiohttp import web
 
-from bot.learning.drafts import cite
 from bot.proposals.model import Draft
+from bot.weekly.drafts import cite
 from tests.learning.history import UTC_REMARKS, remark
 
 EVIDENCE = tuple(remark(number, text) for number, text in enumerate(UTC_REMARKS, 1))

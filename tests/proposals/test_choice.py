@@ -5,16 +5,16 @@ import json
 import pytest
 from aiohttp import web
 
-from bot.base.llm import ModelClient
 from bot.base.settings import ModelSettings
-from bot.learning.drafts import same_words
 from bot.learning.model_wording import ModelWording
+from bot.model.client import ModelClient
 from bot.proposals.proposer import Chooser
 from bot.proposals.store import Proposed
 from bot.proposals.verdicts import Verdicts
 from bot.rules.merge import merge
 from bot.rules.model import Layer, RuleFile
 from bot.rules.parse import parse
+from bot.weekly.drafts import same_words
 from tests.learning.history import UTC_REMARKS, remark
 from tests.proposals.drafts import candidate, completion, fake_model
 
@@ -23,7 +23,7 @@ GOOD = {"title": "Keep time in UTC", "text": "Store every timestamp in UTC; ask 
 
 @pytest.fixture
 def model(aiohttp_server, monkeypatch):
-    monkeypatch.setattr("bot.base.llm.RETRIES", 0)
+    monkeypatch.setattr("bot.model.client.RETRIES", 0)
 
     async def start(reply):
         url, asked = await fake_model(aiohttp_server, reply)

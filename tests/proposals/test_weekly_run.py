@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from bot.evidence.store import active_rules, keys_of_repo
 from bot.forge.client import ForgeUnavailable
 from bot.learning.organisation import propose
-from bot.learning.store import active_rules, keys_of_repo
 from bot.proposals.rule_file import Unwritable
 from bot.proposals.store import OPEN_PROPOSALS, open_proposals, state_key, verdicts_key
 from bot.queue.runner import InlineJobs

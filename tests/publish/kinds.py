@@ -1,9 +1,9 @@
 """Every kind of pull request that the bot opens. A new kind joins the contract in `KINDS`."""
 
 from bot.cli.running import read_org
+from bot.evidence.store import change_evidence
 from bot.importing.proposing import Import
 from bot.installing.welcome import keep_welcome
-from bot.learning.store import change_evidence
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import WEEKLY, sweep_org
 from bot.queue.wiring import Job

@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from bot.learning.store import change_evidence
+from bot.evidence.store import change_evidence
 from bot.report.counting import count_what_is_due
 from bot.report.history import history_key, history_of
 from bot.report.in_force import load_in_force

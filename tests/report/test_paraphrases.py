@@ -5,12 +5,12 @@ from itertools import combinations
 
 import pytest
 
-from bot.base.llm import BadReply, tokens_in
 from bot.base.local.redis_server import embedded_redis
+from bot.model.client import BadReply, tokens_in
 from bot.report.paraphrases import Comparer, homes_of, rules_to_compare, yet_to_compare
 from bot.report.problems import problems_of
-from bot.report.weekly import reworded
 from bot.store.connection import connect
+from bot.weekly.pruning import reworded
 from tests.learning.history import remark
 from tests.report.organisations import organisation, readings_of
 from tests.support.model import FakeModel, habit_in, sections

@@ -5,11 +5,11 @@ import tomllib
 
 import pytest
 
-from bot.rollout.connecting import merged
-from bot.rollout.connections import HOOK_FILES, Connection, Setting, effects
+from bot.agentfiles.connecting import merged
+from bot.agentfiles.connections import HOOK_FILES, Connection, Setting, effects
+from bot.agentfiles.wanted import connects, wanted_files
+from bot.agentfiles.workspace import OpenedFile
 from bot.rollout.messages import _what_connecting_does
-from bot.rollout.wanted import connects, wanted_files
-from bot.rollout.workspace import OpenedFile
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.commented_json import load
 from bot.rules.config import parse_config

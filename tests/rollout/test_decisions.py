@@ -2,9 +2,9 @@
 
 import pytest
 
+from bot.agentfiles.policy import Policy, Skip
 from bot.overview.contents import OrgFacts, Topic, build_overview
 from bot.overview.messages import MAX_BYTES, issue_body, terminal_lines
-from bot.rollout.policy import Policy, Skip
 from bot.rollout.store import BlockState
 from bot.rulebook.tallies import RuleTally
 from tests.rollout.samples import cached_of

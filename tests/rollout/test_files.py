@@ -2,8 +2,8 @@
 
 import pytest
 
-from bot.rollout.checkout import DeveloperClone
-from bot.rollout.wanted import wanted_files
+from bot.agentfiles.checkout import DeveloperClone
+from bot.agentfiles.wanted import wanted_files
 from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.block import END, START, render_block
 from bot.rules.merge import merge

@@ -1,8 +1,8 @@
 """What one `.rules` means for each repository, without a forge."""
 
+from bot.agentfiles.policy import Policy
 from bot.overview.contents import OrgFacts, build_overview
 from bot.publish.text import as_plain
-from bot.rollout.policy import Policy
 from bot.rulebook.history import in_force_after
 from bot.rulebook.origins import origins
 from bot.rulebook.rulebook import Rulebook

@@ -3,9 +3,9 @@
 import pytest
 
 from bot.base.local.redis_server import embedded_redis
+from bot.evidence.model import BRIEFABLE
+from bot.evidence.store import active_key, load_branches, load_evidence, load_progress
 from bot.findings.store import finding_rows
-from bot.learning.model import BRIEFABLE
-from bot.learning.store import active_key, load_branches, load_evidence, load_progress
 from bot.overview.store import inspections, load_overview
 from bot.proposals.store import load_proposed, open_proposals
 from bot.queue.runner import stopped_jobs

@@ -3,13 +3,13 @@
 import json
 from dataclasses import replace
 
+from bot.agentfiles.connections import Connection
+from bot.agentfiles.wanted import Order, wanted_files
 from bot.forge.models import Repo
 from bot.forge.tree import ForgeTree
 from bot.importing.earlier import with_rules
 from bot.importing.finding import read_holdings
 from bot.importing.plan import Organisation, plan_import
-from bot.rollout.connections import Connection
-from bot.rollout.wanted import Order, wanted_files
 from bot.rulebook.layers import read_layer
 from bot.rules.merge import merge
 from tests.support.synthetic_forge import DirectClient, SyntheticForge

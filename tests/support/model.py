@@ -9,10 +9,10 @@ from inspect import isawaitable
 
 from aiohttp import web
 
-from bot.base.llm import ModelClient
 from bot.base.settings import ModelSettings
+from bot.evidence.model import Remark
 from bot.learning.llm import comparing, distilling, grouping, judging
-from bot.learning.model import Remark
+from bot.model.client import ModelClient
 
 STEPS = {
     distilling.INSTRUCTIONS: "distil",

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from bot.evidence.model import PENDING_AT
 from bot.learning.lexical.features import Reading
 from bot.learning.lexical.terms import COMMON
-from bot.learning.model import PENDING_AT
 
 # Rarity is judged as if this many unrelated remarks had been seen too. Without them, the words
 # that all of a young repository's comments share would weigh nothing.

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise
 
+from bot.evidence.model import Remark
 from bot.learning import vocabulary
 from bot.learning.lexical.markup import TokenEdit, proposed_edit, sentences, take_apart
 from bot.learning.lexical.stance import Stance, stance_of
 from bot.learning.lexical.terms import SMALL_TALK, term, words
-from bot.learning.model import Remark
 
 REQUEST, STATEMENT, QUESTION = 1.5, 1.0, 0.5  # The weight of a sentence's terms.
 FADING = 0.5  # Each sentence counts less than the one before.

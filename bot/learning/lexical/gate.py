@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
+from bot.evidence.model import PENDING_AT, Remark
 from bot.learning import vocabulary
 from bot.learning.lexical.features import Reading
 from bot.learning.lexical.markup import FOLDED, MAX_BODY
 from bot.learning.lexical.terms import COMMON, term, terms, words
-from bot.learning.model import PENDING_AT, Remark
 from bot.learning.rule_text import main_clause
 
 LEAST_FOOTER_TERMS = 3

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from bot.evidence.model import MAX_REMARKS, PENDING_AT, Convention, Remark
 from bot.learning.lexical.clustering import (
     cluster,
     row_maxima,
@@ -19,7 +20,6 @@ from bot.learning.lexical.features import Reading, read
 from bot.learning.lexical.gate import without_boilerplate
 from bot.learning.lexical.stance import Stance, opposed
 from bot.learning.lexical.wording import word_evidence
-from bot.learning.model import MAX_REMARKS, PENDING_AT, Convention, Remark
 from bot.learning.rule_text import scope_of
 
 BREADTH = 0.3  # How much further units add to a score, as an exponent.

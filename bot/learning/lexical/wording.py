@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
+from bot.evidence.model import PENDING_AT
 from bot.learning.lexical.features import Reading
 from bot.learning.lexical.gate import is_asked_for, is_complete
 from bot.learning.lexical.imperative import capitalized, imperative, tidy
 from bot.learning.lexical.markup import TokenEdit
 from bot.learning.lexical.terms import COMMON, term, terms
-from bot.learning.model import PENDING_AT
 from bot.learning.rule_text import MAX_REQUEST, MAX_TEXT, MAX_TITLE, as_text, as_title, main_clause
 
 MAX_VOICES = 12  # The most typical remarks, one a unit, speak for the rest.

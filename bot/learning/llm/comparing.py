@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
-from bot.base.llm import BadReply
-from bot.learning.llm.asking import Session, batched, line, line_tokens, numbered
 from bot.learning.llm.notebook import Comparison, Notebook
+from bot.model.batches import Session, batched, line, line_tokens, numbered
+from bot.model.client import BadReply
 
 MAX_PART = 700  # Characters. A longer rule is shown in parts, since any of them may say it.
 MAX_ADVICE = 40

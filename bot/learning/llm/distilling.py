@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
+from bot.evidence.model import Remark
 from bot.learning.llm import excerpts
-from bot.learning.llm.asking import Session, Spoilers, batched, line, line_tokens, numbered
 from bot.learning.llm.excerpts import Excerpt, excerpt_of
 from bot.learning.llm.notebook import Notebook
-from bot.learning.model import Remark
+from bot.model.batches import Session, Spoilers, batched, line, line_tokens, numbered
 
 MAX_BATCH = 80  # So that a lesson for each still fits the reply.
 MAX_LESSON = 140

@@ -4,12 +4,12 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from bot.base.llm import BadReply, ModelClient, RefusedPrompt, tokens_in
-from bot.learning.llm.asking import Session, line
+from bot.evidence.model import PENDING_AT, Remark
 from bot.learning.llm.comparing import compare, is_same
 from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import conventions, study
-from bot.learning.model import PENDING_AT, Remark
+from bot.model.batches import Session, line
+from bot.model.client import BadReply, ModelClient, RefusedPrompt, tokens_in
 
 MAX_BAD_REPLIES = 2
 

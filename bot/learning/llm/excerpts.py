@@ -4,9 +4,9 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from bot.evidence.model import Remark
+from bot.evidence.redaction import redact
 from bot.learning.lexical.markup import FOLDED, MAX_BODY, proposed_edit, take_apart
-from bot.learning.model import Remark
-from bot.learning.redaction import redact
 
 VERSION = 1
 MAX_FILE, MAX_LINE, MAX_PROSE, MAX_CODE = 50, 100, 450, 260  # Characters.

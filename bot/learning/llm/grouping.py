@@ -13,10 +13,10 @@ from itertools import chain, zip_longest
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
-from bot.learning.llm.asking import Session, Spoilers, batched, line, line_tokens, numbered, stems
+from bot.evidence.model import PENDING_AT
 from bot.learning.llm.distilling import tidy
 from bot.learning.llm.notebook import Group, Notebook
-from bot.learning.model import PENDING_AT
+from bot.model.batches import Session, Spoilers, batched, line, line_tokens, numbered, stems
 
 NEW_SHARE = 0.3  # Of a prompt, once the known groups could fill the rest.
 KNOWN_FOR_EACH, FEWEST_KNOWN = 8, 100

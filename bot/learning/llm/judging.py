@@ -9,9 +9,13 @@ from typing import Literal
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
-from bot.base.llm import BadReply
+from bot.evidence.model import OBSERVATIONS_KEPT, PENDING_AT, REVIEWS_KEPT, Remark
+from bot.evidence.redaction import redact
 from bot.learning.llm import excerpts
-from bot.learning.llm.asking import (
+from bot.learning.llm.excerpts import Excerpt, excerpt_of
+from bot.learning.llm.notebook import Judgement, Notebook, Reach
+from bot.learning.rule_text import MAX_TEXT, MAX_TITLE, as_text
+from bot.model.batches import (
     Session,
     Spoilers,
     batched,
@@ -21,11 +25,7 @@ from bot.learning.llm.asking import (
     numbered,
     stems,
 )
-from bot.learning.llm.excerpts import Excerpt, excerpt_of
-from bot.learning.llm.notebook import Judgement, Notebook, Reach
-from bot.learning.model import OBSERVATIONS_KEPT, PENDING_AT, REVIEWS_KEPT, Remark
-from bot.learning.redaction import redact
-from bot.learning.rule_text import MAX_TEXT, MAX_TITLE, as_text
+from bot.model.client import BadReply
 from bot.rules.hidden import find_hidden
 
 MAX_READ = 16  # Remarks that a rule is worded from. The others are checked against it.

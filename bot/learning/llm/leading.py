@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Self
 
 from bot.base.fingerprints import fingerprint
-from bot.base.llm import ModelClient, ModelUnavailable
+from bot.evidence.model import ACTIVE_AT, Cluster, Evidence, Remark, Wording
+from bot.evidence.store import load_answers, save_answers
 from bot.forge.models import Repo
 from bot.learning.llm import comparing, distilling, judging
-from bot.learning.llm.asking import Report, Session
 from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import FoundConvention, IsWanted, by_key, conventions, study
-from bot.learning.model import ACTIVE_AT, Cluster, Evidence, Remark, Wording
-from bot.learning.store import load_answers, save_answers
+from bot.model.batches import Report, Session
+from bot.model.client import ModelClient, ModelUnavailable
 from bot.proposals.model import Known
 from bot.proposals.verdicts import Verdicts
 from bot.rulebook.model import CachedRepo, repo_config

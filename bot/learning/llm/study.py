@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from bot.learning.llm.asking import Session, in_time
+from bot.evidence.model import MAX_REMARKS, PENDING_AT, Convention, Remark
 from bot.learning.llm.distilling import distil, key_of
 from bot.learning.llm.grouping import group
 from bot.learning.llm.judging import Case, check, word
 from bot.learning.llm.notebook import Group, Notebook
-from bot.learning.model import MAX_REMARKS, PENDING_AT, Convention, Remark
 from bot.learning.rule_text import file_types, scope_of, types_like
+from bot.model.batches import Session, in_time
 
 OVERRULED_AT = 2  # Pull requests that have asked for the opposite since. One may be an exception.
 WITH_OBSERVATIONS = "+"  # Ends the id of a case that the public may not see.

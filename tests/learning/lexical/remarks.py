@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
+from bot.evidence.model import Convention, Remark
 from bot.learning.lexical.miner import mine
-from bot.learning.model import Convention, Remark
 
 HUNK = "@@ -1,1 +1,2 @@\n def run():\n+    pass"
 

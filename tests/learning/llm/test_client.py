@@ -5,8 +5,8 @@ import pytest
 from aiohttp import web
 from pydantic import BaseModel
 
-from bot.base.llm import BadReply, ModelUnavailable
 from bot.base.metrics import MODEL_TOKENS
+from bot.model.client import BadReply, ModelUnavailable
 from tests.support.model import completion
 
 GOOD = '{"sum": 3}'
@@ -68,7 +68,7 @@ async def test_a_retry_waits_as_long_as_it_is_told(fake, model):
 
 
 async def test_a_silent_model_is_given_up_on(fake, monkeypatch):
-    monkeypatch.setattr("bot.base.llm.RETRIES", 0)
+    monkeypatch.setattr("bot.model.client.RETRIES", 0)
     fake.answer = lambda *_: asyncio.sleep(5)
     async with fake.client(model_timeout_seconds=0.05) as model:
         with pytest.raises(ModelUnavailable, match="MODEL_TIMEOUT_SECONDS"):

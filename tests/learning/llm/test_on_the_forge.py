@@ -6,10 +6,10 @@ from itertools import combinations
 
 from aiohttp import web as http
 
+from bot.evidence.store import active_rules, answer_keys, change_evidence, load_organisation
 from bot.learning.lexical.similarity import restates
 from bot.learning.llm.leading import UNREAD_AT_MOST
 from bot.learning.organisation import learn_together
-from bot.learning.store import active_rules, answer_keys, change_evidence, load_organisation
 from bot.queue.queue import open_queue
 from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job

@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from bot.base.llm import BadReply, ModelUnavailable, tokens_in
-from bot.learning.llm.asking import MAX_BAD_IN_A_ROW, Session
 from bot.learning.llm.comparing import compare, is_same
 from bot.learning.llm.excerpts import excerpt_of
 from bot.learning.llm.judging import fit_for_a_file
 from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import conventions, study
+from bot.model.batches import MAX_BAD_IN_A_ROW, Session
+from bot.model.client import BadReply, ModelUnavailable, tokens_in
 from tests.support.bot import run_command
 from tests.support.model import by_habit, history, remark, rule_for
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel
 from redis.asyncio import Redis
 
-from bot.base.llm import BadReply, ModelClient, tokens_in
+from bot.evidence.model import ACTIVE_AT, Evidence
 from bot.learning.clusters import find_clusters
-from bot.learning.llm.asking import batched, line_tokens
 from bot.learning.llm.judging import fit_for_a_file
-from bot.learning.model import ACTIVE_AT, Evidence
 from bot.learning.rule_text import MAX_TEXT
+from bot.model.batches import batched, line_tokens
+from bot.model.client import BadReply, ModelClient, tokens_in
 from bot.proposals.model import MAX_RULES, Cited, Pruning
 from bot.proposals.proposer import why_not_contributing
 from bot.proposals.verdicts import Verdicts, load_verdicts

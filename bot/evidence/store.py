@@ -10,7 +10,7 @@ from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
 from bot.base.fingerprints import fingerprint, stamp
-from bot.learning.model import (
+from bot.evidence.model import (
     BRIEFABLE,
     RECENT,
     BranchState,

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from bot.agentfiles.loading import AGENTS, CLAUDE_FILES
+from bot.agentfiles.workspace import OpenedFile, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
-from bot.rollout.loading import AGENTS, CLAUDE_FILES
 from bot.rollout.store import FileNote
-from bot.rollout.workspace import OpenedFile, Workspace, in_line_ends_of
 from bot.rules.agent_files import kind_of, typed_imports
 from bot.rules.agent_scopes import home_of
 from bot.rules.block import START

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from bot.agentfiles.retiring import Retirement
+from bot.agentfiles.workspace import LeftAlone, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
-from bot.rollout.retiring import Retirement
-from bot.rollout.workspace import LeftAlone, Workspace, in_line_ends_of
 from bot.rules.block import code_span, render_rules
 from bot.rules.config import Target
 from bot.rules.formatting import says_the_same

@@ -5,9 +5,15 @@ import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from bot.agentfiles.workspace import (
+    BrokenMarkers,
+    LeftAlone,
+    OpenedFile,
+    Workspace,
+    in_line_ends_of,
+)
 from bot.base.bounded import bounded
 from bot.rollout.store import FileNote
-from bot.rollout.workspace import BrokenMarkers, LeftAlone, OpenedFile, Workspace, in_line_ends_of
 from bot.rules.agent_files import CODEX_BYTES, find_imports
 from bot.rules.block import END, START
 from bot.rules.commented_json import JsonError, load

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from bot.agentfiles.loading import blocks_kept
+from bot.agentfiles.policy import Policy, Skip, has_rules
+from bot.agentfiles.wanted import Order, Wanted, wanted_files
+from bot.agentfiles.workspace import Workspace
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, last_head
 from bot.forge.tree import ForgeTree
 from bot.publish.pull_branch import Files, our_pulls, was_refused
-from bot.rollout.loading import blocks_kept
-from bot.rollout.policy import Policy, Skip, has_rules
-from bot.rollout.wanted import Order, Wanted, wanted_files
-from bot.rollout.workspace import Workspace
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings
 from bot.rules.block import setup_of

@@ -11,19 +11,19 @@ from typing import Any, Self
 from pydantic import field_serializer
 
 from bot.access.audience import is_public
+from bot.agentfiles import loading
+from bot.agentfiles.connecting import connect
+from bot.agentfiles.connections import Connection
+from bot.agentfiles.loading import AGENTS
+from bot.agentfiles.retiring import retire
+from bot.agentfiles.scoped import write_scoped
+from bot.agentfiles.workspace import LeftAlone, OpenedFile, PlannedChange, Workspace
 from bot.base.bounded import bounded
 from bot.base.settings import Settings
 from bot.forge.ignored import Ignored
 from bot.forge.models import Repo
 from bot.forge.tree import Tree
-from bot.rollout import loading
-from bot.rollout.connecting import connect
-from bot.rollout.connections import Connection
-from bot.rollout.loading import AGENTS
-from bot.rollout.retiring import retire
-from bot.rollout.scoped import write_scoped
 from bot.rollout.store import FileNote
-from bot.rollout.workspace import LeftAlone, OpenedFile, PlannedChange, Workspace
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.block import Setup, render_block, setup_of

@@ -7,9 +7,9 @@ from shlex import quote
 from typing import Any, Self
 
 from bot.access.login import CLAUDE_CALLBACK_PORT, TOKEN_HEADER, repo_address
+from bot.agentfiles.hook_command import COMMANDS, PAUSE_MINUTES, TIMEOUT_SECONDS
 from bot.base.settings import Settings
 from bot.forge.models import Repo
-from bot.rollout.hook_command import COMMANDS, PAUSE_MINUTES, TIMEOUT_SECONDS
 from bot.rules.config import Target
 from bot.rules.model import Value
 

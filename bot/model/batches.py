@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Generic, TypeVar
 
-from bot.base.llm import BadReply, ModelClient, ModelFailure, tokens_in
 from bot.base.wording import count
+from bot.evidence.model import Remark
 from bot.learning.llm.notebook import Page
-from bot.learning.model import Remark
+from bot.model.client import BadReply, ModelClient, ModelFailure, tokens_in
 
 MAX_BAD_IN_A_ROW = 12  # Enough to single out one item of a full batch by halving.
 NUMBER_TOKENS = 3  # What numbering adds to a line.

@@ -8,30 +8,30 @@ from typing import Self
 
 from bot.access.audience import is_public
 from bot.base.bounded import bounded
-from bot.forge.tree import ForgeTree, TreeTooLarge
-from bot.learning.collecting import Collector
-from bot.learning.learner import consult, learn
-from bot.learning.lexical.similarity import already_states, restates
-from bot.learning.llm.asking import Report
-from bot.learning.llm.leading import Lead
-from bot.learning.model import ACTIVE_AT, Evidence, TrackedRule, pooled_id
-from bot.learning.model_wording import ModelWording
-from bot.learning.store import (
+from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule, pooled_id
+from bot.evidence.store import (
     find_evidence,
     find_remarks,
     load_branch,
     load_organisation,
     load_suggestions,
 )
+from bot.forge.tree import ForgeTree, TreeTooLarge
+from bot.learning.collecting import Collector
+from bot.learning.learner import consult, learn
+from bot.learning.lexical.similarity import already_states, restates
+from bot.learning.llm.leading import Lead
+from bot.learning.model_wording import ModelWording
+from bot.model.batches import Report
 from bot.proposals.model import Cited, Draft, Known, Origin, SameAdvice, Selection
 from bot.proposals.proposer import Chooser, Outcome, Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.queue.wiring import Job
-from bot.report.weekly import Pruner
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.sync import org_rules
 from bot.rules.globs import matches_any
 from bot.services import Services
+from bot.weekly.pruning import Pruner
 
 PROPOSE = "propose"
 CHECKED_PULLS = 12  # For each rule, the most typical: its wording and its quotes come from these.

@@ -10,8 +10,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
-from bot.base.bounded import bounded
-from bot.rollout.connections import (
+from bot.agentfiles.connections import (
     FILES,
     SERVER,
     Connection,
@@ -20,7 +19,8 @@ from bot.rollout.connections import (
     is_ours,
     settings_for,
 )
-from bot.rollout.workspace import LeftAlone, OpenedFile, Workspace, in_line_ends_of
+from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace, in_line_ends_of
+from bot.base.bounded import bounded
 from bot.rules import commented_json
 from bot.rules.commented_json import Key
 from bot.rules.config import Target

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from bot.access.callers import Grant, Refusal
 from bot.agents.briefs import make_brief, no_such_pull
+from bot.evidence.redaction import redact
 from bot.findings.jobs import findings_job
 from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Record, Verdict
 from bot.findings.numbering import add_round
@@ -17,7 +18,6 @@ from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull, last_head
 from bot.forge.repos import find_commit
-from bot.learning.redaction import redact
 from bot.operations import Call, Path, operation
 from bot.publish.text import shorten
 from bot.rulebook.reader import View

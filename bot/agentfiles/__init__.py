@@ -1,0 +1,1 @@
+"""Which files the bot writes into a repository for its agents."""

@@ -1,0 +1,1 @@
+"""What rules are learned from, and the rules that were learned."""

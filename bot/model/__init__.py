@@ -1,0 +1,1 @@
+"""The language model: its client, batches, stored answers and budgets."""

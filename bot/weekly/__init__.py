@@ -1,0 +1,1 @@
+"""The weekly pull request, which joins learned rules and pruning."""
