@@ -4,7 +4,7 @@ import hashlib
 
 # Raise it in a release that works out anything stored differently: every stamp then changes, and
 # the first sweep does that work again.
-DERIVED_VERSION = 2
+DERIVED_VERSION = 3
 
 
 def fingerprint(*parts: object) -> str:

@@ -10,8 +10,7 @@ from bot.findings.reconcile import reconcile
 from bot.findings.store import pulls_changed_since, quoting
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
-from bot.learning.jobs import mine_job
-from bot.queue.wiring import FollowUp, Job, Synced, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.services import Services
@@ -50,7 +49,7 @@ async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
 @wiring.job(FINDINGS)
 async def findings(services: Services, job: Job, follow_up: FollowUp) -> None:
     async def mine() -> None:
-        await follow_up([mine_job(job.org, job.repo_id)])
+        await follow_up(wiring.jobs_after(News.FINDING_DECIDED, job))
 
     await reconcile(services, job.repo_id, job.number, mine)
 

@@ -67,7 +67,7 @@ async def on_audiences_changed(services: Services, synced: Synced) -> Iterable[J
     return [Job(UPKEEP, synced.org, rules.repo.id)] if is_due else []
 
 
-@wiring.job(UPKEEP, slow=True)
+@wiring.job(UPKEEP, lane="slow")
 async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
     cached = await sync_repo(services, job.repo_id)
     if not (cached and cached.layer.commit and cached.repo.takes_pull_requests):

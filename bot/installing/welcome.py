@@ -76,7 +76,7 @@ def on_welcome_found_closed(org: str, pull: Issue) -> Iterable[Job]:
         yield Job(WELCOME, org, pull.repository.id)
 
 
-@wiring.job(WELCOME, slow=True)
+@wiring.job(WELCOME, lane="slow")
 async def tidy_welcome(services: Services, job: Job, follow_up: FollowUp) -> None:
     await keep_welcome(services, job.repo_id, may_open=False)
 

@@ -29,7 +29,7 @@ from bot.model.client import BadReply, ModelFailure
 from bot.proposals.proposer import why_not_here
 from bot.proposals.rule_file import Unwritable
 from bot.proposals.store import note_open_proposal
-from bot.queue.wiring import EFFECT, FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import cached_repo, sync_repo
@@ -93,6 +93,11 @@ def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
     yield Job(CATCH_UP, org, pull.repository.id)
 
 
+@wiring.on_news(News.FINDING_DECIDED)
+def on_finding_decided(org: str, repo_id: int) -> Iterable[Job]:
+    yield mine_job(org, repo_id)
+
+
 @wiring.on_synced
 async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
     now, jobs, model = datetime.now(UTC), [], services.model
@@ -118,7 +123,7 @@ def _must_consult(progress: Progress, lead: str) -> bool:
     return bool(is_ready and lead and progress.consulted != lead)
 
 
-@wiring.job(COLLECT, slow=True)
+@wiring.job(COLLECT, lane="slow")
 async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
     if repo := await served(services, job):
         new = await Collector(services, repo, answers=True).read_again(job.number)
@@ -129,16 +134,16 @@ async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
                 await react(services.forge, repo, comment_id, "+1")
 
 
-@wiring.job(CATCH_UP, slow=True)
+@wiring.job(CATCH_UP, lane="slow")
 async def catch_up(services: Services, job: Job, follow_up: FollowUp) -> None:
     if repo := await served(services, job):
         await Collector(services, repo, answers=True).catch_up()
         await _mine_if_changed(services, job, follow_up)
         if (await load_progress(services.redis, job.repo_id)).reviewed:
-            await follow_up([job._replace(kind=EFFECT)])
+            await follow_up(wiring.jobs_after(News.REVIEWS_READ, job))
 
 
-@wiring.job(MINE, slow=True)
+@wiring.job(MINE, lane="slow")
 async def mine(services: Services, job: Job, follow_up: FollowUp) -> None:
     progress = await load_progress(services.redis, job.repo_id)
     cached = await cached_repo(services, job.repo_id) if progress.changed else None
@@ -173,8 +178,8 @@ async def _weekly_jobs(
     return jobs
 
 
-@wiring.job(CONSULT, model=True)
-@wiring.job(CONSULT_AND_PROPOSE, model=True)
+@wiring.job(CONSULT, lane="model")
+@wiring.job(CONSULT_AND_PROPOSE, lane="model")
 async def work_with_model(services: Services, job: Job, follow_up: FollowUp) -> None:
     """Keep the job for a later sweep if the model fails, however long that lasts."""
     redis = services.redis
@@ -206,7 +211,7 @@ async def work_with_model(services: Services, job: Job, follow_up: FollowUp) -> 
             await redis.hdel(progress_key(job.repo_id), "stalled")
 
 
-@wiring.job(PROPOSE, slow=True)
+@wiring.job(PROPOSE, lane="slow")
 async def propose_rules(services: Services, job: Job, follow_up: FollowUp) -> None:
     cached = await sync_repo(services, job.repo_id)
     if cached is None:

@@ -8,13 +8,19 @@ from bot.agentfiles.policy import Policy
 from bot.overview import inspection
 from bot.overview.issue import is_due, is_urgent, update_overview
 from bot.overview.store import inspections
-from bot.queue.wiring import OVERVIEW, FollowUp, Job, Synced, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rollout.store import block_states
 from bot.services import Services
 
 INSPECT = "inspect"
 INSPECT_AFRESH = "inspect-afresh"
+OVERVIEW = "overview"
 OVERVIEW_AFRESH = "overview-afresh"
+
+
+@wiring.on_news(News.STATE_CHANGED)
+def on_state_changed(org: str, repo_id: int) -> Iterable[Job]:
+    yield Job(OVERVIEW, org)
 
 
 @wiring.on_synced
@@ -37,14 +43,14 @@ async def _due_kinds(redis: Redis, synced: Synced) -> list[str]:
     return [OVERVIEW] if rules and await is_due(redis, rules, repos) else []
 
 
-@wiring.job(INSPECT, slow=True)
-@wiring.job(INSPECT_AFRESH, slow=True)
+@wiring.job(INSPECT, lane="slow")
+@wiring.job(INSPECT_AFRESH, lane="slow")
 async def inspect(services: Services, job: Job, follow_up: FollowUp) -> None:
     await inspection.inspect_org(services, job.org)
     await follow_up([Job(OVERVIEW if job.kind == INSPECT else OVERVIEW_AFRESH, job.org)])
 
 
-@wiring.job(OVERVIEW, slow=True)
-@wiring.job(OVERVIEW_AFRESH, slow=True)
+@wiring.job(OVERVIEW, lane="slow")
+@wiring.job(OVERVIEW_AFRESH, lane="slow")
 async def overview(services: Services, job: Job, follow_up: FollowUp) -> None:
     await update_overview(services, job.org, trust_memory=job.kind == OVERVIEW)

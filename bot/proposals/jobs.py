@@ -48,7 +48,7 @@ async def proposals_to_tend(services: Services, synced: Synced) -> Iterable[Job]
     ]
 
 
-@wiring.job(UPKEEP, slow=True)
+@wiring.job(UPKEEP, lane="slow")
 async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
     cached = await sync_repo(services, job.repo_id)
     if cached is None:

@@ -7,18 +7,15 @@ other, and every other organisation's jobs stand behind them.
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 from redis.asyncio import Redis
 
-from bot.queue.wiring import FollowUp, Job, wiring
+from bot.queue.wiring import FollowUp, Job, Lane, wiring
 from bot.services import Services
 from bot.store import keys
 
-QUICK_BACKLOG = "quick-backlog"
-SLOW_BACKLOG = "slow-backlog"
-MODEL_BACKLOG = "model-backlog"
-FEEDERS = {"quick": QUICK_BACKLOG, "slow": SLOW_BACKLOG, "model": MODEL_BACKLOG}
+FEEDERS: dict[Lane, str] = {lane: f"{lane}-backlog" for lane in get_args(Lane)}
 BATCH = 100
 
 # A job that was added again meanwhile has a new score, and stays for another run.
@@ -46,9 +43,6 @@ async def hold_back(redis: Redis, jobs: Iterable[Job]) -> list[Job]:
     return [job for waiting in lists.values() for job in waiting]
 
 
-@wiring.job(QUICK_BACKLOG)
-@wiring.job(SLOW_BACKLOG, slow=True)
-@wiring.job(MODEL_BACKLOG, model=True)
 async def feed(services: Services, job: Job, follow_up: FollowUp) -> None:
     redis, key = services.redis, keys.backlog(job.name)
     batch: Any = await redis.zrange(key, 0, BATCH - 1, withscores=True)
@@ -56,3 +50,7 @@ async def feed(services: Services, job: Job, follow_up: FollowUp) -> None:
     fed = [part for entry in batch for part in entry]
     if await redis.register_script(_REMOVE_UNCHANGED)([key], fed):
         await follow_up([job])  # Its turn comes after the batch.
+
+
+for _lane, _feeder in FEEDERS.items():
+    wiring.job(_feeder, _lane)(feed)

@@ -25,6 +25,7 @@ from bot.store.ownership import served_orgs
 QUICK_AT_ONCE = 4
 SLOW_AT_ONCE = 2
 MODEL_AT_ONCE = 2  # For all organisations together, so that a slow model cannot fill a worker.
+REVIEWS_AT_ONCE = 4  # Likewise, for pull requests that a model reads.
 BUSY_DELAY = timedelta(milliseconds=200)
 BUNDLE_FROM = 4
 BURST_GAP_SECONDS = 0.2
@@ -66,12 +67,25 @@ class Queue:
         ) -> None:
             await self._run(Job.named(name), delivery, retry)
 
+        async def review_job(
+            review: Annotated[str, ConcurrencyLimit(REVIEWS_AT_ONCE)],
+            name: str,
+            delivery: str,
+            retry: ExponentialRetry = retries,
+        ) -> None:
+            await self._run(Job.named(name), delivery, retry)
+
         async def bundle(deliveries: dict[str, str], retry: ExponentialRetry = retries) -> None:
             await self._wait_out_burst()
             await self._put({Job.named(name): delivery for name, delivery in deliveries.items()})
 
         self._bundle = bundle
-        self._lanes: dict[Lane, Any] = {"quick": quick_job, "slow": slow_job, "model": model_job}
+        self._lanes: dict[Lane, Any] = {
+            "quick": quick_job,
+            "slow": slow_job,
+            "model": model_job,
+            "review": review_job,
+        }
         for task in (*self._lanes.values(), bundle):
             docket.register(task)
 
@@ -124,7 +138,7 @@ class Queue:
 
     def _call(self, job: Job, delivery: str, when: datetime) -> TaskCall:
         lane = wiring.kind_of(job).lane
-        shared_by = "all" if lane == "model" else job.org
+        shared_by = "all" if lane in ("model", "review") else job.org
         if lane == "quick" and job.number:
             # Anyone can open pull requests, so those of a repository wait only for one another.
             shared_by = f"{job.org}/{job.repo_id}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, Self
 
 import structlog
@@ -13,8 +14,13 @@ from bot.forge.issues import Issue
 from bot.rulebook.model import CachedRepo
 from bot.services import Services
 
-OVERVIEW = "overview"  # The job that any feature queues when it has news for the overview.
-EFFECT = "effect"  # The report's job for a repository whose reviews were just read.
+
+class News(Enum):
+    """What a job can tell the other features about a repository, without knowing them."""
+
+    STATE_CHANGED = auto()  # Something that the overview may show.
+    REVIEWS_READ = auto()
+    FINDING_DECIDED = auto()
 
 
 class Job(NamedTuple):
@@ -49,14 +55,16 @@ class Synced:
     full: bool = False  # The daily sweep, or `refresh`: trust nothing that was remembered.
 
 
-# Each queues apart: slow jobs never delay a sync or a warning, and a model delays neither kind.
-Lane = Literal["quick", "slow", "model"]
+# Each queues apart: slow jobs never delay a sync or a warning, a model delays neither kind, and
+# a model's review of a pull request never waits behind its other work.
+Lane = Literal["quick", "slow", "model", "review"]
 
 FollowUp = Callable[[Iterable[Job]], Awaitable[None]]
 Handler = Callable[[Services, Job, FollowUp], Awaitable[None]]
 GiveUp = Callable[[Services, Job], Awaitable[None]]
 OnDelivery = Callable[[Delivery], Iterable[Job]]
 OnSynced = Callable[[Services, Synced], Awaitable[Iterable[Job]]]
+OnNews = Callable[[str, int], Iterable[Job]]  # With the organisation and the repository's id.
 OnPullActivity = Callable[[str, Issue], Iterable[Job]]
 
 
@@ -79,16 +87,15 @@ class Wiring:
     synced_hooks: list[OnSynced] = field(default_factory=list)
     weekly_hooks: list[OnSynced] = field(default_factory=list)
     pull_activity_hooks: list[OnPullActivity] = field(default_factory=list)
+    news_hooks: list[tuple[News, OnNews]] = field(default_factory=list)
 
     def kind_of(self, job: Job) -> JobKind:
         """Look up how to run a job. One that only another release knows is logged and skipped."""
         return self.kinds.get(job.kind) or JobKind(_skip, "quick", give_up=None)
 
     def job(
-        self, kind: str, slow: bool = False, model: bool = False, give_up: GiveUp | None = None
+        self, kind: str, lane: Lane = "quick", give_up: GiveUp | None = None
     ) -> Callable[[Handler], Handler]:
-        lane: Lane = "model" if model else "slow" if slow else "quick"
-
         def register(handler: Handler) -> Handler:
             self.kinds[kind] = JobKind(handler, lane, give_up)
             return handler
@@ -120,6 +127,18 @@ class Wiring:
         """For each pull request that a sweep finds changed; in a full sweep, also the open ones."""
         self.pull_activity_hooks.append(hook)
         return hook
+
+    def on_news(self, news: News) -> Callable[[OnNews], OnNews]:
+        def register(hook: OnNews) -> OnNews:
+            self.news_hooks.append((news, hook))
+            return hook
+
+        return register
+
+    def jobs_after(self, news: News, job: Job) -> list[Job]:
+        """List the jobs with which other features answer this job's news."""
+        hooks = [hook for awaited, hook in self.news_hooks if awaited is news]
+        return [answer for hook in hooks for answer in hook(job.org, job.repo_id)]
 
 
 wiring = Wiring()

@@ -8,7 +8,7 @@ import structlog
 from bot.model.client import BadReply, ModelFailure
 from bot.proposals.proposer import Proposals, why_not_here
 from bot.proposals.store import load_state, load_states, open_proposals
-from bot.queue.wiring import OVERVIEW, FollowUp, Job, Synced, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.report.dead import looks
 from bot.report.in_force import in_force
 from bot.report.pairs import wording_of
@@ -51,13 +51,13 @@ async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
     return jobs
 
 
-@wiring.job(FIND_DEAD, slow=True)
+@wiring.job(FIND_DEAD, lane="slow")
 async def find_dead(services: Services, job: Job, follow_up: FollowUp) -> None:
     await look_for_problems(services, job.org)
-    await follow_up([Job(OVERVIEW, job.org)])
+    await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
 
 
-@wiring.job(COMPARE, model=True)
+@wiring.job(COMPARE, lane="model")
 async def compare(services: Services, job: Job, follow_up: FollowUp) -> None:
     """If the model fails, a later sweep finds the work still due."""
     redis, model = services.redis, services.model
@@ -74,7 +74,7 @@ async def compare(services: Services, job: Job, follow_up: FollowUp) -> None:
         if isinstance(failure, BadReply):
             await redis.set(paused_key(job.repo_id), 1, ex=BAD_REPLIES_PAUSE)
     else:
-        await follow_up([Job(OVERVIEW, job.org)])
+        await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
 
 
 @wiring.on_synced
@@ -85,7 +85,7 @@ async def removals_to_recheck(services: Services, synced: Synced) -> Iterable[Jo
     return [Job(RECHECK, synced.org, repo_id) for repo_id, s in states.items() if s.removing]
 
 
-@wiring.job(RECHECK, slow=True)
+@wiring.job(RECHECK, lane="slow")
 async def recheck(services: Services, job: Job, follow_up: FollowUp) -> None:
     home = await load_repo(services.redis, job.repo_id)
     if home is None or why_not_here(home, await org_rules(services, home.repo.org)):

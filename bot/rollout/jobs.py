@@ -6,7 +6,7 @@ from bot.agentfiles.policy import Policy
 from bot.agentfiles.survey import BRANCH_PREFIX
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
-from bot.queue.wiring import OVERVIEW, FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
 from bot.rollout import blocks, messages
 from bot.services import Services
 
@@ -39,8 +39,8 @@ async def give_up(services: Services, job: Job) -> None:
     await blocks.note_failure(services, job.org, job.repo_id)
 
 
-@wiring.job(BLOCK, slow=True, give_up=give_up)
-@wiring.job(BLOCK_AFRESH, slow=True, give_up=give_up)
+@wiring.job(BLOCK, lane="slow", give_up=give_up)
+@wiring.job(BLOCK_AFRESH, lane="slow", give_up=give_up)
 async def block(services: Services, job: Job, follow_up: FollowUp) -> None:
     if await blocks.keep_current(services, job.org, job.repo_id, trust_memory=job.kind == BLOCK):
-        await follow_up([Job(OVERVIEW, job.org)])
+        await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))

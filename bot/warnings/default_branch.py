@@ -8,7 +8,7 @@ from bot.forge.client import NotFound
 from bot.forge.pulls import newest_status, post_status
 from bot.forge.tree import TreeTooLarge
 from bot.publish.text import file_url
-from bot.queue.wiring import OVERVIEW, FollowUp, Job, Synced, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.store import load_repo
 from bot.rulebook.sync import org_rules
@@ -65,7 +65,7 @@ async def on_default_branch_moved(services: Services, synced: Synced) -> Iterabl
 
 
 @wiring.job(LOOK)
-@wiring.job(FIRST_LOOK, slow=True)
+@wiring.job(FIRST_LOOK, lane="slow")
 async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> None:
     """Judge a default branch, and queue the pull requests whose result may have moved with it."""
     records = looks(services.redis, job.org)
@@ -85,7 +85,7 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
             await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
         await records.save(job.repo_id, look)
     if look.alarms != (earlier.alarms if earlier else ()):
-        await follow_up([Job(OVERVIEW, job.org)])
+        await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
 
 
 async def _outdated_pulls(

@@ -1,0 +1,48 @@
+"""Which repositories a feature has yet to work on, and working through them."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import Any
+
+from redis.asyncio import Redis
+
+from bot.base.errors import Failure
+from bot.forge.client import ForgeUnavailable
+from bot.rulebook.model import CachedRepo
+from bot.store.keys import PREFIX
+
+
+class Stamps:
+    """For one kind of work, the stamp of the inputs that each repository was last done with."""
+
+    def __init__(self, work: str) -> None:
+        self._key = f"{PREFIX}done:{work}:{{}}".format
+
+    async def due(
+        self, redis: Redis, org: str, now: Mapping[int, str], is_all: bool = False
+    ) -> list[int]:
+        """List the repositories whose stamp differs. With `is_all`, forget any others."""
+        if not is_all:
+            stored: Any = await redis.hmget(self._key(org), list(map(str, now))) if now else []
+            return [each for each, then in zip(now, stored, strict=True) if now[each] != then]
+        stored = await redis.hgetall(self._key(org))
+        if gone := stored.keys() - set(map(str, now)):
+            await redis.hdel(self._key(org), *gone)
+        return [each for each, stamp in now.items() if stored.get(str(each)) != stamp]
+
+    async def done(self, redis: Redis, org: str, repo_id: int, stamp: str) -> None:
+        await redis.hset(self._key(org), str(repo_id), stamp)
+
+
+async def for_each(
+    repos: Iterable[CachedRepo], work: Callable[[CachedRepo], Awaitable[object]]
+) -> dict[int, Failure]:
+    """Work on each repository, and return the failures. Only an outage stops the others."""
+    failures = {}
+    for cached in repos:
+        try:
+            await work(cached)
+        except ForgeUnavailable:
+            raise
+        except Failure as failure:
+            failures[cached.repo.id] = failure
+    return failures
