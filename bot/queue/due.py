@@ -6,7 +6,7 @@ from typing import Any
 from redis.asyncio import Redis
 
 from bot.base.errors import Failure
-from bot.forge.client import ForgeUnavailable
+from bot.forge.client import ForgeError, is_outage
 from bot.rulebook.model import CachedRepo
 from bot.store.keys import PREFIX
 
@@ -41,8 +41,8 @@ async def for_each(
     for cached in repos:
         try:
             await work(cached)
-        except ForgeUnavailable:
-            raise
         except Failure as failure:
+            if isinstance(failure, ForgeError) and is_outage(failure):
+                raise
             failures[cached.repo.id] = failure
     return failures

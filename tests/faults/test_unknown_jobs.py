@@ -2,7 +2,7 @@
 
 from structlog.testing import capture_logs
 
-from bot.queue.backlog import QUICK_BACKLOG
+from bot.queue.backlog import FEEDERS
 from bot.queue.queue import BUNDLE_FROM, open_queue
 from bot.queue.runner import note_stop, stopped_jobs
 from bot.queue.syncing import SWEEP, SYNC
@@ -14,7 +14,7 @@ async def test_a_job_of_an_unknown_kind_is_logged_and_skipped_wherever_it_waits(
     places = ("queued", "bundled", "held-back", "stopped", "stopped-for-refresh")
     unknown = queued, bundled, held_back, stopped, for_refresh = [Job(p, org.name) for p in places]
     known = [Job(SYNC, org.name, 900_000 + number) for number in range(BUNDLE_FROM + 1)]
-    feeder = Job(QUICK_BACKLOG, org.name)
+    feeder = Job(FEEDERS["quick"], org.name)
     await bot.redis.zadd(keys.backlog(feeder.name), {held_back.name: 1, known[0].name: 2})
     await note_stop(bot.redis, stopped.name, "The forge did not answer.", outage=True)
     await note_stop(bot.redis, for_refresh.name, "A fault.", outage=False)

@@ -2,7 +2,7 @@ import pytest
 
 from bot.base.settings import Settings
 from bot.learning.jobs import CATCH_UP
-from bot.queue.backlog import BATCH, SLOW_BACKLOG, feed, hold_back
+from bot.queue.backlog import BATCH, FEEDERS, feed, hold_back
 from bot.queue.queue import open_queue
 from bot.queue.syncing import SYNC
 from bot.queue.wiring import Job
@@ -18,7 +18,7 @@ async def services(variables):
 async def test_only_a_long_list_is_held_back_and_none_of_it_is_lost(services):
     many = [Job(CATCH_UP, "large", number) for number in range(2 * BATCH + 50)]
     few = [Job(SYNC, "large", 1), Job(CATCH_UP, "small", 2)]
-    feeder, queued = Job(SLOW_BACKLOG, "large"), []
+    feeder, queued = Job(FEEDERS["slow"], "large"), []
 
     async def follow_up(jobs):
         if not queued:  # The first job becomes due again just as it is being queued.
