@@ -76,7 +76,8 @@ def _keeping(file: RuleFile, valid: Document, commit: str | None) -> RuleFile:
     served = [warning for warning in valid.warnings if warning.code in CRITICAL_CODES]
     warnings = tuple(dict.fromkeys([*file.document.warnings, *served]))
     update = {"error": file.document.error, "warnings": warnings, "last_valid": commit}
-    return file.model_copy(update={"document": valid.model_copy(update=update)})
+    document = valid.model_copy(update=update | {"public": False})
+    return file.model_copy(update={"document": document})
 
 
 async def _before_last_change(tree: ForgeTree, path: str) -> ForgeTree | None:

@@ -71,11 +71,13 @@ class RepoConfig(Value):
     watch: tuple[Annotated[str, AfterValidator(_valid_glob)], ...] = ()
     proposals: StrictBool = True
     model: StrictBool | None = None  # Without the key, a model only words proposals.
+    model_review: StrictBool = False
     share_reviews: StrictBool = False
     reviewers: tuple[str, ...] = ()
     ignore_users: tuple[str, ...] = ()
     agents_md: StrictBool = False
     targets: tuple[Annotated[Target, BeforeValidator(known_target)], ...] = ()
+    automerge: StrictBool = False
     connect: StrictBool = False
     disabled_triggers: tuple[str, ...] = ()
     disabled_rules: tuple[str, ...] = ()

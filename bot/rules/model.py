@@ -72,6 +72,7 @@ class Document(Value):
     sections: tuple[Section, ...] = ()
     trigger: Trigger | None = None
     selector: Selector | None = None
+    public: bool = False  # A set in `.rules` that says `public: true`. Never with an error.
     error: Problem | None = None
     warnings: tuple[Problem, ...] = ()
     last_valid: str | None = None  # With an error, the commit whose rules these are.

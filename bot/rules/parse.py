@@ -10,7 +10,7 @@ from bot.rules.trigger_format import read_trigger
 
 # Raise it when a rule file or `rulekeeper.toml` would be found or read differently. What an
 # earlier version parsed is then read again at the next sweep.
-PARSER_VERSION = 3
+PARSER_VERSION = 4
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_WARNINGS = 50

@@ -14,7 +14,7 @@ from bot.rules.text import frontmatter_length, quoted
 from bot.rules.trigger_format import compose_frontmatter, whole_characters
 
 SELECTORS = ("repos", "topics", "except")
-_KEYS = (*SELECTORS, "paths")
+_KEYS = (*SELECTORS, "paths", "public")
 # What people and other tools call our keys. To ignore one would give the rules to everybody.
 _OTHER_NAMES = {
     **dict.fromkeys(("repository", "repositories", "only", "include", "for"), "repos"),
@@ -63,6 +63,7 @@ def read_set(text: str, scope: Scope) -> Document:
         preamble=preamble,
         sections=tuple(sections),
         selector=selector,
+        public=scope == "org" and _is_public(fields.get("public")),
         warnings=(*warnings, *document.warnings),
     )
 
@@ -155,8 +156,15 @@ def _names(key: str, field: _Field | None) -> tuple[str, ...]:
     return tuple(name.lower() for name in field.values)
 
 
+def _is_public(field: _Field | None) -> bool:
+    answer = ",".join(field.values).lower() if field else "false"
+    if field and answer not in ("true", "yes", "false", "no"):
+        raise Invalid("invalid-field", field.line, "public: must be true or false")
+    return answer in ("true", "yes")
+
+
 def _ignored_selectors(fields: dict[str, _Field]) -> Iterator[Problem]:
-    for key in SELECTORS:
+    for key in (*SELECTORS, "public"):
         if key in fields:
             message = f"{key}: works only in .rules; here the rules apply to this repository"
             yield Problem(code="misplaced-selector", line=fields[key].line, message=message)

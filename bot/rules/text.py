@@ -2,6 +2,7 @@
 
 import re
 
+from bot.base.decoding import decoded
 from bot.rules.model import Invalid
 
 _LINE_END = re.compile(r"\r\n?")
@@ -20,17 +21,10 @@ def read_text(data: bytes) -> str:
             None,
             "the file is a Git LFS pointer; take it out of LFS and commit the text itself",
         )
-    try:
-        text = with_lf(data.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Invalid("not-utf8", line, "the file is not UTF-8; save it as UTF-8") from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise Invalid(
-            "not-utf8", line, "the file holds NUL bytes, as UTF-16 does; save it as UTF-8 text"
-        )
-    return text
+    text, _, is_whole = decoded(data)
+    if not is_whole or "\0" in text:
+        raise Invalid("not-utf8", None, "the file cannot be read as text; save it as UTF-8")
+    return with_lf(text)
 
 
 def frontmatter_length(lines: list[str]) -> int:
