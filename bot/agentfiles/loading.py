@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import (
     BrokenMarkers,
     LeftAlone,
@@ -13,7 +14,6 @@ from bot.agentfiles.workspace import (
     in_line_ends_of,
 )
 from bot.base.bounded import bounded
-from bot.rollout.store import FileNote
 from bot.rules.agent_files import CODEX_BYTES, find_imports
 from bot.rules.block import END, START
 from bot.rules.commented_json import JsonError, load
@@ -21,11 +21,11 @@ from bot.rules.config import Target
 from bot.rules.formatting import says_the_same
 from bot.rules.model import Invalid
 from bot.rules.native import AGENT_NAMES, CLAUDE_LOADER
-from bot.rules.originals import LEAD, read_original
 from bot.rules.parse import MAX_FILE_BYTES
 from bot.rules.splice import Block, SpliceError, find_block, splice
 
 AGENTS = "AGENTS.md"
+LEAD = "Also follow `{}`, unless it is already loaded."
 OVERRIDE = "AGENTS.override.md"
 CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
 HIDDEN_BY_AGENTS = ("CLAUDE.md", "AGENT.md")  # For opencode and for Amp.
@@ -90,7 +90,9 @@ async def lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool)
 
 async def _has_own_text(file: OpenedFile) -> bool:
     try:
-        return bool(file.data and (await bounded(read_original, file.name, file.data)).passages)
+        return any(
+            not word.startswith(b"@") for word in file.data.partition(START.encode())[0].split()
+        )
     except Invalid:
         return True
 

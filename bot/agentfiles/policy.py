@@ -84,6 +84,13 @@ class Policy:
     def rules_to_commit(self, cached: CachedRepo) -> TeamRules:
         return self.rulebook.for_block(cached.repo).rules_for(cached)
 
+    def sources_of_block(self, repo: Repo) -> frozenset[int]:
+        """Give the id of `.rules`, if the repository's block holds text that is not public."""
+        source = self.org_rules
+        if source and has_rules(source.layer) and not self.withholds(repo):
+            return frozenset({source.repo.id})
+        return frozenset()
+
     def wants_first_block(self, cached: CachedRepo) -> bool:
         """`.rules` holds no code to work on, so there only an existing block is kept current."""
         return cached.layer.scope == "repo" and (

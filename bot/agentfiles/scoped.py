@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from bot.agentfiles.retiring import Retirement
 from bot.agentfiles.workspace import LeftAlone, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
 from bot.rules.block import code_span, render_rules
@@ -42,7 +41,6 @@ async def write_scoped(
     team: TeamRules,
     forge_url: str,
     targets: Collection[Target],
-    retirement: Retirement,
 ) -> Scoped:
     """Write one file in each form for each set of patterns, and remove those of earlier sets."""
     groups: dict[frozenset[str], list[Rule]] = {}
@@ -54,9 +52,9 @@ async def write_scoped(
         paths = rules[0].paths
         forms = await _forms_for(space, paths, targets)
         if forms is None:
-            result.unplaced.extend(rule for rule in rules if retirement.is_needed(rule, targets))
+            result.unplaced.extend(rules)
             continue
-        needed = {f: [r for r in rules if retirement.is_needed(r, forms[f])] for f in forms}
+        needed = dict.fromkeys(forms, rules)
         # Copilot CLI reads Claude Code's files too, but matches no pattern that starts with /.
         for_both = CLAUDE in needed and COPILOT in needed
         is_apart = for_both and (any(map(is_root_name, paths)) or needed[CLAUDE] != needed[COPILOT])

@@ -3,9 +3,9 @@
 import posixpath
 from dataclasses import dataclass, field, replace
 
+from bot.agentfiles.store import FileNote
 from bot.forge.ignored import Ignored
 from bot.forge.tree import Tree, Unusable
-from bot.rollout.store import FileNote
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
 from bot.rules.originals import is_generated

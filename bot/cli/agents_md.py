@@ -9,7 +9,7 @@ import typer
 
 from bot.agentfiles.checkout import DeveloperClone, real_file
 from bot.agentfiles.loading import AGENTS, blocks_kept, put_block
-from bot.agentfiles.wanted import Order, Wanted, wanted_files
+from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace
 from bot.base.errors import Failure, WrongUse
 from bot.cli.asking import ask_bot
@@ -55,8 +55,6 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
         raise Failure(f"{file} was not changed: {reason}") from None
     for note in wanted.warnings:
         say(f"warning: {note.path} {note.message}.", error=True)
-    for note in wanted.kept:
-        say(f"{note.path} stays, because {note.message}.", error=True)
     faults = [f"{file.parent / n.path} was not changed: {n.message}" for n in wanted.faults]
     for fault in faults:
         say(fault, error=True)
@@ -81,7 +79,9 @@ def _targets(listed: str) -> tuple[Target, ...]:
         raise WrongUse(f"--targets: {error}") from None
 
 
-async def _for_checkout(root: Path, order: Order, targets: tuple[Target, ...] | None) -> Wanted:
+async def _for_checkout(
+    root: Path, order: RolloutInputs, targets: tuple[Target, ...] | None
+) -> FilePlan:
     """Plan for the targets that the flag names, or else the settings, or else the block."""
     tree = DeveloperClone(root)
     blocks = await blocks_kept(Workspace(tree))
@@ -92,20 +92,20 @@ async def _for_checkout(root: Path, order: Order, targets: tuple[Target, ...] | 
         "connect": order.connect or (before.connected and not knows_settings),
     }
     # An AGENTS.md that git ignores is this developer's own, who is asking for the block in it.
-    return await wanted_files(tree, order.model_copy(update=update), True, bool(update["targets"]))
+    return await plan_files(tree, order.model_copy(update=update), True, bool(update["targets"]))
 
 
-async def _for_one_file(file: Path, order: Order) -> Wanted:
+async def _for_one_file(file: Path, order: RolloutInputs) -> FilePlan:
     real, space = real_file(file), Workspace(DeveloperClone(file.parent))
     path = str(real) if file.is_symlink() or real.name != file.name else file.name
     opened = OpenedFile(file.name, path, real.read_bytes() if real.exists() else None)
     await put_block(space, opened, render_block(order.rules, order.forge_url))
-    return Wanted(tuple(space.changes.values()))
+    return FilePlan(tuple(space.changes.values()))
 
 
-async def _fetch_order(target: str) -> Order:
+async def _fetch_order(target: str) -> RolloutInputs:
     route = "team-rules?format=agent-files"
-    order, headers = await ask_bot(target, route, Order.model_validate_json)
+    order, headers = await ask_bot(target, route, RolloutInputs.model_validate_json)
     if cause := _WHY_LEFT_OUT.get(headers.get("X-Rulekeeper-Org-Rules", "")):
         say(f"{cause}, so the organisation's rules are not in the block.", error=True)
     return order

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from bot.agentfiles.policy import Policy
-from bot.agentfiles.survey import survey
 from bot.base.errors import Failure, WrongUse
 from bot.base.settings import missing
 from bot.base.wording import count
@@ -18,6 +17,7 @@ from bot.forge.models import Repo
 from bot.forge.orgs import missing_scopes
 from bot.rollout.merging import merge_if_untouched
 from bot.rollout.preview import Preview
+from bot.rollout.situation import read_situation
 from bot.services import Services
 
 
@@ -65,7 +65,7 @@ async def _preview(services: Services, org: str) -> bool:
     preview = Preview()
     for cached in repos:
         with _going_on_after_errors(cached.repo, unread):
-            found = await survey(services, cached, policy, as_if_on=True)
+            found = await read_situation(services, cached, policy, as_if_on=True)
             if cached.layer.scope == "repo" or found.plan.changes:
                 say("\n".join(await preview.lines(found)))
     say(f"\n{preview.summary()} This was a preview; nothing was changed.")

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from pydantic import SecretStr
 
-from bot.agentfiles import survey as rollout
 from bot.base.errors import Failure
 from bot.base.local.forge_server import ForgeServer
 from bot.base.local.programs import free_port
@@ -36,6 +35,7 @@ from bot.report.in_force import in_force
 from bot.report.messages import terminal_text
 from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import load_report
+from bot.rollout import situation as rollout
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.served import ServedCounter
 from bot.rulebook.store import load_repos

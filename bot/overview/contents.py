@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from bot.agentfiles.policy import Policy, Skip, has_invalid_rules
+from bot.agentfiles.store import BlockState, FileNote
 from bot.base.fingerprints import fingerprint
 from bot.forge.models import Repo
 from bot.overview.store import Inspection
@@ -16,7 +17,6 @@ from bot.overview.worth import Worth
 from bot.publish.text import Link, Pieces, Quote, file_link, pull_link
 from bot.report.in_force import RuleInForce
 from bot.report.model import RuleProblem
-from bot.rollout.store import BlockState, FileNote
 from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.tallies import RuleTally
 from bot.rules.headings import heading_key

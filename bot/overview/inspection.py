@@ -10,7 +10,7 @@ from redis.asyncio import Redis
 
 from bot.agentfiles.loading import AGENTS, blocks_kept, hiding_places
 from bot.agentfiles.policy import Policy
-from bot.agentfiles.survey import base_snapshot
+from bot.agentfiles.updates import default_branch_tree
 from bot.agentfiles.workspace import Workspace
 from bot.base.fingerprints import DERIVED_VERSION
 from bot.forge.client import ForgeError, is_outage
@@ -42,7 +42,7 @@ async def inspect_org(services: Services, org: str) -> None:
     redis, policy = services.redis, Policy(await org_rules(services, org))
     for cached in await uninspected(redis, org, policy, await load_repos(redis, org)):
         try:
-            inspection = await _inspect(await base_snapshot(services, cached))
+            inspection = await _inspect(await default_branch_tree(services, cached))
         except ForgeError as error:
             if is_outage(error):
                 raise

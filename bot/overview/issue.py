@@ -7,6 +7,7 @@ from contextlib import suppress
 from redis.asyncio import Redis
 
 from bot.agentfiles.policy import Policy
+from bot.agentfiles.store import block_states
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
 from bot.forge.client import PAGE_SIZE, Forge, ForgeError
@@ -23,7 +24,6 @@ from bot.report.in_force import in_force
 from bot.report.problems import look_for_problems, problems_of, to_list
 from bot.report.report import load_report
 from bot.rollout.blocks import due_repos
-from bot.rollout.store import block_states
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos

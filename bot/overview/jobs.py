@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from redis.asyncio import Redis
 
 from bot.agentfiles.policy import Policy
+from bot.agentfiles.store import block_states
 from bot.overview import inspection
 from bot.overview.issue import is_due, is_urgent, update_overview
 from bot.overview.store import inspections
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
-from bot.rollout.store import block_states
 from bot.services import Services
 
 INSPECT = "inspect"

@@ -3,7 +3,7 @@
 from pydantic import Field
 from redis.asyncio import Redis
 
-from bot.rollout.store import FileNote
+from bot.agentfiles.store import FileNote
 from bot.rules.model import Value
 from bot.store.keys import PREFIX
 from bot.store.records import Records

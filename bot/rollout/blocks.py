@@ -7,16 +7,16 @@ from contextlib import AbstractAsyncContextManager
 from redis.asyncio import Redis
 
 from bot.access.audience import audience_of
+from bot.agentfiles.plan import connects
 from bot.agentfiles.policy import Policy
-from bot.agentfiles.survey import survey
-from bot.agentfiles.wanted import connects
+from bot.agentfiles.store import BlockState, block_states
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, Moved, NotFound
 from bot.publish.bot_pull import OutOfDate, Result
-from bot.rollout import allowance
+from bot.rollout import daily_limit as daily_limit
 from bot.rollout.messages import KEEPS_FAILING, forge_refused
 from bot.rollout.pull_request import ensure_pull
-from bot.rollout.store import BlockState, block_states
+from bot.rollout.situation import read_situation
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings, load_repo
 from bot.rulebook.sync import org_rules, sync_repo
@@ -46,7 +46,7 @@ async def due_repos(
         elif state.status == "waiting":
             waiting.append(cached.repo.id)
     if waiting:
-        due += waiting[: await allowance.turns_left(redis, org, policy.config.agents_md_per_day)]
+        due += waiting[: await daily_limit.turns_left(redis, org, policy.config.agents_md_per_day)]
     return due
 
 
@@ -94,7 +94,7 @@ async def _still_holds(
         return False
     if state.status == "waiting":
         per_day = policy.config.agents_md_per_day
-        if await allowance.turns_left(services.redis, cached.repo.org, per_day):
+        if await daily_limit.turns_left(services.redis, cached.repo.org, per_day):
             return False
     return state.basis == (await _stamped(services.redis, state, cached, policy)).basis
 
@@ -103,7 +103,7 @@ async def _work_on(
     services: Services, cached: CachedRepo, policy: Policy, has_failed: bool
 ) -> BlockState | None:
     try:
-        return await _survey_and_write(services, cached, policy, has_failed)
+        return await _read_and_write(services, cached, policy, has_failed)
     except (OutOfDate, NotFound, Moved):
         if policy.org_rules:
             await sync_repo(services, policy.org_rules.repo.id)
@@ -111,20 +111,20 @@ async def _work_on(
     if fresh is None or fresh.repo.org != cached.repo.org:
         return None
     policy = Policy(await org_rules(services, fresh.repo.org))
-    return await _survey_and_write(services, fresh, policy, has_failed)
+    return await _read_and_write(services, fresh, policy, has_failed)
 
 
-async def _survey_and_write(
+async def _read_and_write(
     services: Services, cached: CachedRepo, policy: Policy, has_failed: bool
 ) -> BlockState:
-    found = await survey(services, cached, policy)
+    found = await read_situation(services, cached, policy)
     try:
         status, result, error = *await ensure_pull(services, found), ""
     except ForgeError as refusal:
         # Branch protection can answer with a bare 500, which at first looks like an outage.
         if refusal.status not in FINAL_STATUSES and not (has_failed and refusal.status == 500):
             raise
-        await allowance.give_back(services.redis, cached.repo.org, found.turn)
+        await daily_limit.give_back(services.redis, cached.repo.org, found.turn)
         status, result = "failed", Result()
         error = KEEPS_FAILING if refusal.status == 500 else forge_refused(refusal)
     state = BlockState(

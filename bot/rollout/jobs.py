@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from bot.agentfiles.policy import Policy
-from bot.agentfiles.survey import BRANCH_PREFIX
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
 from bot.rollout import blocks, messages
+from bot.rollout.situation import BRANCH_PREFIX
 from bot.services import Services
 
 # Each job has a second kind, which asks the forge even where Redis knows of no change.

@@ -4,13 +4,13 @@ import asyncio
 from typing import NamedTuple
 
 from bot.agentfiles.policy import Policy
-from bot.agentfiles.survey import survey
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, find_pull, merge_pull
 from bot.publish.pull_branch import SETTLING_PAUSES, PullBranch
 from bot.rollout.blocks import repo_lock
 from bot.rollout.messages import forge_refused
+from bot.rollout.situation import read_situation
 from bot.rulebook.sync import sync_repo
 from bot.services import Services
 
@@ -27,7 +27,7 @@ async def merge_if_untouched(
     """None when the bot has no open pull request there. The bot reads; only the person writes."""
     async with repo_lock(services, repo_id):
         cached = await sync_repo(services, repo_id)
-        found = await survey(services, cached, policy) if cached else None
+        found = await read_situation(services, cached, policy) if cached else None
         if found is None or not found.open_pulls:
             return None
         pull = found.open_pulls[0]

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.agentfiles.connections import NOTHING, effects, settings_for
+from bot.agentfiles.plan import FilePlan, RolloutInputs
 from bot.agentfiles.policy import Skip
-from bot.agentfiles.survey import Survey
-from bot.agentfiles.wanted import Order, Wanted
 from bot.agentfiles.workspace import PlannedChange
 from bot.base.bounded import bounded
 from bot.forge.client import ForgeError
 from bot.forge.issues import Issue
 from bot.publish.comments import marker
-from bot.publish.text import cell, fenced, listed, prose, span, within
+from bot.publish.text import cell, fenced, listed, span, within
+from bot.rollout.situation import Situation
 from bot.rules.block import END, setup_of
 from bot.rules.formatting import essence
 from bot.rules.layout import RULES_REPO
@@ -39,7 +39,7 @@ def is_rollout(pull: Issue) -> bool:
     return pull.title == TITLE or pull.body.startswith(MARKER)
 
 
-def why_closed(found: Survey) -> str:
+def why_closed(found: Situation) -> str:
     if found.skip is Skip.TURNED_OFF:
         return "Closed, because `agents_md` is off for this repository."
     if found.skip:
@@ -53,7 +53,7 @@ def forge_refused(error: ForgeError) -> str:
     return f"{reason}; {_PROTECTED}" if error.status == 403 else reason
 
 
-async def pull_body(found: Survey) -> str:
+async def pull_body(found: Situation) -> str:
     plan = found.plan
     scoped = [change for change in plan.changes if has_our_name(change.path)]
     old = [plan.old_block, *((c.before or b"").decode(errors="replace") for c in scoped)]
@@ -61,7 +61,7 @@ async def pull_body(found: Survey) -> str:
     return "\n\n".join(_paragraphs(found, await bounded(_rule_changes, old, new)))
 
 
-def _paragraphs(found: Survey, rows: Sequence[str]) -> Iterator[str]:
+def _paragraphs(found: Situation, rows: Sequence[str]) -> Iterator[str]:
     plan, order = found.plan, found.order
     assert order
     yield f"{MARKER}\n{_opening(plan, order)}"
@@ -69,10 +69,6 @@ def _paragraphs(found: Survey, rows: Sequence[str]) -> Iterator[str]:
         yield "\n".join(["| Rule | Change |", "|---|---|", *rows])
     if len(plan.changes) > 1 or order.targets or plan.changes[0].path != "AGENTS.md":
         yield "\n".join(within(LIST_ROOM, file_lines(plan.changes), str, "item"))
-    if plan.kept:
-        yield "Some imported files stay, so agents may read their rules twice:"
-        reasons = [f"- {span(n.path)}, because {prose(n.message, 200)}." for n in plan.kept]
-        yield "\n".join(within(LIST_ROOM, reasons, str, "file"))
     yield from _what_connecting_does(plan, order)
     if found.withholds:
         yield (
@@ -114,7 +110,7 @@ def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
     return lines
 
 
-def _opening(plan: Wanted, order: Order) -> str:
+def _opening(plan: FilePlan, order: RolloutInputs) -> str:
     if order.targets:
         agents = listed([AGENT_NAMES[target] for target in order.setup.targets])
         return (
@@ -129,7 +125,7 @@ def _opening(plan: Wanted, order: Order) -> str:
     return f"**This {lead.format(files)}**, where coding agents read them.{rest}"
 
 
-def _what_connecting_does(plan: Wanted, order: Order) -> Iterator[str]:
+def _what_connecting_does(plan: FilePlan, order: RolloutInputs) -> Iterator[str]:
     targets = order.setup.targets if order.setup.connected else ()
     settings = [setting for target in targets for setting in settings_for(target, order.connection)]
     stems = {change.path.removesuffix("c") for change in plan.changes}  # Also for `.jsonc`.

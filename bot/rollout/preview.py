@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterator
 
-from bot.agentfiles.survey import Survey
 from bot.agentfiles.workspace import PlannedChange
 from bot.base.wording import count
 from bot.publish.text import as_plain
+from bot.rollout.situation import Situation
 from bot.rules.text import read_text
 
 
@@ -17,12 +17,11 @@ class Preview:
         self._first_with: dict[tuple[str, ...], str] = {}
         self._stale = self._current = self._left_out = 0
 
-    async def lines(self, found: Survey) -> list[str]:
+    async def lines(self, found: Situation) -> list[str]:
         plan = found.plan
         lines = [f"{found.repo.full_name}: {await self._standing(found)}"]
         lines += [f"  {note.path} is not changed: {note.message}" for note in plan.faults]
         lines += [f"  warning: {note.path} {note.message}" for note in plan.warnings]
-        lines += [f"  {note.path} stays, because {note.message}" for note in plan.kept]
         for change in plan.changes:
             lines += [f"  {line}".rstrip() for line in self._change(found, change)]
         return lines
@@ -31,7 +30,7 @@ class Preview:
         stale = count(self._stale, "repository", "repositories")
         return f"{stale} to update, {self._current:,} current, {self._left_out:,} left out."
 
-    async def _standing(self, found: Survey) -> str:
+    async def _standing(self, found: Situation) -> str:
         if reason := _why_left_out(found):
             self._left_out += 1
             return reason
@@ -47,7 +46,7 @@ class Preview:
             return f"stale; a person declined {refusal.html_url}"
         return "stale; gets a pull request"
 
-    def _change(self, found: Survey, change: PlannedChange) -> Iterator[str]:
+    def _change(self, found: Situation, change: PlannedChange) -> Iterator[str]:
         path = change.path
         if change.after is None:
             yield f"{path} {change.why}"
@@ -66,7 +65,7 @@ class Preview:
             yield from (f"  {line}" for line in diff)
 
 
-def _why_left_out(found: Survey) -> str:
+def _why_left_out(found: Situation) -> str:
     if found.skip:
         return f"skipped. {as_plain((found.skip.value,))}"
     if found.is_held:

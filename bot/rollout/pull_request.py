@@ -2,15 +2,16 @@
 
 from functools import partial
 
-from bot.agentfiles.survey import BRANCH_PREFIX, WITHHELD, Survey
+from bot.agentfiles.store import BlockStatus
 from bot.publish.bot_pull import BotPull, OutOfDate, Result
-from bot.rollout import allowance, messages
-from bot.rollout.store import BlockStatus
+from bot.rollout import daily_limit as daily_limit
+from bot.rollout import messages
+from bot.rollout.situation import BRANCH_PREFIX, WITHHELD, Situation
 from bot.services import Services
 from bot.store.events import record_event
 
 
-async def ensure_pull(services: Services, found: Survey) -> tuple[BlockStatus, Result]:
+async def ensure_pull(services: Services, found: Situation) -> tuple[BlockStatus, Result]:
     repo, config = found.repo, found.policy.config
     if not found.pulls and not found.files:
         return _status(found, Result()), Result()
@@ -28,20 +29,20 @@ async def ensure_pull(services: Services, found: Survey) -> tuple[BlockStatus, R
         why_closed=messages.why_closed(found),
         is_covered_by=found.was_offered_in,
         may_open=partial(
-            allowance.take_turn, services, repo.org, config.agents_md_per_day, found.turn
+            daily_limit.take_turn, services, repo.org, config.agents_md_per_day, found.turn
         ),
     )
     try:
         result = await wanted.reconcile(found.pulls)
     except OutOfDate:
-        await allowance.give_back(services.redis, repo.org, found.turn)
+        await daily_limit.give_back(services.redis, repo.org, found.turn)
         raise
     for verb, number in result.did:
         await record_event(services.redis, repo.id, f"agents-md {verb}", pull=number)
     return _status(found, result), result
 
 
-def _status(found: Survey, result: Result) -> BlockStatus:
+def _status(found: Situation, result: Result) -> BlockStatus:
     if found.skip:
         return "off"
     if found.is_held:

@@ -10,7 +10,6 @@ from bot.rules.config import Target
 from bot.rules.layout import NUMBERED_FILE, RULES_REPO, classify
 from bot.rules.link_labels import with_distinct_labels
 from bot.rules.model import Kind, Preamble, Rule, Scope, TeamRules
-from bot.rules.originals import citations
 from bot.rules.relocate import Origin, relocate
 
 START = "<!-- fremforge:team-rules:start -->"
@@ -22,6 +21,7 @@ _NOTICE = "Rulekeeper generates this block. To change a rule, edit the rule file
 _KIND_HEADINGS: dict[Kind, str] = {"rules": "# Team rules", "decisions": "# Team decisions"}
 
 _SETUP = re.compile(r"^digest: \S+\n\ntargets: ([a-z, \n]+?)\n\n(connect: true\n)?", re.MULTILINE)
+_IMPORTED_FROM = re.compile(r"\s*([^,]+?)@[0-9a-f]{8}/[0-9a-f]{6}(?:,|$)")
 _MARKER = re.compile(r"(fremforge:team-rules:)(start|end)")
 _DIGEST_LINE = re.compile(
     r"((?:^|[\n\v\f\x1c-\x1e\x85\u2028\u2029])[ \t]*digest|digest(?=:\s*sha256:)):"
@@ -93,8 +93,8 @@ def _content(rules: TeamRules, forge_url: str) -> Iterator[tuple[str, str]]:
             yield path, relocate(preamble.text, origin(preamble.scope, path, branch))
         for rule in of_kind:
             source = origin(rule.scope, rule.source.path, rule.source.branch)
-            if cited := citations(rule.sources):  # Its links lead from where its original stood.
-                source = Origin(posixpath.dirname(cited[0].path))
+            if cited := _IMPORTED_FROM.match(rule.sources):  # Links lead from its original.
+                source = Origin(posixpath.dirname(cited[1]))
             for part in (_heading(rule), _paths_line(rule), rule.body):
                 yield rule.source.path, relocate(part, source)
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from hashlib import sha256
 from itertools import starmap
 
-from bot.agentfiles.survey import base_snapshot
-from bot.agentfiles.wanted import Order, wanted_files
+from bot.agentfiles.plan import RolloutInputs, plan_files
+from bot.agentfiles.updates import default_branch_tree
 from bot.base.bounded import bounded
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
@@ -32,12 +32,12 @@ async def wanted_hashes(
     layers = (cached.layer, changes.layer_before, changes.layer_after)
     versions = [rulebook.for_block(repo).rules_for(cached, layer) for layer in layers]
     typed = await bounded(_setup_in, changes)
-    tree, hashes = await base_snapshot(services, cached), set[str]()
+    tree, hashes = await default_branch_tree(services, cached), set[str]()
     for rules in {rules.digest: rules for rules in versions}.values():
-        order = Order.of(rulebook, repo, rules, services.settings)
+        order = RolloutInputs.of(rulebook, repo, rules, services.settings)
         # Where the settings name no targets, `rulekeeper agents-md --targets` may have.
         order = order.model_copy(update={"targets": order.targets or typed.targets})
-        wanted = await wanted_files(tree, order) if cached.layer.commit else None
+        wanted = await plan_files(tree, order) if cached.layer.commit else None
         block = wanted.block if wanted and order.targets else ""
         hashes |= await bounded(hashes_of, order, block, wanted.files if wanted else {}, changes)
     return hashes
@@ -48,7 +48,7 @@ def _setup_in(changes: PullChanges) -> Setup:
     return next((setup_of(block.text) for block in blocks if block), Setup())
 
 
-def hashes_of(order: Order, block: str, files: Files, changes: PullChanges) -> set[str]:
+def hashes_of(order: RolloutInputs, block: str, files: Files, changes: PullChanges) -> set[str]:
     """Hash the block, and each file that passes as the bot's own."""
     block = block or render_block(order.rules, order.forge_url)
     proposed = {file.path: file.after for file in changes.files}

@@ -5,7 +5,7 @@ from typing import Any, get_origin
 from aiohttp import web
 
 from bot.access.callers import Refusal
-from bot.agentfiles.wanted import Order
+from bot.agentfiles.plan import RolloutInputs
 from bot.features import OPERATIONS
 from bot.operations import Operation
 from bot.rulebook.reader import etag_of, is_withheld
@@ -70,7 +70,9 @@ async def team_rules(request: web.Request) -> web.Response:
         return reply
     if wanted == "agent-files":
         rules, settings = view.rules_to_commit(grant), request.app[SERVICES].settings
-        body = Order.of(view.rulebook, grant.repo, rules, settings).model_dump_json().encode()
+        body = (
+            RolloutInputs.of(view.rulebook, grant.repo, rules, settings).model_dump_json().encode()
+        )
         reply = _reply(request, body, "application/json", rules.digest, etag_of(body))
     else:
         block, media = await view.block(grant), "text/markdown; charset=utf-8"

@@ -7,7 +7,7 @@ import pytest
 
 from bot.agentfiles.connecting import merged
 from bot.agentfiles.connections import HOOK_FILES, Connection, Setting, effects
-from bot.agentfiles.wanted import connects, wanted_files
+from bot.agentfiles.plan import connects, plan_files
 from bot.agentfiles.workspace import OpenedFile
 from bot.rollout.messages import _what_connecting_does
 from bot.rulebook.rulebook import Rulebook
@@ -132,7 +132,7 @@ def test_connecting_without_targets_is_doubted():
 async def test_the_warning_passes_only_the_bytes_that_the_bot_would_write():
     before = await imported({"CLAUDE.md": "## A\n* a *b*\n", "db/CLAUDE.md": "Never drop.\n"})
     order = await order_for(before, *TARGETS, connect=True)
-    wanted = await wanted_files(tree_of(before), order)
+    wanted = await plan_files(tree_of(before), order)
     ours = await rolled_out(before, *TARGETS, connect=True)
 
     def warning(after):

@@ -3,9 +3,9 @@
 import pytest
 
 from bot.agentfiles.policy import Policy, Skip
+from bot.agentfiles.store import BlockState
 from bot.overview.contents import OrgFacts, Topic, build_overview
 from bot.overview.messages import MAX_BYTES, issue_body, terminal_lines
-from bot.rollout.store import BlockState
 from bot.rulebook.tallies import RuleTally
 from tests.rollout.samples import cached_of
 from tests.rollout.stories import ON, OWN, org_rules

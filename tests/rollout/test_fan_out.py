@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from docket import Worker
 
+from bot.agentfiles.store import opened_key
 from bot.base.settings import Settings
 from bot.overview.issue import overview_lines
 from bot.queue.queue import SLOW_AT_ONCE, open_queue
@@ -14,7 +15,6 @@ from bot.queue.runner import InlineJobs
 from bot.queue.syncing import SYNC
 from bot.queue.wiring import Job, Synced
 from bot.rollout.jobs import BLOCK, on_synced
-from bot.rollout.store import opened_key
 from bot.rulebook.store import load_repo, load_repos
 from bot.rulebook.sync import org_rules as cached_rules
 from bot.rulebook.sync import sweep_repos

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.agentfiles.checkout import DeveloperClone
-from bot.agentfiles.wanted import wanted_files
+from bot.agentfiles.plan import plan_files
 from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.block import END, START, render_block
 from bot.rules.merge import merge
@@ -118,7 +118,7 @@ async def test_a_block_that_codex_will_not_read_is_written_with_a_warning():
 async def test_a_link_that_git_wrote_as_text_is_followed(tmp_path):
     (tmp_path / "AGENTS.md").write_text("CLAUDE.md")
     (tmp_path / "CLAUDE.md").write_text("Ours\n")
-    plan = await wanted_files(DeveloperClone(tmp_path), await order_for(RULES))
+    plan = await plan_files(DeveloperClone(tmp_path), await order_for(RULES))
     assert plan.files == {"CLAUDE.md": f"Ours\n\n{BLOCK}".encode()}
 
 

@@ -1,13 +1,12 @@
-"""Each agent's own files, and the originals that they replace."""
+"""Each agent's own files."""
 
 import pytest
 
-from bot.rollout.messages import file_lines
 from bot.rules.agent_scopes import read_scope
 from bot.rules.block import START
 from bot.rules.formatting import says_the_same
 from bot.rules.native import CLAUDE, CLAUDE_LOADER, COPILOT, CURSOR, POINTED_TO, TARGETS
-from tests.support.agent_files import imported, rolled_out, wanted_for
+from tests.support.agent_files import rolled_out, wanted_for
 from tests.support.forge import Link
 
 OWN = ".forgejo/RULES.md"
@@ -170,82 +169,3 @@ async def test_a_formatter_starts_no_quarrel():
 )
 def test_an_edit_does_not_pass_for_formatting(text, edited):
     assert not says_the_same(text, edited)
-
-
-ORIGINALS = {
-    "AGENTS.md": "## Build\nBUILD\n\n<!-- BEGIN:tool -->\nTOOL\n<!-- END:tool -->\n",
-    "CLAUDE.md": "## Build\nBUILD\n\n## Style\n@docs/style.md and @README.md\n",
-    "docs/style.md": "STYLE\n",
-    "README.md": "For people.\n",
-    "db/AGENTS.md": "TABLES\n",
-    "db/CLAUDE.md": "@AGENTS.md\n",
-    "db/GEMINI.md": Link("AGENTS.md"),
-    ".cursor/rules/ui.mdc": "---\nglobs: *.tsx\n---\nHOOKS\n",
-    ".cursor/rules/release.mdc": "---\ndescription: Releases\n---\nTAGS\n",
-    ".windsurfrules": "WAVES\n",
-}
-
-
-async def test_originals_go_in_the_commit_that_replaces_them():
-    before = await imported(ORIGINALS)
-    after = await rolled_out(before, "claude", "codex", "cursor", "gemini")
-    assert before.keys() - after.keys() == {
-        "db/AGENTS.md",
-        "db/CLAUDE.md",
-        "db/GEMINI.md",
-        ".cursor/rules/ui.mdc",
-    }
-    assert after["CLAUDE.md"] == "@AGENTS.md\n\n@README.md\n"
-    assert after["AGENTS.md"].startswith(f"<!-- BEGIN:tool -->\nTOOL\n<!-- END:tool -->\n\n{START}")
-    assert [after["AGENTS.md"].count(word) for word in ("BUILD", "STYLE", "WAVES")] == [1, 1, 1]
-    assert holding(after, "TABLES") == [f.path(DB) for f in (POINTED_TO, CLAUDE, CURSOR)]
-    assert await imported(after) == after
-
-
-async def test_the_pull_request_names_what_goes_before_what_is_generated():
-    files = await imported({f"{name}/CLAUDE.md": f"Mind {name}." for name in "abc"})
-    assert file_lines((await wanted_for(files, "claude", "cursor")).changes) == [
-        "- `AGENTS.md` gets the block.",
-        f"- `{CLAUDE_LOADER}` imports `AGENTS.md`, so that Claude Code loads the block.",
-        "- Each of these goes, since its rules are imported: "
-        "`a/CLAUDE.md`, `b/CLAUDE.md` and `c/CLAUDE.md`.",
-        "- Each of 3 files in `.claude/rules/` holds rules for some paths, for Claude Code.",
-        "- Each of 3 files in `.cursor/rules/` holds rules for some paths, for Cursor.",
-    ]
-
-
-async def test_an_original_goes_although_the_bot_wrote_into_it_and_its_rule_was_reworded():
-    files = await imported(await rolled_out(RULES | {"CLAUDE.md": "## Build\nBUILD\n"}))
-    rule_file = ".forgejo/rules/claude.md"
-    files[rule_file] = files[rule_file].replace("Build", "Make").replace("BUILD", "MAKE")
-    after = await rolled_out(files, "claude")
-    assert ("CLAUDE.md" in after, after[CLAUDE_LOADER]) == (False, "@../../AGENTS.md\n")
-    assert after["AGENTS.md"].startswith(START)
-
-
-@pytest.mark.parametrize(
-    ("edit", "targets", "reason"),
-    [
-        ({".cursorrules": "## A\nFIRST\n## B\nSECOND\nNEW"}, ["cursor"], "edited after"),
-        ({".cursorrules": "## A\nFIRST\n"}, ["cursor"], "edited after"),
-        ({".forgejo/rules/cursorrules.md": "cut"}, ["cursor"], "not all of its rules"),
-        ({}, ["claude"], 'would not reach "cursor"'),
-    ],
-)
-async def test_an_original_stays_while_an_agent_could_lose_by_it(edit, targets, reason):
-    files = await imported({".cursorrules": "## A\nFIRST\n## B\nSECOND\n"})
-    for path, text in edit.items():
-        files[path] = files[path].partition("## B")[0] if text == "cut" else text
-    (note,) = (await wanted_for(files, *targets)).kept
-    after = await rolled_out(files, *targets)
-    assert (note.path, after[".cursorrules"]) == (".cursorrules", files[".cursorrules"])
-    assert reason in note.message
-    assert ("FIRST" in after["AGENTS.md"]) == (targets != ["cursor"])
-
-
-async def test_nothing_is_taken_out_without_targets_or_past_what_codex_reads():
-    files = await imported({"AGENTS.md": "## A\nFIRST\n", ".cursorrules": "x" * 33_000})
-    assert (await rolled_out(files)).keys() == files.keys()
-    after = await rolled_out(files, "codex", "cursor")
-    assert after["AGENTS.md"].count("FIRST") == 1
-    assert after["AGENTS.md"].index("FIRST") < 100

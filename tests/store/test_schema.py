@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.agentfiles.store import block_states
 from bot.base.local.redis_server import embedded_redis
 from bot.evidence.model import BRIEFABLE
 from bot.evidence.store import active_key, load_branches, load_evidence, load_progress
@@ -9,7 +10,6 @@ from bot.findings.store import finding_rows
 from bot.overview.store import inspections, load_overview
 from bot.proposals.store import load_proposed, open_proposals
 from bot.queue.runner import stopped_jobs
-from bot.rollout.store import block_states
 from bot.rulebook.store import load_listings, load_org, load_repos
 from bot.rulebook.tallies import load_tallies
 from bot.store import keys

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from bot.agentfiles.connections import Connection
-from bot.agentfiles.wanted import Order, wanted_files
+from bot.agentfiles.plan import RolloutInputs, plan_files
 from bot.forge.models import Repo
 from bot.forge.tree import ForgeTree
 from bot.importing.earlier import with_rules
@@ -53,19 +53,19 @@ async def imported(files):
 
 
 async def order_for(files, *targets, connect=False):
-    order = Order(
+    order = RolloutInputs(
         rules=await rules_of(files),
         forge_url="https://forge.example",
         connection=Connection(url=BOT),
         targets=targets,
         connect=connect,
     )
-    return Order.model_validate_json(order.model_dump_json())  # As `agents-md` gets it.
+    return RolloutInputs.model_validate_json(order.model_dump_json())  # As `agents-md` gets it.
 
 
 async def wanted_for(files, *targets, connect=False, wants_first_block=True):
     order = await order_for(files, *targets, connect=connect)
-    return await wanted_files(tree_of(files), order, wants_first_block)
+    return await plan_files(tree_of(files), order, wants_first_block)
 
 
 async def rolled_out(files, *targets, connect=False):

@@ -15,17 +15,15 @@ from bot.agentfiles import loading
 from bot.agentfiles.connecting import connect
 from bot.agentfiles.connections import Connection
 from bot.agentfiles.loading import AGENTS
-from bot.agentfiles.retiring import retire
 from bot.agentfiles.scoped import write_scoped
+from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, PlannedChange, Workspace
 from bot.base.bounded import bounded
 from bot.base.settings import Settings
 from bot.forge.ignored import Ignored
 from bot.forge.models import Repo
 from bot.forge.tree import Tree
-from bot.rollout.store import FileNote
 from bot.rulebook.rulebook import Rulebook
-from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.block import Setup, render_block, setup_of
 from bot.rules.config import Target
 from bot.rules.model import TeamRules, Value
@@ -40,7 +38,7 @@ def connects(book: Rulebook, repo: Repo) -> bool:
     return any(table.connect for name, table in tables if name.lower() == repo.name.lower())
 
 
-class Order(Value):
+class RolloutInputs(Value):
     """All that decides a repository's files, beside what it has today."""
 
     rules: TeamRules  # Only those that may be committed there.
@@ -73,12 +71,11 @@ class Order(Value):
 
 
 @dataclass(frozen=True)
-class Wanted:
+class FilePlan:
     changes: tuple[PlannedChange, ...] = ()
     faults: tuple[FileNote, ...] = ()  # Files that cannot be changed safely.
     hidden: tuple[FileNote, ...] = ()  # Blocks that some agents will not read.
     doubled: tuple[FileNote, ...] = ()  # Files through which an agent gets the block twice.
-    kept: tuple[FileNote, ...] = ()  # Imported originals that stay.
     block: str = ""
     old_block: str = ""
     watched: frozenset[str] = frozenset()  # The root's entries on which all this depends.
@@ -96,56 +93,43 @@ class Wanted:
         return any(note.path == AGENTS for note in self.faults)
 
 
-async def wanted_files(
-    tree: Tree, order: Order, wants_first_block: bool = True, minds_ignored: bool = True
-) -> Wanted:
+async def plan_files(
+    tree: Tree, order: RolloutInputs, wants_first_block: bool = True, minds_ignored: bool = True
+) -> FilePlan:
     """Work out the changes. If AGENTS.md cannot take the block, there are none."""
     ignored = Ignored(tree) if minds_ignored else None
     space = Workspace(tree, order.rules, ignored)
     blocks = [block.text for _, block in await loading.blocks_kept(space)]
     if not blocks and not wants_first_block:
-        return Wanted(watched=frozenset(space.watched))
+        return FilePlan(watched=frozenset(space.watched))
     before = setup_of(blocks[0]) if blocks else Setup()
     try:
         space.faults.clear()
         wanted = await _arrange(space, order, before)
-        if "codex" in order.targets and _cuts_off_old_text(wanted):
-            space = Workspace(tree, order.rules, ignored)
-            wanted = await _arrange(space, order, before, "Codex would cut off part of the block")
         return replace(wanted, old_block=blocks[0] if blocks else "")
     except LeftAlone as reason:
         fault = FileNote(path=AGENTS, message=str(reason))
-        return Wanted(faults=(fault,), watched=frozenset(space.watched))
+        return FilePlan(faults=(fault,), watched=frozenset(space.watched))
 
 
-def _cuts_off_old_text(wanted: Wanted) -> bool:
-    """Whether text of AGENTS.md may have moved into a block that Codex reads only in part."""
-    return len(wanted.block.encode()) > CODEX_BYTES and any(
-        change.path == AGENTS and change.before for change in wanted.changes
-    )
-
-
-async def _arrange(space: Workspace, order: Order, before: Setup, keep_home: str = "") -> Wanted:
+async def _arrange(space: Workspace, order: RolloutInputs, before: Setup) -> FilePlan:
     setup, rules = order.setup, order.rules
     targets = setup.targets
     home = await space.open(AGENTS)
     await loading.block_in(home)
     is_new = home.content is None
     reached = await _reachable(space, home, targets)
-    retirement = await retire(space, rules.rules if targets else (), home, reached, keep_home)
     pointers: list[str] = []
     if targets or before.targets:
-        scoped = await write_scoped(space, rules, order.forge_url, targets, retirement)
+        scoped = await write_scoped(space, rules, order.forge_url, targets)
         pointers = scoped.pointers
     if targets:
-        always = [r for r in rules.rules if not r.paths and retirement.is_needed(r, targets)]
+        always = [r for r in rules.rules if not r.paths]
         rules = rules.model_copy(update={"rules": (*always, *scoped.unplaced)})
     block = await bounded(render_block, rules, order.forge_url, setup, pointers)
 
     home = await loading.lead_to_hidden_files(space, await space.open(AGENTS), is_new)
-    home = await loading.put_block(
-        space, home, block, for_codex="codex" in targets and not keep_home
-    )
+    home = await loading.put_block(space, home, block, for_codex="codex" in targets)
     for target in reached:
         try:
             await loading.make_it_load(space, home, block, target, targets)
@@ -158,12 +142,11 @@ async def _arrange(space: Workspace, order: Order, before: Setup, keep_home: str
         await _keep_override_current(space, home, block)
     await connect(space, order.connection, setup.connected_targets, before.connected_targets)
     hidden = await loading.hiding_places(space, home, targets)
-    return Wanted(
+    return FilePlan(
         changes=tuple(sorted(space.changes.values(), key=lambda c: (c.path != home.path, c.path))),
         faults=tuple(space.faults),
         hidden=tuple(hidden),
         doubled=tuple(await loading.doubled(space, home, targets)),
-        kept=tuple(retirement.kept),
         block=block,
         watched=frozenset(space.watched),
     )

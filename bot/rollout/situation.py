@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 
 from bot.agentfiles.loading import blocks_kept
-from bot.agentfiles.policy import Policy, Skip, has_rules
-from bot.agentfiles.wanted import Order, Wanted, wanted_files
+from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files
+from bot.agentfiles.policy import Policy, Skip
+from bot.agentfiles.updates import default_branch_tree
 from bot.agentfiles.workspace import Workspace
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, last_head
 from bot.forge.tree import ForgeTree
 from bot.publish.pull_branch import Files, our_pulls, was_refused
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_listings
 from bot.rules.block import setup_of
 from bot.services import Services
 
@@ -21,15 +21,15 @@ WITHHELD = "-own-rules"
 
 
 @dataclass(frozen=True)
-class Survey:
+class Situation:
     cached: CachedRepo
     policy: Policy
     base: ForgeTree
     pulls: list[Pull]  # The bot's, newest first.
     skip: Skip | None = None
     is_held: bool = False
-    order: Order | None = None
-    plan: Wanted = field(default_factory=Wanted)
+    order: RolloutInputs | None = None
+    plan: FilePlan = field(default_factory=FilePlan)
 
     @property
     def repo(self) -> Repo:
@@ -55,10 +55,7 @@ class Survey:
     @property
     def sources(self) -> frozenset[int]:
         """The id of `.rules`, if the planned block holds any of its text."""
-        source = self.policy.org_rules
-        if source and self.files and has_rules(source.layer) and not self.withholds:
-            return frozenset({source.repo.id})
-        return frozenset()
+        return self.policy.sources_of_block(self.repo) if self.files else frozenset()
 
     def sources_of(self, pull: Pull) -> frozenset[int]:
         """Name `.rules` for a pull request that offered its rules where they are now withheld."""
@@ -86,22 +83,19 @@ class Survey:
         return None
 
 
-async def base_snapshot(services: Services, cached: CachedRepo) -> ForgeTree:
-    known = await load_listings(services.redis, cached.repo.id)
-    return ForgeTree(services.forge, cached.repo, cached.layer.commit or "", known)
-
-
-async def survey(
+async def read_situation(
     services: Services, cached: CachedRepo, policy: Policy, as_if_on: bool = False
-) -> Survey:
+) -> Situation:
     repo = cached.repo
-    base = await base_snapshot(services, cached)
+    base = await default_branch_tree(services, cached)
     has_pulls = repo.takes_pull_requests and repo.permissions.pull and cached.layer.commit
     pulls = await our_pulls(services.forge, repo, BRANCH_PREFIX) if has_pulls else []
     if skip := policy.skip(cached, as_if_on):
-        return Survey(cached, policy, base, pulls, skip=skip)
+        return Situation(cached, policy, base, pulls, skip=skip)
     if policy.is_held(cached):
-        return Survey(cached, policy, base, pulls, is_held=True)
-    order = Order.of(policy.rulebook, repo, policy.rules_to_commit(cached), services.settings)
-    plan = await wanted_files(base, order, policy.wants_first_block(cached))
-    return Survey(cached, policy, base, pulls, order=order, plan=plan)
+        return Situation(cached, policy, base, pulls, is_held=True)
+    order = RolloutInputs.of(
+        policy.rulebook, repo, policy.rules_to_commit(cached), services.settings
+    )
+    plan = await plan_files(base, order, policy.wants_first_block(cached))
+    return Situation(cached, policy, base, pulls, order=order, plan=plan)

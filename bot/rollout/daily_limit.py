@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from redis.asyncio import Redis
 
+from bot.agentfiles.store import opened_key
 from bot.forge.issues import own_pulls_since
 from bot.rollout import messages
-from bot.rollout.store import opened_key
 from bot.services import Services
 
 DAY_SECONDS = 86_400
