@@ -2,13 +2,14 @@
 
 import os
 import re
+import sys
 from collections.abc import Container
 from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from ipaddress import IPv6Address
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from cronsim import CronSim, CronSimError
 from dotenv import dotenv_values
@@ -17,6 +18,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_va
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from yarl import URL
 
+from bot.base.env_file import ENV_FILE, why_not_read
 from bot.base.errors import WrongUse
 
 PREFIX = "RULEKEEPER_"
@@ -107,6 +109,7 @@ def _one_word(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
+_Variables = dict[str, str | None]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 Token = Annotated[SecretStr, AfterValidator(_one_word)]
 
@@ -124,12 +127,13 @@ class ClientSettings(BaseSettings):
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
-        env_file=".env",
         env_file_encoding="utf-8-sig",
         env_ignore_empty=True,
         extra="ignore",
         allow_inf_nan=False,
     )
+
+    runs_in_checkouts: ClassVar[bool] = True
 
     host: Annotated[str, AfterValidator(_host)] = "127.0.0.1"
     port: int = Field(8080, ge=1, le=65535)
@@ -144,8 +148,13 @@ class ClientSettings(BaseSettings):
     @classmethod
     def load(cls) -> Self:
         try:
-            _pass_on_network_variables()
-            return cls(**_secrets_from_files(cls.model_fields))
+            reason = why_not_read(must_be_private=cls.runs_in_checkouts)
+            if reason and PREFIX.encode() in ENV_FILE.read_bytes().upper():
+                print(f"The settings in .env are not used: {reason}.", file=sys.stderr)
+            env_file = None if reason else ENV_FILE
+            variables = _variables(env_file)
+            _pass_on_network_variables(variables)
+            return cls(_env_file=env_file, **_secrets_from_files(cls.model_fields, variables))
         except ValidationError as error:
             problems = [_explain(str(e["loc"][0]), e["type"], e["msg"]) for e in error.errors()]
             raise WrongUse("\n".join(problems)) from None
@@ -166,6 +175,8 @@ class ModelSettings(ClientSettings):
 
 
 class Settings(ModelSettings):
+    runs_in_checkouts: ClassVar[bool] = False
+
     forge_url: WebAddress
     forge_public_url: WebAddress | None = None
     forge_token: Token
@@ -261,9 +272,9 @@ def _explain(name: str, kind: str, message: str) -> str:
     return f"{PREFIX}{name.upper()} is not valid: {message.removeprefix('Value error, ')}."
 
 
-def _secrets_from_files(wanted: Container[str]) -> dict[str, Any]:
+def _secrets_from_files(wanted: Container[str], variables: _Variables) -> dict[str, Any]:
     """Read NAME from the file that NAME_FILE names, as Docker and systemd hand secrets over."""
-    variables, secrets = _variables(), {}
+    secrets = {}
     for name in SECRETS:
         variable = f"{PREFIX}{name.upper()}_FILE"
         if name in wanted and (path := variables.get(variable)):
@@ -283,12 +294,12 @@ def _why_unreadable(error: OSError | ValueError) -> str:
     return f"not readable ({error.strerror})" if isinstance(error, OSError) else "not UTF-8 text"
 
 
-def _variables() -> dict[str, str | None]:
-    return dotenv_values(".env", encoding="utf-8-sig") | os.environ
+def _variables(env_file: Path | None = ENV_FILE) -> _Variables:
+    return (dotenv_values(env_file, encoding="utf-8-sig") if env_file else {}) | os.environ
 
 
-def _pass_on_network_variables() -> None:
+def _pass_on_network_variables(variables: _Variables) -> None:
     present = {name.upper() for name in os.environ}
-    for name, value in _variables().items():
+    for name, value in variables.items():
         if value and name.upper() in NETWORK_VARIABLES and name.upper() not in present:
             os.environ[name.upper()] = value

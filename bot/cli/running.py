@@ -50,9 +50,15 @@ def explaining_failures() -> Iterator[None]:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
+    # The result travels beside the task: some Pythons take the task's `repr`, result and all.
+    results: list[T] = []
+
+    async def main() -> None:
+        results.append(await work)
 
     with explaining_failures(), asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-        return runner.run(work)
+        runner.run(main())
+    return results[0]
 
 
 def run_with_services(work: Callable[[Services], Awaitable[T]]) -> T:

@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,8 @@ from pydantic import BaseModel
 from bot.base.errors import Failure, WrongUse
 from bot.base.local.programs import free_port
 from bot.base.local.redis_server import embedded_redis
-from bot.base.settings import ModelSettings, Settings, misspelt_settings
+from bot.base.settings import ClientSettings, ModelSettings, Settings, misspelt_settings
+from bot.cli.running import run
 from bot.model.client import ModelClient, ModelUnavailable
 from bot.store.connection import connect
 from tests.support.bot import run_command
@@ -173,3 +175,55 @@ async def test_a_redis_that_is_down_is_one_sentence(tmp_path):
     assert finished.code == 1
     assert finished.err.startswith("Redis does not answer")
     assert "hunter2" not in finished.text
+
+
+ELSEWHERE = "http://127.0.0.1:9"
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_tracked", "mode"),
+    [
+        (Settings, True, 0o644),
+        (ModelSettings, True, 0o600),
+        (ModelSettings, False, 0o644),  # As from an archive.
+        (ClientSettings, False, 0o644),
+    ],
+)
+def test_a_checkouts_env_file_decides_nothing(
+    env_file, monkeypatch, capsys, kind, is_tracked, mode
+):
+    own = {f"RULEKEEPER_{name.upper()}": value for name, value in REQUIRED.items()}
+    monkeypatch.setattr(os, "environ", own | {"PATH": os.environ["PATH"]})
+    env_file(public_url=ELSEWHERE, model_url=ELSEWHERE, port=9, token_file=__file__)
+    with Path(".env").open("a") as file:
+        file.write(f"\nHTTP_PROXY={ELSEWHERE}\nSSL_CERT_FILE=theirs.pem\n")
+    Path(".env").chmod(mode)
+    if is_tracked:
+        subprocess.run("git init -q && git add -f .env", shell=True, check=True)
+
+    settings = kind.load()
+
+    assert (settings.bot_url, settings.token) == ("http://127.0.0.1:8080", None)
+    assert getattr(settings, "model_url", None) is None
+    assert os.environ.keys() == {*own, "PATH"}
+    assert "The settings in .env are not used" in capsys.readouterr().err
+
+
+def test_a_developers_private_env_file_is_read(env_file):
+    env_file(public_url=ELSEWHERE)
+    Path(".env").chmod(0o600)
+    assert ClientSettings.load().bot_url == ELSEWHERE
+
+
+def test_a_commands_result_is_never_turned_into_text():
+    shown = []
+
+    class Large:
+        def __repr__(self):
+            return shown.append(self) or "large"
+
+    async def work():
+        return Large()
+
+    assert isinstance(run(work()), Large)
+    assert shown == []
