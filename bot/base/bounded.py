@@ -37,6 +37,8 @@ Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 _NAME_BYTES = 200
+# How a worker ends that finds no memory: in Python, or in native code.
+_OUT_OF_MEMORY = (1, -signal.SIGABRT, -signal.SIGSEGV)
 _NUMBER = struct.Struct("!Q")
 
 
@@ -46,6 +48,13 @@ class TooCostly(Failure):
     def __init__(self, limit: str) -> None:
         super().__init__(f"Reading it takes {limit}, which is the limit.")
         self.limit = limit
+
+
+class WorkerLost(Failure):
+    """Something ended the worker from outside, which says nothing about the work."""
+
+    def __init__(self) -> None:
+        super().__init__("A worker process of the bot was killed, or could not start.")
 
 
 @dataclass
@@ -76,23 +85,27 @@ def allowance(
 
 
 async def bounded(function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Result:
-    """Call a module's function on values that pickle. Raises its errors, and `TooCostly`."""
+    """Call a module's function on values that pickle.
+
+    Raises its errors, `TooCostly` and `WorkerLost`.
+    """
     allowed = _allowance.get() or _Allowance(object(), SECONDS, MEGABYTES, is_shared=False)
     out_of_time = TooCostly(f"more than {allowed.seconds:g} seconds of processor time")
     async with _pool.turns.take(allowed.owner):
         if (left := allowed.seconds - allowed.used) <= 0:
             raise out_of_time
         worker = await _pool.take(function.__module__)
-        outcome = _Outcome(spent=left, is_worn=True)  # Unless it answers.
+        outcome = _Outcome(is_worn=True)  # Unless it answers.
         try:
             outcome = await worker.call((function, arguments, left, allowed.megabytes))
         except (EOFError, ConnectionError):
-            # The timer ends it without a word, and so does native code that finds no memory.
-            memory = f"{allowed.megabytes} MB of memory"
-            raise TooCostly(f"{out_of_time.limit} or {memory}") from None
+            raise WorkerLost from None
         finally:
-            allowed.used += outcome.spent if allowed.is_shared else 0
             _pool.give_back(worker, outcome.is_worn)
+        if allowed.is_shared:
+            allowed.used += left if outcome.is_out_of_time else outcome.spent
+    if outcome.is_out_of_time:
+        raise out_of_time
     if isinstance(outcome.error, MemoryError):
         raise TooCostly(f"more than {allowed.megabytes} MB of memory")
     if outcome.error:
@@ -107,6 +120,7 @@ class _Outcome:
     error: BaseException | None = None
     spent: float = 0
     is_worn: bool = False
+    is_out_of_time: bool = False
 
 
 @dataclass
@@ -115,7 +129,8 @@ class _Worker:
     pid: int = 0
 
     async def call(self, request: object) -> _Outcome:
-        await asyncio.get_running_loop().sock_sendall(self.line, _framed(request))
+        with suppress(BrokenPipeError):  # The launcher may have said why it died.
+            await asyncio.get_running_loop().sock_sendall(self.line, _framed(request))
         outcome: _Outcome = pickle.loads(await self._read(await self.read_number()))
         return outcome
 
@@ -133,10 +148,12 @@ class _Worker:
         return data
 
     def is_alive(self) -> bool:
-        """Say whether an idle worker's line is still open."""
-        with suppress(BlockingIOError):
-            return bool(self.line.recv(1))
-        return True
+        """Say whether a worker that owes no answer has a line that is open and silent."""
+        try:
+            self.line.recv(1, socket.MSG_PEEK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def end(self) -> None:
         if self.pid and self.is_alive():
@@ -172,7 +189,7 @@ class _Pool:
         except BaseException as error:
             ours.close()
             if isinstance(error, (EOFError, ConnectionError)):
-                raise Failure("The bot could not start a worker process.") from None
+                raise WorkerLost from None
             raise
         return worker
 
@@ -192,7 +209,6 @@ class _Pool:
                     stdin=theirs.fileno(),
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
-                    env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
                     start_new_session=True,  # Ctrl-C is for the bot, which lets its jobs finish.
                 )
             self._launcher = process, ours
@@ -222,18 +238,35 @@ def _framed(value: object) -> bytes:
 
 def launch() -> None:
     """Fork a worker for each line that arrives, with the module that it needs already loaded."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    lines: dict[int, socket.socket] = {}
+    signal.signal(signal.SIGCHLD, lambda *_: _report_deaths(lines))
     with socket.socket(fileno=0) as requests:
         while (request := socket.recv_fds(requests, _NAME_BYTES, 1))[1]:
             import_module(request[0].decode().strip())
-            with socket.socket(fileno=request[1][0]) as line:
-                if os.fork() == 0:
-                    try:
-                        requests.close()
-                        _work(line)
-                    finally:
-                        os._exit(0)
+            line = socket.socket(fileno=request[1][0])
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+            if (pid := os.fork()) == 0:
+                try:
+                    for other in (requests, *lines.values()):
+                        other.close()
+                    _work(line)
+                finally:
+                    os._exit(isinstance(sys.exception(), MemoryError))
+            lines[pid] = line
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
+
+
+def _report_deaths(lines: dict[int, socket.socket]) -> None:
+    """Answer for each worker that one of our caps has ended. Any other line is just closed."""
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            code = os.waitstatus_to_exitcode(ended[1])
+            with lines.pop(ended[0]) as line, suppress(OSError):
+                if code == -signal.SIGPROF:
+                    line.send(_framed(_Outcome(is_worn=True, is_out_of_time=True)))
+                elif code in _OUT_OF_MEMORY:
+                    line.send(_framed(_Outcome(is_worn=True, error=MemoryError())))
 
 
 def _work(line: socket.socket) -> None:

@@ -9,7 +9,7 @@ import structlog
 from pydantic import BaseModel
 from redis.asyncio import Redis
 
-from bot.base.bounded import TooCostly, allowance
+from bot.base.bounded import TooCostly, WorkerLost, allowance
 from bot.base.errors import Failure
 from bot.base.metrics import JOB_SECONDS, JOBS
 from bot.forge.client import ForgeError, ForgeUnavailable
@@ -74,7 +74,7 @@ async def attempt(services: Services, job: Job, follow_up: FollowUp, last: bool)
 
 def _is_outage(error: Exception) -> bool:
     revoked_token = isinstance(error, ForgeError) and error.status == 401
-    return revoked_token or isinstance(error, (ForgeUnavailable, *REDIS_ERRORS))
+    return revoked_token or isinstance(error, (ForgeUnavailable, WorkerLost, *REDIS_ERRORS))
 
 
 async def _stop(services: Services, job: Job, reason: str, outage: bool) -> None:

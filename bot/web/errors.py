@@ -5,7 +5,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.access.callers import Refusal
-from bot.base.bounded import TooCostly
+from bot.base.bounded import TooCostly, WorkerLost
 from bot.base.sharing import Crowded, Turns
 from bot.forge.client import ForgeError
 from bot.store.connection import REDIS_ERRORS
@@ -32,8 +32,8 @@ def refusal_for(error: Exception) -> Refusal:
     if isinstance(error, ForgeError):
         log.warning("forge is unavailable", reason=str(error))
         return Refusal(503, "unavailable", "The forge cannot be asked right now. Try again.")
-    if isinstance(error, REDIS_ERRORS):
-        log.warning("redis is unavailable or the forge is slow", reason=repr(error))
+    if isinstance(error, (WorkerLost, *REDIS_ERRORS)):
+        log.warning("request could not be answered", reason=repr(error))
         return Refusal(503, "unavailable", "The bot cannot answer right now. Try again.")
     log.error("request failed", exc_info=error)
     return Refusal(500, "internal", "Something went wrong in the bot. Its log has the cause.")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from bot.base.bounded import TooCostly, allowance, bounded
+from bot.base.bounded import TooCostly, WorkerLost, allowance, bounded
 from bot.rules.markdown import Markdown
 from bot.rules.model import Invalid
 from tests.support.waiting import eventually
@@ -65,3 +65,16 @@ async def test_a_killed_worker_or_launcher_is_replaced():
     await asyncio.to_thread(os.waitid, os.P_PID, pids[1], os.WEXITED | os.WNOWAIT)
     await eventually(lambda: is_gone(pids[0]))
     assert await bounded(divmod, 7, 2) == (3, 1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+async def test_a_worker_that_is_killed_at_work_is_not_taken_for_costly_work(how):
+    with allowance("one file", seconds=1):
+        with pytest.raises(WorkerLost):
+            await bounded(signal.raise_signal, how)
+        assert await bounded(divmod, 7, 2) == (3, 1)
+
+
+async def test_native_code_that_gives_up_for_lack_of_memory_is_past_the_cap():
+    with pytest.raises(TooCostly, match="256 MB of memory"):
+        await bounded(os.abort)
