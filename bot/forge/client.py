@@ -73,6 +73,8 @@ class Reply:
         try:
             parsed: T = _adapter(shape).validate_json(body)  # type: ignore[arg-type]
         except ValidationError:
+            if body.strip() == b"null":
+                raise ForgeError(f"The forge cannot load {self.path}; see its log.") from None
             raise ForgeUnavailable(
                 f"The answer to {self.path} is not a forge's. Check RULEKEEPER_FORGE_URL."
             ) from None
@@ -150,8 +152,9 @@ class Forge:
         seen = 0
         for page in count(1):
             reply = await self.call("GET", path, query={**query, "page": page, "limit": PAGE_SIZE})
-            items = reply.read(list[shape] | None) or []  # type: ignore[valid-type,arg-type]
-            for item in items:
+            items = reply.read(list[shape | None] | None) or []  # type: ignore[valid-type,arg-type,operator]
+            # Forgejo lists a pull request that it cannot load as null, which still fills a row.
+            for item in (item for item in items if item is not None):
                 yield item
             seen += len(items)
             if unlisted is None and reply.total is not None:

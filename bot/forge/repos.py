@@ -1,6 +1,7 @@
 """Repositories, branches and commits."""
 
 import base64
+import re
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -20,7 +21,15 @@ class StatusChecks(Model):
     def requires(self, status: str) -> bool:
         patterns = (self.enable_status_check and self.status_check_contexts) or []
         # A bare `*` is satisfied by any other check.
-        return any(pattern.strip("*") and fnmatchcase(status, pattern) for pattern in patterns)
+        return any(pattern.strip("*") and _matches(status, pattern) for pattern in patterns)
+
+
+def _matches(status: str, pattern: str) -> bool:
+    """Match as the forges do, whose patterns also know `{this,that}`."""
+    if not (braces := re.search(r"\{([^{}]*)\}", pattern)):
+        return fnmatchcase(status, pattern)
+    before, after = pattern[: braces.start()], pattern[braces.end() :]
+    return any(_matches(status, before + choice + after) for choice in braces[1].split(","))
 
 
 class Branch(StatusChecks):

@@ -14,7 +14,7 @@ from bot.forge import client, reviews
 from bot.forge.client import Forge, ForgeError, Reply, open_session
 from bot.forge.issues import timeline
 from bot.forge.pulls import find_pull, newest_status
-from bot.forge.repos import org_repos
+from bot.forge.repos import StatusChecks, org_repos
 from bot.forge.reviews import LineComment, submitted_reviews
 from bot.forge.version import ForgeVersion, forge_version
 from bot.installing.webhook import allow_list_advice
@@ -210,3 +210,33 @@ def test_threads_on_one_line_of_different_commits_stay_apart():
 
     assert thread(position=3, commit_id="a") != thread(position=3, commit_id="b")
     assert thread(original_position=3, commit_id="a") == thread(original_position=3, commit_id="b")
+
+
+async def test_a_pull_request_that_the_forge_cannot_load_hides_no_other(aiohttp_server):
+    async def pulls(request):
+        pages = {"1": [None, None], "2": [{"number": 3}, None], "3": [{"number": 5}]}
+        return web.json_response(
+            pages.get(request.query.get("page")), headers={"X-Total-Count": "5"}
+        )
+
+    server = await aiohttp_server(answering(pulls))
+    async with client_of(str(server.make_url(""))) as bot:
+        assert await bot.all(dict, "/pulls") == [{"number": 3}, {"number": 5}]
+        with pytest.raises(ForgeError, match="cannot load /pulls/1") as raised:
+            await bot.find(dict, "/pulls/1")
+    assert not client.is_outage(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_required"),
+    [
+        ("{ci,rulekeeper}/*", True),
+        ("rulekeeper/{r{ules,eview},x}", True),
+        ("rulekeeper/rule?", True),
+        ("{ci,lint}/*", False),
+        ("*", False),
+    ],
+)
+def test_required_statuses_are_patterns(pattern, is_required):
+    checks = StatusChecks(enable_status_check=True, status_check_contexts=[pattern])
+    assert checks.requires("rulekeeper/rules") == is_required
