@@ -11,26 +11,30 @@ services:
     environment:
       RULEKEEPER_HOST: 0.0.0.0
       RULEKEEPER_PORT: "8080"
-      RULEKEEPER_REDIS_URL: redis://redis:6379/0
+      RULEKEEPER_REDIS_URL: unix:///run/redis/redis.sock
     volumes:
       - bot:/home/rulekeeper
+      - redis:/run/redis:ro,nocopy
     ports:
       - 127.0.0.1:8080:8080
-    networks: [default, store]
     depends_on:
       redis:
         condition: service_healthy
     restart: unless-stopped
     stop_grace_period: 40s
 
+  # Whoever can write to Redis can run code in the bot. So it has no network, and only the bot
+  # shares the volume that holds its socket.
   redis:
     image: redis:8
-    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
+    command: >-
+      redis-server --port 0 --unixsocket /data/redis.sock --unixsocketperm 666
+      --appendonly yes --appendfsync always --maxmemory-policy noeviction
     volumes:
       - redis:/data
-    networks: [store]
+    network_mode: none
     healthcheck:
-      test: [CMD, redis-cli, ping]
+      test: [CMD, redis-cli, -s, /data/redis.sock, ping]
       interval: 5s
     restart: unless-stopped
 
@@ -45,10 +49,6 @@ services:
     ports:
       - 127.0.0.1:3000:3000
     restart: unless-stopped
-
-networks:
-  store: # Whoever can write to Redis can run code in the bot, so nothing else joins this network.
-    internal: true
 
 volumes:
   bot:

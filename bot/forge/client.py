@@ -152,10 +152,12 @@ class Forge:
         seen = 0
         for page in count(1):
             reply = await self.call("GET", path, query={**query, "page": page, "limit": PAGE_SIZE})
-            items = reply.read(list[shape | None] | None) or []  # type: ignore[valid-type,arg-type,operator]
+            row: Any = shape | None
+            items: list[T | None] = reply.read(list[row] | None) or []  # type: ignore[arg-type]
             # Forgejo lists a pull request that it cannot load as null, which still fills a row.
-            for item in (item for item in items if item is not None):
-                yield item
+            for item in items:
+                if item is not None:
+                    yield item
             seen += len(items)
             if unlisted is None and reply.total is not None:
                 rows = reply.total

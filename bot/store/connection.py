@@ -5,10 +5,11 @@ import re
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
 
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
-from redis.asyncio.connection import AbstractConnection
+from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.asyncio.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
@@ -76,14 +77,25 @@ def _pool(url: str) -> ConnectionPool:
     }
     if not re.match(r"rediss?\+sentinel:", url):
         return BlockingConnectionPool.from_url(url, **options)
-    # The queue's own parser, so that both read one address alike.
-    from docket._redis_sentinel import parse_sentinel_url
+    return _sentinel_pool(url, options)
 
-    found = parse_sentinel_url(url)
-    asking = {"socket_timeout": 1, "retry": Retry(NoBackoff(), 0), **found.sentinel_kwargs}
-    sentinel = Sentinel(found.sentinels, sentinel_kwargs=asking)
-    options |= {"db": found.db, **found.connection_kwargs}
-    return _SentinelPool(found.service_name, sentinel, **options)  # type: ignore[no-untyped-call]
+
+def _sentinel_pool(url: str, options: dict[str, Any]) -> ConnectionPool:
+    """Read `redis+sentinel://USER:PASSWORD@HOST:PORT,HOST:PORT/NAME/DB`, as the queue does."""
+    parts = re.fullmatch(r"(\w+)\+sentinel://([^/]*@)?([^/]+)/([^/?]+)([^?]*)(.*)", url)
+    if parts is None:
+        raise ValueError
+    scheme, account, hosts, name, database, query = parts.groups("")
+    options |= parse_url(f"{scheme}://{account}{database}{query}")
+    if options.pop("connection_class", None):
+        options["ssl"] = True
+    asking = {key: value for key, value in options.items() if key.startswith("ssl")}
+    asking |= {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
+    asking |= {"socket_timeout": 1, "retry": Retry(NoBackoff(), 0)}
+    members = [urlsplit(f"//{host.strip()}") for host in hosts.split(",") if host.strip()]
+    addresses = [(member.hostname or "", member.port or 26379) for member in members]
+    sentinel = Sentinel(addresses, sentinel_kwargs=asking)
+    return _SentinelPool(name, sentinel, **options)  # type: ignore[no-untyped-call]
 
 
 async def check_usable(redis: Redis) -> None:

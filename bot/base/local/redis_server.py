@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -16,6 +17,7 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from bot.base.errors import Failure
+from bot.base.local import redis_keeper
 from bot.base.local.programs import find_program
 
 MAX_SOCKET_PATH = 100  # The kernel's limit is 104 to 108 bytes.
@@ -78,12 +80,24 @@ class RedisServer:
             )
             return True
 
-    async def stop(self) -> None:
-        """Stop the server if this process started it."""
-        if self.process:
-            self.process.terminate()
-            await asyncio.to_thread(self.process.wait)
-            self.process = None
+    @asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        """Count this process among the server's users. The last one to leave stops it."""
+        keeper = subprocess.Popen(
+            [sys.executable, "-I", "-S", redis_keeper.__file__, self.folder, self.socket],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            assert keeper.stdout
+            await asyncio.to_thread(keeper.stdout.readline)
+            yield
+        finally:
+            await asyncio.to_thread(keeper.communicate)
+            if self.process:
+                self.process.poll()
 
 
 def _socket_path(folder: Path) -> Path:
@@ -112,12 +126,10 @@ async def embedded_redis(folder: Path) -> AsyncIterator[str]:
         (server.folder / "redis.lock").open("a").close()  # It may be another user's.
     except (OSError, RuntimeError, ValueError) as error:
         raise Failure(f"Cannot use RULEKEEPER_DATA_DIR: {error}") from None
-    try:
+    async with server.in_use():
         await server.start()
         watcher = asyncio.create_task(keep_alive())
         try:
             yield server.url
         finally:
             watcher.cancel()
-    finally:
-        await server.stop()
