@@ -1,8 +1,12 @@
-"""Who can read a repository, and whether text may cross from one to another."""
+"""Who can read a repository, and whether text may cross from one into another."""
 
-from enum import IntEnum
+from dataclasses import dataclass
+from enum import Enum, IntEnum
 
-from bot.forge.models import Repo
+from bot.forge.client import Forge
+from bot.forge.models import Readers, Repo, Team
+from bot.forge.orgs import with_readers
+from bot.rules.layout import RULES_REPO
 
 
 class Audience(IntEnum):
@@ -10,6 +14,21 @@ class Audience(IntEnum):
     ORGANISATION = 1
     ACCOUNTS = 2
     WORLD = 3
+
+
+class Cause(Enum):
+    MORE_OPEN = "more open"  # By its visibility alone.
+    UNKNOWN = "unknown"  # The forge was not asked who reads the two, or would not say.
+    TEAMS = "teams"
+    PEOPLE = "people"
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why text may not cross. `names` are the teams or people who may read the target alone."""
+
+    cause: Cause
+    names: tuple[str, ...] = ()
 
 
 def audience_of(repo: Repo) -> Audience:
@@ -24,18 +43,62 @@ def is_public(repo: Repo) -> bool:
     return audience_of(repo) >= Audience.ACCOUNTS
 
 
-def may_quote(source: Repo, target: Repo, share_private: bool) -> bool:
-    """May the source's text, headings, paths or name be written into the target?
+def obstacle(source: Repo, target: Repo, share_private: bool = False) -> Obstacle | None:
+    """Say why the source's text, headings, paths or name may not be written into the target.
 
-    No webhook reports a change of visibility: pass repositories that were just read.
+    They may if everyone who can read the target is known to be able to read the source.
+    No webhook reports a change of access, so pass repositories that were just read.
     """
     if source.id == target.id:
-        return True
-    if audience_of(source) < audience_of(target):
-        return False
-    return share_private or audience_of(source) > Audience.PRIVATE
+        return None
+    is_as_open = audience_of(source) >= audience_of(target)
+    if is_public(source) or is_public(target):
+        return None if is_as_open else Obstacle(Cause.MORE_OPEN)
+    if source.org != target.org:
+        return Obstacle(Cause.MORE_OPEN)
+    if share_private and is_as_open:
+        return None
+    if target.readers is None:
+        return Obstacle(Cause.UNKNOWN)
+    found = _other_readers(source, target, target.readers)
+    return Obstacle(Cause.UNKNOWN) if found and source.readers is None else found
 
 
-def withholds_from_block(rules_repo: Repo, target: Repo) -> bool:
-    """A block is made to be committed, so a public one holds only what the public may read."""
-    return is_public(target) and not may_quote(rules_repo, target, share_private=False)
+def may_quote(source: Repo, target: Repo, share_private: bool = False) -> bool:
+    return obstacle(source, target, share_private) is None
+
+
+async def may_quote_now(
+    forge: Forge, source: Repo, target: Repo, share_private: bool = False
+) -> bool:
+    """Like `may_quote`, but asks the forge who reads the two if their visibility does not tell."""
+    if obstacle(source, target, share_private) == Obstacle(Cause.UNKNOWN):
+        source, target = await with_readers(forge, source), await with_readers(forge, target)
+    return may_quote(source, target, share_private)
+
+
+def _other_readers(source: Repo, target: Repo, readers: Readers) -> Obstacle | None:
+    """Compare team by team, and person by person where the forge names a team's members."""
+    known = source.readers or Readers()
+    admitted = {team.id for team in known.teams if team.can_read("code")}
+
+    def reads_source(team: Team) -> bool:
+        reads_all = team.includes_all_repositories and team.can_read("code")
+        return team.id in admitted or reads_all or not source.private
+
+    # The bot writes into files and pull requests, and in `.rules` also into an issue.
+    units = ["code", "pulls"] + (["issues"] if target.name.lower() == RULES_REPO else [])
+    teams = [team for team in readers.teams if any(map(team.can_read, units))]
+    people = readers.collaborators
+    if not target.private and not (readers.all_teams and all(map(reads_source, readers.all_teams))):
+        people |= readers.members
+        teams = list(readers.all_teams)
+        if people <= known.code_readers:
+            return None
+    others = [team for team in teams if not reads_source(team)]
+    # Whoever can read pull requests is among the assignees.
+    are_listed = all(team.can_read("pulls") for team in others) and target.private
+    if others and not (are_listed and readers.assignees <= known.code_readers):
+        return Obstacle(Cause.TEAMS, tuple(sorted(team.name for team in others)))
+    outsiders = people - known.code_readers
+    return Obstacle(Cause.PEOPLE, tuple(sorted(outsiders))) if outsiders else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
@@ -72,6 +72,39 @@ class Permissions(Model):
     admin: bool = False
 
 
+class Team(Model):
+    id: int
+    name: str
+    includes_all_repositories: bool = False
+    units_map: dict[str, str] | None = None
+
+    def can_read(self, unit: str) -> bool:
+        """`unit` is a part of a repository: `code`, `pulls` or `issues`."""
+        return (self.units_map or {}).get(f"repo.{unit}", "none") != "none"
+
+    @property
+    def can_push(self) -> bool:
+        return (self.units_map or {}).get("repo.code") in ("write", "admin", "owner")
+
+
+class Readers(Model):
+    """What the forge tells the bot of who can read a repository. It lists no team's members."""
+
+    teams: tuple[Team, ...] = ()
+    collaborators: frozenset[str] = frozenset()
+    assignees: frozenset[str] = frozenset()
+    # These two only for a repository that the whole organisation can read.
+    members: frozenset[str] = frozenset()
+    all_teams: tuple[Team, ...] = ()  # Empty where the forge may be hiding some.
+
+    @property
+    def code_readers(self) -> frozenset[str]:
+        """The logins that are certain to be able to read its files."""
+        # A team that reads only issues or pull requests has its members among the assignees too.
+        all_read_code = all(team.can_read("code") for team in self.teams)
+        return self.collaborators.union(self.members, self.assignees if all_read_code else ())
+
+
 class Repo(Model):
     id: int
     name: str
@@ -93,6 +126,7 @@ class Repo(Model):
     topics: Annotated[tuple[str, ...], BeforeValidator(lambda topics: sorted(topics or ()))] = ()
     permissions: Permissions = Permissions()  # Of the account that asked.
     updated_at: datetime
+    readers: Readers | None = Field(None, exclude=True)  # From `orgs.with_readers`; never stored.
 
     @property
     def full_name(self) -> str:

@@ -1,8 +1,11 @@
 """Organisations, their teams and webhooks, and what only an owner may set up."""
 
+from pydantic import AliasChoices, AliasPath, Field
+
 from bot.forge.client import Forge, ForgeError, repo_route, route
-from bot.forge.models import Model, Repo, User
-from bot.forge.repos import StatusChecks
+from bot.forge.models import Model, Readers, Repo, Team, User
+from bot.forge.repos import StatusChecks, assignees
+from bot.forge.version import forge_version
 
 # The plain `pull_request` would also bring labels, milestones and assignments.
 HOOK_EVENTS = (
@@ -18,29 +21,16 @@ HOOK_EVENTS = (
 
 
 class Org(Model):
-    username: str
+    # Both forges deprecate `username`.
+    name: str = Field(validation_alias=AliasChoices("name", "username"))
     visibility: str
-
-
-class Team(Model):
-    id: int
-    name: str
-    includes_all_repositories: bool = False
-    units_map: dict[str, str] | None = None
-
-    @property
-    def can_push(self) -> bool:
-        return (self.units_map or {}).get("repo.code") in ("write", "admin", "owner")
 
 
 class Hook(Model):
     id: int
     active: bool
-    config: dict[str, str]
-
-    @property
-    def url(self) -> str:
-        return self.config.get("url", "")
+    # Forgejo deprecates `config`, and Gitea has the address nowhere else.
+    url: str = Field("", validation_alias=AliasChoices(AliasPath("config", "url"), "url"))
 
 
 class Protection(StatusChecks):
@@ -53,7 +43,7 @@ async def find_org(forge: Forge, org: str) -> Org | None:
 
 async def is_member(forge: Forge, org: str) -> bool:
     """Is the token's own account in the organisation?"""
-    return any(mine.username.lower() == org.lower() for mine in await forge.all(Org, "/user/orgs"))
+    return any(mine.name.lower() == org.lower() for mine in await forge.all(Org, "/user/orgs"))
 
 
 async def members(forge: Forge, org: str) -> list[User]:
@@ -62,6 +52,36 @@ async def members(forge: Forge, org: str) -> list[User]:
 
 async def teams(forge: Forge, org: str) -> list[Team]:
     return await forge.all(Team, route("orgs", org, "teams"))
+
+
+async def repo_teams(forge: Forge, repo: Repo) -> list[Team]:
+    return await forge.get(list[Team], repo_route(repo, "teams"))
+
+
+async def with_readers(forge: Forge, repo: Repo) -> Repo:
+    """Add who can read a repository that is not public. It stays unknown if the forge refuses."""
+    try:
+        collaborators = await forge.all(User, repo_route(repo, "collaborators"))
+        hides_teams = repo.private or (await forge_version(forge)).is_gitea_from(1, 27)
+        readers = Readers(
+            teams=tuple(await repo_teams(forge, repo)),
+            collaborators=_logins(collaborators),
+            assignees=_logins(await assignees(forge, repo)),
+            members=_logins([] if repo.private else await members(forge, repo.org)),
+            all_teams=() if hides_teams else tuple(await teams(forge, repo.org)),
+        )
+    except ForgeError as error:
+        if error.status not in (403, 404, 405):
+            raise
+        readers = None
+    # Someone who is no member is shown only the members who have made that public.
+    if readers and not repo.private and (await forge.me()).login not in readers.members:
+        readers = None
+    return repo.model_copy(update={"readers": readers})
+
+
+def _logins(users: list[User]) -> frozenset[str]:
+    return frozenset(user.login for user in users)
 
 
 async def create_team(

@@ -9,8 +9,8 @@ from bot.base.wording import count
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import pin_issue, timeline
-from bot.forge.models import Repo, User
-from bot.forge.orgs import Org, Team
+from bot.forge.models import Repo, Team, User
+from bot.forge.orgs import Org
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import repo_by_id, repo_by_name
 from bot.installing import welcome
@@ -58,7 +58,7 @@ class Installation:
 
     @property
     def name(self) -> str:
-        return self.org.username.lower()
+        return self.org.name.lower()
 
     async def preview(self) -> AsyncIterator[Line]:
         if not await self._bot_is_on_team():

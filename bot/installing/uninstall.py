@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
-from bot.forge.models import User
+from bot.forge.models import Team, User
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import org_repos
 from bot.installing.checks import Line, require_owner
@@ -44,7 +44,7 @@ async def uninstall_from(services: Services, owner: Forge, org: str) -> AsyncIte
         yield Line("note", f"Take {org} out of RULEKEEPER_ORGS, and restart the bot.")
 
 
-async def _leave(services: Services, owner: Forge, team: orgs.Team) -> Line:
+async def _leave(services: Services, owner: Forge, team: Team) -> Line:
     """Deleting the team would take people's access with it, so one that holds any stays."""
     members = await orgs.team_members(owner, team)
     ours = await _bots_among(services, members)
@@ -71,7 +71,7 @@ async def _bots_among(services: Services, members: list[User]) -> list[str]:
     return [member.login for member in members if member in ours]
 
 
-async def _lift_requirement(owner: Forge, readers: orgs.Team) -> AsyncIterator[Line]:
+async def _lift_requirement(owner: Forge, readers: Team) -> AsyncIterator[Line]:
     """Undo what `install` required. Its team marks the `.rules` that it made."""
     for repo in await orgs.team_repos(owner, readers):
         is_ours = repo.name == RULES_REPO and not repo.archived

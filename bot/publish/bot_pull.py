@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Literal
 
-from bot.access.audience import is_public, may_quote
+from bot.access.audience import is_public, may_quote_now
 from bot.base.errors import Failure
 from bot.forge import issues, pulls, repos
 from bot.forge.client import ForgeError
@@ -150,7 +150,7 @@ class _Run:
         if source_id not in self._sources:
             self._sources[source_id] = await repos.repo_by_id(self.forge, source_id)
         if source := self._sources[source_id]:
-            return may_quote(source, self.repo, self.wanted.shares(source))
+            return await may_quote_now(self.forge, source, self.repo, self.wanted.shares(source))
         return not is_public(self.repo)  # It is gone, and nobody can tell who could read it.
 
     async def _confirm(self) -> None:

@@ -29,7 +29,7 @@ def origins(rulebook: Rulebook, cached: CachedRepo) -> str:
         parts.append(f"Left out:\n{_table(left_out)}")
     parts.append("\n".join(_problems(merged)))
     if rulebook.is_hidden:
-        parts.append(f"Your token cannot read {RULES_REPO}, so its rules are not listed.")
+        parts.append(f"Your token cannot read {RULES_REPO}, so only its public rules are listed.")
     return make_visible("\n\n".join(filter(None, parts))) + "\n"
 
 
@@ -41,7 +41,10 @@ def _given(rulebook: Rulebook, cached: CachedRepo, rules: Sequence[Rule]) -> Ite
         if rule.scope == "repo":
             why = ["overrides the organisation's" if rule.overrides_org else "its own"]
         else:
-            why = [explain(selectors.get(rule.source.path), repo), "locked" * rule.locked]
+            # A public set's `repos:` line can name private repositories.
+            selector = selectors.get(rule.source.path)
+            why = ["public" if rulebook.is_hidden else explain(selector, repo)]
+            why.append("locked" if rule.locked else "")
         why.append(f"paths: {', '.join(rule.paths)}" if rule.paths else "")
         place = f"{rule.source.repository}/{rule.source.path}"
         yield _title(rule.kind, rule.title), place, "; ".join(filter(None, why))
@@ -55,7 +58,9 @@ def _left_out(rulebook: Rulebook, cached: CachedRepo, merged: TeamRules) -> Iter
     for file in source.layer.files:
         place, document = f"{source.layer.repository}/{file.path}", file.document
         if not selects(document.selector, repo):
-            yield count(len(document.sections), "rule"), place, explain(document.selector, repo)
+            if not rulebook.is_hidden:
+                why = explain(document.selector, repo)
+                yield count(len(document.sections), "rule"), place, why
             continue
         for section in document.sections:
             winner = winners.get((file.kind, section.key))

@@ -8,7 +8,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from bot.access.audience import withholds_from_block
+from bot.access.audience import is_public, may_quote
 from bot.access.callers import Grant, Refusal, not_found
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.sharing import Batcher, SharedWork
@@ -89,7 +89,8 @@ class View:
         return RenderedBlock(body, rules.digest, etag_of(body))
 
     def agrees_with(self, grant: Grant) -> bool:
-        org_repo = self.rulebook.source.repo if self.rulebook.source else None
+        source = None if self.rulebook.is_hidden else self.rulebook.source
+        org_repo = source.repo if source else None
         return _same(self.cached.repo, grant.repo) and _same(org_repo, grant.rules_repo)
 
 
@@ -99,7 +100,9 @@ def _is_final(task: asyncio.Task[RenderedBlock]) -> bool:
 
 def is_withheld(grant: Grant) -> bool:
     """Can the caller read organisation rules that the repository's block must leave out?"""
-    return grant.rules_repo is not None and withholds_from_block(grant.rules_repo, grant.repo)
+    return bool(
+        grant.rules_repo and is_public(grant.repo) and not may_quote(grant.rules_repo, grant.repo)
+    )
 
 
 def _same(cached: Repo | None, seen: Repo | None) -> bool:

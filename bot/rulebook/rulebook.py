@@ -1,41 +1,54 @@
 """Which rules a repository has, and who may see them. No I/O."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from bot.access.audience import may_quote, withholds_from_block
+from bot.access.audience import Cause, Obstacle, obstacle
 from bot.forge.models import Repo
-from bot.rulebook.model import CachedRepo, identity_of, org_config
-from bot.rules.config import RepoConfig
+from bot.rulebook.model import CachedRepo, ConfigFile, identity_of, org_config
+from bot.rules.config import OrgConfig, RepoConfig
 from bot.rules.doubts import Doubt, doubts_in, idle_selectors
-from bot.rules.layout import SETTINGS_FILE
+from bot.rules.headings import heading_key
+from bot.rules.layout import SETTINGS_FILE, SLOTS
 from bot.rules.merge import Merger
-from bot.rules.model import FileReport, Kind, Layer, TeamRules
+from bot.rules.model import FileReport, Kind, Layer, RuleFile, Status, TeamRules
 from bot.rules.selectors import selects
 
 
 class Rulebook:
     """What one version of an organisation's `.rules` means for each of its repositories.
 
-    No webhook reports a change of visibility, so ask `sync.confirmed` before writing its text.
+    Who reads a private repository is known only after `sync.confirmed`. Until then the answer to
+    `may_quote` and `may_name` is no, unless visibility or `share_private` decides.
     """
 
-    def __init__(self, source: CachedRepo | None, is_hidden: bool = False) -> None:
+    def __init__(
+        self,
+        source: CachedRepo | None,
+        is_hidden: bool = False,
+        just_read: Iterable[Repo] = (),
+        whole: "Rulebook | None" = None,
+    ) -> None:
         self.source = source
-        self.is_hidden = is_hidden  # There is a `.rules`, but not for this audience.
+        self.is_hidden = (
+            is_hidden  # `.rules` is not for this audience; `source` is its public sets.
+        )
         self.config = org_config(source)
+        self._just_read = {repo.id: repo for repo in just_read}
+        self._whole = whole  # Its locks bind, though its text is left out.
 
     def config_for(self, repo: Repo) -> RepoConfig:
         return self.config.for_repo(repo.name)
 
     def rules_for(self, cached: CachedRepo, layer: Layer | None = None) -> TeamRules:
         """Merge the repository's rules; with `layer`, as if those were its files."""
-        repo = cached.repo
-        rules = self._merger.merge(
-            layer or cached.layer, repo.topics, self.config_for(repo).disabled_rules
-        )
-        if self._invalid_settings:
-            return rules.model_copy(update={"files": (*rules.files, self._invalid_settings)})
+        repo, layer = cached.repo, layer or cached.layer
+        if self._whole:
+            layer = _only_in_force(layer, self._whole.rules_for(cached, layer))
+        rules = self._merger.merge(layer, repo.topics, self.config_for(repo).disabled_rules)
+        before, after = self._unreadable_files, self._invalid_settings
+        if before or after:
+            return rules.model_copy(update={"files": (*before, *rules.files, *after)})
         return rules
 
     def inherited_by(self, repo: Repo) -> CachedRepo | None:
@@ -67,32 +80,60 @@ class Rulebook:
         ]
 
     def for_reader(self, can_read_source: bool) -> "Rulebook":
-        return self if can_read_source or self.source is None else HIDDEN
+        """Someone who cannot read `.rules` gets its public sets, and learns nothing of the rest."""
+        return self if can_read_source else self._public
 
     def for_block(self, repo: Repo) -> "Rulebook":
         """Return the rulebook for files committed there, which its whole audience reads."""
+        return self._public_with_locks if self.withholds(repo) else self
+
+    def quotable_in(self, repo: Repo) -> "Rulebook":
+        """Return the rulebook for a comment there. It may be quoted whole."""
         return self.for_reader(not self.withholds(repo))
 
     def withholds(self, repo: Repo) -> bool:
-        """Is the repository public, and `.rules` not as open?"""
-        return self.source is not None and withholds_from_block(self.source.repo, repo)
+        """Is there a `.rules` of which only the public sets may be written into the repository?"""
+        return self.source is not None and not self.may_quote(repo)
 
     def may_quote(self, repo: Repo) -> bool:
-        """May text of `.rules` be written into this repository?"""
-        return self.source is not None and self._may_cross(self.source.repo, repo)
+        """May any text of `.rules` be written into this repository?"""
+        return self.obstacle_to_quoting(repo) is None
 
     def may_name(self, repo: Repo) -> bool:
         """May this repository's name and text be written into `.rules`?"""
-        return self.source is not None and self._may_cross(repo, self.source.repo)
+        return self.obstacle_to_naming(repo) is None
 
-    def seen_as(self, rules_repo: Repo) -> "Rulebook":
-        """Return the same rules under a newer description of `.rules`."""
-        if self.source is None or self.source.repo == rules_repo:
+    def obstacle_to_quoting(self, repo: Repo) -> Obstacle | None:
+        return self._obstacle(self.source.repo if self.source else None, repo)
+
+    def obstacle_to_naming(self, repo: Repo) -> Obstacle | None:
+        return self._obstacle(repo, self.source.repo if self.source else None)
+
+    def knowing(self, *repos: Repo) -> "Rulebook":
+        """Return the same rules, with these repositories as the forge has just described them."""
+        newer = Rulebook(self.source, self.is_hidden, [*self._just_read.values(), *repos])
+        newer.__dict__["_merger"] = self._merger  # It holds the files that it has prepared.
+        return newer
+
+    def _obstacle(self, source: Repo | None, target: Repo | None) -> Obstacle | None:
+        if source is None or target is None or self.is_hidden:
+            return Obstacle(Cause.UNKNOWN)
+        source, target = (self._just_read.get(repo.id, repo) for repo in (source, target))
+        if source.org != target.org:
+            return Obstacle(Cause.UNKNOWN)
+        return obstacle(source, target, self.config.share_private)
+
+    @cached_property
+    def _public(self) -> "Rulebook":
+        if self.source is None or self.is_hidden:
             return self
-        return Rulebook(self.source.model_copy(update={"repo": rules_repo}))
+        return Rulebook(_public_part(self.source), is_hidden=True)
 
-    def _may_cross(self, source: Repo, target: Repo) -> bool:
-        return source.org == target.org and may_quote(source, target, self.config.share_private)
+    @cached_property
+    def _public_with_locks(self) -> "Rulebook":
+        if self.is_hidden or not self.config.locked:
+            return self._public
+        return Rulebook(self._public.source, is_hidden=True, whole=self)
 
     @cached_property
     def _headings(self) -> set[tuple[Kind, str]]:
@@ -105,17 +146,65 @@ class Rulebook:
         return Merger(self.source.layer, self.config.locked)
 
     @cached_property
-    def _invalid_settings(self) -> FileReport | None:
+    def _unreadable_files(self) -> list[FileReport]:
+        if not (self.source and self.is_hidden):
+            return []
+        return [_report(self.source, slot.paths[0], "not_readable") for slot in SLOTS["org"]]
+
+    @cached_property
+    def _invalid_settings(self) -> list[FileReport]:
         if not (self.source and self.source.config_file and self.source.config_file.error):
-            return None
-        return FileReport(
-            repository=self.source.layer.repository,
-            path=SETTINGS_FILE,
-            scope="org",
-            status="invalid",
-            error=str(self.source.config_file.error),
-            warnings=(),
-        )
+            return []
+        return [_report(self.source, SETTINGS_FILE, "invalid", str(self.source.config_file.error))]
 
 
 HIDDEN = Rulebook(None, is_hidden=True)
+
+
+def _report(source: CachedRepo, path: str, status: Status, error: str | None = None) -> FileReport:
+    name = source.layer.repository
+    return FileReport(
+        repository=name, path=path, scope="org", status=status, error=error, warnings=()
+    )
+
+
+def _public_part(source: CachedRepo) -> CachedRepo | None:
+    """Keep the public sets, and of the settings what they say about those sets' rules."""
+    files = tuple(_published(file) for file in source.layer.files if file.document.public)
+    if not files:
+        return None
+    # The commit would tell when the private rules change.
+    layer = source.layer.model_copy(update={"files": files, "commit": None})
+    keys, config = {key for _, key in layer.headings}, org_config(source)
+
+    def public(titles: Iterable[str]) -> tuple[str, ...]:
+        return tuple(title for title in titles if heading_key(title) in keys)
+
+    settings = OrgConfig(
+        locked=public(config.locked),
+        disabled_rules=public(config.disabled_rules),
+        repos={
+            name: RepoConfig(disabled_rules=public(table.disabled_rules))
+            for name, table in config.repos.items()
+            if "disabled_rules" in table.model_fields_set
+        },
+    )
+    return CachedRepo(repo=source.repo, layer=layer, config_file=ConfigFile(config=settings))
+
+
+def _published(file: RuleFile) -> RuleFile:
+    """Leave out warnings and `sources:` lines, which can name private files and repositories."""
+    sections = tuple(rule.model_copy(update={"sources": ""}) for rule in file.document.sections)
+    document = file.document.model_copy(update={"sections": sections, "warnings": ()})
+    return file.model_copy(update={"document": document})
+
+
+def _only_in_force(layer: Layer, merged: TeamRules) -> Layer:
+    """Drop the repository's rules that a lock keeps out of `merged`."""
+    in_force = {(rule.source.path, rule.title) for rule in merged.rules if rule.scope == "repo"}
+    files = []
+    for file in layer.files:
+        kept = tuple(rule for rule in file.document.sections if (file.path, rule.title) in in_force)
+        document = file.document.model_copy(update={"sections": kept})
+        files.append(file.model_copy(update={"document": document}))
+    return layer.model_copy(update={"files": tuple(files)})

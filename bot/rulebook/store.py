@@ -5,7 +5,7 @@ Merged rules are not stored. A reader merges when one of the two versions has ch
 before the forge was read, and loses to a later ticket.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from cachetools import LRUCache
 from pydantic import TypeAdapter, ValidationError
 from redis.asyncio import Redis
 
+from bot.access.audience import Obstacle
 from bot.forge.tree import Listings
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
@@ -20,6 +21,7 @@ from bot.store import keys
 
 CHUNK = 250  # Repositories a round trip; small enough that reads get their turn in between.
 _LISTINGS = TypeAdapter(Listings)
+_OBSTACLE = TypeAdapter(Obstacle)
 
 _SAVE_LAYER = """
 local repo = KEYS[1]
@@ -187,3 +189,21 @@ async def load_repos(redis: Redis, org: str) -> list[CachedRepo]:
 async def load_listings(redis: Redis, repo_id: int) -> Listings:
     """The trees that the last sync walked, for a `ForgeTree` to start from."""
     return _LISTINGS.validate_json(await redis.hget(keys.repo(repo_id), "listings") or "{}")
+
+
+def _obstacles_key(org: str) -> str:
+    """Hash: why `.rules` could not be quoted in a repository, when the forge was last asked."""
+    return f"{keys.org(org)}:withheld"
+
+
+async def note_obstacles(redis: Redis, org: str, found: Mapping[int, Obstacle | None]) -> None:
+    for repo_id, obstacle in found.items():
+        if obstacle:
+            await redis.hset(_obstacles_key(org), str(repo_id), _OBSTACLE.dump_json(obstacle))
+        else:
+            await redis.hdel(_obstacles_key(org), str(repo_id))
+
+
+async def load_obstacles(redis: Redis, org: str) -> dict[int, Obstacle]:
+    stored = await redis.hgetall(_obstacles_key(org))
+    return {int(repo_id): _OBSTACLE.validate_json(text) for repo_id, text in stored.items()}

@@ -2,13 +2,14 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import timedelta
 
+from bot.access.audience import Cause, Obstacle
 from bot.forge.client import ForgeError
 from bot.forge.models import Repo
-from bot.forge.orgs import is_member
+from bot.forge.orgs import is_member, with_readers
 from bot.forge.repos import find_branch, org_repos, repo_by_id, repo_by_name
 from bot.forge.tree import ForgeTree, Listings, TreeTooLarge
 from bot.rulebook.history import config_in_force, layer_in_force
@@ -22,6 +23,7 @@ from bot.rulebook.store import (
     load_org,
     load_repo,
     note_no_rules_repo,
+    note_obstacles,
     repo_ids,
     save_layer,
     take_ticket,
@@ -83,12 +85,39 @@ async def org_rules(services: Services, org: str) -> CachedRepo | None:
     return (await rulebook_of(services, org)).source
 
 
-async def confirmed(services: Services, rulebook: Rulebook) -> Rulebook:
-    """Ask the forge who can read `.rules` now. If it is gone or has moved, nobody can."""
+async def confirmed(
+    services: Services, rulebook: Rulebook, *targets: Repo, naming: Iterable[Repo] = ()
+) -> Rulebook:
+    """Ask the forge, just before a write, who can read `.rules` and the other repositories.
+
+    `targets` are for `may_quote` and `for_block`, and are read again. `naming` is for `may_name`,
+    and must have just been read. If `.rules` is gone or has moved, nobody can read it.
+    """
     if rulebook.source is None:
         return rulebook
-    repo = await repo_by_id(services.forge, rulebook.source.repo.id)
-    return rulebook.seen_as(repo) if repo and repo.org == rulebook.source.repo.org else HIDDEN
+    forge, org = services.forge, rulebook.source.repo.org
+    home = await repo_by_id(forge, rulebook.source.repo.id)
+    if home is None or home.org != org:
+        return HIDDEN
+    fresh = [await repo_by_id(forge, repo.id) if repo.id != home.id else home for repo in targets]
+    if None in fresh:
+        return rulebook.for_reader(False)
+    into, naming = [repo for repo in fresh if repo], list(naming)
+    rulebook = rulebook.knowing(*naming, *into, home)
+
+    def undecided() -> list[Repo]:
+        unknown = Obstacle(Cause.UNKNOWN)
+        return [
+            *(repo for repo in into if rulebook.obstacle_to_quoting(repo) == unknown),
+            *(repo for repo in naming if rulebook.obstacle_to_naming(repo) == unknown),
+        ]
+
+    if undecided():
+        rulebook = rulebook.knowing(await with_readers(forge, home))
+        rulebook = rulebook.knowing(*[await with_readers(forge, repo) for repo in undecided()])
+    obstacles = {repo.id: rulebook.obstacle_to_quoting(repo) for repo in into}
+    await note_obstacles(services.redis, org, obstacles)
+    return rulebook
 
 
 async def _sync(services: Services, ticket: int, repo: Repo) -> CachedRepo:

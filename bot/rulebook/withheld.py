@@ -1,0 +1,69 @@
+"""Says which repositories are not given the private rules of `.rules`, and how to change that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from redis.asyncio import Redis
+
+from bot.access.audience import Cause, Obstacle
+from bot.forge.models import Repo
+from bot.rulebook.model import CachedRepo
+from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.store import load_obstacles
+from bot.rules.layout import RULES_REPO
+
+_PUBLISH = "move the rules that anyone may read to a set with `public: true`"
+# Why, and how to allow it. Neither names a repository, a team or a person.
+ADVICE = {
+    Cause.MORE_OPEN: (
+        f"More people can read a public repository than `{RULES_REPO}`.",
+        f"To give it more rules, {_PUBLISH}.",
+    ),
+    Cause.TEAMS: (
+        f"A team has access there, but not to the code of `{RULES_REPO}`.",
+        f"Add `{RULES_REPO}` to that team's repositories, or run `rulekeeper install` again.",
+    ),
+    Cause.PEOPLE: (
+        f"Someone has access there who, as far as the bot can tell, cannot read `{RULES_REPO}`.",
+        f"Add them to `{RULES_REPO}` as a collaborator who can read, or {_PUBLISH}.",
+    ),
+    Cause.UNKNOWN: (
+        "The forge does not tell the bot who has access there.",
+        "Add the repository to the bot's team.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Withheld:
+    repo: Repo
+    obstacle: Obstacle
+
+    @property
+    def why(self) -> str:
+        return ADVICE[self.obstacle.cause][0]
+
+    @property
+    def fix(self) -> str:
+        return ADVICE[self.obstacle.cause][1]
+
+
+async def withheld(redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]) -> list[Withheld]:
+    """List the repositories in which the bot leaves out some of the organisation's rules.
+
+    It calls no forge. A private repository is listed if `confirmed` found an obstacle last time.
+    """
+    if rulebook.source is None:
+        return []
+    remembered, found = await load_obstacles(redis, rulebook.source.repo.org), []
+    for cached in repos:
+        obstacle = rulebook.obstacle_to_quoting(cached.repo)
+        if obstacle and obstacle.cause == Cause.UNKNOWN:
+            obstacle = remembered.get(cached.repo.id)
+            if obstacle and obstacle.cause == Cause.MORE_OPEN:  # It has turned private since.
+                continue
+        inherited = rulebook.inherited_by(cached.repo) if obstacle else None
+        files = inherited.layer.files if inherited else ()
+        if obstacle and any(file.has_rules and not file.document.public for file in files):
+            found.append(Withheld(cached.repo, obstacle))
+    return found
