@@ -10,11 +10,11 @@ from bot.base.wording import count
 from bot.cli.running import run_with_services, say, served_org, split_name
 from bot.forge.client import ForgeError
 from bot.report.counting import count_what_is_due
-from bot.report.in_force import load_in_force
 from bot.report.messages import terminal_text
 from bot.report.paraphrases import yet_to_compare
 from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import Report, load_report
+from bot.rulebook.in_force import load_in_force
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sweep_repos
 from bot.services import Services

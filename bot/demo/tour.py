@@ -31,11 +31,11 @@ from bot.installing.install import Installation
 from bot.learning.organisation import propose
 from bot.publish.pull_branch import our_pulls
 from bot.report.counting import count_what_is_due
-from bot.report.in_force import in_force
 from bot.report.messages import terminal_text
 from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import load_report
 from bot.rollout import situation as rollout
+from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.served import ServedCounter
 from bot.rulebook.store import load_repos

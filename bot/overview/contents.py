@@ -15,8 +15,8 @@ from bot.forge.models import Repo
 from bot.overview.store import Inspection
 from bot.overview.worth import Worth
 from bot.publish.text import Link, Pieces, Quote, file_link, pull_link
-from bot.report.in_force import RuleInForce
 from bot.report.model import RuleProblem
+from bot.rulebook.in_force import RuleInForce
 from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.tallies import RuleTally
 from bot.rules.headings import heading_key

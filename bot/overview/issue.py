@@ -20,10 +20,10 @@ from bot.overview.messages import MARKER, TITLE, issue_body, terminal_lines
 from bot.overview.store import OverviewState, inspections, load_overview, save_overview
 from bot.overview.worth import Worth
 from bot.proposals.store import open_proposals
-from bot.report.in_force import in_force
 from bot.report.problems import look_for_problems, problems_of, to_list
 from bot.report.report import load_report
 from bot.rollout.blocks import due_repos
+from bot.rulebook.in_force import in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos

@@ -19,9 +19,9 @@ from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.client import ForgeError, is_outage
 from bot.forge.repos import last_changes
 from bot.forge.tree import ForgeTree, Found, TreeTooLarge
-from bot.report.in_force import InForce, RuleInForce, RuleKey
 from bot.report.mentions import DEFINED_IN, Mention, defined_in
 from bot.report.pairs import Readings, wording_of
+from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 from bot.rulebook.model import CachedRepo
 from bot.rules.doubts import pattern_hint
 from bot.rules.globs import matches_any

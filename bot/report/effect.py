@@ -10,7 +10,7 @@ from redis.asyncio import Redis
 
 from bot.evidence.model import Evidence
 from bot.evidence.store import find_evidence
-from bot.report.in_force import InForce, RuleKey
+from bot.rulebook.in_force import InForce, RuleKey
 from bot.rulebook.served import load_served
 from bot.rules.model import Value
 from bot.store.records import ask_each, repo_key

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, SkipValidation
 
 from bot.publish.text import Pieces
-from bot.report.in_force import RuleKey
+from bot.rulebook.in_force import RuleKey
 from bot.rules.model import Value
 
 

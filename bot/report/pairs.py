@@ -6,8 +6,8 @@ from functools import cache
 from itertools import islice, zip_longest
 from typing import Literal, NamedTuple
 
-from bot.report.in_force import InForce, RuleInForce
 from bot.report.statements import RuleStatements, Wording
+from bot.rulebook.in_force import InForce, RuleInForce
 from bot.rules.globs import matches
 
 MAX_ALIKE = 20  # Findings of one kind that one rule may lead to.

@@ -17,9 +17,9 @@ from bot.base.fingerprints import fingerprint
 from bot.model.batches import Session, batched, line, line_tokens, numbered
 from bot.model.client import BadReply, ModelClient
 from bot.publish.text import shorten
-from bot.report.in_force import InForce, RuleInForce
 from bot.report.pairs import Pair, Readings, may_overlap, wording_of
 from bot.report.statements import Statement
+from bot.rulebook.in_force import InForce, RuleInForce
 from bot.rulebook.model import CachedRepo
 from bot.rules.model import Value
 from bot.store.keys import PREFIX

@@ -10,11 +10,11 @@ from bot.proposals.proposer import Proposals, why_not_here
 from bot.proposals.store import load_state, load_states, open_proposals
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.report.dead import looks
-from bot.report.in_force import in_force
 from bot.report.pairs import wording_of
 from bot.report.paraphrases import Comparer, comparisons, is_due, rules_to_compare, yet_to_compare
 from bot.report.problems import look_for_problems, survey_of
 from bot.report.statements import read_all
+from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repo
 from bot.rulebook.sync import org_rules

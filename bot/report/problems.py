@@ -10,11 +10,11 @@ from redis.asyncio import Redis
 
 from bot.publish.text import Link, Pieces, Quote, shorten
 from bot.report.dead import Dead, FileKnowledge
-from bot.report.in_force import InForce, RuleInForce, RuleKey, load_in_force
 from bot.report.model import Problems, RuleProblem
 from bot.report.pairs import Pair, Readings, plain_pairs, where_both_apply, wording_of
 from bot.report.paraphrases import stored_pairs
 from bot.report.statements import read_all
+from bot.rulebook.in_force import InForce, RuleInForce, RuleKey, load_in_force
 from bot.services import Services
 
 MAX_OF_A_KIND = 3  # For one rule.

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 from bot.proposals.model import Pruning
 from bot.report.dead import Dead
-from bot.report.in_force import InForce, RuleInForce
 from bot.report.mentions import Mention
 from bot.report.pairs import Pair, Readings, covers, wording_of
 from bot.report.problems import Diagnosis, dead_problem, pair_problem
 from bot.report.statements import RuleStatements, terms_of
+from bot.rulebook.in_force import InForce, RuleInForce
 from bot.rulebook.model import CachedRepo
 from bot.rules.headings import heading_key
 from bot.rules.selectors import describe

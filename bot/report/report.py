@@ -8,10 +8,10 @@ from typing import Any
 from redis.asyncio import Redis
 
 from bot.forge.models import Repo
-from bot.report.cost import Tokens, tokens_of, total
 from bot.report.effect import Counts, Effect, effects, homes_in, load_counts, times_served
-from bot.report.in_force import InForce, RuleInForce, RuleKey
 from bot.report.model import Problems, RuleProblem
+from bot.rulebook.cost import Tokens, tokens_of, total
+from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,6 @@ from bot.forge.tree import TreeTooLarge
 from bot.publish.comments import ensure_comment, marker
 from bot.publish.pull_branch import are_ours
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
-from bot.report.before_merge import notes_for_organisation, notes_for_repository
 from bot.rulebook.history import in_force_after
 from bot.rulebook.layers import numbers_ever_used
 from bot.rulebook.model import CachedRepo, org_config, repo_config, scope_of
@@ -35,6 +34,7 @@ from bot.rulebook.sync import cached_repo, confirmed, org_rules
 from bot.services import Services
 from bot.warnings import messages
 from bot.warnings.checkout import Checkout
+from bot.warnings.cost_notes import notes_for_organisation, notes_for_repository
 from bot.warnings.generated import wanted_hashes
 from bot.warnings.impact import impact_of
 from bot.warnings.inspection import judge

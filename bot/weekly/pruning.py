@@ -19,11 +19,11 @@ from bot.proposals.proposer import why_not_contributing
 from bot.proposals.verdicts import Verdicts, load_verdicts
 from bot.publish.text import shorten
 from bot.report.effect import repeated
-from bot.report.in_force import InForce, RuleInForce, in_force
 from bot.report.paraphrases import ask_once
 from bot.report.problems import Diagnosis, survey_of
 from bot.report.pruning import removals, touchable
 from bot.report.statements import terms_of
+from bot.rulebook.in_force import InForce, RuleInForce, in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos

@@ -16,10 +16,10 @@ from bot.base.logs import log_as_json
 from bot.base.settings import Settings
 from bot.evidence.store import change_evidence
 from bot.report.counting import count_what_is_due
-from bot.report.in_force import load_in_force
 from bot.report.messages import terminal_text
 from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import load_report
+from bot.rulebook.in_force import load_in_force
 from bot.rulebook.served import served_key
 from bot.rulebook.sync import sweep_repos
 from bot.services import open_services

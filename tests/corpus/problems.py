@@ -13,9 +13,9 @@ import os
 import pytest
 
 from bot.queue.wiring import Job
-from bot.report.in_force import load_in_force
 from bot.report.problem_jobs import COMPARE, compare
 from bot.report.problems import Diagnosis
+from bot.rulebook.in_force import load_in_force
 from tests.corpus import planted
 from tests.corpus.organisation import repositories
 from tests.rollout.conftest import seed

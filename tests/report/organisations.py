@@ -1,8 +1,8 @@
 """An organisation as the cache would hold it, from the text of its rules."""
 
-from bot.report.in_force import in_force
 from bot.report.pairs import plain_pairs, wording_of
 from bot.report.statements import read
+from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
 from tests.rollout.samples import cached_of
 

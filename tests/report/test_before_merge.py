@@ -1,9 +1,9 @@
 """What the comment on a pull request says of its rules' cost, duplicates and conflicts."""
 
-from bot.report.before_merge import notes_for_repository
-from bot.report.cost import rule_tokens
+from bot.rulebook.cost import rule_tokens
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.block import END, START
+from bot.warnings.cost_notes import notes_for_repository
 from tests.report.organisations import OWN
 from tests.rollout.conftest import seed
 from tests.rollout.samples import cached_of

@@ -2,9 +2,9 @@
 
 from bot.overview.worth import Worth
 from bot.report.effect import Counts
-from bot.report.in_force import RuleKey, in_force
 from bot.report.messages import terminal_text
 from bot.report.report import build_report
+from bot.rulebook.in_force import RuleKey, in_force
 from bot.rulebook.rulebook import Rulebook
 from tests.rollout.samples import cached_of
 

@@ -1,4 +1,4 @@
-from bot.report.in_force import in_force
+from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
 from tests.rollout.samples import cached_of
 

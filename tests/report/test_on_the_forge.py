@@ -6,8 +6,8 @@ from datetime import datetime
 from bot.evidence.store import change_evidence
 from bot.report.counting import count_what_is_due
 from bot.report.history import history_key, history_of
-from bot.report.in_force import load_in_force
 from bot.report.report import load_report
+from bot.rulebook.in_force import load_in_force
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo
 from tests.learning.history import SOURCES, UTC_REMARKS, open_pulls, remark, review

@@ -4,8 +4,8 @@ import asyncio
 
 from bot.proposals.model import Selection
 from bot.proposals.proposer import Proposals
-from bot.report.in_force import load_in_force
 from bot.report.problems import problems_of
+from bot.rulebook.in_force import load_in_force
 from bot.rulebook.sync import sync_repo
 from tests.learning.history import UTC_REMARKS, open_pulls, review
 from tests.proposals.drafts import candidate

@@ -13,11 +13,11 @@ from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.wording import count
 from bot.forge.repos import repo_by_id
 from bot.publish.text import Quote, as_markdown
-from bot.report.cost import Tokens, tokens_of, total
-from bot.report.in_force import InForce, RuleInForce, in_force
 from bot.report.pairs import Pair, plain_pairs, wording_of
 from bot.report.problems import pair_problem
 from bot.report.statements import RuleStatements, Wording, read_all
+from bot.rulebook.cost import Tokens, tokens_of, total
+from bot.rulebook.in_force import InForce, RuleInForce, in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
