@@ -1,6 +1,7 @@
 """Tells a formatter's changes to Markdown from changes to what it says."""
 
 import re
+import unicodedata
 
 from bot.rules.markdown import CODE_MASK, Markdown, span
 from bot.rules.model import Invalid
@@ -18,6 +19,24 @@ _LINE_MARKS = re.compile(r"^(?:[ \t]*(?:>|(?:[0-9]{1,9}[.)]|[-+*]|#+)(?=\s|$)))+
 _RULING = re.compile(r"^[-=:|*_ \t]+$", re.MULTILINE)
 _PROSE_STYLE = re.compile(r"[\s*_|]+")
 _CODE = re.compile(f"{CODE_MASK}+")
+_CODE_OR_LAYOUT = re.compile(
+    r"(?P<code>(?P<ticks>`+|~{3,}).*?(?:(?P=ticks)|\Z)|^(?: {4}|\t)[^\n]*)"
+    r"|(?P<bullet>^[-+*](?= ))|\s*\n(?: {1,3}(?! ))?|\s+",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def text_key(text: str) -> str:
+    """Give two rule texts one key if they differ only in wrapping, bullets or a last full stop.
+
+    Letter case, punctuation and all code count, so `git branch -d` is not `git branch -D`.
+    """
+
+    def plain(found: re.Match[str]) -> str:
+        return found["code"] or ("-" if found["bullet"] else " ")
+
+    composed = unicodedata.normalize("NFC", with_lf(text).strip())
+    return re.sub(r"(?<=[\w`)])\.\Z", "", _CODE_OR_LAYOUT.sub(plain, composed))
 
 
 def essence(text: str) -> str:

@@ -1,6 +1,9 @@
 """Path patterns: `*` within a name, `**` for any number of folders, all else literal."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from operator import eq
+
+MAX_COMPARED = 2000  # Characters in a list of patterns that is compared with another.
 
 
 def glob_error(pattern: str) -> str | None:
@@ -35,7 +38,7 @@ def _name_matches(pattern: str, name: str) -> bool:
     return True
 
 
-def matches(pattern: str, path: str) -> bool:
+def matches(pattern: str, path: str, fits: Callable[[str, str], bool] = _name_matches) -> bool:
     """One pass over the pattern, keeping every depth of the path that it can have reached."""
     names = path.split("/")
     depths = [0]
@@ -43,7 +46,7 @@ def matches(pattern: str, path: str) -> bool:
         if segment == "**":
             depths = list(range(depths[0], len(names) + 1))
         else:
-            depths = [d + 1 for d in depths if d < len(names) and _name_matches(segment, names[d])]
+            depths = [d + 1 for d in depths if d < len(names) and fits(segment, names[d])]
             if not depths:
                 return False
     return depths[-1] == len(names)
@@ -52,3 +55,51 @@ def matches(pattern: str, path: str) -> bool:
 def matches_any(patterns: Iterable[str], paths: Iterable[str]) -> bool:
     wanted = tuple(patterns)
     return any(matches(pattern, path) for path in paths for pattern in wanted)
+
+
+def may_overlap(paths: Sequence[str], others: Sequence[str]) -> bool:
+    """Could one file match both lists? An empty list stands for every file."""
+    if not (paths and others) or _too_long(paths) or _too_long(others):
+        return True
+    return any(_patterns_meet(one, other) for one in paths for other in others)
+
+
+def covers(paths: Sequence[str], others: Sequence[str]) -> bool:
+    """Do the first patterns surely match every file that the others match?"""
+    rest = list(set(others or ["**"]) - set(paths))
+    if not (paths and rest):
+        return True
+    if _too_long(paths) or _too_long(rest):
+        return False
+    return all(any(_includes(one, other) for one in paths) for other in rest)
+
+
+def _too_long(patterns: Sequence[str]) -> bool:
+    return sum(map(len, patterns)) > MAX_COMPARED
+
+
+def _includes(pattern: str, other: str) -> bool:
+    # No pattern spells NUL, so only a wildcard can match it.
+    ending_in_a_file = f"{other}/*" if other.endswith("**") else other
+    examples = (ending_in_a_file.replace("**/", "*/" * depth) for depth in (0, 1, 9))
+    return all(matches(pattern, example.replace("*", "\0")) for example in examples)
+
+
+def _patterns_meet(one: str, other: str) -> bool:
+    if "**" in one and "**" in other:
+        return _ends_agree(one.split("/"), other.split("/"), "**", _names_meet)
+    return matches(one, other, _names_meet) if "**" in one else matches(other, one, _names_meet)
+
+
+def _names_meet(one: str, other: str) -> bool:
+    if "*" in one and "*" in other:
+        return _ends_agree(one, other, "*", eq)
+    return _name_matches(one, other) or _name_matches(other, one)
+
+
+def _ends_agree(
+    one: Sequence[str], other: Sequence[str], wildcard: str, agree: Callable[[str, str], bool]
+) -> bool:
+    """Where both have a wildcard, it can take in the other's middle, so only the ends count."""
+    ends = ((one, other), (one[::-1], other[::-1]))
+    return all(all(map(agree, a[: a.index(wildcard)], b[: b.index(wildcard)])) for a, b in ends)

@@ -166,6 +166,7 @@ class Merger:
                 overrides_org=heading in inherited,
                 source=source,
                 sources="" if in_set is None else section.sources,
+                checks=section.checks,
             )
             side.entries.append(_Entry(heading, section.number or 0, rule, encode(rule)))
         warnings += locks_by_topic(document, self._locked)

@@ -35,6 +35,13 @@ class Invalid(Exception):
         super().__init__(str(self.problem))
 
 
+class Check(Value):
+    """A `forbid:` or `forbid-code:` line of a rule."""
+
+    kind: Literal["forbid", "forbid-code"]
+    pattern: str
+
+
 class Section(Value):
     """One rule as it stands in its file."""
 
@@ -44,6 +51,7 @@ class Section(Value):
     body: str
     paths: tuple[str, ...] = ()
     sources: str = ""
+    checks: tuple[Check, ...] = ()
     number: int | None = None
     line: int
 
@@ -142,6 +150,7 @@ class Rule(Value):
     overrides_org: bool
     source: Source
     sources: str = Field("", exclude=True)  # In a rule set, its `sources:` line. Never served.
+    checks: tuple[Check, ...] = Field((), exclude=True)
 
     @property
     def opts_out(self) -> bool:

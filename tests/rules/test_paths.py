@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.rules.globs import glob_error, matches, matches_any
+from bot.rules.globs import covers, glob_error, matches, matches_any, may_overlap
 from bot.rules.layout import classify, is_near_miss, near_miss
 
 
@@ -72,3 +72,25 @@ def test_near_misses():
     names = ["RULES.md", "rules.md", "RULE.md", "RULES.md.txt", "README.md", "rules.py"]
     assert [name for name in names if is_near_miss(".gitea/RULES.md", name)] == names[1:4]
     assert "letter case" in near_miss(".gitea/RULES.md", "rules.md").message
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "overlap", "covered"),
+    [
+        ("", "src/**", True, True),
+        ("src/**", "", True, False),
+        ("**/*", "", True, True),
+        ("src/**", "**/*.py", True, False),
+        ("src/**", "src/api/*.py", True, True),
+        ("src/*", "src/**", True, False),
+        ("**/*.py", "**/*.js", False, False),
+        ("**/test_*", "src/*.py", True, False),
+        ("**/tests/**", "src/*.py", False, False),
+        ("a/** b/**", "b/x a/*/y", True, True),
+        ("a/**", "b/**", False, False),
+    ],
+)
+def test_comparing_lists_of_patterns(one, other, overlap, covered):
+    one, other = one.split(), other.split()
+    assert may_overlap(one, other) == may_overlap(other, one) == overlap
+    assert covers(one, other) == covered
