@@ -140,15 +140,20 @@ def check_checkout(root: Path) -> list[CheckedFile]:
     return asyncio.run(_check_tree(root))
 
 
+async def is_org_checkout(root: Path, shared: RuleFiles) -> bool:
+    """Tell whether the folder is a checkout of `.rules`, given its files as read for that."""
+    chosen = (file.document.selector for file in shared.files)
+    return bool(
+        _MARKS.intersection(await DiskTree(root).folder(""))
+        or root.resolve().name == RULES_REPO
+        or any(each and (each.repos or each.topics or each.excluded) for each in chosen)
+    )
+
+
 async def _check_tree(root: Path) -> list[CheckedFile]:
     tree = DiskTree(root)
     own, shared = await read_rule_files(tree, "repo"), await read_rule_files(tree, "org")
-    chosen = (file.document.selector for file in shared.files)
-    if not (
-        _MARKS.intersection(await tree.folder(""))
-        or root.resolve().name == RULES_REPO
-        or any(each and (each.repos or each.topics or each.excluded) for each in chosen)
-    ):
+    if not await is_org_checkout(root, shared):
         return _checked(root, own, "repo") + _ignored(root, _in_packages(root))
     results = _checked(root, shared, "org")
     settings = _ignored(root, await near_misses(tree, SETTINGS_FILE))

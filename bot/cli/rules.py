@@ -1,43 +1,119 @@
 """`rulekeeper rules`."""
 
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.base.errors import WrongUse
 from bot.base.settings import ClientSettings, is_given
+from bot.base.wording import count
 from bot.cli.asking import ask_bot
-from bot.cli.running import (
-    RepoArgument,
-    explaining_failures,
-    run,
-    run_with_services,
-    say,
-    served_repo,
-)
-from bot.rulebook.origins import origins
+from bot.cli.checkout import is_org_checkout
+from bot.cli.running import explaining_failures, run, run_with_services, say, served_repo
+from bot.forge.ignored import Ignored
+from bot.forge.tree import DiskTree
+from bot.rulebook.instructions import Instructions, LeftOut, instructions_of, read_instructions
+from bot.rulebook.layers import read_rule_files
+from bot.rulebook.origins import instruction_list, origins, scope_in_words, table
 from bot.rulebook.sync import rulebook_of, sync_repo
+from bot.rules.headings import id_in_set
+from bot.rules.instruction_files import is_instruction_file
+from bot.rules.instructions import Instruction
+from bot.rules.layout import set_name
+from bot.rules.model import Scope
 from bot.services import Services
 
+_FIELDS = {"id", "title", "body", "paths", "path"}
+_LIKE_A_RULE_FILE = re.compile(r".*(\.mdc|\.instructions\.md|/RULES\.md|/DECISIONS\.md)")
 
-def rules(target: RepoArgument) -> None:
-    """Show a repository's rules, and for each where it comes from and why.
+
+def rules(
+    target: Annotated[str | None, typer.Argument(metavar="[ORG/REPO]")] = None,
+    checkout: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Read this folder; needs no forge.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="With --checkout, print JSON.")] = False,
+) -> None:
+    """Show a repository's rules and the instructions in its own agent files, with their origins.
 
     With the bot's settings, it reads the forge. Otherwise it needs only RULEKEEPER_PUBLIC_URL and
     your own forge token in RULEKEEPER_TOKEN.
     """
+    with explaining_failures():
+        if checkout and not target:
+            run(_show_checkout(checkout, as_json))
+        elif target and not (checkout or as_json):
+            say(_from_the_forge(target).rstrip("\n"))
+        else:
+            raise WrongUse("Give either ORG/REPO, or --checkout DIR with or without --json.")
 
+
+def _from_the_forge(target: str) -> str:
     async def read(services: Services) -> str:
         cached = await served_repo(services, target)
         if source := (await rulebook_of(services, cached.repo.org)).source:
             await sync_repo(services, source.repo.id)
-        return origins(await rulebook_of(services, cached.repo.org), cached)
+        text = origins(await rulebook_of(services, cached.repo.org), cached)
+        return text + instruction_list(await instructions_of(services, cached))
 
-    with explaining_failures():
-        ClientSettings.load()
+    ClientSettings.load()
     if is_given("forge_token"):
-        text = run_with_services(read)
-    else:
-        text, _ = run(ask_bot(target, "origins", _listing))
-    say(text.rstrip("\n"))
+        return run_with_services(read)
+    text, _ = run(ask_bot(target, "origins", _listing))
+    return text
 
 
 def _listing(answer: bytes) -> str:
     if answer.lstrip().startswith(b"<"):
         raise ValueError("A web page, such as a gateway's sign-in.")
     return answer.decode()
+
+
+async def _show_checkout(root: Path, as_json: bool) -> None:
+    if not root.is_dir():
+        raise WrongUse(f"{root} is not a folder. Give the top folder of a checkout.")
+    own, instructions = await read_checkout(root)
+    if as_json:
+        listed = [rule.model_dump(include=_FIELDS) for rule in (*own, *instructions.rules)]
+        print(json.dumps(listed, indent=2))
+        for each in instructions.left_out:
+            say(f"Not read: {each}", error=True)
+        return
+    rows = [(rule.title, rule.path, scope_in_words(rule.paths)) for rule in own]
+    say(f"This checkout has {count(len(own), 'rule')} in Rulekeeper's rule files.")
+    if rows:
+        say(f"\n{table(rows)}")
+    say(instruction_list(instructions).rstrip("\n") or "It has no agent files such as AGENTS.md.")
+
+
+async def read_checkout(root: Path) -> tuple[list[Instruction], Instructions]:
+    """Read the rules in a folder's rule files, and its instructions with all that is left out."""
+    tree = DiskTree(root)
+    scope: Scope = "org"
+    found = await read_rule_files(tree, scope)
+    own = await read_rule_files(tree, "repo")
+    if any(file.blob for file in own.files) or not await is_org_checkout(root, found):
+        scope, found = "repo", own
+    rules, left_out = [], [LeftOut(path=p, reason=str(why)) for p, why in found.ignored.items()]
+    for file in found.files:
+        if error := file.document.error:
+            left_out.append(LeftOut(path=file.path, reason=str(error), is_unread=True))
+        in_set = set_name(file.path, scope)
+        for section in file.document.sections:
+            fields = section.model_dump(include={"title", "body", "paths", "line"})
+            rule_id = section.id if in_set is None else id_in_set(in_set, section.id)
+            rules.append(Instruction(id=rule_id, path=file.path, **fields))
+
+    entries, ignored = await tree.files(), Ignored(tree)
+    instructions = await read_instructions(tree, entries, is_whole=True, ignored=ignored)
+    left_out += instructions.left_out
+    known = {rule.path for rule in instructions.rules} | {file.path for file in found.files}
+    known |= {each.path for each in left_out}
+    for path in filter(_LIKE_A_RULE_FILE.fullmatch, entries):
+        if path not in known and not is_instruction_file(path) and not await ignored.by(path):
+            reason = "neither Rulekeeper nor any agent that it knows looks for rules in this place"
+            left_out.append(LeftOut(path=path, reason=reason))
+    return rules, instructions.model_copy(update={"left_out": tuple(left_out)})

@@ -19,6 +19,7 @@ class News(Enum):
     """What a job can tell the other features about a repository, without knowing them."""
 
     STATE_CHANGED = auto()  # Something that the overview may show.
+    INSTRUCTIONS_CHANGED = auto()  # A repository's own agent files, as they are stored.
     REVIEWS_READ = auto()
     FINDING_DECIDED = auto()
 

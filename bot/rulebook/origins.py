@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bot.base.wording import count
+from bot.rulebook.instructions import Instructions
 from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.headings import heading_key
@@ -24,13 +25,35 @@ def origins(rulebook: Rulebook, cached: CachedRepo) -> str:
     total = count(len(given) - decisions, "rule")
     total += f" and {count(decisions, 'decision')}" if decisions else ""
     topics = f" Its topics: {', '.join(cached.repo.topics)}." if cached.repo.topics else ""
-    parts = [f"{cached.repo.full_name} has {total}.{topics}", _table(rows)]
+    parts = [f"{cached.repo.full_name} has {total}.{topics}", table(rows)]
     if left_out := list(_left_out(rulebook, cached, merged)):
-        parts.append(f"Left out:\n{_table(left_out)}")
-    parts.append("\n".join(_problems(merged)))
+        parts.append(f"Left out:\n{table(left_out)}")
+    parts.append("\n".join(problems(merged)))
     if rulebook.is_hidden:
         parts.append(f"Your token cannot read {RULES_REPO}, so only its public rules are listed.")
     return make_visible("\n\n".join(filter(None, parts))) + "\n"
+
+
+def instruction_list(instructions: Instructions | None) -> str:
+    """List a repository's own instructions, to stand below its rules. None means not read yet."""
+    if instructions is None:
+        return "\nThe bot has not read the repository's own agent files yet. Ask again soon.\n"
+    parts = []
+    if rules := instructions.rules:
+        files = count(len({rule.path for rule in rules}), "agent file")
+        parts += [
+            f"It has {count(len(rules), 'instruction')} in {files}, which agents load themselves.",
+            table([(rule.title, rule.path, scope_in_words(rule.paths)) for rule in rules]),
+        ]
+    for heading, is_unread in (("Not read as instructions", False), ("Could not be read", True)):
+        files_left = [each for each in instructions.left_out if each.is_unread == is_unread]
+        if files_left:
+            parts.append("\n".join([f"{heading}:", *(f"  {each}" for each in files_left)]))
+    return "".join(f"\n{make_visible(part)}\n" for part in parts)
+
+
+def scope_in_words(paths: Sequence[str]) -> str:
+    return f"paths: {', '.join(paths)}" if paths else "for all files"
 
 
 def _given(rulebook: Rulebook, cached: CachedRepo, rules: Sequence[Rule]) -> Iterator[_Row]:
@@ -73,7 +96,7 @@ def _left_out(rulebook: Rulebook, cached: CachedRepo, merged: TeamRules) -> Iter
             yield _title(file.kind, section.title), place, why
 
 
-def _problems(merged: TeamRules) -> Iterator[str]:
+def problems(merged: TeamRules) -> Iterator[str]:
     for file in merged.files:
         if file.error:
             yield f"{file.repository}/{file.path} is invalid: {file.error}"
@@ -85,7 +108,7 @@ def _title(kind: Kind, title: str) -> str:
     return f"Decision: {title}" if kind == "decisions" else title
 
 
-def _table(rows: Sequence[_Row]) -> str:
+def table(rows: Sequence[_Row]) -> str:
     first, second = (
         min(WIDEST_COLUMN, max((len(row[column]) for row in rows), default=0)) for column in (0, 1)
     )

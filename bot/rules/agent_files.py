@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 import regex
 
+from bot.base.decoding import to_text
 from bot.rules.globs import matches
 from bot.rules.layout import SET_FOLDERS, SETTINGS_FILE, SLOTS, TRIGGER_FOLDERS, misplaced
 from bot.rules.markdown import Markdown
@@ -103,7 +104,7 @@ _IN_OWN_FOLDER = {
 _NAMED = {
     "": {
         "always": "AGENTS.md AGENTS.local.md AGENT.md",
-        "on demand": ".ruler/ .rulesync/ rulesync.jsonc apm.yml",
+        "on demand": ".apm/ .ruler/ .rulesync/ rulesync.jsonc apm.yml",
         "skills": "SKILL.md",
         "commands": ".mcp.json",
     },
@@ -264,7 +265,7 @@ def find_imports(data: bytes, only_certain: bool = False) -> tuple[str, ...]:
 
 def typed_imports(data: bytes, only_certain: bool) -> tuple[str, ...]:
     """As `find_imports`, with the paths on a developer's own machine too."""
-    text = with_lf(data.decode("utf-8-sig", "replace"))
+    text = with_lf(to_text(data))
     if not IMPORT.search(text):
         return ()
     try:

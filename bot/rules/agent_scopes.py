@@ -6,6 +6,7 @@ Each format has its own frontmatter keys, and its own idea of what a pattern mat
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from string import ascii_lowercase, digits
 from typing import Literal
 
 import yaml
@@ -33,6 +34,8 @@ _LATE_FRONTMATTER = re.compile(
 _ITEM = re.compile(r"(?:\\.|\{(?:[^{}]|\{[^{}]*\})*\}|[^,\n])+")
 _BRACES = re.compile(r"(?<!\\)\{([^{}]*)\}")
 _CLASS = re.compile(r"(?<!\\)\[([^\[\]/\\]+)\]")
+# A folder or file that a web framework names after a route's parameter: `[id]`, `[...slug].tsx`.
+_ROUTE_NAME = re.compile(r"(?<![^/{,])\[\[?(?:\.\.\.)?([\w=-]{2,})\]\]?(?![^/.,}])")
 _INEXPRESSIBLE = re.compile(r"^!|(?<!\\)(?:\?|\[[!^]|[+!@*]\([^)]*\))")
 _EVERYTHING = ("**", "**/*")
 
@@ -144,7 +147,7 @@ def _patterns(fields: _Fields, key: str, translate: Callable[[str], list[str]]) 
     for typed in filter(None, (item.strip().strip("\"'`“”\u2018\u2019") for item in items)):
         if _INEXPRESSIBLE.search(typed):
             raise _Unclear(f"the pattern {quoted(typed)} needs more than * and **")
-        for plain in _expanded(typed):
+        for plain in _expanded(_ROUTE_NAME.sub(_literal_unless_a_class, typed)):
             count += 1
             if count > MAX_PATTERNS:
                 raise _Unclear(f"{key}: stands for more than {MAX_PATTERNS} patterns")
@@ -153,6 +156,13 @@ def _patterns(fields: _Fields, key: str, translate: Callable[[str], list[str]]) 
                     raise _Unclear(f"the pattern {quoted(typed)} names no path in the repository")
                 found[pattern] = None
     return tuple(found)
+
+
+def _literal_unless_a_class(name: re.Match[str]) -> str:
+    """`[locale]` is a name, while `[a-z]`, `[abc]` and `[Tt]` each stand for one character."""
+    inside = name[1].lower()
+    is_class = re.fullmatch(r"(.-.)+|(.)\2", inside) or inside in digits + ascii_lowercase
+    return name[0] if is_class else re.sub(r"[\[\]]", r"\\\g<0>", name[0])
 
 
 def _expanded(pattern: str) -> Iterator[str]:

@@ -1,4 +1,7 @@
-"""Judges the agents' files on a default branch as they are, since not every change is checked."""
+"""Judges the agents' files on a default branch as they are, since not every change is checked.
+
+It also stores the instructions that those files hold, for the other features.
+"""
 
 from collections.abc import Iterable
 
@@ -9,6 +12,7 @@ from bot.forge.pulls import newest_status, post_status
 from bot.forge.tree import TreeTooLarge
 from bot.publish.text import file_url
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
+from bot.rulebook.instructions import Instructions, LeftOut, instruction_records, read_instructions
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.store import load_repo
 from bot.rulebook.sync import org_rules
@@ -53,6 +57,7 @@ async def on_default_branch_moved(services: Services, synced: Synced) -> Iterabl
     ids, records = [cached.repo.id for cached in synced.repos], looks(services.redis, synced.org)
     if synced.sweep:
         await records.keep_only(ids)
+        await instruction_records(services.redis, synced.org).keep_only(ids)
     known, jobs = await records.load(ids), []
     for cached in synced.repos:
         look, names = known.get(cached.repo.id), agent_files_of(cached.repo, synced.org_rules)
@@ -75,14 +80,19 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
             return
         org, earlier = await org_rules(services, job.org), await records.get(job.repo_id)
         names, commit = agent_files_of(cached.repo, org), cached.layer.commit
-        look = BranchLook(commit="", stamp=_look_stamp(names))
+        stored = instruction_records(services.redis, job.org)
+        known = await stored.get(job.repo_id) or Instructions()
+        look, instructions = BranchLook(commit="", stamp=_look_stamp(names)), Instructions()
         if commit:
             tree = Checkout(services.forge, cached.repo, commit, org_config(org).share_private)
-            look = await _look_at(services, tree, names)
+            look, instructions = await _look_at(services, tree, names, known)
             if earlier:
                 await _raise_alarm(services, cached, earlier, look)
             due = await _outdated_pulls(services, tree, earlier, look)
             await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
+        await stored.save(job.repo_id, instructions)
+        if instructions.version != known.version:
+            await follow_up(wiring.jobs_after(News.INSTRUCTIONS_CHANGED, job))
         await records.save(job.repo_id, look)
     if look.alarms != (earlier.alarms if earlier else ()):
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
@@ -113,16 +123,22 @@ def _look_stamp(names: AgentFiles) -> str:
     return stamp(REACH_VERSION, names.scope, names.watch)
 
 
-async def _look_at(services: Services, tree: Checkout, names: AgentFiles) -> BranchLook:
+async def _look_at(
+    services: Services, tree: Checkout, names: AgentFiles, known: Instructions
+) -> tuple[BranchLook, Instructions]:
     look = BranchLook(commit=tree.sha, stamp=_look_stamp(names))
     try:
         base = await survey_branch(services.redis, tree, tree.repo.default_branch, names)
         alarms = await _alarms(services, base)
+        instructions = await read_instructions(tree, base.survey.named, base.survey.is_whole, known)
     except (TreeTooLarge, TooCostly) as error:
         limit = error.limit if isinstance(error, TooCostly) else error
         alarm = Alarm(path="", what=f"not inspected, as that takes {limit}")
-        return look.model_copy(update={"alarms": (alarm,)})
-    return look.model_copy(update={"files": base.stamp, "alarms": tuple(alarms)})
+        # The instructions that were last read stay, marked as out of date.
+        unread = LeftOut(path="", reason=f"reading its files takes {limit}", is_unread=True)
+        last = known.model_copy(update={"commit": tree.sha, "left_out": (unread,)})
+        return look.model_copy(update={"alarms": (alarm,)}), last
+    return look.model_copy(update={"files": base.stamp, "alarms": tuple(alarms)}), instructions
 
 
 async def _alarms(services: Services, base: Surveyed) -> list[Alarm]:

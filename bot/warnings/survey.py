@@ -16,10 +16,12 @@ from pydantic import Field
 from redis.asyncio import Redis
 
 from bot.base.bounded import bounded
+from bot.base.decoding import to_text
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.tree import PAGE_SIZE, Entry, Listings, Tree, TreeTooLarge
+from bot.rulebook.instructions import top_files
 from bot.rulebook.model import CachedRepo, repo_config, scope_of
 from bot.rulebook.store import load_listings
 from bot.rules.agent_files import AgentFiles, Role, find_imports, folded, kind_of
@@ -27,10 +29,9 @@ from bot.rules.model import Value
 from bot.rules.parse import MAX_FILE_BYTES
 from bot.warnings.agent_settings import SUFFIXES, named_files
 from bot.warnings.checkout import Checkout
-from bot.warnings.diffs import text_of
 from bot.warnings.store import KEPT_SECONDS, survey_key
 
-REACH_VERSION = 4  # Raise it when the table of agents' files, or what is followed, changes.
+REACH_VERSION = 5  # Raise it when the table of agents' files, or what is followed, changes.
 MAX_HOPS = 8  # Gemini CLI follows five imports; settings and links may come before and after.
 
 Reference = tuple[Role, str]  # A path that a file names, and what that makes of the file there.
@@ -38,10 +39,10 @@ Imports = dict[str, dict[str, tuple[Reference, ...]]]  # By blob, then by the fo
 
 _PROSE = ".md"
 # Copilot's and Kiro's `#file:`, and `@{path}` in Gemini CLI's commands, which are TOML.
-_INCLUDED = re.compile(rb"(?:#(?:\[\[)?file:|@\{)([^\s\]}]{0,999}[^\s\]}.,;:)`])")
+_INCLUDED = re.compile(r"(?:#(?:\[\[)?file:|@\{)([^\s\]}]{0,999}[^\s\]}.,;:)`])")
 _WILDCARD = re.compile(r"[*?\[{]")
 
-BASE_ALLOWANCE = 8  # Times a pull request's: the team merged all this, and it is read once.
+BASE_ALLOWANCE = 8  # The base may read this many times as much as a pull request.
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,12 @@ async def reach_of(
 
 def find_references(data: bytes, format: str) -> tuple[Reference, ...]:
     """List all that a file might name. What names no file in the repository does no harm."""
-    found = []
+    found, text = [], to_text(data)
     if format == _PROSE:
-        included = (path.decode(errors="replace") for path in _INCLUDED.findall(data))
+        included = _INCLUDED.findall(text)
         found += [(Role.INSTRUCTIONS, path) for path in (*find_imports(data), *included)]
-    if format != _PROSE or b"hooks" in data:  # Frontmatter can hold hooks too.
-        found += named_files(format, text_of(data))
+    if format != _PROSE or "hooks" in text:  # Frontmatter can hold hooks too.
+        found += named_files(format, text)
     return tuple(dict.fromkeys(found))
 
 
@@ -373,13 +374,7 @@ async def _from_scratch(tree: Checkout, names: AgentFiles) -> BaseSurvey:
         return BaseSurvey(commit=tree.sha, names=names, named=named, large_folders=large)
     # Only the top and the agents' own folders. A deeper file is still seen when it changes.
     tree.allowance.renew()
-    files = {}
-    for name, entry in (await tree.folder("")).items():
-        if not entry.is_folder:
-            files[name] = entry
-        elif names.role(name, is_file=False):
-            files |= await tree.files(name)
-    named = await bounded(named_among, names, files)
+    named = await bounded(named_among, names, await top_files(tree, names))
     return BaseSurvey(commit=tree.sha, names=names, named=named, large_folders=None)
 
 

@@ -8,6 +8,8 @@ from bot.access.callers import Refusal
 from bot.agentfiles.plan import RolloutInputs
 from bot.features import OPERATIONS
 from bot.operations import Operation
+from bot.rulebook.instructions import stored_instructions
+from bot.rulebook.origins import instruction_list
 from bot.rulebook.reader import etag_of, is_withheld
 from bot.rulebook.served import ServedCounter
 from bot.web.bodies import json_object, read_json
@@ -86,7 +88,9 @@ async def team_rules(request: web.Request) -> web.Response:
 async def origins(request: web.Request) -> web.Response:
     _, view = await read_as_caller(request)
     headers = {"Cache-Control": "private, no-store", "X-Content-Type-Options": "nosniff"}
-    return web.Response(text=view.origins, headers=headers)
+    stored = await stored_instructions(request.app[SERVICES].redis, [view.cached])
+    text = view.origins + instruction_list(stored.get(view.cached.repo.id))
+    return web.Response(text=text, headers=headers)
 
 
 def _reply(request: web.Request, body: bytes, media: str, digest: str, etag: str) -> web.Response:

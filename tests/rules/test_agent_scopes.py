@@ -96,3 +96,17 @@ def test_files_as_people_save_them():
 )
 def test_the_folder_that_a_file_speaks_for(path, folder):
     assert home_of(path)[0] == folder
+
+
+@pytest.mark.parametrize(
+    ("typed", "paths"),
+    [
+        ("app/[locale]/**", ("app/[locale]/**",)),
+        ("app/[[...slug]]/[id].tsx", ("app/[[...slug]]/[id].tsx",)),
+        ("app/{[id],new}/*.ts", ("app/[id]/*.ts", "app/new/*.ts")),
+        ("src/[ab]/*.[ch]", ("src/a/*.c", "src/a/*.h", "src/b/*.c", "src/b/*.h")),
+        ("v/[1-2]/**", ("v/1/**", "v/2/**")),
+    ],
+)
+def test_brackets_around_a_whole_name_are_part_of_it(typed, paths):
+    assert read_scope(".claude/rules/a.md", f'---\npaths: ["{typed}"]\n---\n').paths == paths

@@ -1,0 +1,283 @@
+"""A repository's own instructions for agents, read where they are and kept in Redis.
+
+The look at each default branch stores them, from the files that it reads anyway.
+"""
+
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from pydantic import Field
+from redis.asyncio import Redis
+
+from bot.base.bounded import TooCostly, bounded
+from bot.base.fingerprints import fingerprint, stamp
+from bot.forge.ignored import Ignored
+from bot.forge.tree import Entry, ForgeTree, Tree, TreeTooLarge, Unusable
+from bot.rulebook.model import CachedRepo
+from bot.rules.agent_files import AgentFiles, Role
+from bot.rules.agent_scopes import home_of
+from bot.rules.instruction_files import (
+    MARKDOWN,
+    InstructionFile,
+    is_deployed,
+    is_instruction_file,
+    read_instruction_files,
+    why_not_loaded,
+)
+from bot.rules.instructions import Instruction
+from bot.rules.model import Value
+from bot.services import Services
+from bot.store.keys import PREFIX
+from bot.store.records import Records
+
+MAX_FILES = 500
+MAX_BYTES = 4 * 1024 * 1024
+MAX_IMPORT_HOPS = 4  # As in Claude Code.
+BYTES_AT_ONCE = 256 * 1024  # For one call of a worker.
+TOO_LARGE = "the repository is too large to list, so files below its top were not looked for"
+
+_NAMES = AgentFiles(scope="repo")
+_FOR_PEOPLE = ("readme", "contributing", "changelog")
+
+
+class LeftOut(Value):
+    path: str  # Empty for the repository as a whole.
+    reason: str  # May quote the file.
+    is_unread: bool = False  # It may hold rules. Otherwise agents do not follow it by themselves.
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}" if self.path else self.reason
+
+
+class _Use(Value):
+    """One way in which agents come to a file."""
+
+    file: str  # Its key in `Instructions.files`.
+    paths: tuple[str, ...] = ()
+    is_generated: bool = False
+
+
+class Instructions(Value):
+    commit: str = ""
+    files: dict[str, InstructionFile] = Field(default_factory=dict)  # By `_Opened.key`.
+    uses: tuple[_Use, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+
+    @cached_property
+    def rules(self) -> tuple[Instruction, ...]:
+        """List them file by file. A file that agents come to in two ways has both scopes."""
+        found: dict[str, Instruction] = {}
+        for use in self.uses:
+            for rule in self.files[use.file].rules:
+                paths = use.paths
+                if other := found.get(rule.id):
+                    paths = (*other.paths, *paths) if other.paths and paths else ()
+                is_generated = rule.is_generated or use.is_generated
+                update = {"paths": tuple(dict.fromkeys(paths)), "is_generated": is_generated}
+                found[rule.id] = rule.model_copy(update=update)
+        return tuple(found.values())
+
+    @property
+    def unread(self) -> list[LeftOut]:
+        """What could not be read. While there is any, `rules` may not be all."""
+        return [each for each in self.left_out if each.is_unread]
+
+    @property
+    def version(self) -> str:
+        """Changes with the instructions, and not with other commits or the bot's own text."""
+        rules = [(r.id, r.title, r.body, r.paths, r.is_generated) for r in self.rules]
+        return fingerprint(rules, [each.path for each in self.unread])
+
+
+# By organisation and repository id. Each sweep drops those of repositories that are gone.
+instruction_records: Records[str, Instructions] = Records(
+    f"{PREFIX}instructions:{{}}".format, Instructions
+)
+
+
+async def stored_instructions(redis: Redis, repos: Sequence[CachedRepo]) -> dict[int, Instructions]:
+    """Load what was last read of one organisation's repositories. A missing id is not read yet."""
+    ids = [cached.repo.id for cached in repos]
+    return await instruction_records(redis, repos[0].repo.org).load(ids) if repos else {}
+
+
+async def instructions_of(services: Services, cached: CachedRepo) -> Instructions:
+    """Give those at the cached commit, from the forge if Redis lacks them. A failed read raises."""
+    commit = cached.layer.commit or ""
+    stored = await instruction_records(services.redis, cached.repo.org).get(cached.repo.id)
+    if stored and stored.commit == commit:
+        return stored
+    if not commit:
+        return Instructions()
+    return await find_instructions(ForgeTree(services.forge, cached.repo, commit), stored)
+
+
+async def find_instructions(
+    tree: Tree, earlier: Instructions | None = None, ignored: Ignored | None = None
+) -> Instructions:
+    """List a whole tree, and read its instructions. On disk, `ignored` leaves out what git does."""
+    try:
+        entries, is_whole = await tree.files(), True
+    except TreeTooLarge:
+        entries, is_whole = await top_files(tree, _NAMES), False
+    return await read_instructions(tree, entries, is_whole, earlier, ignored)
+
+
+async def top_files(tree: Tree, names: AgentFiles) -> dict[str, Entry]:
+    """List only the top and the agents' own folders, for a tree that is too large to list."""
+    files = {}
+    for name, entry in (await tree.folder("")).items():
+        if not entry.is_folder:
+            files[name] = entry
+        elif names.role(name, is_file=False):
+            files |= await tree.files(name)
+    return files
+
+
+async def read_instructions(
+    tree: Tree,
+    entries: Mapping[str, Entry],
+    is_whole: bool,
+    earlier: Instructions | None = None,
+    ignored: Ignored | None = None,
+) -> Instructions:
+    """Read the instructions among these entries, and what those import.
+
+    A file that `earlier` has is not read again.
+    """
+    reader = _Reader(tree, earlier.files if earlier else {}, ignored)
+    if not is_whole:
+        reader.leave_out("", TOO_LARGE, is_unread=True)
+    level = await reader.open_named(entries)
+    for _ in range(MAX_IMPORT_HOPS + 1):
+        await reader.parse(level)
+        level = [further for file in level for further in await reader.use(file)]
+    used = {rule.path for use in reader.uses for rule in reader.files[use.file].rules}
+    left_out = [each for path, each in sorted(reader.left_out.items()) if path not in used]
+    return Instructions(
+        commit=tree.sha, files=reader.files, uses=tuple(reader.uses), left_out=tuple(left_out)
+    )
+
+
+@dataclass(frozen=True)
+class _Opened:
+    name: str  # The path that an agent opens. Empty for an import, which has no format of its own.
+    entry: Entry
+    is_generated: bool = False
+    paths: tuple[str, ...] = ()  # Of an import: the scope of the file that imports it.
+
+    @property
+    def key(self) -> str:
+        return stamp(self.name, self.entry.path, self.entry.sha)
+
+
+class _Reader:
+    def __init__(
+        self, tree: Tree, earlier: Mapping[str, InstructionFile], ignored: Ignored | None
+    ) -> None:
+        self._tree, self._earlier, self._ignored = tree, earlier, ignored
+        self._sizes: dict[str, int] = {}
+        self.files: dict[str, InstructionFile] = {}
+        self.uses: dict[_Use, None] = {}
+        self.left_out: dict[str, LeftOut] = {}
+
+    def leave_out(self, path: str, reason: str, is_unread: bool = False) -> None:
+        self.left_out[path] = LeftOut(path=path, reason=reason, is_unread=is_unread)
+
+    async def open_named(self, entries: Mapping[str, Entry]) -> list[_Opened]:
+        names = [*entries, *await self._in_linked_folders(entries.values())]
+        skills = tuple(n.removesuffix("SKILL.md") for n in names if n.endswith("/SKILL.md"))
+        top_names = {name.partition("/")[0] for name in names}
+        found = []
+        # The top comes first, so that a limit leaves out the files that matter least.
+        for name in sorted(filter(is_instruction_file, names), key=_widest_first):
+            if reason := why_not_loaded(name, skills):
+                if not await self._is_ignored(name):
+                    self.leave_out(name, reason)
+            elif entry := await self._open(name):
+                found.append(_Opened(name, entry, is_deployed(name, top_names)))
+        return found
+
+    async def parse(self, files: Iterable[_Opened]) -> None:
+        due = []
+        for key, file in {file.key: file for file in files if file.key not in self.files}.items():
+            if key in self._earlier and not self._earlier[key].is_unread:
+                self.files[key] = self._earlier[key]
+            else:
+                due.append(file)
+        await self._tree.read_ahead(file.entry for file in due)
+        batch, size = [], 0
+        for file in due:
+            batch.append(file)
+            size += file.entry.size
+            if size > BYTES_AT_ONCE or file is due[-1]:
+                await self._parse_together(batch)
+                batch, size = [], 0
+
+    async def use(self, opened: _Opened) -> list[_Opened]:
+        """Note that agents load a parsed file, and open what it imports."""
+        file, path = self.files[opened.key], opened.entry.path
+        if file.why_left_out:
+            self.leave_out(opened.name or path, file.why_left_out, file.is_unread)
+        paths = file.paths or opened.paths
+        use = _Use(file=opened.key, paths=paths, is_generated=opened.is_generated)
+        if use in self.uses:
+            return []
+        self.uses[use], found = None, []
+        for typed in file.imports:
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(path), typed))
+            stem, suffix = posixpath.splitext(posixpath.basename(name).lower())
+            if suffix in MARKDOWN and stem not in _FOR_PEOPLE and (entry := await self._open(name)):
+                found.append(replace(opened, name="", entry=entry, paths=paths))
+        return found
+
+    async def _in_linked_folders(self, entries: Iterable[Entry]) -> list[str]:
+        found = []
+        for link in entries:
+            if link.is_file or _NAMES.role(link.path, is_file=False) in (None, Role.OURS):
+                continue
+            target = (await self._tree.resolve(link.path)).entry
+            if target and target.is_folder and target.path:
+                inside = await self._tree.files(link.path)
+                found += [link.path + path.removeprefix(target.path) for path in inside]
+        return found
+
+    async def _is_ignored(self, name: str) -> bool:
+        return bool(self._ignored and await self._ignored.by(name))
+
+    async def _open(self, name: str) -> Entry | None:
+        if await self._is_ignored(name):
+            self.leave_out(name, "git ignores it")
+            return None
+        entry = await self._tree.find_file(name)
+        if isinstance(entry, Unusable):
+            if not (entry.entry and entry.entry.is_folder):
+                self.leave_out(name, entry.reason, is_unread=True)
+        elif entry:
+            sizes = self._sizes | {entry.path: entry.size}
+            if len(sizes) <= MAX_FILES and sum(sizes.values()) <= MAX_BYTES:
+                self._sizes = sizes
+                return entry
+            limit = f"{MAX_FILES} files and {MAX_BYTES >> 20} MiB"
+            self.leave_out(name, f"at most {limit} of instructions are read", is_unread=True)
+        return None
+
+    async def _parse_together(self, files: list[_Opened]) -> None:
+        try:
+            texts = [(f.name, f.entry.path, await self._tree.read(f.entry)) for f in files]
+            parsed = await bounded(read_instruction_files, texts)
+        except (TooCostly, OSError) as error:
+            if len(files) > 1:
+                for file in files:
+                    await self._parse_together([file])
+                return
+            why = f"reading it takes {error.limit}" if isinstance(error, TooCostly) else str(error)
+            parsed = [InstructionFile(why_left_out=why, is_unread=True)]
+        self.files.update(zip((file.key for file in files), parsed, strict=True))
+
+
+def _widest_first(path: str) -> tuple[str, int, str]:
+    folder, inside = home_of(path)
+    return folder, {"agents.md": 0, "claude.md": 1}.get(inside.lower(), 2), inside
