@@ -2,25 +2,18 @@
 
 from enum import Enum
 
-from bot.access.audience import may_quote
 from bot.forge.models import Repo
-from bot.rulebook.model import CachedRepo
+from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.rulebook import Rulebook
-from bot.rules.layout import RULES_REPO, SETTINGS_FILE
+from bot.rulebook.sync import confirmed
+from bot.rules.layout import SETTINGS_FILE
 from bot.rules.model import Layer, TeamRules
+from bot.services import Services
 
 
 class Skip(Enum):
     """Why a repository gets no pull request, and what would change that."""
 
-    NOT_SHARED = (
-        f"`{RULES_REPO}` is private, and the block would copy its rules into another repository. "
-        f"To allow that, set `share_private = true` in `{SETTINGS_FILE}`."
-    )
-    MORE_OPEN = (
-        f"The whole organisation can read it, but `{RULES_REPO}` is private. "
-        f"To include it, untick *Make repository private* in the settings of `{RULES_REPO}`."
-    )
     TURNED_OFF = f"`agents_md` is off for it. To include it, set it to `true` in `{SETTINGS_FILE}`."
     NO_ACCESS = "The bot may not push there. To include it, add it to the bot's team."
     NO_PULLS = "Pull requests are off. To include it, enable them in the repository's settings."
@@ -58,10 +51,14 @@ def has_invalid_rules(layer: Layer) -> bool:
 class Policy:
     """What one version of `.rules` means for the blocks of the organisation's repositories."""
 
-    def __init__(self, org_rules: CachedRepo | None) -> None:
+    def __init__(self, org_rules: CachedRepo | None, rulebook: Rulebook | None = None) -> None:
         self.org_rules = org_rules
-        self.rulebook = Rulebook(org_rules)
-        self.config = self.rulebook.config
+        self.rulebook = rulebook or Rulebook(org_rules)
+        self.config = org_config(org_rules)
+
+    async def confirmed(self, services: Services, repo: Repo) -> "Policy":
+        """Ask the forge who reads the repository. Until then, private rules count as withheld."""
+        return Policy(self.org_rules, await confirmed(services, self.rulebook, repo))
 
     @property
     def is_on_anywhere(self) -> bool:
@@ -75,11 +72,11 @@ class Policy:
     def skip(self, cached: CachedRepo, as_if_on: bool = False) -> Skip | None:
         if not self.is_on(cached.repo, as_if_on):
             return Skip.TURNED_OFF
-        return cannot_write(cached) or self._may_not_receive(cached.repo)
+        return cannot_write(cached)
 
     def withholds(self, repo: Repo) -> bool:
-        """Is the repository public, and `.rules` not as open?"""
-        return self.rulebook.withholds(repo)
+        """Does the repository get only the public sets of `.rules`?"""
+        return self.org_rules is not None and not self.rulebook.may_quote(repo)
 
     def rules_to_commit(self, cached: CachedRepo) -> TeamRules:
         return self.rulebook.for_block(cached.repo).rules_for(cached)
@@ -87,25 +84,20 @@ class Policy:
     def sources_of_block(self, repo: Repo) -> frozenset[int]:
         """Give the id of `.rules`, if the repository's block holds text that is not public."""
         source = self.org_rules
-        if source and has_rules(source.layer) and not self.withholds(repo):
+        if source and self.rulebook.has_private_rules_for(repo) and not self.withholds(repo):
             return frozenset({source.repo.id})
         return frozenset()
 
     def wants_first_block(self, cached: CachedRepo) -> bool:
         """`.rules` holds no code to work on, so there only an existing block is kept current."""
         return cached.layer.scope == "repo" and (
-            has_rules(cached.layer) or self.rulebook.gives_rules_to(cached.repo)
+            has_rules(cached.layer)
+            or self.rulebook.for_block(cached.repo).gives_rules_to(cached.repo)
         )
 
     def is_held(self, cached: CachedRepo) -> bool:
         """Has an invalid file dropped out? A typo must not be rolled out as a removal."""
+        if has_invalid_rules(cached.layer):
+            return True
         source = None if self.withholds(cached.repo) else self.org_rules
-        return any(has_invalid_rules(each.layer) for each in (cached, source) if each)
-
-    def _may_not_receive(self, repo: Repo) -> Skip | None:
-        source = self.org_rules
-        if not source or not self.rulebook.gives_rules_to(repo) or self.withholds(repo):
-            return None
-        if self.rulebook.may_quote(repo):
-            return None
-        return Skip.NOT_SHARED if may_quote(source.repo, repo, True) else Skip.MORE_OPEN
+        return source is not None and has_invalid_rules(source.layer)

@@ -11,6 +11,7 @@ from bot.forge.models import Repo
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_listings
+from bot.rulebook.withheld import withheld
 from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.model import TeamRules
 
@@ -44,6 +45,11 @@ async def past_size_limit(
         return []
     states = await block_states(redis, repos[0].repo.org).all()
     policy, earlier = Policy(rulebook.source), Policy(before.source) if before else None
+    barred = {each.repo.id for each in await withheld(redis, rulebook, repos)}
+
+    def block_rules(book: Rulebook, cached: CachedRepo) -> TeamRules:
+        return (book.withheld_block if cached.repo.id in barred else book).rules_for(cached)
+
     found = []
     for cached in repos:
         if cached.layer.scope != "repo" or policy.skip(cached):
@@ -52,10 +58,12 @@ async def past_size_limit(
         if targets and "codex" not in targets:
             continue
         other, limit = await _other_text(redis, cached, states.get(cached.repo.id))
-        size = other + rule_bytes(policy.rules_to_commit(cached))
+        size = other + rule_bytes(block_rules(rulebook, cached))
         if not limit or size <= limit:
             continue
-        had = earlier.rules_to_commit(cached) if earlier and not earlier.skip(cached) else None
+        had = (
+            block_rules(earlier.rulebook, cached) if earlier and not earlier.skip(cached) else None
+        )
         if had is None or other + rule_bytes(had) <= limit:
             found.append(Oversize(cached.repo, "Codex", size, limit))
     return found

@@ -24,9 +24,12 @@ async def files_for_rules(
     where the rollout has work of its own to do first, which its own pull request explains.
     """
     policy, repo = Policy(rulebook.source), cached.repo
-    if policy.skip(cached) or policy.is_held(cached) or has_invalid_rules(layer):
+    if policy.skip(cached) or has_invalid_rules(layer):
         return {}, frozenset()
-    tree, book = await default_branch_tree(services, cached), rulebook.for_block(repo)
+    policy = await policy.confirmed(services, repo)
+    if policy.is_held(cached):
+        return {}, frozenset()
+    tree, book = await default_branch_tree(services, cached), policy.rulebook.for_block(repo)
     now, then = (
         RolloutInputs.of(rulebook, repo, book.rules_for(cached, each), services.settings)
         for each in (cached.layer, layer)

@@ -10,6 +10,7 @@ from bot.agents.brief_text import GAP, Stage, applicable, compose, concerning, p
 from bot.agents.briefs import Briefer, make_brief
 from bot.agents.triggers import Checker
 from bot.operations import MAX_NAME_LENGTH, Call, Name, Path, describe, operation
+from bot.rulebook.reader import is_withheld
 from bot.rulebook.served import ServedCounter
 from bot.rules.hidden import make_visible
 from bot.rules.model import Priority, TeamRules
@@ -53,7 +54,8 @@ async def get_team_rules(call: Call, request: TeamRulesRequest) -> TeamRulesRepl
         if not call.continues:
             call.services.shared(ServedCounter).count(call.view)
         return TeamRulesReply(**dict(call.view.rules))
-    rules, block = call.view.rules_to_commit(call.grant), await call.view.block(call.grant)
+    withheld = await is_withheld(call.services, call.grant, call.view)
+    rules, block = call.view.rules_to_commit(withheld), await call.view.block(withheld)
     return TeamRulesReply(**dict(rules), block=block.body.decode())
 
 

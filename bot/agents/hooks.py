@@ -106,14 +106,14 @@ class HookSession:
     @property
     def _digests(self) -> tuple[str, str]:
         """Those that a current block can have. A public one may lack the organisation's rules."""
-        return self.view.digest, self.view.rules_to_commit(self.grant).digest
+        return self.view.digest, self.view.rules_if_withheld.digest
 
     async def _committed(self, block: LoadedBlock | None, remember: bool = False) -> set[str]:
         """The versions of the rules that the checkout's files hold, as far as the bot knows."""
         if block is None:
             return set()
         is_whole = block.digest == self.view.digest
-        rules = self.view.rules if is_whole else self.view.rules_to_commit(self.grant)
+        rules = self.view.rules if is_whole else self.view.rules_if_withheld
         if block.digest != rules.digest:
             return await self._sessions.committed(self.grant, block.digest)
         versions = {*map(_version, rules.rules), *map(_version, rules.preambles)}

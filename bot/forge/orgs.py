@@ -58,14 +58,17 @@ async def repo_teams(forge: Forge, repo: Repo) -> list[Team]:
     return await forge.get(list[Team], repo_route(repo, "teams"))
 
 
+async def collaborators(forge: Forge, repo: Repo) -> list[User]:
+    return await forge.all(User, repo_route(repo, "collaborators"))
+
+
 async def with_readers(forge: Forge, repo: Repo) -> Repo:
     """Add who can read a repository that is not public. It stays unknown if the forge refuses."""
     try:
-        collaborators = await forge.all(User, repo_route(repo, "collaborators"))
         hides_teams = repo.private or (await forge_version(forge)).is_gitea_from(1, 27)
         readers = Readers(
             teams=tuple(await repo_teams(forge, repo)),
-            collaborators=_logins(collaborators),
+            collaborators=_logins(await collaborators(forge, repo)),
             assignees=_logins(await assignees(forge, repo)),
             members=_logins([] if repo.private else await members(forge, repo.org)),
             all_teams=() if hides_teams else tuple(await teams(forge, repo.org)),

@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 
 from bot.access.audience import audience_of
 from bot.agentfiles.plan import connects
-from bot.agentfiles.policy import Policy
+from bot.agentfiles.policy import Policy, has_invalid_rules
 from bot.agentfiles.store import BlockState, block_states
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, Moved, NotFound
@@ -174,7 +174,8 @@ def _circumstances(cached: CachedRepo, policy: Policy, digest: str) -> tuple[obj
         # Nor are the `sources:` lines, by which originals are taken out.
         config.targets and [f.blob for each in (cached, source) if each for f in each.layer.files],
         config.targets and (config.targets, connects(policy.rulebook, repo)),
-        (policy.skip(cached), policy.is_held(cached), policy.withholds(repo)),
+        (policy.skip(cached), policy.is_held(cached), policy.rulebook.access_stamp),
+        source and has_invalid_rules(source.layer),
     )
 
 

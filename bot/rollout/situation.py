@@ -90,7 +90,10 @@ async def read_situation(
     base = await default_branch_tree(services, cached)
     has_pulls = repo.takes_pull_requests and repo.permissions.pull and cached.layer.commit
     pulls = await our_pulls(services.forge, repo, BRANCH_PREFIX) if has_pulls else []
-    if skip := policy.skip(cached, as_if_on):
+    skip = policy.skip(cached, as_if_on)
+    if pulls or not skip:
+        policy = await policy.confirmed(services, repo)
+    if skip:
         return Situation(cached, policy, base, pulls, skip=skip)
     if policy.is_held(cached):
         return Situation(cached, policy, base, pulls, is_held=True)

@@ -22,6 +22,7 @@ class CachedRepo(Value):
     repo: Repo  # As the bot last saw it. Read it again before deciding who may see what.
     layer: Layer
     config_file: ConfigFile | None = None  # Only `.rules` has one.
+    access: str = ""  # For `.rules`: changes when its teams or collaborators do.
 
     def stored(self) -> str:
         """Write it for Redis. Defaults are a third of a small repository, and are left out."""

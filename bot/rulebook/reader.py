@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from cachetools import LRUCache
+from cachetools import LRUCache, TTLCache
 
-from bot.access.audience import is_public, may_quote
-from bot.access.callers import Grant, Refusal, not_found
+from bot.access.audience import audience_of, may_quote_now
+from bot.access.callers import REMEMBERED_GRANTS, Grant, Refusal, not_found
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.sharing import Batcher, SharedWork
 from bot.forge.models import Repo
@@ -70,20 +70,24 @@ class View:
     def origins(self) -> str:
         return origins(self.rulebook, self.cached)
 
-    def rules_to_commit(self, grant: Grant) -> TeamRules:
-        """The rules for a block in the repository itself, which its whole audience will read."""
-        return self.rulebook.for_reader(not is_withheld(grant)).rules_for(self.cached)
+    @cached_property
+    def rules_if_withheld(self) -> TeamRules:
+        """The rules in the repository's own files, if `.rules` may not be quoted there."""
+        return self.rulebook.withheld_block.rules_for(self.cached)
 
-    async def block(self, grant: Grant) -> RenderedBlock:
+    def rules_to_commit(self, withheld: bool) -> TeamRules:
+        """The rules for a block in the repository itself, which its whole audience will read."""
+        return self.rules_if_withheld if withheld else self.rules
+
+    async def block(self, withheld: bool) -> RenderedBlock:
         """Render the block, once for all who ask. Raises `TooCostly`."""
-        withheld = is_withheld(grant)
         task = self._blocks.get(withheld)
         if task is None or (task.done() and not _is_final(task)):
-            task = self._blocks[withheld] = asyncio.create_task(self._render(grant))
+            task = self._blocks[withheld] = asyncio.create_task(self._render(withheld))
         return await asyncio.shield(task)
 
-    async def _render(self, grant: Grant) -> RenderedBlock:
-        rules, repo = self.rules_to_commit(grant), self.cached.repo
+    async def _render(self, withheld: bool) -> RenderedBlock:
+        rules, repo = self.rules_to_commit(withheld), self.cached.repo
         with allowance(repo.id):
             body = (await bounded(render_block, rules, repo.forge_url)).encode()
         return RenderedBlock(body, rules.digest, etag_of(body))
@@ -98,11 +102,20 @@ def _is_final(task: asyncio.Task[RenderedBlock]) -> bool:
     return not task.cancelled() and isinstance(task.exception(), TooCostly | None)
 
 
-def is_withheld(grant: Grant) -> bool:
+async def is_withheld(services: Services, grant: Grant, view: View) -> bool:
     """Can the caller read organisation rules that the repository's block must leave out?"""
-    return bool(
-        grant.rules_repo and is_public(grant.repo) and not may_quote(grant.rules_repo, grant.repo)
-    )
+    source, repo = grant.rules_repo, grant.repo
+    if source is None:
+        return False
+    shares, answers = view.rulebook.config.share_private, services.shared(_recent_answers)
+    question = repo.id, source.id, audience_of(repo), audience_of(source), shares
+    if (is_quotable := answers.get(question)) is None:
+        is_quotable = answers[question] = await may_quote_now(services.forge, source, repo, shares)
+    return not is_quotable
+
+
+def _recent_answers(services: Services) -> TTLCache[object, bool]:
+    return TTLCache(REMEMBERED_GRANTS, services.settings.access_ttl_seconds)
 
 
 def _same(cached: Repo | None, seen: Repo | None) -> bool:

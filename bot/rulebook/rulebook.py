@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from bot.access.audience import Cause, Obstacle, obstacle
+from bot.access.audience import Cause, Obstacle, audience_of, obstacle
 from bot.forge.models import Repo
 from bot.rulebook.model import CachedRepo, ConfigFile, identity_of, org_config
 from bot.rules.config import OrgConfig, RepoConfig
@@ -64,6 +64,12 @@ class Rulebook:
         files, identity = self.source.layer.files if self.source else (), identity_of(repo)
         return any(file.has_rules and selects(file.document.selector, identity) for file in files)
 
+    def has_private_rules_for(self, repo: Repo) -> bool:
+        """Would the repository lose anything if it were given the public sets alone?"""
+        inherited = self.inherited_by(repo)
+        files = inherited.layer.files if inherited else ()
+        return any(file.has_rules and not file.document.public for file in files)
+
     def may_override(self, cached: CachedRepo) -> bool:
         """Does the repository use a heading of `.rules`? Much quicker to tell than to merge."""
         return not self._headings.isdisjoint(cached.layer.headings)
@@ -85,7 +91,7 @@ class Rulebook:
 
     def for_block(self, repo: Repo) -> "Rulebook":
         """Return the rulebook for files committed there, which its whole audience reads."""
-        return self._public_with_locks if self.withholds(repo) else self
+        return self.withheld_block if self.withholds(repo) else self
 
     def quotable_in(self, repo: Repo) -> "Rulebook":
         """Return the rulebook for a comment there. It may be quoted whole."""
@@ -115,6 +121,19 @@ class Rulebook:
         newer.__dict__["_merger"] = self._merger  # It holds the files that it has prepared.
         return newer
 
+    @cached_property
+    def access_stamp(self) -> tuple[object, ...]:
+        """All in `.rules` that decides which of its rules may be written where."""
+        if self.source is None:
+            return ()
+        public = [file.path for file in self.source.layer.files if file.document.public]
+        return (
+            int(audience_of(self.source.repo)),
+            self.source.access,
+            self.config.share_private,
+            public,
+        )
+
     def _obstacle(self, source: Repo | None, target: Repo | None) -> Obstacle | None:
         if source is None or target is None or self.is_hidden:
             return Obstacle(Cause.UNKNOWN)
@@ -130,7 +149,8 @@ class Rulebook:
         return Rulebook(_public_part(self.source), is_hidden=True)
 
     @cached_property
-    def _public_with_locks(self) -> "Rulebook":
+    def withheld_block(self) -> "Rulebook":
+        """The rulebook for files where `.rules` may not be quoted. Private locks still bind."""
         if self.is_hidden or not self.config.locked:
             return self._public
         return Rulebook(self._public.source, is_hidden=True, whole=self)

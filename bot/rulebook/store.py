@@ -110,6 +110,7 @@ async def forget_layer(redis: Redis, ticket: int, repo_id: int, org: str = "") -
     await redis.register_script(_SAVE_LAYER)(
         [keys.repo(repo_id)], [keys.ORG_PREFIX, repo_id, ticket, "", 0, "", org]
     )
+    await note_obstacles(redis, org, {repo_id: None})
 
 
 async def note_no_rules_repo(redis: Redis, ticket: int, org: str) -> None:

@@ -2,14 +2,16 @@
 
 import asyncio
 import hashlib
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
-from bot.access.audience import Cause, Obstacle
-from bot.forge.client import ForgeError
+from bot.access.audience import Cause, Obstacle, is_public
+from bot.base.fingerprints import fingerprint
+from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo
-from bot.forge.orgs import is_member, with_readers
+from bot.forge.orgs import collaborators, is_member, repo_teams, with_readers
 from bot.forge.repos import find_branch, org_repos, repo_by_id, repo_by_name
 from bot.forge.tree import ForgeTree, Listings, TreeTooLarge
 from bot.rulebook.history import config_in_force, layer_in_force
@@ -114,10 +116,32 @@ async def confirmed(
 
     if undecided():
         rulebook = rulebook.knowing(await with_readers(forge, home))
-        rulebook = rulebook.knowing(*[await with_readers(forge, repo) for repo in undecided()])
+        rulebook = rulebook.knowing(*await with_each_ones_readers(forge, undecided()))
     obstacles = {repo.id: rulebook.obstacle_to_quoting(repo) for repo in into}
     await note_obstacles(services.redis, org, obstacles)
     return rulebook
+
+
+async def with_each_ones_readers(forge: Forge, repos: Sequence[Repo]) -> list[Repo]:
+    read: list[Repo] = []
+    for start in range(0, len(repos), AT_ONCE):
+        some = repos[start : start + AT_ONCE]
+        read += await asyncio.gather(*(with_readers(forge, repo) for repo in some))
+    return read
+
+
+async def _access_stamp(forge: Forge, rules: Repo) -> str:
+    """Hash the teams and collaborators of `.rules`. Neither a webhook nor a listing shows them."""
+    if is_public(rules):
+        return ""
+    try:
+        teams, people = await asyncio.gather(repo_teams(forge, rules), collaborators(forge, rules))
+    except ForgeError as error:
+        if error.status not in (403, 404, 405):
+            raise
+        return ""
+    described = sorted(json.dumps(team.model_dump(), sort_keys=True) for team in teams)
+    return fingerprint(described, sorted(person.id for person in people))
 
 
 async def _sync(services: Services, ticket: int, repo: Repo) -> CachedRepo:
@@ -126,6 +150,8 @@ async def _sync(services: Services, ticket: int, repo: Repo) -> CachedRepo:
     if scope_of(repo) == "repo":
         await rulebook_of(services, repo.org)
     cached, listings = await _read(services, repo, await load_repo(redis, repo.id))
+    if scope_of(repo) == "org":
+        cached = cached.model_copy(update={"access": await _access_stamp(services.forge, repo)})
     await save_layer(redis, ticket, cached, listings, listing_stamp(repo) if settled else "")
     return cached
 
@@ -205,6 +231,10 @@ async def _due(services: Services, org: str, full: bool) -> list[int]:
         for repo, (last,) in zip(listed, seen, strict=True)
         if full or last != listing_stamp(repo) or repo.id not in known
     ]
+    rules = (await load_org(services.redis, org)).rules
+    is_unchanged = rules and rules.repo.id in set(ids) - set(changed)
+    if rules and is_unchanged and rules.access != await _access_stamp(services.forge, rules.repo):
+        changed.insert(0, rules.repo.id)
     # A listing can skip a repository while others are created, so each missing one is asked for.
     missing = known - set(ids)
     return list(dict.fromkeys([*changed, *sorted(missing)]))

@@ -53,17 +53,23 @@ async def withheld(redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]
 
     It calls no forge. A private repository is listed if `confirmed` found an obstacle last time.
     """
+    found = await known_obstacles(redis, rulebook, [cached.repo for cached in repos])
+    return [each for each in found if rulebook.has_private_rules_for(each.repo)]
+
+
+async def known_obstacles(
+    redis: Redis, rulebook: Rulebook, repos: Sequence[Repo]
+) -> list[Withheld]:
+    """The same, whether or not `.rules` has a private rule for the repository."""
     if rulebook.source is None:
         return []
     remembered, found = await load_obstacles(redis, rulebook.source.repo.org), []
-    for cached in repos:
-        obstacle = rulebook.obstacle_to_quoting(cached.repo)
+    for repo in repos:
+        obstacle = rulebook.obstacle_to_quoting(repo)
         if obstacle and obstacle.cause == Cause.UNKNOWN:
-            obstacle = remembered.get(cached.repo.id)
+            obstacle = remembered.get(repo.id)
             if obstacle and obstacle.cause == Cause.MORE_OPEN:  # It has turned private since.
                 continue
-        inherited = rulebook.inherited_by(cached.repo) if obstacle else None
-        files = inherited.layer.files if inherited else ()
-        if obstacle and any(file.has_rules and not file.document.public for file in files):
-            found.append(Withheld(cached.repo, obstacle))
+        if obstacle:
+            found.append(Withheld(repo, obstacle))
     return found

@@ -70,16 +70,17 @@ async def team_rules(request: web.Request) -> web.Response:
         if reply.status == 200:
             request.app[SERVICES].shared(ServedCounter).count(view)
         return reply
+    withheld = await is_withheld(request.app[SERVICES], grant, view)
     if wanted == "agent-files":
-        rules, settings = view.rules_to_commit(grant), request.app[SERVICES].settings
+        rules, settings = view.rules_to_commit(withheld), request.app[SERVICES].settings
         body = (
             RolloutInputs.of(view.rulebook, grant.repo, rules, settings).model_dump_json().encode()
         )
         reply = _reply(request, body, "application/json", rules.digest, etag_of(body))
     else:
-        block, media = await view.block(grant), "text/markdown; charset=utf-8"
+        block, media = await view.block(withheld), "text/markdown; charset=utf-8"
         reply = _reply(request, block.body, media, block.digest, block.etag)
-    if view.rulebook.is_hidden or is_withheld(grant):
+    if view.rulebook.is_hidden or withheld:
         reply.headers[LEFT_OUT_HEADER] = "not_readable" if view.rulebook.is_hidden else "withheld"
     return reply
 

@@ -31,9 +31,9 @@ def tally(rule_id, scope, accepted, rejected_pulls):
     ("source", "settings", "target", "outcome"),
     [
         ({}, ON, {}, "all rules"),
-        ({}, "agents_md = true", {}, Skip.NOT_SHARED),
-        ({}, ON, INTERNAL, Skip.MORE_OPEN),
-        (INTERNAL, "agents_md = true", INTERNAL, "all rules"),
+        ({}, "agents_md = true", {}, "own rules"),
+        ({}, ON, INTERNAL, "own rules"),
+        (INTERNAL, ON, INTERNAL, "all rules"),
         ({}, ON, PUBLIC, "own rules"),
         ({}, ON, {"private": False, "visibility": "limited"}, "own rules"),
         (PUBLIC, "agents_md = true", PUBLIC, "all rules"),
