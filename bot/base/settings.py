@@ -187,6 +187,7 @@ class Settings(ModelSettings):
     orgs: Annotated[tuple[str, ...], NoDecode, Field(min_length=1)]
     redis_url: Annotated[SecretStr, AfterValidator(_redis_address)] | None = None
     data_dir: _Folder = Field(default_factory=lambda: user_data_path("rulekeeper"))
+    clones_megabytes: int = Field(5000, ge=1, le=10**9)
     sweep_seconds: float = Field(600, ge=0.001, le=A_YEAR)
     access_ttl_seconds: float = Field(30, ge=0, le=A_YEAR)
     proposal_cron: str = "0 6 * * 1"

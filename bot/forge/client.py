@@ -304,7 +304,7 @@ def _error(call: str, response: aiohttp.ClientResponse, content: bytes) -> Forge
 def open_session(url: str, timeout_seconds: float) -> aiohttp.ClientSession:
     """Open a session to one address, by way of the environment's proxy and certificates."""
     # Not `trust_env`, which would also sign anonymous callers in with ~/.netrc.
-    proxy, secure = _proxy_for(URL(url)), URL(url).scheme == "https"
+    proxy, secure = proxy_for(URL(url)), URL(url).scheme == "https"
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=ssl.create_default_context() if secure else True),
         # One session carries many people's tokens, so it must keep nobody's cookies.
@@ -315,7 +315,7 @@ def open_session(url: str, timeout_seconds: float) -> aiohttp.ClientSession:
     )
 
 
-def _proxy_for(url: URL) -> URL | None:
+def proxy_for(url: URL) -> URL | None:
     proxy = getproxies().get(url.scheme)
     if not proxy or proxy_bypass(f"{url.host}:{url.port}"):
         return None

@@ -24,6 +24,7 @@ MAX_LINK_HOPS = 8
 MAX_LINK_BYTES = 4096
 AT_ONCE = 4  # Half of the forge's slots.
 BATCH = 30  # Gitea drops the files past these.
+UNKNOWN_SIZE = -1  # In a clone's listing. `Tree.measured` gives the real one.
 
 FILE, LINK, FOLDER, SUBMODULE = "100644", "120000", "040000", "160000"
 
@@ -136,6 +137,10 @@ class Tree(ABC):
         """Prepare for a `read` of each entry, where that is faster than one after the other."""
         return
 
+    async def measured(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Give the entries with their sizes, for which a clone has to fetch the files."""
+        return list(entries)
+
     async def read_file(self, path: str, limit: int = MAX_FILE_BYTES) -> Found | Unusable | None:
         """Read what a program would open at this path. None means that nothing is there."""
         entry = await self.find_file(path, limit)
@@ -156,7 +161,7 @@ class Tree(ABC):
             return None  # Whatever the submodule holds is not this tree's.
         if entry and not entry.is_file:
             return Unusable("not-a-file", "this is a folder or a submodule, not a file", entry)
-        if entry and entry.size > limit:
+        if entry and (entry := (await self.measured([entry]))[0]).size > limit:
             most = f"{limit >> 20} MiB" if limit >> 20 else f"{limit >> 10} KiB"
             reason = f"the file has {entry.size:,} bytes; the limit is {most}"
             return Unusable("too-large", reason, entry)
@@ -230,7 +235,7 @@ class Tree(ABC):
                         ways.append(([*trail, await self._enter(child)], links, ahead))
                     elif len(followed) > MAX_LINK_HOPS:
                         results.append(_broken(links, f"{links[0]} is a symbolic link that loops"))
-                    elif child.size > MAX_LINK_BYTES:
+                    elif (await self.measured([child]))[0].size > MAX_LINK_BYTES:
                         why = f"{child.path} is a symbolic link to nothing"
                         results.append(_broken(followed, why))
                     elif (target := await self.read(child)).startswith(b"/"):
@@ -435,10 +440,14 @@ def _by_folder(sha: str, entries: list[Entry], deep: bool) -> Listings:
     listings = {sha: folders[""]}
     for entry in entries:
         parent, _, name = entry.path.rpartition("/")
-        if name in folders[parent]:
-            # Names that are not UTF-8 reach us alike, and neither may hide the other.
-            name = f"{entry.sha[:10]}-{name}"
-        folders[parent][name] = entry.model_copy(update={"path": name})
+        add_entry(folders[parent], entry.model_copy(update={"path": name}))
         if deep and entry.is_folder:
             listings[entry.sha] = folders[entry.path] = {}
     return listings
+
+
+def add_entry(listing: dict[str, Entry], entry: Entry) -> None:
+    # Names that are not UTF-8 reach us alike, and neither may hide the other.
+    while entry.path in listing:
+        entry = entry.model_copy(update={"path": f"{entry.sha[:10]}-{entry.path}"})
+    listing[entry.path] = entry

@@ -26,7 +26,7 @@ QUICK_AT_ONCE = 4
 SLOW_AT_ONCE = 2
 MODEL_AT_ONCE = 2  # For all organisations together, so that a slow model cannot fill a worker.
 REVIEWS_AT_ONCE = 4  # Likewise, for pull requests that a model reads.
-BUSY_DELAY = timedelta(milliseconds=200)
+DRAINED_DELAY_SECONDS = 0.2
 BUNDLE_FROM = 4
 BURST_GAP_SECONDS = 0.2
 BURST_WAIT_SECONDS = 3
@@ -164,7 +164,8 @@ class Queue:
             except (Busy, TimeoutError) as error:
                 if isinstance(error, TimeoutError) and not deadline.expired():
                     raise
-                await self._put({job: delivery}, BUSY_DELAY)
+                seconds = error.seconds if isinstance(error, Busy) else DRAINED_DELAY_SECONDS
+                await self._put({job: delivery}, timedelta(seconds=seconds))
             finally:
                 self._deadlines.discard(deadline)
 

@@ -18,6 +18,7 @@ from bot.rulebook.sync import OnProgress
 from bot.services import Services
 from bot.store import keys
 from bot.store.connection import REDIS_ERRORS
+from bot.store.locks import Busy
 
 MAX_DEATHS = 3  # The queue does not count a run that took its process with it.
 
@@ -54,6 +55,8 @@ async def attempt(services: Services, job: Job, follow_up: FollowUp, last: bool)
                 return
             with JOB_SECONDS.labels(job.kind).time(), allowance((job.repo_id, job.kind)):
                 await wiring.kind_of(job).run(services, job, follow_up)
+        except Busy:
+            raise
         except Exception as error:
             foreseen = isinstance(error, (Failure, *REDIS_ERRORS))
             reason = (

@@ -10,6 +10,7 @@ import structlog
 from cronsim import CronSim
 from docket import Worker
 
+from bot.changes.clones import Clones
 from bot.queue.queue import Queue
 from bot.queue.syncing import SWEEP, WEEKLY
 from bot.queue.wiring import Job
@@ -49,9 +50,11 @@ async def _work(services: Services, queue: Queue, stop: asyncio.Event) -> None:
     async with asyncio.TaskGroup() as tasks, worker:
         tasks.create_task(worker.run_forever())
         clock = tasks.create_task(_keep_time(services, queue))
+        tidying = tasks.create_task(services.shared(Clones).serve_worker())
         await asyncio.sleep(0)  # A worker that has not begun to run cannot be stopped.
         await stop.wait()
         clock.cancel()
+        tidying.cancel()
 
 
 async def _keep_time(services: Services, queue: Queue) -> None:

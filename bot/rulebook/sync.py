@@ -60,7 +60,7 @@ async def sync_repo(services: Services, repo_id: int, listed_in: str = "") -> Ca
     previous = await load_repo(services.redis, repo_id)
     if org := previous.repo.org if previous else listed_in:
         if repo is None and services.settings.serves(org):
-            await _require_membership(services, org)
+            await require_membership(services, org)
         await forget_layer(services.redis, ticket, repo_id, org)
     return None
 
@@ -78,7 +78,7 @@ async def rulebook_of(services: Services, org: str) -> Rulebook:
     if repo := await repo_by_name(services.forge, org, RULES_REPO):
         return Rulebook(await _sync(services, ticket, repo))
     if stored.rules_id:
-        await _require_membership(services, org)
+        await require_membership(services, org)
     await note_no_rules_repo(services.redis, ticket, org)
     return Rulebook(None)
 
@@ -180,7 +180,7 @@ async def _read(
     return CachedRepo(repo=repo, layer=layer, config_file=config_file), snapshot.listings
 
 
-async def _require_membership(services: Services, org: str) -> None:
+async def require_membership(services: Services, org: str) -> None:
     """To a bot that lost its team, every private repository looks deleted."""
     forge = services.forge
     if not (await forge.me()).is_admin and not await is_member(forge, org):

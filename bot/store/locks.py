@@ -13,7 +13,11 @@ from bot.store.connection import REDIS_ERRORS
 
 
 class Busy(Exception):
-    """Somebody else holds the lock."""
+    """Somebody else holds the lock, or is at work on what is needed."""
+
+    def __init__(self, what: str, seconds: float = 0.2) -> None:
+        super().__init__(what)
+        self.seconds = seconds  # Until it is worth trying again.
 
 
 class LockLost(Failure):

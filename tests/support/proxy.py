@@ -54,6 +54,7 @@ class Proxy:
         self.app = web.Application(client_max_size=2**26)
         self.app.router.add_post("/webhook", self._receive)
         self.app.router.add_route("*", "/api/v1/{rest:.*}", self._call)
+        self.app.router.add_route("*", r"/{owner}/{repo:[^/]+\.git}/{rest:.*}", self._call)
 
     def fail(self, pattern, status=None, **options):
         self.faults.append(Fault(pattern, status, **options))
@@ -61,7 +62,7 @@ class Proxy:
 
     @property
     def writes(self):
-        return [call for call in self.calls if not call.startswith("GET")]
+        return [call for call in self.calls if not re.match("GET|.*/git-upload-pack$", call)]
 
     async def deliver(self, delivery):
         """Pass a delivery to the bot, for the first time or again."""

@@ -1,0 +1,36 @@
+"""A pull request's diff. Nothing in the pull request can keep a changed file out of it."""
+
+from bot.base.bounded import bounded
+from bot.changes.clone import Clone
+from bot.changes.merges import merge
+from bot.changes.unified import FileDiff, parse_diff
+from bot.forge.tree import MAX_FILE_BYTES, Allowance
+
+
+async def pull_diff(clone: Clone, base: str, head: str, context: int = 3) -> list[FileDiff]:
+    """Compare the head with where it left the base. Raises `TooCostly` and `TreeTooLarge`.
+
+    Binary files have their lines too. A file of over 1 MiB has none, and says so in `unread`.
+    """
+    bases = await clone.words("merge-base", "--all", base, head)
+    old, new = clone.tree(bases[0] if len(bases) == 1 else base), clone.tree(head)
+    old.allowance = Allowance()
+    changed = await old.diff(new)
+    if len(bases) != 1:
+        # A diff from one of several merge bases can hide a line that lands.
+        landing = await old.diff(clone.tree((await merge(clone, base, head)).tree))
+        changed = {path: entry for path, entry in changed.items() if path in landing}
+    versions = [*changed.values(), *[await old.entry(path) for path in changed]]
+    large = {e.path for e in await new.measured(filter(None, versions)) if e.size > MAX_FILE_BYTES}
+    printed = await clone.git.run(
+        *("diff-tree", "-r", "--patch", "--text", "--find-renames", f"--unified={context}"),
+        *(old.sha, head, "--", *(f":(exclude,literal){path}" for path in large)),
+    )
+    parsed = await bounded(parse_diff, printed.decode(errors="replace"))
+    files = [file for file in parsed if file.path in changed or len(bases) == 1]
+    shown = {path for file in files for path in (file.path, file.old_path)}
+    return files + [
+        FileDiff(path, is_deleted=entry is None, unread="too large" if entry else None)
+        for path, entry in changed.items()
+        if path not in shown
+    ]
