@@ -68,7 +68,9 @@ class Clone:
     async def listing(self, sha: str) -> dict[str, Entry]:
         if sha not in self._listings:
             data, found = await self._contents(f"{sha}^{{tree}}"), dict[str, Entry]()
-            for digits, name, raw in re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(sha) // 2), data):
+            for digits, name, raw in re.findall(
+                rb"(?s)(\d+) ([^\0]+)\0(.{%d})" % (len(sha) // 2), data
+            ):
                 mode, kind = _TYPES.get(int(digits, 8) >> 12) or (f"{int(digits, 8):o}", "blob")
                 size = UNKNOWN_SIZE if kind == "blob" else 0
                 path = name.decode(errors="replace")
@@ -106,7 +108,9 @@ async def opened(git: Git) -> AsyncIterator[Clone]:
     offline = replace(git, settings={})
     async with offline.started("cat-file", "--batch-command", seconds=READING_SECONDS) as reader:
         try:
-            yield Clone(replace(git, file_megabytes=min(git.file_megabytes, BATCH_MEGABYTES)), reader)
+            yield Clone(
+                replace(git, file_megabytes=min(git.file_megabytes, BATCH_MEGABYTES)), reader
+            )
         except asyncio.IncompleteReadError:
             raise GitError("Git could not read the clone.") from None
 

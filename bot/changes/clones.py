@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
+from bot.base.bounded import TooCostly
 from bot.changes.clone import FETCH, Clone, opened
 from bot.changes.git import Git, GitError, remote_settings
 from bot.forge.client import ForgeError, ForgeUnavailable, route
@@ -61,7 +62,11 @@ async def fetch(git: Git, commits: Iterable[str]) -> None:
     if git.folder.exists():
         await git.run(*FETCH, *commits, seconds=FETCH_SECONDS)
         # A branch for each commit says that it came whole, and spares the next fetch its history.
-        await git.run("update-ref", "--stdin", feed="".join(f"update refs/heads/at-{sha} {sha}\n" for sha in commits))
+        await git.run(
+            "update-ref",
+            "--stdin",
+            feed="".join(f"update refs/heads/at-{sha} {sha}\n" for sha in commits),
+        )
         return
     new = replace(git, folder=git.folder.with_name(f"{uuid4().hex}.new"))
     hashing = "sha256" if len(commits[0]) == 64 else "sha1"
@@ -125,7 +130,9 @@ class Clones:
             if not git.folder.exists():
                 async with self._first_fetches:
                     await fetch(git, commits)
-                await asyncio.to_thread(self._keep_within_cap)
+                sizes = await asyncio.to_thread(self._keep_within_cap)
+                if sizes.get(git.folder, 0) > git.file_megabytes << 20:
+                    raise TooCostly(f"more than {git.file_megabytes} MB of disk for git")
             elif lacking := _lacking(git, commits):
                 await fetch(git, lacking)
 
@@ -161,8 +168,8 @@ class Clones:
                 return ()
         return await repo_ids(self._services.redis, org)
 
-    def _keep_within_cap(self) -> None:
-        """Delete the clones that were used longest ago, and what a killed process left."""
+    def _keep_within_cap(self) -> dict[Path, int]:
+        """Delete the clones used longest ago, and what a killed process left. Returns all sizes."""
         room, found = self._services.settings.clones_megabytes << 20, []
         for folder in self.folder.glob("*"):
             with suppress(OSError):  # Another process is deleting it.
@@ -175,6 +182,7 @@ class Clones:
                 _delete(folder)
             else:
                 room -= size
+        return {folder: size for _, size, folder in found}
 
 
 def _lacking(git: Git, commits: Iterable[str]) -> list[str]:

@@ -47,7 +47,7 @@ def parse_diff(text: str) -> list[FileDiff]:
     # Only a line feed ends a line for git.
     lines = (line.removesuffix("\r") for line in text.removesuffix("\n").split("\n"))
     files: list[FileDiff] = []
-    in_header, previous = False, ""
+    in_header, is_past_hunk, previous = False, False, ""
     for line in lines:
         if line.startswith("diff --git "):
             files.append(FileDiff(_name_in_header(line.removeprefix("diff --git "))))
@@ -64,8 +64,11 @@ def parse_diff(text: str) -> list[FileDiff]:
             files[-1].hunks.append(Hunk(header[4], tuple(_hunk(header, lines, files[-1].path))))
         elif in_header:
             _note(files[-1], line)
-        elif files and line.startswith("+") and files[-1].hunks:
+        elif line.startswith("+") and is_past_hunk:
             raise WrongUse(f"A hunk of {files[-1].path!r} has more lines than its first line says.")
+        is_past_hunk = line.startswith("@@") or (
+            is_past_hunk and line[:1] in " -\\" and line != "-- "
+        )
         previous = line
     if text.strip() and not files:
         raise WrongUse("This is not a unified diff. Make one with `git diff`.")
