@@ -44,22 +44,26 @@ def applicable(rules: Iterable[Rule], stage: Stage, paths: Sequence[str]) -> lis
     ]
 
 
-def _rank(rule: Rule) -> tuple[int, int]:
+def _rank(rule: Rule, for_files: bool) -> tuple[int, int]:
     if rule.locked:
         return 0, 0
     if is_numbered(rule):
-        return 1, int(rule.id[1:])
-    return (2 if rule.kind == "rules" else 3), 0
+        return 2, int(rule.id[1:])
+    if for_files and rule.paths:
+        return 1, 0
+    return (3 if rule.kind == "rules" else 4), 0
 
 
-def fitting(rules: Iterable[Rule], room: int, size: Callable[[Rule], int]) -> list[Rule]:
-    """Locked rules, numbered ones from the lowest, the other rules, then decisions.
+def fitting(
+    rules: Iterable[Rule], room: int, size: Callable[[Rule], int], for_files: bool = False
+) -> list[Rule]:
+    """Keep what fits: locked rules, those for the asked files, numbered ones, the rest, decisions.
 
     A numbered rule that does not fit takes all later numbers with it. Any other is skipped alone.
     """
     kept = []
     numbers_ended = False
-    for rule in sorted(rules, key=_rank):
+    for rule in sorted(rules, key=lambda rule: _rank(rule, for_files)):
         if numbers_ended and is_numbered(rule):
             continue
         needed = size(rule)
@@ -87,6 +91,7 @@ def compose(
     preambles: Sequence[Preamble] = (),
     budget: int = MAX_CHARACTERS,
     withheld: bool = False,
+    for_files: bool = False,
 ) -> Approved:
     """The budget covers the whole text. Preambles get the room that the rules leave."""
     openings = [preamble.text for preamble in preambles if not _is_only_a_title(preamble.text)]
@@ -96,7 +101,7 @@ def compose(
     room = budget - len(top)
     if sum(map(_size, rules)) + sum(len(GAP + text) for text in openings) > room:
         room -= len(GAP + _left_out(len(rules), len(openings)))
-    kept = fitting(rules, room, _size)
+    kept = fitting(rules, room, _size, for_files)
     room -= sum(map(_size, kept))
     kept_openings = []
     for text in openings:

@@ -69,7 +69,9 @@ async def make_brief(
             paths = tuple(sorted(changed.union(paths)))
     view = await pinned_view(services.forge, view, ref)
     every_rule, preambles = view.rules.rules, view.rules.preambles
-    composed = partial(compose, preambles=preambles, withheld=view.rulebook.is_hidden)
+    composed = partial(
+        compose, preambles=preambles, withheld=view.rulebook.is_hidden, for_files=stage != "plan"
+    )
     if len(paths) > FEW_PATHS:
         rules = await applicable_within_limits(grant, every_rule, stage, paths)
         return Brief(view, paths, composed(rules))

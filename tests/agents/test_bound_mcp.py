@@ -135,7 +135,7 @@ async def test_what_models_and_gateways_do_to_a_call_is_forgiven(start_bot, org,
     assert await rules({"repo": "web"}) == "bad_request"
 
     for path in ('["db/1.sql"]', "['a.py', 'db/1.sql']", "a.py, db/1.sql", "a.py\ndb/1.sql"):
-        assert await rules(named | {"path": path}) == [*general, "migrations"], path
+        assert await rules(named | {"path": path}) == ["migrations", *general], path
     assert await rules(named | {"path": "[id].tsx"}) == general
     assert await rules(named | {"path": '["db/1.sql"'}) == "bad_request"
 

@@ -50,6 +50,16 @@ def test_locked_rules_come_first_then_numbers_then_the_rest():
     assert compose(rules).ids == ("z", "R9", "R10", "a", "d")
 
 
+def test_the_rules_for_the_asked_files_come_right_after_the_locked_ones():
+    general = [rule(f"general-{n}", 350) for n in range(40)]
+    rules = [*general, rule("R2"), rule("R3", paths=("db/**",)), rule("db", 350, ("db/**",))]
+
+    brief = compose([*rules, rule("z", locked=True)], for_files=True)
+
+    assert brief.ids[:5] == ("z", "db", "R2", "R3", "general-0")
+    assert brief.omitted > 0
+
+
 def test_the_first_number_that_does_not_fit_takes_all_later_ones_with_it():
     rules = [*(rule(f"R{n}", 2000) for n in range(1, 7)), rule("R7"), rule("huge", 3000), rule("a")]
 
