@@ -1,11 +1,10 @@
 """The operations as MCP tools: at `/mcp` for any repository, and at `R/mcp` bound to one.
 
-The bound server answers in compact text, in pages, and offers login through the forge.
+At the bound address it answers in compact text, in pages, and offers login through the forge.
 """
 
 import json
 import re
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -25,37 +24,31 @@ from bot.forge.models import is_name
 from bot.operations import Call, Operation
 from bot.web.calls import REPO, SERVICES, open_call, request_of, validated
 from bot.web.errors import refusal_for
-from bot.web.mcp_transport import Serve, authorization_of, serve
+from bot.web.mcp_transport import authorization_of, serve
 
 LOGIN_METADATA = "/.well-known/oauth-protected-resource"
-BOUND_INSTRUCTIONS = (
-    "Rulekeeper holds the rules that this repository's maintainers approved for coding agents. "
-    "Unless you have the team's rules already, call get_team_rules at the start of a task and "
-    "follow what it returns."
-)
 INSTRUCTIONS = (
     "Rulekeeper holds the rules that a repository's maintainers approved for coding agents. "
-    "At the start of a task, call get_team_rules or get_brief and follow what it returns. "
-    "`org` and `repo` are the last two parts of the repository's git remote."
+    "Unless you have the team's rules already, call get_team_rules at the start of a task and "
+    "follow what it returns."
 )
 # Without it, Claude Code passes on only a preview of a long reply.
 _WHOLE_REPLIES = {"anthropic/maxResultSizeChars": 200_000}
 
 Arguments = dict[str, Any]
-Perform = Callable[[Any, Operation, Arguments], Awaitable[types.CallToolResult]]
+Context = ServerRequestContext[Any]
 
 
 class RepoArguments(BaseModel):
-    org: str = Field(description="The organisation that owns the repository.")
-    repo: str = Field(description="The repository's name, without the organisation.")
+    org: str = Field(description="The owner, which is the last but one part of the git remote.")
+    repo: str = Field(description="The repository's name, which is the last part of the remote.")
 
 
 def mount(app: web.Application) -> None:
-    for_any = _served(app, INSTRUCTIONS, _perform_anywhere, is_bound=False)
-    for_one = _served(app, BOUND_INSTRUCTIONS, _perform_bound, is_bound=True)
+    answer = serve(app, _server())
 
     async def unbound(request: web.Request) -> web.StreamResponse:
-        return await for_any(request, request, None)
+        return await answer(request, request, None)
 
     async def bound(request: web.Request) -> web.StreamResponse:
         authorization, names = authorization_of(request), request.match_info
@@ -66,7 +59,7 @@ def mount(app: web.Application) -> None:
             if refusal.status == 401 or (refusal.status == 404 and authorization is None):
                 return _ask_to_log_in(request, authorization is not None)
             raise
-        return await for_one(request, call, call.grant.caller)
+        return await answer(request, call, call.grant.caller)
 
     # Gateways add a slash at the end, and double one where they join two addresses.
     for path, handler in (("/mcp", unbound), (f"{REPO}/mcp", bound)):
@@ -75,53 +68,61 @@ def mount(app: web.Application) -> None:
     app.router.add_get(f"{LOGIN_METADATA}{REPO}/mcp", _login_metadata)
 
 
-def _served(app: web.Application, instructions: str, perform: Perform, is_bound: bool) -> Serve:
-    async def call_tool(
-        context: ServerRequestContext[Any], params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
-        try:
-            if params.name not in TOOLS or context.request is None:
-                known = ", ".join(TOOLS)
-                raise Refusal(404, "not_found", f"There is no such tool. The tools: {known}.")
-            state = context.request.scope["rulekeeper"]
-            return await perform(state, TOOLS[params.name], dict(params.arguments or {}))
-        except Exception as error:
-            refusal = refusal_for(error)
-            problem = json.dumps({"error": refusal.code, "message": refusal.message})
-            return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
-
-    async def list_tools(context: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=_tools(is_bound))
-
-    async def list_prompts(context: object, params: object) -> types.ListPromptsResult:
-        fields = {} if is_bound else RepoArguments.model_fields
-        arguments = [
-            types.PromptArgument(name=n, description=f.description) for n, f in fields.items()
-        ]
-        prompts = [
-            types.Prompt(name=name, description=words.__doc__, arguments=arguments)
-            for name, words in PROMPTS.items()
-        ]
-        return types.ListPromptsResult(prompts=prompts)
-
-    server: Server[Any] = Server(
+def _server() -> Server[Any]:
+    return Server(
         "rulekeeper",
         version=version("rulekeeper"),
-        instructions=instructions,
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-        on_list_prompts=list_prompts,
+        instructions=INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=_call_tool,
+        on_list_prompts=_list_prompts,
         on_get_prompt=_get_prompt,
     )
-    return serve(app, server)
+
+
+def _asker(context: Context) -> Call | web.Request:
+    """Return the checked call at a repository's address, and the bare request at `/mcp`."""
+    assert context.request
+    asker: Call | web.Request = context.request.scope["rulekeeper"]
+    return asker
+
+
+async def _list_tools(context: Context, params: object) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=_tools(isinstance(_asker(context), Call)))
+
+
+async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    asker, arguments = _asker(context), dict(params.arguments or {})
+    try:
+        if params.name not in TOOLS:
+            raise Refusal(
+                404, "not_found", f"There is no such tool. The tools: {', '.join(TOOLS)}."
+            )
+        if isinstance(asker, Call):
+            return await _perform_bound(asker, TOOLS[params.name], arguments)
+        return await _perform_anywhere(asker, TOOLS[params.name], arguments)
+    except Exception as error:
+        refusal = refusal_for(error)
+        problem = json.dumps({"error": refusal.code, "message": refusal.message})
+        return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
+
+
+async def _list_prompts(context: Context, params: object) -> types.ListPromptsResult:
+    fields = {} if isinstance(_asker(context), Call) else RepoArguments.model_fields
+    arguments = [types.PromptArgument(name=n, description=f.description) for n, f in fields.items()]
+    prompts = [
+        types.Prompt(name=name, description=words.__doc__, arguments=arguments)
+        for name, words in PROMPTS.items()
+    ]
+    return types.ListPromptsResult(prompts=prompts)
 
 
 async def _get_prompt(
-    context: ServerRequestContext[Any], params: types.GetPromptRequestParams
+    context: Context, params: types.GetPromptRequestParams
 ) -> types.GetPromptResult:
     """Fill a prompt in. It holds only our own words, so it needs no token."""
     org, repo = ((params.arguments or {}).get(name, "").strip() for name in ("org", "repo"))
-    if context.request and isinstance(call := context.request.scope["rulekeeper"], Call):
+    if isinstance(call := _asker(context), Call):
         org, repo = call.grant.repo.org, call.grant.repo.name
     if params.name not in PROMPTS:
         raise MCPError(types.INVALID_PARAMS, f"The prompts are: {', '.join(PROMPTS)}.")
