@@ -1,6 +1,6 @@
 """Installs the pinned clients, and runs the checks in a network that has only loopback.
 
-Arguments go to pytest, as in `-k codex`. Needs Linux, `unshare`, `ip`, curl and Node 24 with npm.
+Arguments go to pytest, as in `-k codex`. Needs Linux, `unshare`, `ip` and curl.
 """
 
 import asyncio
@@ -10,19 +10,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bot.base.local.programs import find_program
+from bot.base.local.programs import fetch_program, find_program
 from tests.clients.agents import AGENTS, INSTALLED
 
-NODE = 24
 HERE = Path(__file__).parent
 
 
 def install():
-    if missing := [name for name in ("unshare", "ip", "curl", "npm") if not shutil.which(name)]:
+    if missing := [name for name in ("unshare", "ip", "curl") if not shutil.which(name)]:
         sys.exit(f"This needs {' and '.join(missing)} on PATH.")
-    found = subprocess.check_output(["node", "--version"], text=True).strip()
-    if int(found[1:].partition(".")[0]) < NODE:
-        sys.exit(f"The clients need Node {NODE} or newer, and PATH has {found}.")
+    node = asyncio.run(fetch_program("node", "nodejs 24.*"))
+    os.environ["PATH"] = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
     for agent in AGENTS:
         npm = ["npm", "--prefix", INSTALLED / agent.target]
         if subprocess.run([*npm, "ls", agent.package], capture_output=True).returncode:
@@ -33,7 +31,7 @@ def install():
 
 
 install()
-isolated = ["unshare", "--net", *["--map-root-user"] * (os.getuid() != 0)]
+isolated = ["unshare", "--net", *(["--map-root-user"] if os.getuid() else [])]
 with_loopback = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 pytest = [sys.executable, "-m", "pytest", "-p", "tests.clients.table", "--timeout", "900"]
 checks = [HERE / "sessions.py", HERE / "logins.py"]

@@ -17,24 +17,27 @@ PACKAGES = {"gitea": "gitea 1.25.*", "redis-server": "redis-server 8.*"}
 async def find_program(name: str) -> Path:
     if on_path := shutil.which(name):
         return Path(on_path)
+    return await fetch_program(name, PACKAGES[name])
+
+
+async def fetch_program(name: str, package: str) -> Path:
+    """Install a package of conda-forge in the user's cache, once, and return its program."""
     prefix = user_cache_path("rulekeeper", ensure_exists=True) / name
     finished = prefix / ".finished"
     with prefix.with_suffix(".lock").open("w") as lock:
         await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
         if not finished.exists():
-            print(f"{name} is not on PATH; fetching it once into {prefix}", file=sys.stderr)
-            await _fetch(name, prefix)
+            print(f"Fetching {name} from conda-forge, once, into {prefix}", file=sys.stderr)
+            await _fetch(name, package, prefix)
             finished.touch()
     return prefix / "bin" / name
 
 
-async def _fetch(name: str, prefix: Path) -> None:
+async def _fetch(name: str, package: str, prefix: Path) -> None:
     from rattler import VirtualPackage, install, solve
 
     try:
-        packages = await solve(
-            ["conda-forge"], [PACKAGES[name]], virtual_packages=VirtualPackage.detect()
-        )
+        packages = await solve(["conda-forge"], [package], virtual_packages=VirtualPackage.detect())
         await install(packages, prefix, show_progress=False)
     except Exception as error:  # Rattler's errors share no narrower base.
         raise Failure(
