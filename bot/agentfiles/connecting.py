@@ -4,6 +4,7 @@ import codecs
 import difflib
 import json
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 import tomlkit
@@ -12,20 +13,31 @@ from tomlkit.items import InlineTable
 
 from bot.agentfiles.connections import (
     FILES,
+    HOOK_FILES,
     SERVER,
     Connection,
     Setting,
+    files_of,
     is_by_hand,
     is_ours,
     settings_for,
 )
+from bot.agentfiles.hook_script import SCRIPT
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
+from bot.base.decoding import decoded, to_text
 from bot.rules import commented_json
+from bot.rules.agent_files import HOOK_SCRIPT
 from bot.rules.commented_json import Key
 from bot.rules.config import Target
+from bot.rules.layout import SETTINGS_FILE
 from bot.rules.model import Invalid
 from bot.rules.text import read_text
+
+NO_ADDRESS = (
+    "`connect` writes no settings, because the bot does not know the address at which developers "
+    "reach it. Its operator must set RULEKEEPER_PUBLIC_URL"
+)
 
 
 class _Editor(Protocol):
@@ -63,27 +75,54 @@ async def connect(
     earlier: Collection[Target],
 ) -> None:
     """Put in the settings of these targets, and take out what is left of the `earlier` ones'."""
+    if targets and not connection.url:
+        space.leave(SETTINGS_FILE, NO_ADDRESS)
+    if not (targets or earlier):
+        return
     wanted = [setting for target in targets for setting in settings_for(target, connection)]
-    files = {each.file for t in {*targets, *earlier} for each in settings_for(t, connection)}
+    if any(setting.is_item for setting in wanted):
+        try:
+            await space.open(HOOK_SCRIPT)
+        except LeftAlone as reason:
+            space.leave(HOOK_SCRIPT, f"{reason}, so the agents get no hooks")
+            wanted = [setting for setting in wanted if setting.keys[-1] == SERVER]
+    files = {file for target in {*targets, *earlier} for file in files_of(target)}
     for names in (names for names in FILES if names[0] in files):
         # Two targets may read one file.
         settings = list({repr(s): s for s in wanted if s.file == names[0]}.values())
         present = [name for name in names if (await space.peek(name)).content is not None]
-        name = (present or names)[0]
-        if not settings and not is_ours((await space.peek(name)).data.decode(errors="replace")):
-            continue
-        try:
-            file = await space.open(name)
-            content, remarks = await bounded(merged, file, settings)
-        except LeftAlone as reason:
-            space.leave(name, reason)
-            continue
-        for remark in remarks:
-            space.leave(name, remark)
-        why = "connects its agent to the bot" if settings else "loses the bot's settings"
-        space.write(
-            file, content, why if content else "goes, since it held only the bot's settings"
-        )
+        await _connect_file(space, (present or names)[0], settings)
+    await _write_script(space)
+
+
+async def _connect_file(space: Workspace, name: str, settings: Sequence[Setting]) -> None:
+    seen = await space.peek(name)
+    if not settings and (seen.path != name or not is_ours(to_text(seen.data))):
+        return
+    try:
+        if seen.path != name:  # Each agent's entry would replace the other's.
+            raise LeftAlone(f"this is a symbolic link to {seen.path}")
+        file = await space.open(name)
+        content, remarks = await bounded(merged, file, settings)
+    except LeftAlone as reason:
+        space.leave(name, reason)
+        return
+    for remark in remarks:
+        space.leave(name, remark)
+    why = "connects its agent to the bot" if settings else "no longer connects its agent to the bot"
+    space.write(file, content, why if content else "is deleted, as it held only the bot's settings")
+
+
+async def _write_script(space: Workspace) -> None:
+    """Keep the script for as long as any hook calls it."""
+    settings = [(await space.peek(name)).data for name in HOOK_FILES.values()]
+    is_called = any(HOOK_SCRIPT.encode() in each for each in settings)
+    with suppress(LeftAlone):
+        file = await space.open(HOOK_SCRIPT)
+        if is_called:
+            space.write(file, SCRIPT.encode(), "is the script that the agents' hooks run")
+        else:
+            space.write(file, None, "is deleted, since no hook runs it any more")
 
 
 def merged(file: OpenedFile, settings: Sequence[Setting]) -> tuple[bytes | None, list[str]]:
@@ -91,10 +130,14 @@ def merged(file: OpenedFile, settings: Sequence[Setting]) -> tuple[bytes | None,
     is_toml = file.name.endswith(".toml")
     editor: _Editor = _Toml() if is_toml else commented_json
     remarks = []
+    if decoded(file.data).encoding != "utf-8":
+        raise LeftAlone("it is not UTF-8")
     try:
         text = start = read_text(file.data) if file.data.strip() else "" if is_toml else "{}\n"
         if not isinstance(editor.load(text), dict):
             raise LeftAlone("it does not hold an object of settings")
+        if settings and file.name == ".mcp.json" and _lists_servers_bare(editor.load(text)):
+            raise LeftAlone("it lists its servers without `mcpServers`, which would hide them")
         while keys := next(_stale_entries(editor.load(text), settings), None):
             text = _without(editor, text, keys)
         for setting in settings:
@@ -110,6 +153,11 @@ def merged(file: OpenedFile, settings: Sequence[Setting]) -> tuple[bytes | None,
         return None, remarks
     bom = codecs.BOM_UTF8 if file.data.startswith(codecs.BOM_UTF8) else b""
     return bom + in_line_ends_of(file.data, text.encode()), remarks
+
+
+def _lists_servers_bare(data: dict[str, Any]) -> bool:
+    """Claude Code also reads a `.mcp.json` that has the servers at its top level."""
+    return "mcpServers" not in data and any(isinstance(value, dict) for value in data.values())
 
 
 def _at(data: Any, keys: Sequence[Key]) -> Any:

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from shlex import quote
 from typing import Any, Self
 
 from bot.access.login import CLAUDE_CALLBACK_PORT, TOKEN_HEADER, repo_address
-from bot.agentfiles.hook_command import COMMANDS, PAUSE_MINUTES, TIMEOUT_SECONDS
+from bot.agentfiles.hook_script import WAIT_SECONDS, hook_command
 from bot.base.settings import Settings
 from bot.forge.models import Repo
+from bot.rules.agent_files import HOOK_SCRIPT
 from bot.rules.config import Target
 from bot.rules.model import Value
 
@@ -51,12 +51,14 @@ _OUR_ROUTE = re.compile(r"/api/v1/orgs/[\w.-]+/repos/[\w.-]+/(?:mcp|hooks/)")
 class Connection(Value):
     """Where a repository's agents find the bot. It holds no secret."""
 
-    url: str  # Ends in /api/v1/orgs/ORG/repos/REPO.
+    url: str  # Ends in /api/v1/orgs/ORG/repos/REPO. Empty if the bot has no public address.
     client_id: str | None = None  # Of the forge's public OAuth application, where there is one.
 
     @classmethod
     def of(cls, repo: Repo, settings: Settings) -> Self:
-        return cls(url=repo_address(settings, repo), client_id=settings.oauth_client_id)
+        # Where the bot listens is, to a developer, a port of their own computer.
+        url = repo_address(settings, repo) if settings.public_url else ""
+        return cls(url=url, client_id=settings.oauth_client_id)
 
 
 @dataclass(frozen=True)
@@ -68,17 +70,18 @@ class Setting:
 
 
 _HOOK_EFFECTS = (
-    "A hook runs when a session or subagent starts, at each prompt, when the agent reads or "
-    "changes a file, and when it stops. Without a token it sends nothing.",
-    "It sends the bot the prompt, the agent's latest messages, the names of those files, the text "
-    "of each change, where the checkout and its worktrees are, and which generated rule files it "
-    "has. The bot stores and logs none of that.",
+    f"The hooks run `{HOOK_SCRIPT}` when a session starts, at each prompt, when the agent reads or "
+    "changes a file, and when it stops. They check its hash first, and send nothing without a "
+    "token.",
+    "The script sends the bot the prompt, the agent's latest messages, the names of those files, "
+    "the text of each change, where the checkout and its worktrees are, and which generated rule "
+    "files it has. The bot stores and logs none of that.",
     "The reply adds rules and guidance to the agent's context. It can hold a change once, until "
     "the agent has seen that file's rules, and can ask for one more turn when a team's trigger "
     "fires. It denies changes to rule files and to these settings. It never approves or runs "
     "anything.",
-    f"When the bot does not answer in {TIMEOUT_SECONDS} seconds, the agent goes on, and the hooks "
-    f"rest for {PAUSE_MINUTES} minutes. They write only in the temporary folder.",
+    f"When the bot does not answer in {WAIT_SECONDS} seconds, the agent goes on, and the hooks "
+    "pause for 5 minutes. They write only in the temporary folder.",
 )
 
 
@@ -109,12 +112,16 @@ def is_ours(entry: str) -> bool:
 
 
 def is_by_hand(entry: str) -> bool:
-    """Whether it holds the hook that the manual gives for setting up by hand."""
+    """Whether it holds a hook to the bot that a person set up."""
     return "RULEKEEPER_HOOK" in entry
 
 
 def settings_for(target: Target, connection: Connection) -> list[Setting]:
-    return [_server(target, connection), *_hooks(target, connection)]
+    return [_server(target, connection), *_hooks(target, connection)] if connection.url else []
+
+
+def files_of(target: Target) -> set[str]:
+    return {setting.file for setting in settings_for(target, Connection(url="any"))}
 
 
 def _server(target: Target, connection: Connection) -> Setting:
@@ -151,14 +158,14 @@ def _hooks(target: Target, connection: Connection) -> list[Setting]:
     client = "claude-code" if target == "claude" else target
     if client not in HOOK_FILES:
         return []
-    file, hooks = HOOK_FILES[client], hooks_for(client, quote(f"{connection.url}/hooks/{client}"))
+    file, hooks = HOOK_FILES[client], _entries(client, f"{connection.url}/hooks/{client}")
     items = [Setting(file, ("hooks", name), hook, is_item=True) for name, hook in hooks.items()]
     return [Setting(file, ("version",), 1), *items] if target == "copilot" else items
 
 
-def hooks_for(client: str, address: str) -> dict[str, dict[str, Any]]:
-    """Give each event's entry. `address` is a word of shell."""
-    command, seconds = COMMANDS[client].calling(address), TIMEOUT_SECONDS + 4
+def _entries(client: str, address: str) -> dict[str, dict[str, Any]]:
+    """Give each event's entry in the client's settings."""
+    command, seconds = hook_command(address), WAIT_SECONDS + 4
     entries = {}
     for event, tools in _EVENTS[client].items():
         matcher = {"matcher": tools} if tools else {}

@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.config import Target
 from bot.rules.model import Rule
 from bot.rules.native import OWN_FORMS, POINTED_TO, PREFIX
@@ -15,6 +17,7 @@ from bot.rules.native import OWN_FORMS, POINTED_TO, PREFIX
 _DRIVE = re.compile(r"^(?:(?:/\?/|/)?([a-z]):|/(?:cygdrive|mnt)/([a-z]))(?=/|$)", re.IGNORECASE)
 _WORKTREE = re.compile(r"^\.(?:\w+/)?worktrees/[^/]+/")
 _DIGEST = re.compile(r"digest: (sha256:[0-9a-f]{64})")
+_END = re.compile(r" end: ([0-9]{1,12})")  # The byte at which the block ends.
 _TAG = re.compile(rf"{PREFIX}(?:[a-z0-9-]{{1,40}}-)?([0-9a-f]{{6}})\b")
 
 
@@ -22,12 +25,7 @@ _TAG = re.compile(rf"{PREFIX}(?:[a-z0-9-]{{1,40}}-)?([0-9a-f]{{6}})\b")
 class Place:
     full: str  # With forward slashes, and without `.` or `..`.
     in_repo: str | None  # From the repository's root; None outside of it.
-    guessed: str | None = None  # From a folder further up, which may be the real root.
     is_at_home: bool = False  # In the session's own checkout, and not in another worktree.
-
-    @property
-    def names(self) -> list[str]:
-        return [name for name in (self.in_repo, self.guessed) if name]
 
 
 class LoadedBlock(NamedTuple):
@@ -39,11 +37,11 @@ class LoadedBlock(NamedTuple):
 class SessionCheckout:
     project: str | None = None  # The folder in which the client was started.
     roots: Sequence[str] = ()  # As git knows them: the session's own, then every worktree's.
-    instructions: Sequence[str] = ()  # A file's name, then its block's head and its imports.
+    instructions: Sequence[str] = ()  # A file's name, then what its block and imports say.
     rule_files: str = ""  # The names in the client's own folder of scoped rules.
 
-    def locate(self, path: str, cwd: str, repo: str = "") -> Place:
-        """Without a project folder, the working directory stands for it."""
+    def locate(self, path: str, cwd: str) -> Place:
+        """Find a file in the checkout. Without git, the project's folder stands for its root."""
         cwd = _clean(cwd or self.project or "/")
         full = _clean(path)
         if not full.startswith("/"):
@@ -51,26 +49,22 @@ class SessionCheckout:
         if inside := [name for root in self._roots if (name := _below(root, full))]:
             name = _WORKTREE.sub("", min(inside, key=len))
             return Place(full, name, is_at_home=name == _below(self._roots[0], full))
-        # A command that does not ask git may run in one package of a monorepo.
-        project = _clean(self.project) if self.project else cwd
-        above, found, _ = f"{project}/".lower().rpartition(f"/{repo.lower()}/")
-        guessed = _below(above + found, full) if found and not self.roots else None
-        own, guessed = (
-            name and _WORKTREE.sub("", name) for name in (_below(project, full), guessed)
-        )
-        return Place(full, own, guessed)
+        own = None if self.roots else _below(_clean(self.project or cwd), full)
+        return Place(full, own and _WORKTREE.sub("", own))
 
     def block_for(self, target: Target) -> LoadedBlock | None:
         """Find the generated block that this client loads by itself, if it loads one."""
         files = {line.partition(" ")[0]: line for line in self.instructions}
         home = files.pop("AGENTS.md", "")
-        # Any other file that the command reports is read in place of AGENTS.md.
-        is_loaded = target != "gemini" and not files
+        # Copilot reads both of its files. The others read their own in place of AGENTS.md.
+        is_loaded = target == "copilot" or (target != "gemini" and not files)
         # From a subfolder, Claude Code follows no import that leads above it.
         if target == "gemini" or (target == "claude" and not self.started_below_root):
             is_loaded |= target in home or any("@" in line for line in files.values())
-        for line in (*files.values(), *[home] * is_loaded):
-            if found := _DIGEST.search(line):
+        for line in (*files.values(), home if is_loaded else ""):
+            end = _END.search(line)
+            is_cut_off = target == "codex" and end and int(end[1]) > CODEX_BYTES
+            if (found := _DIGEST.search(line)) and not is_cut_off:
                 return LoadedBlock(found[1], has_scoped_rules="targets: " not in line)
         return None
 
@@ -109,5 +103,6 @@ def _below(folder: str, full: str) -> str | None:
 
 
 def _clean(path: str) -> str:
-    slashed = re.sub(r"[\\/]+", "/", path)
+    # macOS can spell one folder's `ü` as one character in a path, and as two in another.
+    slashed = re.sub(r"[\\/]+", "/", unicodedata.normalize("NFC", path))
     return posixpath.normpath(_DRIVE.sub(lambda drive: f"/{drive[1] or drive[2]}", slashed))

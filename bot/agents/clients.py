@@ -48,33 +48,35 @@ class HookEvent(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_copilots_subagents(cls, fields: Any) -> Any:
-        """They have session ids of their own, and their start comes without an event's name."""
+    def _from_copilot(cls, fields: Any) -> Any:
+        """Copilot's subagents have session ids of their own, and some of its events no name."""
         if not isinstance(fields, dict):
             return fields
-        start = {"hook_event_name": "SubagentStart"} if "agentName" in fields else {}
+        name = "SubagentStart" if "agentName" in fields else fields.get("hookEventName")
+        start = {"hook_event_name": name} if name else {}
         session = fields.get("parent_agent_id") or fields.get("sessionId")
         return start | fields | ({"session_id": session} if session else {})
 
 
-class _TextEdit(BaseModel):
-    text: str | None = Field(
-        None,
-        validation_alias=AliasChoices(
-            "content", "new_string", "new_source", "file_text", "new_str"
-        ),
-    )
+_TEXT_FIELDS = (
+    *("content", "new_string", "new_source", "file_text", "new_str"),
+    *("newString", "newCode", "code"),  # In VS Code.
+)
 
 
-class ToolInput(_TextEdit):
-    """The input of any tool that reads or changes files."""
-
+class _FileEdit(BaseModel):
     path: str | None = Field(
         None,
         max_length=MAX_PATH_LENGTH,
-        validation_alias=AliasChoices("file_path", "notebook_path", "path"),
+        validation_alias=AliasChoices("file_path", "notebook_path", "path", "filePath"),
     )
-    edits: list[_TextEdit] = Field(default_factory=list)
+    text: str | list[str] | None = Field(None, validation_alias=AliasChoices(*_TEXT_FIELDS))
+
+
+class ToolInput(_FileEdit):
+    """The input of any tool that reads or changes files."""
+
+    edits: list[_FileEdit] = Field([], validation_alias=AliasChoices("edits", "replacements"))
     # A shell command or a patch.
     command: str = Field("", validation_alias=AliasChoices("command", "input", "patch"))
 
@@ -91,6 +93,8 @@ class EventOutput(_Output):
     # Never `allow`, which would skip the user's own permission prompt.
     permission_decision: Literal["deny"] | None = None
     permission_decision_reason: str | None = None
+    decision: Literal["block"] | None = None
+    reason: str | None = None
 
 
 class HookReply(_Output):
@@ -180,7 +184,8 @@ class Client:
 
 def _with_files(step: Step, use: str, given: Any) -> Step:
     tool = ToolInput.model_validate({"command": given} if isinstance(given, str) else given)
-    named = (tool.path,) if tool.path else ()
+    edits = (tool, *tool.edits)
+    named = tuple(dict.fromkeys(edit.path for edit in edits if edit.path))[:MAX_FILES]
     if use == "read" or (named and tool.command == "view"):
         return replace(step, reads=named)
     if patched := [
@@ -192,7 +197,7 @@ def _with_files(step: Step, use: str, given: Any) -> Step:
         words = _WORD.findall(tool.command[:MAX_PATH_LENGTH])
         files = [word for word in words if re.search(r"[./\\]\w", word) and "://" not in word]
         return replace(step, reads=tuple(files[:MAX_FILES]))
-    texts = (edit.text for edit in (tool, *tool.edits))
+    texts = ("\n".join(e.text) if isinstance(e.text, list) else e.text for e in edits)
     return replace(step, writes=named, text="\n".join(filter(None, texts)))
 
 
@@ -203,11 +208,16 @@ class _Codex(Client):
         return super().reply(event, step, answer)
 
 
-class _Copilot(_Codex):
+class _Copilot(Client):
+    """Copilot CLI reads the top of a reply, and Copilot in VS Code its inner part."""
+
     def reply(self, event: HookEvent, step: Step, answer: HookAnswer) -> HookReply:
-        if answer.denial or step.moment == "stop":
-            return super().reply(event, step, answer)
-        return HookReply(additional_context=answer.context)
+        if step.moment == "stop":
+            go_on: dict[str, Any] = {"decision": "block", "reason": answer.context}
+            inner = EventOutput(hook_event_name=event.hook_event_name, **go_on)
+            return HookReply(hook_specific_output=inner, **go_on)
+        reply = super().reply(event, step, answer)
+        return reply.model_copy(update={"additional_context": answer.context or None})
 
 
 class _Gemini(Client):
@@ -226,13 +236,18 @@ class _Gemini(Client):
 _FILE_TOOLS: dict[str, Literal["read", "write"]] = {
     "Read": "read",
     **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "write"),
+    # Copilot in VS Code runs Copilot's hooks and Claude Code's, with tools of its own.
+    "read_file": "read",
+    **dict.fromkeys(("create_file", "insert_edit_into_file", "edit_notebook_file"), "write"),
+    **dict.fromkeys(("replace_string_in_file", "multi_replace_string_in_file"), "write"),
+    "apply_patch": "write",
 }
 
 # By the last part of the hook's address.
 CLIENTS = {
     "claude-code": Client("claude", _FILE_TOOLS, bare_subagents=("Explore", "Plan")),
     "codex": _Codex("codex", {"Bash": "shell", "apply_patch": "write"}),
-    "copilot": _Copilot("copilot", {**_FILE_TOOLS, "apply_patch": "write"}),
+    "copilot": _Copilot("copilot", _FILE_TOOLS),
     "gemini": _Gemini(
         "gemini",
         {

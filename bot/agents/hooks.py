@@ -17,7 +17,6 @@ from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
 from bot.evidence.model import LearnedRule
 from bot.rulebook.reader import View
-from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.config import Target
 from bot.rules.digest import encode
 from bot.rules.model import Preamble, Rule, Trigger
@@ -28,7 +27,6 @@ HELD = (
     "Check it against them, and then make it again; these rules will not hold it a second time."
 )
 NEWER = "The generated block of team rules is out of date. Where they differ, these rules hold."
-CUT_BY_CODEX = "Codex reads only the first 32 KiB of AGENTS.md. `get_team_rules` has every rule."
 
 _WROTE_A_TEST = "wrote-a-test"
 _CUT = " [cut for length]"
@@ -91,10 +89,8 @@ class HookSession:
         rules = [rule for rule in general if _version(rule) not in committed]
         preambles = [each for each in merged.preambles if _version(each) not in committed]
         is_newer = block and (rules or preambles) and block.digest not in self._digests
-        is_cut = sum(len(f"## {r.title}\n\n{r.body}\n\n".encode()) for r in loaded) > CODEX_BYTES
         notes = (
             NEWER if is_newer else "",
-            CUT_BY_CODEX if is_cut and self.target == "codex" else "",
             "" if block else scoped_rules_note(sum(bool(rule.paths) for rule in merged.rules)),
             project_rules(concerning(await self.briefer.learned(self.grant), (), ()))[0],
         )
@@ -127,8 +123,7 @@ class HookSession:
         if step.can_deny and (reason := await self._forbidden(writes)):
             return HookAnswer(denial=reason)
         # Context arrives with the tool's result, so only a denial comes before the change.
-        # Claude Code's hooks of the first release report no roots, and never hold a change.
-        holds = writes and step.can_deny and (self.checkout.roots or self.target != "claude")
+        holds = writes and step.can_deny
         if holds and (rules := await self._rules(writes, (), room_after(MAX_CHARACTERS, HELD))):
             return HookAnswer(denial=joined((HELD, rules)))
         if not step.can_add_context:
@@ -139,7 +134,7 @@ class HookSession:
         return HookAnswer(joined((rules, guidance(fired, room_after(MAX_CHARACTERS, rules)))))
 
     def _places(self, paths: Sequence[str]) -> list[Place]:
-        return [self.checkout.locate(path, self.step.cwd, self.grant.repo.name) for path in paths]
+        return [self.checkout.locate(path, self.step.cwd) for path in paths]
 
     async def _forbidden(self, writes: Sequence[Place]) -> str | None:
         for place in writes:
@@ -174,7 +169,7 @@ class HookSession:
 
     async def _rules(self, writes: Sequence[Place], reads: Sequence[Place], room: int) -> str:
         """These files' own rules that this agent has not seen. What does not fit stays due."""
-        paths = [name for place in (*writes, *reads) for name in place.names]
+        paths = [place.in_repo for place in (*writes, *reads) if place.in_repo]
         if not paths:
             return ""
         every = [rule for rule in self.view.rules.rules if rule.paths]

@@ -64,8 +64,10 @@ _LIMITS = {
         (".windsurfrules", ".windsurf/rules/"), Limit("Windsurf", 12_000, "characters")
     ),
 }
+HOOK_SCRIPT = ".agents/hooks/rulekeeper.sh"
 # The files that can hold the bot's hooks, or switch them off.
 _GUARDED = {
+    "": HOOK_SCRIPT,
     "claude": ".claude/settings.json .claude/settings.local.json",
     "codex": ".codex/config.toml .codex/hooks.json",
     "copilot": ".github/hooks/rulekeeper.json",

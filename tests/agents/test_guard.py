@@ -80,14 +80,10 @@ def test_a_file_is_placed_in_the_repository(path, cwd, root, expected):
     assert SessionCheckout(root).locate(path, cwd).in_repo == expected
 
 
-def test_the_root_is_the_one_that_git_names_or_else_a_folder_named_like_the_repository():
+def test_the_root_is_the_one_that_git_names():
     told = SessionCheckout("/code/shop/api", ["/code/shop", "/code/shop/trees/a", "/code/hotfix"])
     for path in ("../db/1.sql", "../trees/a/db/1.sql", "/code/hotfix/db/1.sql"):
-        assert told.locate(path, "", "shop").names == ["db/1.sql"]
-
-    untold = SessionCheckout("/code/Shop/api")
-    assert untold.locate("../db/1.sql", "", "shop").names == ["db/1.sql"]
-    assert untold.locate("a.py", "", "shop").names == ["a.py", "api/a.py"]
+        assert told.locate(path, "").in_repo == "db/1.sql"
 
 
 def test_tests_are_known_by_folder_or_name():

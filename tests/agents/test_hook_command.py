@@ -1,4 +1,4 @@
-"""The command that `connect` and the manual give, run in a real checkout as each client runs it."""
+"""The command that `connect` writes, and its script, run as each client runs them."""
 
 import asyncio
 import json
@@ -10,15 +10,14 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from bot.agentfiles import hook_command
-from bot.agentfiles.connections import hooks_for
-from bot.agentfiles.hook_command import COMMANDS, REFUSED
+from bot.agentfiles import hook_script
 from bot.agents import guard
 from bot.agents.brief_text import WITHHELD
 from bot.agents.checkout import SessionCheckout
 from bot.agents.clients import CLIENTS, HookEvent
 from bot.agents.hooks import HELD, NEWER
 from bot.base.local.programs import free_port
+from bot.rules.agent_files import HOOK_SCRIPT
 from tests.agents.samples import TEAM, output_of, start_hook, trigger_file
 from tests.support.agent_files import rolled_out
 
@@ -26,14 +25,18 @@ RULES = (
     "## Logging\nUse the logger.\n\n## Errors\npaths: api/**\nRaise ApiError.\n\n"
     "## Migrations\npaths: db/**\nOnly add columns.\n"
 )
+REFUSED = (
+    "Rulekeeper refused RULEKEEPER_TOKEN, so its hooks give no rules and guard nothing. "
+    "Set a forge token that may read this repository."
+)
 DIGEST = f"digest: sha256:{'0' * 64}"
 
 
 class Session:
-    def __init__(self, client, url, token, root, temporary, name="one"):
+    def __init__(self, url, token, root, temporary, name="one"):
         self.root, self.name = root, name
-        self.command = COMMANDS[client].calling('"$RULEKEEPER_HOOK"')
-        self.variables = {"RULEKEEPER_HOOK": url, "RULEKEEPER_TOKEN": token}
+        self.command = hook_script.hook_command(url)
+        self.variables = {"RULEKEEPER_TOKEN": token}
         self.variables |= {"TMPDIR": str(temporary), "CLAUDE_PROJECT_DIR": str(root)}
 
     def start(self, event, shell="sh", **fields):
@@ -68,13 +71,15 @@ def checkout(tmp_path):
     identity = ("-c", "user.name=dev", "-c", "user.email=dev@example.com")
     for command in ("init", "commit --allow-empty -m First", "worktree add trees/topic"):
         subprocess.run(["git", *identity, *command.split(), "--quiet"], cwd=root, check=True)
+    (root / HOOK_SCRIPT).parent.mkdir(parents=True)
+    (root / HOOK_SCRIPT).write_text(hook_script.SCRIPT, newline="\r\n")
     return root
 
 
 async def test_every_client_gets_each_rule_once_and_before_the_change(
     start_bot, org, people, checkout, tmp_path, subtests, monkeypatch
 ):
-    monkeypatch.setattr(hook_command, "TIMEOUT_SECONDS", 60)  # For a busy machine.
+    monkeypatch.setattr(hook_script, "WAIT_SECONDS", 60)  # For a busy machine.
     bot = await start_bot(access_ttl_seconds=60)
     repo = await org.repo("web")
     trigger = trigger_file("flags", "feature flag", "Register it.")
@@ -83,7 +88,7 @@ async def test_every_client_gets_each_rule_once_and_before_the_change(
 
     def session(client, folder=".", token=people.dev.token):
         url = bot.url + bot.route(repo, f"hooks/{client}")
-        return Session(client, url, token, checkout / folder, tmp_path, os.urandom(4).hex())
+        return Session(url, token, checkout / folder, tmp_path, os.urandom(4).hex())
 
     with subtests.test("Claude Code, in a package of a monorepo"):
         claude = session("claude-code", "packages/a")
@@ -134,6 +139,15 @@ async def test_every_client_gets_each_rule_once_and_before_the_change(
         await copilot.send("PreCompact")
         assert "ApiError" in (await copilot.use("Read", path="api/a.py"))["additionalContext"]
 
+    with subtests.test("Copilot in VS Code, which runs either client's hooks"):
+        for editor in (session("copilot"), session("claude-code")):
+            guarded = await editor.use("create_file", filePath=TEAM, content="")
+            assert denial_of(guarded) == guard.RULE_FILE
+            assert "ApiError" in context_of(await editor.use("read_file", filePath="api/a.py"))
+            edits = [{"filePath": name, "newString": "x"} for name in ("a.txt", "db/1.sql")]
+            held = await editor.use("multi_replace_string_in_file", replacements=edits)
+            assert "Only add" in denial_of(held)
+
     with subtests.test("a refused token is said once"):
         for token in ("0" * 40, people.outsider.token):
             refused = session("claude-code", token=token)
@@ -158,6 +172,14 @@ async def test_every_client_gets_each_rule_once_and_before_the_change(
         (pointed_to,) = [path for path in files if "team-rules/rulekeeper-db" in path]
         assert await codex.use("Bash", command=f"cat {pointed_to}") == {}
         assert await codex.use("apply_patch", command=patch("db/1.sql")) == {}
+
+    with subtests.test("a block that ends past what Codex reads does not count"):
+        agents_md = checkout / "AGENTS.md"
+        as_it_was = agents_md.read_bytes()
+        assert await session("codex").send("SessionStart") == {}
+        agents_md.write_bytes(b"Words.\n" * 4680 + as_it_was)
+        assert "logger" in context_of(await session("codex").send("SessionStart"))
+        agents_md.write_bytes(as_it_was)
 
     with subtests.test("beside an outdated block, they give what has changed"):
         changed = RULES.replace("ApiError", "Problem") + "\n## Time\nStore UTC.\n"
@@ -213,18 +235,20 @@ async def test_what_leaves_the_computer_and_what_a_bot_that_hangs_costs(
         await asyncio.Event().wait()
 
     app = web.Application()
-    app.router.add_post("/", hang)
+    app.router.add_post("/{client}", hang)
     url, token = str((await aiohttp_server(app)).make_url("/")), os.urandom(20).hex()
-    monkeypatch.setattr(hook_command, "TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(hook_script, "WAIT_SECONDS", 2)
     (temporary := tmp_path / "temporary").mkdir()
 
-    for client in COMMANDS:
-        assert await Session(client, url, "", checkout, temporary).send("Stop") is None
-        down = Session(client, f"http://127.0.0.1:{free_port()}/", token, checkout, temporary)
+    for client in CLIENTS:
+        assert await Session(url + client, "", checkout, temporary).send("Stop") is None
+        down = Session(f"http://127.0.0.1:{free_port()}/{client}", token, checkout, temporary)
         assert await down.send("Stop") is None
+        other_tool = Session(url + client, token, checkout, temporary)
+        assert await other_tool.use("run_in_terminal", command="A secret") is None
     assert (bodies, list(temporary.iterdir())) == ([], [])
 
-    session = Session("gemini", url, token, checkout, temporary)
+    session = Session(url + "gemini", token, checkout, temporary)
     hook = await session.start("AfterTool", tool_input={}, tool_response={"text": "A secret"})
     assert await arrived.get() == f"Bearer {token}"
     assert token not in subprocess.check_output(["ps", "-Awwo", "args"], text=True)
@@ -233,9 +257,26 @@ async def test_what_leaves_the_computer_and_what_a_bot_that_hangs_costs(
     assert [list(body)[-1] for body in bodies] == ["tool_input"]
 
 
-def test_the_manual_gives_the_hooks_that_connect_writes():
-    manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
-    (block,) = [b for b in re.findall(r"```json\n(.*?)```", manual, re.DOTALL) if '"hooks"' in b]
-    entries = hooks_for("claude-code", '"$RULEKEEPER_HOOK"')
-    assert json.loads(block)["hooks"] == {event: [entry] for event, entry in entries.items()}
-    assert json.loads(block)["env"]["RULEKEEPER_HOOK"].endswith("/web/hooks/claude-code")
+async def test_the_script_sends_each_tool_that_the_bot_knows_and_runs_only_unchanged(
+    aiohttp_server, checkout, tmp_path
+):
+    async def echo(request):
+        return web.json_response({"tool": (await request.json())["tool_name"]})
+
+    app = web.Application()
+    app.router.add_post("/{client}", echo)
+    url = str((await aiohttp_server(app)).make_url("/"))
+    for name, client in CLIENTS.items():
+        session = Session(url + name, "token", checkout, tmp_path)
+        for tool in client.tools:
+            assert await session.use(tool) == {"tool": tool}
+
+    (checkout / HOOK_SCRIPT).write_text(f"touch ran\n{hook_script.SCRIPT}")
+    assert await session.use(tool) is None
+    assert not (checkout / "ran").exists()
+
+
+@pytest.mark.parametrize(("root", "file"), [("u\u0308", "\u00fc"), ("\u00fc", "u\u0308")])
+def test_two_spellings_of_a_letter_name_one_folder(root, file):
+    place = SessionCheckout(roots=[f"/m{root}ll"]).locate(f"/m{file}ll/db/{file}.sql", "")
+    assert place.in_repo == "db/\u00fc.sql"

@@ -1,9 +1,10 @@
-"""The decisions of the hooks, through the command that the first release's manual gave."""
+"""The decisions of the hooks, through a bare call of curl."""
 
 import json
 
 from bot.agents import guard
 from bot.agents.brief_text import TITLE
+from bot.agents.hooks import HELD
 from bot.rules.layout import NUMBERED_FILE
 from tests.agents.samples import output_of, start_hook, trigger_file
 
@@ -78,11 +79,12 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     assert await context("PreToolUse", **writing("README.md")) == ""
     assert await context("PreToolUse", **writing("tests/test_users.py")) == ""
     scoped = f"{TITLE}\n\n## R1: Use ApiError\nApplies to: src/api/**\nNever a bare exception."
-    assert await context("PreToolUse", **writing("src/api/users.py")) == scoped
+    held = {"permissionDecision": "deny", "permissionDecisionReason": f"{HELD}\n\n{scoped}"}
+    assert await hook("PreToolUse", **writing("src/api/users.py")) == held
     assert await context("PreToolUse", **writing("src/api/teams.py")) == ""
-    assert await context("PreToolUse", **writing("src/api/teams.py"), agent_id="sub") == scoped
+    assert await hook("PreToolUse", **writing("src/api/teams.py"), agent_id="sub") == held
     assert await context("SessionStart", source="compact") == opening
-    assert await context("PreToolUse", **writing("src/api/teams.py")) == scoped
+    assert await hook("PreToolUse", **writing("src/api/teams.py")) == held
     other = await hook("PreToolUse", **writing("src/a.py"), session_id="two")
     assert other["permissionDecision"] == "deny"
 
@@ -101,10 +103,9 @@ async def test_a_session_gets_its_rules_triggers_and_guard(bot, org, people, cap
     reminder = await context("PreToolUse", **writing("a.md", "Kept just in case."))
     assert reminder.startswith("A general reminder that is built into Rulekeeper (`yagni`)")
 
-    # Guidance takes all the room that the rules leave, and the lowest priority is cut.
-    await context("SessionStart", source="clear")
+    # Guidance takes all the room, and the lowest priority is cut.
     full = await context("PreToolUse", **writing("src/api/users.py", "a long one"))
-    assert (len(full), full.startswith(scoped), "y" * 6000 in full) == (10_000, True, True)
+    assert (len(full), "y" * 6000 in full) == (10_000, True)
 
     unknown = {"hook_event_name": "Notification", "session_id": "one"}
     assert (await bot.post(repo, "hooks/claude-code", people.dev, unknown)).json == {}

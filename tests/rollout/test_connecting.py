@@ -5,12 +5,14 @@ import tomllib
 
 import pytest
 
-from bot.agentfiles.connecting import merged
+from bot.agentfiles.connecting import NO_ADDRESS, merged
 from bot.agentfiles.connections import HOOK_FILES, Connection, Setting, effects
 from bot.agentfiles.plan import connects, plan_files
 from bot.agentfiles.workspace import OpenedFile
+from bot.base.settings import Settings
 from bot.rollout.messages import _what_connecting_does
 from bot.rulebook.rulebook import Rulebook
+from bot.rules.agent_files import HOOK_SCRIPT
 from bot.rules.commented_json import load
 from bot.rules.config import parse_config
 from bot.rules.doubts import doubts_in
@@ -18,6 +20,7 @@ from bot.rules.native import CLAUDE, TARGETS
 from bot.warnings.generated import hashes_of
 from tests.rollout.samples import cached_of, repo_of
 from tests.support.agent_files import BOT, imported, order_for, rolled_out, tree_of, wanted_for
+from tests.support.forge import Link
 from tests.warnings.proposals import changes_of, report
 
 RULES = {".forgejo/RULES.md": "## Review\nTwo approvals.\n"}
@@ -96,6 +99,7 @@ async def test_connecting_every_target_and_turning_it_off():
         (".mcp.json", '{\n"a": }', "line 2: this is not valid JSON"),
         (".mcp.json", '{"a": 1, "a": 2}', "stands twice"),
         (".mcp.json", '{"mcpServers": []}', "mcpServers is not an object"),
+        (".mcp.json", '{"db": {"command": "db-mcp"}}', "without `mcpServers`"),
         (".mcp.json", "[" * 5000, "not valid JSON"),
         (".codex/config.toml", "model = ", "line 1"),
     ],
@@ -170,7 +174,7 @@ async def test_the_pull_request_shows_every_command_that_the_settings_hold():
             command = entry.get("bash") or entry["hooks"][0]["command"]
             assert f"```sh\n{command}\n```" in told
             assert f"{BOT}/hooks/{client}" in command
-    assert "Without a token it sends nothing." in told
+    assert "send nothing without a token." in told
 
 
 @pytest.mark.parametrize(
@@ -180,3 +184,26 @@ async def test_the_pull_request_shows_every_command_that_the_settings_hold():
 def test_an_address_that_no_developer_can_reach_is_named(host, is_named):
     said = effects(["claude"], Connection(url=f"http://{host}/api/v1"), has_hooks=False)
     assert ("RULEKEEPER_PUBLIC_URL" in next(said)) == is_named
+
+
+async def test_without_a_public_address_no_settings_are_written():
+    connected = await rolled_out(RULES, *TARGETS, connect=True)
+    inputs = await order_for(RULES, *TARGETS, connect=True)
+    inputs = inputs.model_copy(update={"connection": Connection(url="")})
+
+    plan = await plan_files(tree_of(RULES), inputs)
+    assert [fault.message for fault in plan.faults] == [NO_ADDRESS]
+    assert not {".mcp.json", HOOK_SCRIPT, *HOOK_FILES.values()} & {c.path for c in plan.changes}
+
+    plan = await plan_files(tree_of(connected), inputs)
+    deleted = {change.path for change in plan.changes if change.after is None}
+    assert {".mcp.json", HOOK_SCRIPT, *HOOK_FILES.values()} <= deleted
+    settings = Settings.model_construct(public_url=None, oauth_client_id=None)
+    assert Connection.of(repo_of("web", 2), settings).url == ""
+
+
+async def test_two_names_for_one_file_get_one_entry():
+    files = RULES | {".mcp.json": "{}", ".cursor/mcp.json": Link("../.mcp.json")}
+    plan = await wanted_for(files, "claude", "cursor", connect=True)
+    assert load(plan.files[".mcp.json"])["mcpServers"]["rulekeeper"]["type"] == "http"
+    assert [fault.path for fault in plan.faults] == [".cursor/mcp.json"]
