@@ -13,9 +13,7 @@ from bot.access.callers import Callers
 from bot.base.local.redis_server import embedded_redis
 from bot.base.settings import Settings
 from bot.forge.client import Forge, open_session
-from bot.model.client import DailyBudget, ModelClient
 from bot.store.connection import connect
-from bot.store.keys import MODEL_TOKENS
 from bot.store.locks import locked
 from bot.store.migrations import migrate
 from bot.store.ownership import recall_accounts, require_same_forge
@@ -39,19 +37,8 @@ class Services:
             self._shared[make] = make(self)
         return cast(T, self._shared[make])
 
-    @property
-    def model(self) -> ModelClient | None:
-        """The language model, if one is set up. All features share its slots and its budget."""
-        return self.shared(_model_client) if self.settings.model_url else None
-
     def lock(self, name: str, wait: bool = True) -> AbstractAsyncContextManager[None]:
         return locked(self.redis, name, self.settings.lease_seconds, wait)
-
-
-def _model_client(services: Services) -> ModelClient:
-    settings = services.settings
-    budget = DailyBudget(services.redis, MODEL_TOKENS, settings.model_tokens_per_day)
-    return services.cleanup.push_async_exit(ModelClient(settings, budget))
 
 
 @asynccontextmanager

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from bot.access.callers import Grant, Refusal
 from bot.agents.briefs import make_brief, no_such_pull
-from bot.evidence.redaction import redact
+from bot.base.redaction import redact
 from bot.findings.jobs import findings_job
 from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Record, Verdict
 from bot.findings.numbering import add_round

@@ -12,15 +12,17 @@ import typer
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bot.base.errors import Failure
+from bot.base.redaction import redact
 from bot.base.settings import ModelSettings
 from bot.base.wording import count
 from bot.cli.running import explaining_failures, progress_of, run, say
 from bot.evidence.model import ACTIVE_AT, Convention, Remark
-from bot.evidence.redaction import redact
-from bot.learning.llm.notebook import notebooks_in
+from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.study import conventions, study
+from bot.model.answers import answers_in
 from bot.model.batches import Session
-from bot.model.client import ModelClient, ModelFailure
+from bot.model.client import ModelClient
+from bot.model.errors import ModelFailure
 
 
 class HistoryLine(BaseModel):
@@ -87,17 +89,18 @@ async def _mine_with_model(
     problems: list[str] = []
 
     async def rules_of(repo: str) -> list[Convention]:
-        session, notebook = Session(model, progress_of(repo)), notebook_of(repo)
+        session = Session(model, progress_of(repo))
+        known = await LearningAnswers.load(cache_of(repo))
         try:
-            await study(session, notebook, history[repo])
+            await study(session, known, history[repo])
         except ModelFailure as failure:
             problems.append(f"{repo}: {failure}")
             return []
         if session.shortfall:
             problems.append(f"{repo}: {session.shortfall}")
-        return [found.convention for found in conventions(notebook, history[repo], model.name)]
+        return [found.convention for found in conventions(known, history[repo], model.name)]
 
-    with notebooks_in(answers) as notebook_of:
+    with answers_in(answers) as cache_of:
         async with ModelClient(settings) as model:
             found = await asyncio.gather(*map(rules_of, history))
     for repo, rules in zip(history, found, strict=True):

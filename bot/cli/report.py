@@ -46,7 +46,8 @@ async def _read(services: Services, named: str, repo: str) -> tuple[Report, list
     found = await load_in_force(redis, org)
     if found is None:
         raise failures[0] if failures else Failure(f"Nothing is known of {named} yet. Try again.")
-    if services.model and (due := await yet_to_compare(redis, services.model, org, found)):
+    name = services.settings.model_name or ""
+    if services.settings.model_url and (due := await yet_to_compare(redis, name, org, found)):
         _say_left(f"The model has yet to compare the rules of {_repos(len(due))}.", org)
     whole = await load_report(redis, found, await problems_of(redis, found))
     if not repo:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, TypeAdapter
 
-from bot.evidence.redaction import redact
+from bot.base.redaction import redact
 from bot.rules.model import Value
 
 PENDING_AT = 3

@@ -20,6 +20,7 @@ from bot.evidence.model import (
     Suggestion,
     storable,
 )
+from bot.model.answers import RedisAnswers
 from bot.proposals.store import load_state, load_states
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rules.config import RepoConfig
@@ -42,7 +43,7 @@ pulls_key = repo_key("learning:{}:pulls")  # How each pull request was last read
 progress_key = repo_key("learning:{}:progress")  # How far collecting and mining have come.
 branches_key = repo_key("learning:{}:branches")  # Each branch's rules, and the code they are about.
 active_key = repo_key("learning:{}:active")  # For each branch, the rules that a brief may show.
-# What a model has answered, by the pages of its notebook.
+# What a model has answered, by table.
 answer_keys = {
     page: repo_key(f"learning:{{}}:model:{page}")
     for page in ("lessons", "groups", "judgements", "comparisons", "spoilers")
@@ -232,27 +233,14 @@ def _briefable(state: BranchState) -> list[Briefable]:
     ][:MAX_BRIEFABLE]
 
 
-async def load_answers(redis: Redis, repo_id: int) -> dict[str, dict[str, str]]:
-    return {
-        page: {str(k): str(v) async for k, v in redis.hscan_iter(key(repo_id), count=SCAN_COUNT)}
-        for page, key in answer_keys.items()
-    }
+def answer_cache(redis: Redis, repo_id: int) -> RedisAnswers:
+    """What a model has answered about the repository's evidence, in the keys of `answer_keys`."""
 
-
-async def save_answers(
-    redis: Redis, repo_id: int, page: str, changes: Mapping[str, str | None]
-) -> None:
-    """None removes an entry."""
-    key = answer_keys[page](repo_id)
-    async with redis.pipeline() as pipeline:
-        if put := {field: entry for field, entry in changes.items() if entry is not None}:
-            pipeline.hset(key, mapping=put)  # type: ignore[arg-type]
-        if dropped := changes.keys() - put.keys():
-            pipeline.hdel(key, *dropped)
-        pipeline.expire(key, KEPT_SECONDS)
-        if page != "lessons":
+    def on_save(pipeline: Pipeline, table: str) -> None:
+        if table != "lessons":
             mark_changed(pipeline, repo_id)
-        await pipeline.execute()
+
+    return RedisAnswers(redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save)
 
 
 async def count_unread(redis: Redis, repo_ids: Sequence[int]) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.evidence.redaction import redact
+from bot.base.redaction import redact
 from bot.findings.commands import Command, parse_commands
 from bot.findings.model import Decision, Record
 from bot.forge.issues import IssueComment

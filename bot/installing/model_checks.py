@@ -8,8 +8,11 @@ from bot.base.wording import count
 from bot.evidence.store import count_unread, with_progress
 from bot.installing.checks import Line, Mark
 from bot.learning.llm.exam import context_fault, weakness
-from bot.model.client import ModelClient, ModelUnavailable
-from bot.rulebook.model import CachedRepo, repo_config
+from bot.model.budget import daily_share
+from bot.model.client import ModelClient
+from bot.model.errors import ModelUnavailable
+from bot.rulebook.consent import may_read
+from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import org_rules
 from bot.services import Services
@@ -18,38 +21,35 @@ TOKENS_A_REMARK = 150  # A little above what real histories take; see docs/figur
 
 
 async def check_model(services: Services, orgs: Sequence[str], only: str) -> AsyncIterator[Line]:
-    """Examine the model, and say for each organisation what it has yet to read."""
-    switches = {org: await _switches(services, org, only) for org in orgs}
-    leads = any(switch for repos in switches.values() for _, switch in repos)
-    if services.model is None:
-        if leads:
+    """Try the model out, and say for each organisation what it has yet to read."""
+    choices = {org: await _choices(services, org, only) for org in orgs}
+    is_wanted = any(allowed for allowed, _ in choices.values())
+    if not services.settings.model_url:
+        if is_wanted:
             text = f"rulekeeper.toml has `model = true`, but {PREFIX}MODEL_URL is not set."
-            yield Line("note", text, "Until it is, rules are learned by comparing words.")
+            yield Line("note", text, "Until it is, only remarks in nearly the same words count.")
         return
-    async for line in _examine(services, "FAIL" if leads else "note"):
+    async for line in _try_out(services, "FAIL" if is_wanted else "note"):
         yield line
-    for org, repos in switches.items():
-        led = [cached for cached, switch in repos if switch]
-        for cached, progress in await with_progress(services.redis, led):
+    for org, (allowed, others) in choices.items():
+        for cached, progress in await with_progress(services.redis, allowed):
             if progress.stalled:
                 text = f"Learning in {cached.repo.full_name} waits. {progress.stalled.reason}"
                 yield Line("note", text, "Nothing is lost, and it goes on by itself.")
-        if led:
-            cost = await _cost(services, led)
-            text = f"The model leads in {count(len(led), 'repository', 'repositories')} of {org}"
-            yield Line("ok", f"{text}, and has yet to read {cost}.")
-        if undecided := [cached for cached, switch in repos if switch is None]:
-            where = f"{count(len(undecided), 'repository', 'repositories')} of {org}"
-            cost = await _cost(services, undecided)
-            advice = f"With `model = true` in rulekeeper.toml it would lead, and be sent {cost}."
-            yield Line("note", f"The model only words proposals in {where}.", advice)
+        if allowed:
+            text = f"The model learns rules in {_some_of(allowed, org)}"
+            yield Line("ok", f"{text}, and has yet to read {await _cost(services, allowed)}.")
+        if others:
+            cost = await _cost(services, others)
+            advice = f"With `model = true` in rulekeeper.toml, it would be sent {cost}."
+            yield Line("note", f"The model reads no reviews of {_some_of(others, org)}.", advice)
 
 
-async def _examine(services: Services, fault: Mark) -> AsyncIterator[Line]:
-    """Report a weakness as `fault`. The exam is paid for outside the daily budget."""
+async def _try_out(services: Services, fault: Mark) -> AsyncIterator[Line]:
+    """Report a weakness as `fault`. The test holds no user's text, and is outside the budget."""
     async with ModelClient(services.settings) as model:
         name = f"The model {model.name}".strip()
-        yield Line("note", f"{name} sits a short exam, which a slow one takes minutes for.")
+        yield Line("note", f"{name} gets a short test, which can take a slow one some minutes.")
         try:
             weak = await weakness(model)
             cut = await context_fault(model, passed=weak is None)
@@ -57,29 +57,36 @@ async def _examine(services: Services, fault: Mark) -> AsyncIterator[Line]:
             yield Line(fault, str(failure))
             return
     if weak:
-        advice = "Choose a larger model. Until then, do not set `model = true`."
-        yield Line(fault, f"{name} is too weak to lead the learning. {weak}", advice)
+        advice = "Choose another model. Until then, do not set `model = true`."
+        yield Line(fault, f"{name} failed the test. {weak}", advice)
     if cut:
         wanted = f"{services.settings.model_context_tokens:,} tokens"
         advice = f"Give the server a context of {wanted}, or lower {PREFIX}MODEL_CONTEXT_TOKENS."
-        yield Line(fault, f"The model's context is too small. {cut}", advice)
+        yield Line(fault, f"{name} cannot take a prompt of full size. {cut}", advice)
     if not weak and not cut:
-        yield Line("ok", f"{name} passed the exam, and its context is large enough.")
+        yield Line("ok", f"{name} passed the test, and its context is large enough.")
 
 
-async def _switches(
+async def _choices(
     services: Services, org: str, only: str
-) -> list[tuple[CachedRepo, bool | None]]:
+) -> tuple[list[CachedRepo], list[CachedRepo]]:
+    """List the repositories that a model may read, and the others."""
     rules_repo = await org_rules(services, org)
-    return [
-        (cached, repo_config(rules_repo, cached.repo).model)
-        for cached in await load_repos(services.redis, org)
-        if cached.layer.scope == "repo" and only.lower() in ("", cached.repo.name.lower())
-    ]
+    allowed: list[CachedRepo] = []
+    others: list[CachedRepo] = []
+    for cached in await load_repos(services.redis, org):
+        if cached.layer.scope == "repo" and only.lower() in ("", cached.repo.name.lower()):
+            (allowed if may_read(rules_repo, cached.repo) else others).append(cached)
+    return allowed, others
+
+
+def _some_of(repos: Sequence[CachedRepo], org: str) -> str:
+    return f"{count(len(repos), 'repository', 'repositories')} of {org}"
 
 
 async def _cost(services: Services, repos: Sequence[CachedRepo]) -> str:
     remarks = await count_unread(services.redis, [cached.repo.id for cached in repos])
-    tokens, a_day = remarks * TOKENS_A_REMARK, services.settings.model_tokens_per_day
+    tokens = remarks * TOKENS_A_REMARK
+    a_day = daily_share("learning", services.settings.model_tokens_per_day)
     cost = f"{count(remarks, 'remark')}: about {tokens:,} tokens"
     return f"{cost}, or {ceil(tokens / a_day)} days' budget" if tokens > a_day > 0 else cost

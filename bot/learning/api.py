@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from bot.access.callers import Refusal
 from bot.base.fingerprints import fingerprint
+from bot.base.redaction import redact
 from bot.evidence.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storable
-from bot.evidence.redaction import redact
 from bot.evidence.store import change_evidence, count_today, load_branch
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch

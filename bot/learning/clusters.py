@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from bot.base.bounded import allowance, bounded
 from bot.evidence.model import PENDING_AT, Cluster, Convention, Evidence, Wording
 from bot.learning.lexical.wording import word_request
-from bot.learning.llm.leading import Lead
+from bot.learning.llm.model_learner import ModelLearner
 from bot.learning.rule_text import scope_of
 
 MAX_CLUSTERS = 200  # The best of a branch. It bounds what the bot's own process has to handle.
@@ -15,7 +15,7 @@ MINING_MEGABYTES = 4096
 
 
 async def find_clusters(
-    evidence: Sequence[Evidence], lead: Lead | None = None
+    evidence: Sequence[Evidence], lead: ModelLearner | None = None
 ) -> tuple[Cluster, ...]:
     """List the requests, the oldest leading; then what recurs, best first.
 

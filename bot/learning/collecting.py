@@ -10,6 +10,7 @@ from redis.asyncio import Redis
 
 from bot.access.team import team_of
 from bot.base.bounded import TooCostly, bounded
+from bot.base.redaction import redact
 from bot.evidence.model import (
     MAX_EVIDENCE_TEXT,
     OBSERVATIONS_KEPT,
@@ -18,7 +19,6 @@ from bot.evidence.model import (
     pooled_id,
     storable,
 )
-from bot.evidence.redaction import redact
 from bot.evidence.store import (
     KEPT_SECONDS,
     SCAN_COUNT,

@@ -8,9 +8,9 @@ from difflib import get_close_matches
 
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import Evidence, storable
-from bot.learning.rule_text import as_text
 from bot.publish.text import span
 from bot.rules.commands import TypedCommand, commands_in
+from bot.rules.inert import as_text
 
 TOPIC = "commands"
 MAX_REQUESTS = 5  # In one comment.

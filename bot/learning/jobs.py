@@ -23,14 +23,15 @@ from bot.forge.reviews import react
 from bot.learning.collecting import Collector
 from bot.learning.commands import comment_id_of
 from bot.learning.learner import consult, learn
-from bot.learning.llm.leading import Lead, lead_stamp
+from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.learning.organisation import is_pooled, learn_together, propose
-from bot.model.client import BadReply, ModelFailure
+from bot.model.errors import BadReply, ModelFailure
 from bot.proposals.proposer import why_not_here
 from bot.proposals.rule_file import Unwritable
 from bot.proposals.store import note_open_proposal
 from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
-from bot.rulebook.model import CachedRepo, repo_config
+from bot.rulebook.consent import has_budget
+from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import cached_repo, sync_repo
 from bot.services import Services
@@ -100,13 +101,15 @@ def on_finding_decided(org: str, repo_id: int) -> Iterable[Job]:
 
 @wiring.on_synced
 async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
-    now, jobs, model = datetime.now(UTC), [], services.model
-    may_resume = synced.sweep and not (model and model.budget and await model.budget.is_spent())
+    now, jobs = datetime.now(UTC), []
+    may_resume = synced.sweep and (
+        not services.settings.model_url or await has_budget(services, "learning")
+    )
     for cached, progress in await with_progress(services.redis, synced.repos):
         repo = cached.repo
         if synced.full and not progress.has_review_times and _has_pulls(repo):
             jobs.append(Job(CATCH_UP, synced.org, repo.id))
-        lead = lead_stamp(services, synced.org_rules, repo)
+        lead = model_stamp(services, synced.org_rules, repo)
         learns = cached.layer.scope == "repo"  # `.rules` learns from the others, once a week.
         is_behind = progress.is_behind(cached, synced.org_rules, lead, now)
         if learns and (is_behind or progress.code_may_differ(cached)):
@@ -171,9 +174,9 @@ async def _weekly_jobs(
         if is_quiet and cached.layer.scope == "repo" and repo.id not in to_prune:
             continue
         if why_not_here(cached, rules_repo) is None:
-            has_model = services.model and repo_config(rules_repo, repo).model is not False
+            has_model = model_stamp(services, rules_repo, repo)
             jobs.append(Job(CONSULT_AND_PROPOSE if has_model else PROPOSE, repo.org, repo.id))
-        elif progress.changed and lead_stamp(services, rules_repo, repo):
+        elif progress.changed and model_stamp(services, rules_repo, repo):
             jobs.append(Job(CONSULT, repo.org, repo.id))
     return jobs
 
@@ -192,7 +195,7 @@ async def work_with_model(services: Services, job: Job, follow_up: FollowUp) -> 
             if (
                 cached
                 and cached.layer.scope == "repo"
-                and (lead := await Lead.of(services, cached.repo))
+                and (lead := await ModelLearner.of(services, cached.repo))
             ):
                 await Collector(services, cached.repo).catch_up()
                 await consult(services, cached, lead)

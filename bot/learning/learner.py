@@ -25,7 +25,7 @@ from bot.learning.clusters import find_clusters
 from bot.learning.collecting import ignored_users
 from bot.learning.lifecycle import Facts, track
 from bot.learning.links import check_links, roots_unchanged
-from bot.learning.llm.leading import Lead, lead_stamp
+from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings
@@ -43,7 +43,7 @@ async def learn(services: Services, cached: CachedRepo) -> None:
             return
         rules_repo = await org_rules(services, repo.org)
         before = await load_branches(redis, repo.id)
-        led_by = lead_stamp(services, rules_repo, repo)
+        led_by = model_stamp(services, rules_repo, repo)
         behind = progress.is_behind(cached, rules_repo, led_by, now)
         if not behind and not await _linked_code_changed(services, cached, before):
             if progress.code_seen:
@@ -61,10 +61,10 @@ async def learn(services: Services, cached: CachedRepo) -> None:
         for branch, evidence in by_branch.items():
             old = before.get(branch, BranchState())
             # Only the default branch gets proposals, so only it is worth a model's tokens.
-            lead = await Lead.of(services, repo) if branch == repo.default_branch else None
+            lead = await ModelLearner.of(services, repo) if branch == repo.default_branch else None
             state = await _mine_and_check(services, repo, branch, evidence, old, lead)
             live = _live(evidence, state.links)
-            if lead is not None and await asyncio.to_thread(lead.cannot_wait, live):
+            if lead is not None and await asyncio.to_thread(lead.needs_run_now, live):
                 done["consulted"] = ""
             facts = Facts(
                 evidence, state.links.outdated, verdicts, now, lead.is_same if lead else None
@@ -82,13 +82,13 @@ async def learn(services: Services, cached: CachedRepo) -> None:
         await _log_changes(services, repo, before, after)
 
 
-async def consult(services: Services, cached: CachedRepo, lead: Lead) -> None:
+async def consult(services: Services, cached: CachedRepo, lead: ModelLearner) -> None:
     """Bring the model's answers up to the evidence, then learn from them. Raises `ModelFailure`.
 
     Call it with the `propose` lock. It leaves the learning lock free while it waits for the model.
     """
     redis, repo, consulted_on = services.redis, cached.repo, None
-    led_by = lead_stamp(services, await org_rules(services, repo.org), repo)
+    led_by = model_stamp(services, await org_rules(services, repo.org), repo)
     while True:
         await learn(services, cached)
         links = (await load_branch(redis, repo.id, repo.default_branch)).links
@@ -177,7 +177,7 @@ async def _mine_and_check(
     branch: str,
     evidence: Mapping[str, Evidence],
     old: BranchState,
-    lead: Lead | None,
+    lead: ModelLearner | None,
 ) -> BranchState:
     """Evidence that turns out to be outdated is taken out, and the rest is mined again."""
     outdated = {i: change for i, change in old.links.outdated.items() if i in evidence}

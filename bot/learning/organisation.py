@@ -22,13 +22,14 @@ from bot.learning.clusters import find_clusters
 from bot.learning.collecting import Collector, ignored_users
 from bot.learning.learner import consult, learn, stamp_of
 from bot.learning.lifecycle import Facts, track
-from bot.learning.llm.leading import Lead, lead_stamp
+from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.learning.rule_text import kinds_of
 from bot.model.batches import Report
 from bot.proposals.model import Cited, Draft, Selection
 from bot.proposals.proposer import Chooser, Outcome, why_not_contributing
 from bot.proposals.verdicts import load_verdicts
-from bot.rulebook.model import CachedRepo, repo_config
+from bot.rulebook.consent import may_read
+from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sweep_repos, sync_repo
 from bot.services import Services
@@ -51,7 +52,7 @@ def is_pooled(services: Services, rules: CachedRepo | None, cached: CachedRepo) 
     """
     if rules is None or cached.layer.scope == "org" or why_not_contributing(cached.repo, rules):
         return False
-    return lead_stamp(services, rules, cached.repo) == lead_stamp(services, rules, rules.repo)
+    return model_stamp(services, rules, cached.repo) == model_stamp(services, rules, rules.repo)
 
 
 @dataclass
@@ -70,7 +71,7 @@ class OrganisationDrafter(Drafter):
             for each in await load_repos(services.redis, rules.repo.org)
             if each.repo.takes_pull_requests and not why_not_contributing(each.repo, rules)
         }
-        lead = await Lead.of(services, rules.repo, report)
+        lead = await ModelLearner.of(services, rules.repo, report)
         return cls(services, rules, lead, report, contributors)
 
     async def catch_up(self, everywhere: bool = True) -> None:
@@ -97,8 +98,7 @@ class OrganisationDrafter(Drafter):
         return await chooser.choose(drafts)
 
     def model_may_read(self, rules_repo: CachedRepo | None, draft: Draft) -> bool:
-        homes = self.reviewed_in(draft)
-        return all(repo_config(rules_repo, each.repo).model is not False for each in homes)
+        return may_read(rules_repo, *(each.repo for each in self.reviewed_in(draft)))
 
     def reviewed_in(self, draft: Draft) -> list[CachedRepo]:
         return [self.contributors[source] for source in sorted(draft.sources)]
@@ -112,7 +112,7 @@ class OrganisationDrafter(Drafter):
         verdicts = await load_verdicts(services, rules.repo, rules.layer)
         mined = "" if lead else await asyncio.to_thread(stamp_of, pooled)
         if lead:
-            led_by = lead_stamp(services, rules, rules.repo)
+            led_by = model_stamp(services, rules, rules.repo)
             await note_progress(services.redis, rules.repo.id, "led_by", led_by)
             await self._forget_if_one_left(lead, pooled)
             await lead.consult(pooled, verdicts, is_widespread)
@@ -128,12 +128,12 @@ class OrganisationDrafter(Drafter):
         await save_organisation(services.redis, rules.repo.id, state)
         return state, evidence
 
-    async def _forget_if_one_left(self, lead: Lead, pooled: Iterable[Evidence]) -> None:
+    async def _forget_if_one_left(self, lead: ModelLearner, pooled: Iterable[Evidence]) -> None:
         """Any rule may have shared its prompt with the remarks of a repository that has left."""
         redis, rules_id = self.services.redis, self.cached.repo.id
         sources = {str(each.repo_id) for each in pooled if each.is_remark}
         if not sources.issuperset((await load_progress(redis, rules_id)).pooled.split()):
-            await lead.notebook.judgements.write(dict.fromkeys(lead.notebook.judgements))
+            await lead.answers.judgements.write(dict.fromkeys(lead.answers.judgements))
         await note_progress(redis, rules_id, "pooled", " ".join(sorted(sources)))
 
     async def _pool(self) -> list[Evidence]:
@@ -164,11 +164,11 @@ class OrganisationDrafter(Drafter):
     async def _learn_alone(self, cached: CachedRepo) -> set[str]:
         """Bring one repository up to date. Returns the evidence that is refused or outdated."""
         services, repo = self.services, cached.repo
-        if self.lead and (own := await Lead.of(services, repo, self.report)):
+        if self.lead and (own := await ModelLearner.of(services, repo, self.report)):
             async with services.lock(propose_job(repo.org, repo.id).name):
                 await consult(services, cached, own)
-            lessons = self.lead.notebook.lessons  # So that no remark is paid for twice.
-            await lessons.write({k: v for k, v in own.notebook.lessons.items() if k not in lessons})
+            lessons = self.lead.answers.lessons  # So that no remark is paid for twice.
+            await lessons.write({k: v for k, v in own.answers.lessons.items() if k not in lessons})
         else:
             await learn(services, cached)
         state = await load_branch(services.redis, repo.id, repo.default_branch)

@@ -1,20 +1,14 @@
-"""Makes any text safe to write into a rule file, and finds the paths that evidence supports."""
+"""Makes a title from a rule's text, and finds the paths that evidence supports."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from itertools import takewhile
 from posixpath import normpath, splitext
 
-MAX_TITLE = 80
-MAX_TEXT = 600
+from bot.rules.inert import MAX_TITLE, as_text, shortened
+
 MAX_REQUEST = 2000  # A person's own words, up to what a numbered rule can hold.
 
-_CODE_OR_MENTION = re.compile(r"`[^`]+`|(?<![\w@])@([\w-]+(?:[./@][\w-]+)*)")
-_CODE_OR_TAG = re.compile(r"`[^`]+`|(<[A-Za-z/!?][^<>`\s]*>?)")
-_FENCED = re.compile(r"(`{3,9}+|~{3,9}+)(?:[\w+]*\n)?(.*?)(?:\1|\Z)", re.S)
-_BLOCK_MARK = re.compile(r"^(?:[#>=*+_-]+(?:\s+|$)|#{2,}|>)+")
-_FIELD = re.compile(r"^(paths|sources)\s*:", re.I)
 _ASIDE = re.compile(
     r"[.!?;:] (?<!e\.g\. )(?<!i\.e\. )| [-\u2013\u2014]+ | \("
     r"|,? (?:because|since|so that|so|as it|otherwise) |, (?:it|it's|they|see|as|per|we|the|this) "
@@ -32,21 +26,6 @@ _KINDRED = (
 _UNWRITABLE = re.compile(r"[,*\x00-\x1f\x7f-\x9f\u2028\u2029]+|^\s+|\s+$")
 
 
-def as_text(text: str, limit: int = MAX_TEXT) -> str:
-    """One paragraph, so that no line of it can be a heading, a fence or a `paths:` line."""
-    text = _FENCED.sub(lambda block: f" `{code}` " if (code := block[2].strip()) else " ", text)
-    text = " ".join(text.split())
-    if not text.isprintable():
-        text = "".join(c for c in text if unicodedata.category(c)[0] != "C")
-    text = re.sub(r"`{2,}", "`", re.sub(r"~{3,}", "~", text))
-    if text.count("`") % 2:  # A stray one would pair with those added below.
-        text = "".join(text.rsplit("`", 1))
-    for pattern in (_CODE_OR_MENTION, _CODE_OR_TAG):
-        text = pattern.sub(lambda found: f"`{found[0]}`" if found[1] else found[0], text)
-    text = _FIELD.sub(r"`\1`:", _BLOCK_MARK.sub("", text.replace("![", "[").strip()))
-    return _shorten(re.sub(r"`{2,}", "", text), limit)
-
-
 def main_clause(text: str) -> str:
     """What stands before the first reason, aside or further sentence."""
     return next((head for head in _heads(text, _ASIDE) if " " in head), text).rstrip(" .!:;,#")
@@ -61,19 +40,12 @@ def as_title(text: str, lead: str = "") -> str:
     if len(title) > MAX_TITLE:
         fitting = [head for head in _heads(title, _JOINT) if 30 <= len(head) <= MAX_TITLE]
         title = fitting[-1] if fitting else title
-    return _shorten(title or text, MAX_TITLE)
+    return shortened(title or text, MAX_TITLE)
 
 
 def _heads(text: str, joint: re.Pattern[str]) -> list[str]:
     heads = (text[: found.start()] for found in joint.finditer(text))
     return [head for head in heads if head.count("`") % 2 == 0]
-
-
-def _shorten(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    head = text[: limit - 2].rsplit(" ", 1)[0]
-    return head + "`" * (head.count("`") % 2) + "…"
 
 
 def scope_of(paths: Iterable[str]) -> tuple[str, ...]:

@@ -10,13 +10,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from bot.access.callers import Refusal
 from bot.base.bounded import bounded
 from bot.base.fingerprints import fingerprint
+from bot.base.redaction import redact
 from bot.base.wording import count
 from bot.evidence.model import ACTIVE_AT, RECENT, Evidence, Suggestion
-from bot.evidence.redaction import redact
 from bot.evidence.store import count_today, evidence_key, find_remarks, save_suggestion
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.learning.lifecycle import verdicts_on_text
-from bot.learning.rule_text import MAX_REQUEST, MAX_TITLE, as_text, scope_of
+from bot.learning.rule_text import MAX_REQUEST, scope_of
 from bot.operations import Call, Name, operation, prompt
 from bot.proposals.model import Draft
 from bot.proposals.proposer import why_not_here
@@ -28,6 +28,7 @@ from bot.rulebook.sync import org_rules
 from bot.rules.config import RepoConfig
 from bot.rules.globs import glob_error
 from bot.rules.hidden import find_hidden, make_visible
+from bot.rules.inert import MAX_TITLE, as_text
 
 MAX_A_DAY = 20  # For each person and repository.
 MAX_PATHS = 10
@@ -131,8 +132,11 @@ async def list_remarks(call: Call, request: RemarksQuery) -> Remarks:
     """
     redis, repo = call.services.redis, call.grant.repo
     config = await _config_of(call)
-    if config.model is False:
-        message = "`model = false` in rulekeeper.toml keeps this repository's reviews from models."
+    if not config.model:
+        message = (
+            "This repository's review comments may not go to a model. To allow it, set "
+            "`model = true` for the repository in rulekeeper.toml."
+        )
         raise Refusal(403, "forbidden", message)
     ids = [str(i) for i in await redis.hkeys(evidence_key(repo.id)) if str(i)[0] in "cf"]
     ids = [i for i in ids if not request.next or _order(i) < _order(request.next)]

@@ -2,48 +2,74 @@
 
 import asyncio
 import json
-import re
+import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from bot.base.wording import count
-from bot.evidence.model import Remark
-from bot.learning.llm.notebook import Page
-from bot.model.client import BadReply, ModelClient, ModelFailure, tokens_in
+from bot.model.answers import AnswerTable
+from bot.model.client import USUAL_PROMPT, ModelClient, tokens_in
+from bot.model.errors import BadReply, TooLarge
 
 MAX_BAD_IN_A_ROW = 12  # Enough to single out one item of a full batch by halving.
 NUMBER_TOKENS = 3  # What numbering adds to a line.
+FIRST_PAUSE = 10 * 86_400  # Seconds after an item's second failure. Each further one doubles it.
 
 Item = TypeVar("Item")
 Report = Callable[[str, int, int], None]  # A step's name, the items done, and all its items.
-
-_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 
 
 def _silent(step: str, done: int, total: int) -> None:
     pass
 
 
+class Failed(NamedTuple):
+    times: int
+    at: float
+    model: str
+
+
+FailureTable = AnswerTable[Failed | bool]  # Release 0.2.0 stored True, and no count.
+
+
 @dataclass(frozen=True)
-class Spoilers(Generic[Item]):
+class FailingItems(Generic[Item]):
     """The items that got a bad reply even alone, in this run or an earlier one."""
 
-    page: Page[bool]
+    table: FailureTable
     name: Callable[[Item], str]
+
+    def __contains__(self, item: Item) -> bool:
+        return self.name(item) in self.table
+
+    def is_due(self, item: Item, model: str) -> bool:
+        last = self._last(item, model)
+        return last.times < 2 or time.time() > last.at + FIRST_PAUSE * 2 ** (last.times - 2)
+
+    async def note(self, item: Item, model: str) -> None:
+        failed = Failed(self._last(item, model).times + 1, time.time(), model)
+        await self.table.write({self.name(item): failed})
+
+    def _last(self, item: Item, model: str) -> Failed:
+        last = self.table.get(self.name(item))
+        return last if isinstance(last, Failed) and last.model == model else Failed(0, 0, model)
 
 
 class Session:
     """One run of questions. It ends early once the model is away or keeps answering badly."""
 
     def __init__(
-        self, model: ModelClient, report: Report | None = None, patience: int = MAX_BAD_IN_A_ROW
+        self,
+        model: ModelClient,
+        report: Report | None = None,
+        patience: int = MAX_BAD_IN_A_ROW,
+        prompt_tokens: int = USUAL_PROMPT,
     ) -> None:
         self.model = model
-        self._patience = patience
-        self._unanswered: set[object] = set()  # The next run asks for them again.
-        self._last_bad = ""
+        self._patience, self._prompt_tokens = patience, prompt_tokens
+        self._unanswered: set[object] = set()
+        self._last_bad = "The model will be asked again in a later week."
         self._report = report or _silent
         self._bad_in_a_row = 0
 
@@ -57,7 +83,7 @@ class Session:
 
     def room(self, instructions: str) -> int:
         """Return the tokens that a prompt has left for data."""
-        return self.model.prompt_tokens - tokens_in(instructions)
+        return self.model.prompt_limit(self._prompt_tokens) - tokens_in(instructions)
 
     async def work_through(
         self,
@@ -66,78 +92,94 @@ class Session:
         batches: Iterable[Sequence[Item]],
         ask: Callable[[Sequence[Item]], Awaitable[None]],
         in_turn: bool = False,
-        spoilers: Spoilers[Item] | None = None,
+        failing: FailingItems[Item] | None = None,
     ) -> None:
         """Call `ask` on each batch. After a bad reply, call it on each half.
 
-        Known spoilers go last and alone. Otherwise a few of them would end every later run.
+        Items that failed before go last and alone, or a few of them would end every later run.
         """
         waiting, cutting, done = iter(batches), asyncio.Lock(), 0
         report = self._report if total > 1 else _silent
-        failures: list[ModelFailure] = []
+        errors: list[Exception] = []
         aside: list[Item] = []
+        too_many = float("inf")  # So many items were too large together, though each half passed.
 
-        async def settle(batch: Sequence[Item]) -> None:
-            try:
-                await ask(batch)
-                self._bad_in_a_row = 0
-            except BadReply as bad:
-                self._last_bad, self._bad_in_a_row = str(bad), self._bad_in_a_row + 1
-                if failures or self._bad_in_a_row >= self._patience:
-                    raise
-                if len(batch) > 1:
-                    await settle(batch[: len(batch) // 2])
-                    await settle(batch[len(batch) // 2 :])
-                elif spoilers:
-                    self._unanswered.add(name := spoilers.name(batch[0]))
-                    await spoilers.page.write({name: True})
-                else:
-                    self._unanswered.add(object())
+        async def settle(batch: Sequence[Item]) -> bool:
+            """Tell whether the batch was answered in one call."""
+            nonlocal too_many
+            if errors:
+                return False
+            bad = None
+            if len(batch) < too_many:
+                if not (bad := await self._try(ask, batch)):
+                    self._bad_in_a_row = 0
+                    return True
+                self._bad_in_a_row += 1
+                if self._bad_in_a_row >= self._patience:
+                    raise bad
+            if middle := len(batch) // 2:
+                passed = [await settle(batch[:middle]), await settle(batch[middle:])]
+                if all(passed) and isinstance(bad, TooLarge):
+                    too_many = min(too_many, len(batch) - middle + 1)
+            else:
+                self._unanswered.add(failing.name(batch[0]) if failing else object())
+                if failing:
+                    await failing.note(batch[0], self.model.name)
+            return False
 
         async def next_batch() -> Sequence[Item]:
-            async with cutting:  # Cutting a batch reads its remarks, which can take a moment.
-                return () if failures else await asyncio.to_thread(next, waiting, ())
+            async with cutting:  # Cutting a batch reads its items, which can take a moment.
+                return () if errors else await asyncio.to_thread(next, waiting, ())
 
         async def work() -> None:
             nonlocal done
-            # A failure cancels no other call: its answer is paid for, and worth keeping.
+            # No error cancels another call, or leaves it behind: its answer is paid for.
             try:
                 while batch := await next_batch():
                     fresh: list[Item] = []
                     for item in batch:
-                        is_known = spoilers and spoilers.name(item) in spoilers.page
-                        (aside if is_known else fresh).append(item)
+                        (aside if failing and item in failing else fresh).append(item)
                     if fresh:
                         await settle(fresh)
                     done += len(batch)
-                    report(step, done, total)
-            except ModelFailure as failure:
-                failures.append(failure)
+                    if not errors:
+                        report(step, done, total)
+            except Exception as error:
+                errors.append(error)
 
         if total:
             report(step, 0, total)
             await asyncio.gather(*(work() for _ in range(1 if in_turn else self.model.at_once)))
-        if failures:
-            raise failures[0]
-        if spoilers:
-            await self._ask_alone(aside, ask, spoilers)
+        if errors:
+            raise errors[0]
+        if failing:
+            await self._ask_alone(aside, ask, failing)
 
     async def _ask_alone(
         self,
         items: Iterable[Item],
         ask: Callable[[Sequence[Item]], Awaitable[None]],
-        spoilers: Spoilers[Item],
+        failing: FailingItems[Item],
     ) -> None:
         for item in items:
-            if (name := spoilers.name(item)) in self._unanswered:
-                continue
-            try:
-                await ask([item])
-            except BadReply as bad:
-                self._last_bad = str(bad)
+            name = failing.name(item)
+            if name in self._unanswered or not failing.is_due(item, self.model.name):
                 self._unanswered.add(name)
+            elif await self._try(ask, [item]):
+                self._unanswered.add(name)
+                await failing.note(item, self.model.name)
             else:
-                await spoilers.page.write({name: None})
+                await failing.table.write({name: None})
+
+    async def _try(
+        self, ask: Callable[[Sequence[Item]], Awaitable[None]], batch: Sequence[Item]
+    ) -> BadReply | None:
+        try:
+            await ask(batch)
+        except BadReply as bad:
+            self._last_bad = str(bad)
+            return bad
+        return None
 
 
 def batched(
@@ -171,12 +213,3 @@ def numbered(items: Sequence[Item], number: int, first: int = 1) -> Item:
     if not first <= number < first + len(items):
         raise BadReply("The model's reply names a number that it was not given.")
     return items[number - first]
-
-
-def in_time(remark: Remark) -> tuple[datetime, int, str]:
-    """A key to sort by. Within one second, the lower id came first."""
-    return remark.created_at, len(remark.id), remark.id
-
-
-def stems(text: str) -> set[str]:
-    return {word.lower()[:5] for word in _WORD.findall(text)}

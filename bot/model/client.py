@@ -1,77 +1,35 @@
-"""The client for a language model behind an OpenAI-compatible endpoint.
+"""Asks a language model, within a budget, and tells a faulty prompt from a faulty endpoint.
 
-A reply is a stranger's text: it is capped here, and handed on only as a validated object.
+A reply is a stranger's text: it is handed on only as a validated object.
 """
 
 import asyncio
-import json
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Self
 
-from pydantic import AliasPath, BaseModel, Field, ValidationError
-from redis.asyncio import Redis
-from yarl import URL
-
-from bot.base.errors import Failure
 from bot.base.metrics import MODEL_CALLS, MODEL_TOKENS
 from bot.base.settings import PREFIX, ModelSettings
-
-if TYPE_CHECKING:
-    from openai import AsyncOpenAI
+from bot.model.budget import DailyBudget
+from bot.model.endpoint import TIMED_OUT, CallFailed, Completion, Endpoint, NotSent, OptionRefused
+from bot.model.errors import BadReply, ModelFailure, ModelUnavailable, RefusedPrompt, TooLarge
+from bot.model.replies import Reply, SameAsExample, final_answer, without_example_numbers
 
 RETRIES = 2
-LONGEST_RETRY_WAIT = 120  # Seconds. The library honours a `Retry-After` up to this.
-BATCH_CONTEXT = 8000  # A larger context leaves more room to reason, but batches stay this size.
-PROMPT_SHARE = 0.75
-MAX_REPLY_TOKENS = 16_000
-MAX_REPLY_BYTES = 2**20
-MAX_OBJECTS_TRIED = 20
-REFUSED_PROMPT = (400, 413, 422)  # Too long, or filtered: another prompt may still pass.
+FIRST_RETRY_WAIT, LONGEST_RETRY_WAIT = 0.5, 120  # Seconds.
+USUAL_PROMPT, SMALLEST_PROMPT = 6000, 2250  # Tokens.
+PROMPT_SHARE = 0.75  # Of the context. The rest is for the reply.
+SLOW_FOR = 7 * 86_400  # Seconds for which prompts stay smaller after one took too long.
+# No tokenizer gets so many characters into a token, on a prompt long enough to have been cut.
+MAX_TOKEN_LENGTH, SHORTEST_CUT_PROMPT = 6.5, 1024
 
-Reply = TypeVar("Reply", bound=BaseModel)
+TOO_SLOW = (TIMED_OUT, 504, 524)  # The last two are a proxy's.
+# These mean a long or flagged prompt, and just as well a wrong key or an empty account.
+AMBIGUOUS = (400, 403, 413, 422, 500, *TOO_SLOW)
+PROBE = "Answer with the word OK.", "Are you there?"
 
-
-class ModelFailure(Failure):
-    """The model gave no usable answer."""
-
-
-class ModelUnavailable(ModelFailure):
-    """No prompt would get an answer now."""
-
-
-class BudgetSpent(ModelUnavailable):
-    """Today's tokens are used up."""
-
-
-class BadReply(ModelFailure):
-    """This prompt got no usable answer. The message never repeats the reply."""
-
-
-class RefusedPrompt(BadReply):
-    """The endpoint would not take this prompt."""
-
-
-class _Part(BaseModel):
-    type: str = "text"
-    text: str = ""
-
-
-class _Completion(BaseModel):
-    choices: list[Any] = Field(min_length=1)
-    content: str | list[_Part] | None = Field(
-        None, validation_alias=AliasPath("choices", 0, "message", "content")
-    )
-    ended: str | None = Field(None, validation_alias=AliasPath("choices", 0, "finish_reason"))
-    read: int | None = Field(None, ge=0, validation_alias=AliasPath("usage", "prompt_tokens"))
-    wrote: int | None = Field(None, ge=0, validation_alias=AliasPath("usage", "completion_tokens"))
-
-    @property
-    def text(self) -> str:
-        if isinstance(self.content, list):
-            return "".join(part.text for part in self.content if part.type == "text")
-        return self.content or ""
+_CHECK_CONTEXT = f"Give the server a larger context, or lower {PREFIX}MODEL_CONTEXT_TOKENS."
 
 
 def tokens_in(text: str) -> int:
@@ -79,156 +37,149 @@ def tokens_in(text: str) -> int:
     return len(text.encode(errors="replace")) // 3 + 1
 
 
-class DailyBudget:
-    """Counts the tokens of one UTC day, for all replicas together."""
+@dataclass
+class _Experience:
+    """What the calls so far have shown about an endpoint."""
 
-    def __init__(self, redis: Redis, prefix: str, limit: int) -> None:
-        self._redis, self._prefix, self._limit = redis, prefix, limit
+    outage: str = ""  # Why the last call failed.
+    slow_prompt: int = 0  # The tokens of the last prompt that took too long.
+    slow_until: float = 0
 
-    @property
-    def _key(self) -> str:
-        return f"{self._prefix}:{datetime.now(UTC).date()}"
 
-    async def is_spent(self) -> bool:
-        return int(await self._redis.get(self._key) or 0) >= self._limit
+class Lane:
+    """Connections and slots. Clients in different lanes never wait for each other."""
 
-    async def spend(self, tokens: int) -> None:
-        async with self._redis.pipeline() as pipeline:
-            pipeline.incrby(self._key, tokens)
-            pipeline.expire(self._key, timedelta(days=2))
-            await pipeline.execute()
+    def __init__(self, settings: ModelSettings) -> None:
+        self.endpoint = Endpoint(settings)
+        self.slots = asyncio.Semaphore(settings.model_concurrency)
+        self.seen = _Experience()
 
 
 class ModelClient:
-    def __init__(self, settings: ModelSettings, budget: DailyBudget | None = None) -> None:
+    """In the bot, get one from `bot.rulebook.consent.model_for`."""
+
+    def __init__(
+        self,
+        settings: ModelSettings,
+        budget: DailyBudget | None = None,
+        lane: Lane | None = None,
+        is_allowed: Callable[[], Awaitable[bool]] | None = None,
+    ) -> None:
         self.name = settings.model_name or ""
         self.at_once = settings.model_concurrency
-        self.prompt_tokens = int(PROMPT_SHARE * min(settings.model_context_tokens, BATCH_CONTEXT))
-        self.budget = budget
-        self.calls = self.tokens = 0
-        self._settings = settings
-        self._slots = asyncio.Semaphore(self.at_once)
-        self._openai: AsyncOpenAI | None = None
+        self.calls = self.tokens = 0  # Of all that was sent, answered or not.
+        self._context = settings.model_context_tokens
+        self._budget, self._lane, self._is_allowed = budget, lane or Lane(settings), is_allowed
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._lane.endpoint.close()
+
+    def prompt_limit(self, wanted: int = USUAL_PROMPT) -> int:
+        """Return the tokens that a prompt may have: those wanted, if the model can take them."""
+        limit, seen = min(wanted, int(PROMPT_SHARE * self._context)), self._lane.seen
+        if time.monotonic() < seen.slow_until:
+            return min(limit, max(SMALLEST_PROMPT, seen.slow_prompt // 2))
+        return limit
 
     async def ask(self, instructions: str, data: str, shape: type[Reply]) -> Reply:
-        """Return the JSON object in the model's answer, or raise a `ModelFailure`."""
-        estimate = tokens_in(instructions + data)
-        async with self._slots:
-            if self.budget and await self.budget.is_spent():
-                raise BudgetSpent(
-                    f"Today's {PREFIX}MODEL_TOKENS_PER_DAY are spent. Work goes on at 00:00 UTC."
-                )
+        """Return the JSON object in the model's answer, or raise a `ModelFailure`.
+
+        In an example in the instructions, write "..." for any text.
+        """
+        try:
+            return await self._ask(instructions, data, shape)
+        except SameAsExample:
+            return await self._ask(without_example_numbers(instructions), data, shape)
+
+    async def _ask(self, instructions: str, data: str, shape: type[Reply]) -> Reply:
+        async with self._lane.slots:
             try:
-                completion = await self._complete(instructions, data, estimate)
-                await self._count(completion, estimate)
-                reply = read_object(completion, shape)
+                completion = await self._complete(instructions, data)
+                _require_whole(completion, instructions + data)
+                reply = final_answer(completion.text, instructions, shape)
             except ModelFailure as failure:
                 MODEL_CALLS.labels("bad" if isinstance(failure, BadReply) else "failed").inc()
                 raise
         MODEL_CALLS.labels("answered").inc()
         return reply
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        if self._openai:
-            await self._openai.close()
-
-    async def _count(self, completion: _Completion, estimate: int) -> None:
-        read, wrote = completion.read or estimate, completion.wrote or tokens_in(completion.text)
-        MODEL_TOKENS.labels("prompt").inc(read)
-        MODEL_TOKENS.labels("reply").inc(wrote)
-        self.calls, self.tokens = self.calls + 1, self.tokens + read + wrote
-        if self.budget:
-            await self.budget.spend(read + wrote)
-
-    async def _complete(self, instructions: str, data: str, estimate: int) -> _Completion:
-        if self._openai is None:
-            # The import takes a second, which neither a start nor a request should wait for.
-            await asyncio.to_thread(import_module, "openai.resources.chat")
-            self._openai = self._openai or _connect(self._settings)
-        import httpx2
-        import openai
-
-        settings, body = self._settings, bytearray()
-        longest = (RETRIES + 1) * settings.model_timeout_seconds + RETRIES * LONGEST_RETRY_WAIT
-        call = self._openai.chat.completions.with_streaming_response.create(
-            model=self.name or openai.omit,  # type: ignore[arg-type]
-            messages=[
-                {"role": "system", "content": instructions},
-                {"role": "user", "content": data},
-            ],
-            max_completion_tokens=min(settings.model_context_tokens - estimate, MAX_REPLY_TOKENS),
-            extra_headers={} if settings.model_key else {"Authorization": openai.omit},
-        )
+    async def _complete(self, instructions: str, data: str) -> Completion:
+        seen = self._lane.seen
+        # Whole prompts would spend the day's budget on finding that an outage still lasts.
+        if (outage := seen.outage) and await self._probe() == outage:
+            raise ModelUnavailable(outage)
+        seen.outage = ""
         try:
-            async with asyncio.timeout(longest), call as response:
-                async for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise BadReply("The model's reply is too long.")
-            return _Completion.model_validate_json(body)
-        except openai.APIStatusError as error:
-            kind = RefusedPrompt if error.status_code in REFUSED_PROMPT else ModelUnavailable
-            raise kind(_refusal(error.status_code, error.body, settings)) from None
-        except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
-            raise ModelUnavailable(
-                f"The model did not answer within {PREFIX}MODEL_TIMEOUT_SECONDS."
-            ) from None
-        except (openai.APIConnectionError, httpx2.HTTPError):
-            raise ModelUnavailable(f"The model did not answer at {PREFIX}MODEL_URL.") from None
-        except ValidationError:
-            raise ModelUnavailable(
-                f"What {PREFIX}MODEL_URL answered is not a chat completion."
-            ) from None
+            return await self._send_with_retries(instructions, data)
+        except CallFailed as failure:
+            is_ambiguous = failure.status in AMBIGUOUS
+            if outage := await self._probe(even_if_spent=True) if is_ambiguous else str(failure):
+                seen.outage = outage
+                raise ModelUnavailable(outage) from None
+            if failure.status not in TOO_SLOW:
+                raise RefusedPrompt(str(failure)) from None
+            seen.slow_prompt = tokens_in(instructions + data)
+            seen.slow_until = time.monotonic() + SLOW_FOR
+            raise TooLarge(str(failure)) from None
+
+    async def _probe(self, even_if_spent: bool = False) -> str:
+        """Say why even a tiny, harmless prompt fails. Empty if it passes."""
+        while True:
+            try:
+                await self._send(*PROBE, even_if_spent)
+            except OptionRefused:
+                continue
+            except CallFailed as failure:
+                return str(failure)
+            return ""
+
+    async def _send_with_retries(self, instructions: str, data: str) -> Completion:
+        retries = 0
+        while True:
+            try:
+                return await self._send(instructions, data)
+            except OptionRefused:
+                continue
+            except CallFailed as failure:
+                status, wait = failure.status, failure.retry_after
+                wait = FIRST_RETRY_WAIT * 2**retries if wait is None else wait
+                may_pass = status in (0, 409, 429) or (status >= 500 and status not in TOO_SLOW)
+                if not may_pass or retries == RETRIES or wait > LONGEST_RETRY_WAIT:
+                    raise
+                retries += 1
+                await asyncio.sleep(wait)
+
+    async def _send(self, instructions: str, data: str, even_if_spent: bool = False) -> Completion:
+        """Send one request, and count it. A request that fails counts with its prompt."""
+        if self._is_allowed and not await self._is_allowed():
+            raise ModelUnavailable("The model was switched off in rulekeeper.toml.")
+        read, wrote = tokens_in(instructions + data), 0
+        charge = await self._budget.charge(read, even_if_spent) if self._budget else None
+        try:
+            completion = await self._lane.endpoint.complete(instructions, data)
+            read = max(0, completion.read or 0) or read
+            wrote = max(completion.wrote or tokens_in(completion.text), 0)
+            wrote = max(wrote, (completion.total or 0) - read)
+            return completion
+        except NotSent:
+            read = 0
+            raise
+        finally:
+            MODEL_TOKENS.labels("prompt").inc(read)
+            MODEL_TOKENS.labels("reply").inc(wrote)
+            self.calls, self.tokens = self.calls + bool(read), self.tokens + read + wrote
+            if charge and read + wrote != charge.estimate:
+                await charge.correct(read + wrote)
 
 
-def _connect(settings: ModelSettings) -> "AsyncOpenAI":
-    import httpx2
-    import openai
-
-    url = URL(str(settings.model_url))
-    try:
-        http_client = openai.DefaultAsyncHttpxClient(follow_redirects=False)
-    except (OSError, ValueError, ImportError, httpx2.InvalidURL):  # They can repeat a password.
-        raise ModelUnavailable(
-            "The model cannot be called with this environment. SSL_CERT_FILE must name a PEM "
-            "file, and HTTPS_PROXY, HTTP_PROXY and ALL_PROXY must be http://HOST:PORT."
-        ) from None
-    return openai.AsyncOpenAI(
-        base_url=str(url.with_query(None)).rstrip("/").removesuffix("/chat/completions"),
-        default_query=dict(url.query),
-        # Never empty, or the library would send the environment's OPENAI_API_KEY.
-        api_key=settings.model_key.get_secret_value() if settings.model_key else "none",
-        timeout=settings.model_timeout_seconds,
-        max_retries=RETRIES,
-        http_client=http_client,
-    )
-
-
-def _refusal(status: int, error: object, settings: ModelSettings) -> str:
-    """Say what the endpoint refused, and which setting to check."""
-    if status in (401, 403):  # Its own words may repeat the key.
-        return f"The model's endpoint answered {status}. Check {PREFIX}MODEL_KEY."
-    said = error.get("message") if isinstance(error, dict) else error
-    words = "".join(filter(str.isprintable, " ".join(str(said or "").split())[:200]))
-    hint = ""
-    if status in (400, 404, 422) and not settings.model_name:
-        hint = f" It may need {PREFIX}MODEL_NAME."
-    return f"The model's endpoint answered {status}{f' ({words})' if words else ''}.{hint}"
-
-
-def read_object(completion: _Completion, shape: type[Reply]) -> Reply:
-    """Find the answer among the reasoning, code fences and remarks that models put around it."""
-    if completion.ended == "length":
-        raise BadReply(f"The model's reply was cut off. Check {PREFIX}MODEL_CONTEXT_TOKENS.")
-    text, end = completion.text.rpartition("</think>")[2], 0
-    for _ in range(MAX_OBJECTS_TRIED):
-        if (start := text.find("{", end)) < 0:
-            break
-        end = start + 1
-        with suppress(ValueError, RecursionError):
-            _, end = json.JSONDecoder().raw_decode(text, start)
-            return shape.model_validate_json(text[start:end])
-    raise BadReply("The model's reply is not the JSON object that was asked for.")
+def _require_whole(completion: Completion, prompt: str) -> None:
+    if completion.ended in ("length", "model_length"):
+        raise TooLarge(f"The model's reply was cut off. {_CHECK_CONTEXT}")
+    if completion.ended in ("content_filter", "refusal"):
+        raise RefusedPrompt("The endpoint's content filter withheld the model's reply.")
+    # Ollama drops the start of a prompt that exceeds its context, and says so only by this count.
+    if SHORTEST_CUT_PROMPT <= (completion.read or 0) < len(prompt) / MAX_TOKEN_LENGTH:
+        raise TooLarge(f"The model read only a part of the prompt. {_CHECK_CONTEXT}")

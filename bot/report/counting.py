@@ -22,7 +22,7 @@ from bot.evidence.store import (
 )
 from bot.forge.client import ForgeError, is_outage
 from bot.learning.collecting import reviewed_pulls
-from bot.learning.llm.leading import Lead
+from bot.learning.llm.model_learner import ModelLearner
 from bot.proposals.store import load_proposed, load_state
 from bot.proposals.verdicts import read_proposals
 from bot.report.corrections import asking_for, with_their_like
@@ -182,7 +182,7 @@ async def _corrections(
     """Find each rule's remarks: the cited ones, those in its words, and their like."""
     if not remarks:
         return {}
-    repo, lead = cached.repo, await Lead.of(services, cached.repo)
+    repo, lead = cached.repo, await ModelLearner.of(services, cached.repo)
     learned = (await load_branch(services.redis, repo.id, repo.default_branch)).clusters
     groups = {f"group {n}": cluster for n, cluster in enumerate(learned)}
     texts = [(name, each.text) for name, each in remarks.items()]

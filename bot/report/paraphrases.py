@@ -15,7 +15,8 @@ from redis.asyncio import Redis
 
 from bot.base.fingerprints import fingerprint
 from bot.model.batches import Session, batched, line, line_tokens, numbered
-from bot.model.client import BadReply, ModelClient
+from bot.model.client import ModelClient
+from bot.model.errors import BadReply
 from bot.publish.text import shorten
 from bot.report.pairs import Pair, Readings, may_overlap, wording_of
 from bot.report.statements import Statement
@@ -130,14 +131,12 @@ def homes_of(in_force: InForce) -> list[CachedRepo]:
     return [*([source] if source else []), *(repo.cached for repo in in_force.repos.values())]
 
 
-def is_due(model: ModelClient, rules: Sequence[RuleInForce], last: RuleComparison | None) -> bool:
+def is_due(model: str, rules: Sequence[RuleInForce], last: RuleComparison | None) -> bool:
     is_valid = last and last.asker == _asker(model)
     return len(rules) > 1 and not (last and is_valid and last.compared >= set(map(_id, rules)))
 
 
-async def yet_to_compare(
-    redis: Redis, model: ModelClient, org: str, in_force: InForce
-) -> list[int]:
+async def yet_to_compare(redis: Redis, model: str, org: str, in_force: InForce) -> list[int]:
     """List the ids of the repositories with rules that the model may read and has not."""
     homes = {home.repo.id: home for home in homes_of(in_force)}
     known = await comparisons(redis, org).load(list(homes))
@@ -148,8 +147,8 @@ async def yet_to_compare(
     ]
 
 
-def _asker(model: ModelClient) -> str:
-    return fingerprint(model.name, SCREENING, JUDGING)
+def _asker(model: str) -> str:
+    return fingerprint(model, SCREENING, JUDGING)
 
 
 async def stored_pairs(redis: Redis, org: str, in_force: InForce) -> list[Pair]:
@@ -207,7 +206,7 @@ class Comparer:
         """Compare what is new with all the rest, and store the result. Raises `ModelFailure`."""
         records, session = comparisons(self.redis, home.repo.org), Session(self.model)
         last = await records.get(home.repo.id)
-        last = last if last and last.asker == _asker(self.model) else RuleComparison()
+        last = last if last and last.asker == _asker(self.model.name) else RuleComparison()
         by_id = {_id(each): each for each in rules}
         parts = self._parts(by_id.values(), min(PART_TOKENS, session.room(JUDGING) // 4))
 
@@ -242,7 +241,9 @@ class Comparer:
         await session.work_through("Judging rules", len(ordered), batches, judge)
         if session.shortfall:
             raise BadReply(session.shortfall)
-        done = RuleComparison(asker=_asker(self.model), compared=by_id.keys(), findings=findings)
+        done = RuleComparison(
+            asker=_asker(self.model.name), compared=by_id.keys(), findings=findings
+        )
         await records.save(home.repo.id, done)
 
     def _parts(self, rules: Iterable[RuleInForce], room: int) -> list[_Part]:

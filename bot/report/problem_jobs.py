@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import structlog
 
-from bot.model.client import BadReply, ModelFailure
+from bot.model.errors import BadReply, ModelFailure
 from bot.proposals.proposer import Proposals, why_not_here
 from bot.proposals.store import load_state, load_states, open_proposals
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
@@ -14,6 +14,7 @@ from bot.report.pairs import wording_of
 from bot.report.paraphrases import Comparer, comparisons, is_due, rules_to_compare, yet_to_compare
 from bot.report.problems import look_for_problems, survey_of
 from bot.report.statements import read_all
+from bot.rulebook.consent import has_budget, model_for
 from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repo
@@ -34,7 +35,7 @@ log = structlog.get_logger()
 
 @wiring.on_synced
 async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
-    redis, org, model = services.redis, synced.org, services.model
+    redis, org = services.redis, synced.org
     ids = [cached.repo.id for cached in synced.repos]
     if synced.sweep:
         await looks(redis, org).keep_only(ids)
@@ -44,8 +45,8 @@ async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
     rules = await asyncio.to_thread(in_force, Rulebook(synced.org_rules), synced.repos)
     survey = await survey_of(redis, rules)
     jobs = [Job(FIND_DEAD, org)] if await asyncio.to_thread(next, survey.due(), None) else []
-    if model and not (model.budget and await model.budget.is_spent()):
-        due = await yet_to_compare(redis, model, org, rules)
+    if await has_budget(services, "report"):
+        due = await yet_to_compare(redis, services.settings.model_name or "", org, rules)
         paused = await ask_each(redis, due, lambda ask, repo_id: ask.exists(paused_key(repo_id)))
         jobs += [Job(COMPARE, org, repo_id) for repo_id in due if not paused[repo_id]]
     return jobs
@@ -60,12 +61,15 @@ async def find_dead(services: Services, job: Job, follow_up: FollowUp) -> None:
 @wiring.job(COMPARE, lane="model")
 async def compare(services: Services, job: Job, follow_up: FollowUp) -> None:
     """If the model fails, a later sweep finds the work still due."""
-    redis, model = services.redis, services.model
+    redis = services.redis
     home, rulebook = await load_repo(redis, job.repo_id), (await load_org(redis, job.org)).rulebook
-    if not (model and home and rulebook and home.repo.org == job.org):
+    if not (home and rulebook and home.repo.org == job.org):
         return
     rules = rules_to_compare(await asyncio.to_thread(in_force, rulebook, [home]), home)
-    if not is_due(model, rules, await comparisons(redis, job.org).get(job.repo_id)):
+    model = model_for(services, "report", rulebook.source, home.repo)
+    if not model or not is_due(
+        model.name, rules, await comparisons(redis, job.org).get(job.repo_id)
+    ):
         return
     try:
         await Comparer(redis, model, await read_all(map(wording_of, rules))).compare(home, rules)

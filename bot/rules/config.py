@@ -64,13 +64,18 @@ def known_target(typed: object) -> Target:
     raise ValueError(f"{quoted(name)} is not a target; {advice}")
 
 
+def _null_is_false(value: object) -> object:
+    """Earlier releases stored null for a key that was not set."""
+    return False if value is None else value
+
+
 class RepoConfig(Value):
     model_config = ConfigDict(extra="forbid")
 
     warn: Literal["public", "all"] = "public"
     watch: tuple[Annotated[str, AfterValidator(_valid_glob)], ...] = ()
     proposals: StrictBool = True
-    model: StrictBool | None = None  # Without the key, a model only words proposals.
+    model: Annotated[StrictBool, BeforeValidator(_null_is_false)] = False
     model_review: StrictBool = False
     share_reviews: StrictBool = False
     reviewers: tuple[str, ...] = ()

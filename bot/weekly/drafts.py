@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 from bot.access.audience import is_public
@@ -20,13 +20,13 @@ from bot.forge.tree import ForgeTree, TreeTooLarge
 from bot.learning.collecting import Collector
 from bot.learning.learner import consult, learn
 from bot.learning.lexical.similarity import already_states, restates
-from bot.learning.llm.leading import Lead
-from bot.learning.model_wording import ModelWording
+from bot.learning.llm.model_learner import ModelLearner
 from bot.model.batches import Report
 from bot.proposals.model import Cited, Draft, Known, Origin, SameAdvice, Selection
 from bot.proposals.proposer import Chooser, Outcome, Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.queue.wiring import Job
+from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.sync import org_rules
 from bot.rules.globs import matches_any
@@ -49,14 +49,14 @@ class Drafter:
 
     services: Services
     cached: CachedRepo
-    lead: Lead | None
+    lead: ModelLearner | None
     report: Report | None  # Set when a person is waiting.
-    # Texts from repositories with `model = false`, which only `.rules` can have among its drafts.
+    # Texts from repositories without `model = true`, which only `.rules` can have among its drafts.
     kept_from_model: set[str] = field(default_factory=set, kw_only=True)
 
     @classmethod
     async def of(cls, services: Services, cached: CachedRepo, report: Report | None) -> Self:
-        return cls(services, cached, await Lead.of(services, cached.repo, report), report)
+        return cls(services, cached, await ModelLearner.of(services, cached.repo, report), report)
 
     async def propose(self, force: bool = False, dry_run: bool = False) -> Outcome:
         """Where a model leads, its failure is raised: no other rule takes the place of its own."""
@@ -70,11 +70,6 @@ class Drafter:
         if lead:
             selection.rules = [await self.within_files(rule) for rule in selection.rules]
             notes = [lead.session.shortfall] if lead.session.shortfall else []
-        elif services.model and repo_config(rules_repo, self.cached.repo).model is None:
-            wording = ModelWording(services.model)
-            may_read = partial(self.model_may_read, rules_repo)
-            selection = await wording.reword_all(selection, chooser, may_read)
-            notes = [f"The model's wording was not used. {why}" for why in wording.failures]
         selection.prunings = await Pruner(services, self.cached, cite, self.read_again).prunings()
         outcome = await proposals.submit(selection, dry_run)
         return replace(outcome, notes=[*dict.fromkeys(notes), *outcome.notes])
@@ -113,10 +108,6 @@ class Drafter:
 
     async def read_again(self, cited: Cited) -> None:
         await self._collector.read_again(cited.pull or 0)
-
-    def model_may_read(self, rules_repo: CachedRepo | None, draft: Draft) -> bool:
-        """May a model read the draft and its evidence?"""
-        return True
 
     async def choose(self, chooser: Chooser) -> Selection:
         services, cached, repo = self.services, self.cached, self.cached.repo
@@ -188,12 +179,12 @@ class Drafter:
 
 
 def same_advice_of(
-    lead: Lead | None, rules_repo: CachedRepo | None, kept_from_model: Container[str]
+    lead: ModelLearner | None, rules_repo: CachedRepo | None, kept_from_model: Container[str]
 ) -> SameAdvice:
     """Compare by the model, if one leads. What is kept from it is still compared by its words."""
     if lead is None:
         return same_words
-    keeps_out = rules_repo and repo_config(rules_repo, rules_repo.repo).model is False
+    keeps_out = rules_repo and not may_read(rules_repo, rules_repo.repo)
 
     async def same_advice(texts: Sequence[str], known: Sequence[Known]) -> list[Known | None]:
         kept_out = [

@@ -10,10 +10,10 @@ from redis.asyncio import Redis
 
 from bot.evidence.model import ACTIVE_AT, Evidence
 from bot.learning.clusters import find_clusters
-from bot.learning.llm.judging import fit_for_a_file
-from bot.learning.rule_text import MAX_TEXT
 from bot.model.batches import batched, line_tokens
-from bot.model.client import BadReply, ModelClient, tokens_in
+from bot.model.client import ModelClient, tokens_in
+from bot.model.errors import BadReply
+from bot.model.rule_text import fit_for_a_file
 from bot.proposals.model import MAX_RULES, Cited, Pruning
 from bot.proposals.proposer import why_not_contributing
 from bot.proposals.verdicts import Verdicts, load_verdicts
@@ -23,11 +23,13 @@ from bot.report.paraphrases import ask_once
 from bot.report.problems import Diagnosis, survey_of
 from bot.report.pruning import removals, touchable
 from bot.report.statements import terms_of
+from bot.rulebook.consent import model_for
 from bot.rulebook.in_force import InForce, RuleInForce, in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import confirmed, org_rules
+from bot.rules.inert import MAX_TEXT
 from bot.rules.model import Rule
 from bot.services import Services
 
@@ -137,9 +139,9 @@ class Pruner:
         if len(voices) < ACTIVE_AT:
             return None
         repos = [found.repos[e.repo_id].cached.repo for e in voices if e.repo_id]
-        leads = all(found.rulebook.config_for(repo).model for repo in (self.home.repo, *repos))
+        allowed = model_for(self.services, "report", found.rulebook.source, self.home.repo, *repos)
         is_short = len(each.rule.body) <= MAX_TEXT and "\n\n" not in each.rule.body
-        if model := self.services.model if leads and is_short else None:
+        if model := allowed if is_short else None:
             text = await reworded(self.services.redis, model, each.rule, voices)
         else:
             text = await _in_their_words(each, voices)
@@ -162,7 +164,7 @@ async def reworded(
 ) -> str:
     """Have the model answer the remarks with a new text. Empty if it gives none that is fit."""
     said = [shorten(remark.text, MAX_REMARK) for remark in remarks]
-    room = model.prompt_tokens - tokens_in(REWORDING) - line_tokens(rule.title, rule.body) - 20
+    room = model.prompt_limit() - tokens_in(REWORDING) - line_tokens(rule.title, rule.body) - 20
     shown = next(batched(said, line_tokens, room, MAX_REMARKS))
     asked = {"title": rule.title, "text": rule.body, "remarks": shown}
     data = json.dumps(asked, ensure_ascii=False)

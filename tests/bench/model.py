@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from aiohttp.test_utils import TestServer
 
+from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.comparing import compare
-from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import conventions, study
 from bot.model.batches import Session
 from bot.model.client import tokens_in
@@ -30,15 +30,13 @@ def costly(count: int) -> list:
     ]
 
 
-async def run(fake: FakeModel, notebook: Notebook, remarks: list) -> tuple[int, int]:
+async def run(fake: FakeModel, answers: LearningAnswers, remarks: list) -> tuple[int, int]:
     """Study the remarks and compare the best rules, as a weekly run does."""
     async with fake.client() as model:
         session = Session(model)
-        await study(session, notebook, remarks)
-        best = (await asyncio.to_thread(conventions, notebook, remarks, model.name))[
-            : 4 * MAX_RULES
-        ]
-        await compare(session, notebook, [found.convention.text for found in best], IN_FORCE)
+        await study(session, answers, remarks)
+        best = (await asyncio.to_thread(conventions, answers, remarks, model.name))[: 4 * MAX_RULES]
+        await compare(session, answers, [found.convention.text for found in best], IN_FORCE)
         return model.calls, model.tokens
 
 
@@ -59,16 +57,16 @@ async def main() -> None:
         fake.url = str(server.make_url("/v1"))
         print("remarks  calls  for 1,000: calls   tokens  CPU s | next 50: tokens | none: calls")
         for size in SIZES:
-            remarks, notebook, start = history(size + WEEK), Notebook(), time.process_time()
-            calls, tokens = await run(fake, notebook, remarks[:size])
+            remarks, answers, start = history(size + WEEK), LearningAnswers(), time.process_time()
+            calls, tokens = await run(fake, answers, remarks[:size])
             seconds, thousands = time.process_time() - start, size / 1000
-            _, week = await run(fake, notebook, remarks)
-            idle, _ = await run(fake, notebook, remarks)
+            _, week = await run(fake, answers, remarks)
+            idle, _ = await run(fake, answers, remarks)
             print(
                 f"{size:7,} {calls:6} {calls / thousands:17.1f} {tokens / thousands:8,.0f}"
                 f" {seconds / thousands:6.2f} | {week:15,} | {idle:11}"
             )
-        pause = await longest_pause(run(fake, notebook, remarks + costly(WEEK)))
+        pause = await longest_pause(run(fake, answers, remarks + costly(WEEK)))
     print(f"longest pause of the event loop, with {WEEK} costly remarks more: {pause:.2f} s")
     prompts = ("".join(m["content"] for m in body["messages"]) for _, body in fake.requests)
     print(f"largest prompt, at 3 bytes a token: {max(map(tokens_in, prompts)):,}")

@@ -10,7 +10,8 @@ from bot.base.local.programs import free_port
 from bot.base.local.redis_server import embedded_redis
 from bot.base.settings import ClientSettings, ModelSettings, Settings, misspelt_settings
 from bot.cli.running import run
-from bot.model.client import ModelClient, ModelUnavailable
+from bot.model.client import ModelClient
+from bot.model.errors import ModelUnavailable
 from bot.store.connection import connect
 from tests.support.bot import run_command
 

@@ -1,7 +1,7 @@
 import pytest
 
+from bot.base.redaction import redact
 from bot.evidence.model import MAX_EVIDENCE_TEXT, storable
-from bot.evidence.redaction import redact
 
 HEX = "0123456789abcdef" * 2 + "01234567"
 MIXED = "a1B2c3D4" * 3

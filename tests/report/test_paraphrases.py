@@ -6,7 +6,8 @@ from itertools import combinations
 import pytest
 
 from bot.base.local.redis_server import embedded_redis
-from bot.model.client import BadReply, tokens_in
+from bot.model.client import tokens_in
+from bot.model.errors import BadReply
 from bot.report.paraphrases import Comparer, homes_of, rules_to_compare, yet_to_compare
 from bot.report.problems import problems_of
 from bot.store.connection import connect
@@ -52,7 +53,7 @@ async def compare(tmp_path, aiohttp_server):
                 await Comparer(redis, client, readings_of(found)).compare(
                     home, rules_to_compare(found, home)
                 )
-            assert await yet_to_compare(redis, client, home.repo.org, found) == []
+            assert await yet_to_compare(redis, client.name, home.repo.org, found) == []
             problems = await problems_of(redis, found)
             return {found.rules[key].rule.title: its[0].detail for key, its in problems.items()}
 

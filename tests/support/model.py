@@ -12,9 +12,10 @@ from aiohttp import web
 from bot.base.settings import ModelSettings
 from bot.evidence.model import Remark
 from bot.learning.llm import comparing, distilling, grouping, judging
-from bot.model.client import ModelClient
+from bot.model.client import PROBE, ModelClient
 
 STEPS = {
+    PROBE[0]: "probe",
     distilling.INSTRUCTIONS: "distil",
     grouping.INSTRUCTIONS: "group",
     judging.WORDING: "word",
@@ -90,6 +91,8 @@ def habit_in(text):
 
 def by_habit(step, data):
     """Answer as a faultless model would, where advice is `name()` and its opposite `!name()`."""
+    if step == "probe":
+        return "OK"
     parts = list(sections(data))
     items = [item for _, items in parts for item in items]
     numbers = defaultdict(list)

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from typing import NamedTuple
 
-from bot.evidence.redaction import REDACTED
+from bot.base.redaction import REDACTED
 
 MAX_BODY = 4000  # The request comes early; a pasted log does not change it.
 

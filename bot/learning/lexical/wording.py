@@ -12,7 +12,8 @@ from bot.learning.lexical.gate import is_asked_for, is_complete
 from bot.learning.lexical.imperative import capitalized, imperative, tidy
 from bot.learning.lexical.markup import TokenEdit
 from bot.learning.lexical.terms import COMMON, term, terms
-from bot.learning.rule_text import MAX_REQUEST, MAX_TEXT, MAX_TITLE, as_text, as_title, main_clause
+from bot.learning.rule_text import MAX_REQUEST, as_title, main_clause
+from bot.rules.inert import MAX_TEXT, MAX_TITLE, as_text
 
 MAX_VOICES = 12  # The most typical remarks, one a unit, speak for the rest.
 LEAST_SHARED = 0.4  # Of a rule's terms, the part that another unit used too.

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
-from bot.learning.llm.notebook import Comparison, Notebook
+from bot.learning.llm.answers import Comparison, LearningAnswers
 from bot.model.batches import Session, batched, line, line_tokens, numbered
-from bot.model.client import BadReply
+from bot.model.errors import BadReply
 
 MAX_PART = 700  # Characters. A longer rule is shown in parts, since any of them may say it.
 MAX_ADVICE = 40
@@ -39,20 +39,20 @@ class Same(BaseModel):
 
 
 async def compare(
-    session: Session, notebook: Notebook, texts: Iterable[str], known: Iterable[str]
+    session: Session, answers: LearningAnswers, texts: Iterable[str], known: Iterable[str]
 ) -> None:
-    """Compare each text with each known one, unless the notebook holds that pair's answer."""
-    name, page = session.model.name, notebook.comparisons
+    """Compare each text with each known one, unless that pair was compared before."""
+    name, table = session.model.name, answers.comparisons
     parts = {fingerprint(part): part for text in known for part in _parts(text)}
     lacking: dict[frozenset[str], list[str]] = defaultdict(list)
     for text in sorted(set(texts)):
-        done = page.get(_key(text, name), Comparison())
+        done = table.get(_key(text, name), Comparison())
         lacking[frozenset(parts.keys() - done.same - done.different)].append(text)
-    await page.write(
+    await table.write(
         {
             key: Comparison()
             for t in lacking.pop(frozenset(), [])
-            if (key := _key(t, name)) not in page
+            if (key := _key(t, name)) not in table
         }
     )
     room = session.room(INSTRUCTIONS) - line_tokens("Known", "Proposed")
@@ -72,16 +72,17 @@ async def compare(
         pairs = {
             (numbered(advice, max(pair), len(shown) + 1), numbered(shown, min(pair)))
             for pair in reply.same
+            if min(pair) <= len(shown) < max(pair)  # Two of one list were not asked about.
         }
         changes = {}
         for text in advice:
-            done = page.get(_key(text, name), Comparison())
+            done = table.get(_key(text, name), Comparison())
             same = {fingerprint(part) for part in shown if (text, part) in pairs}
             different = set(map(fingerprint, shown)) - same
             changes[_key(text, name)] = Comparison(
                 same=done.same | same, different=done.different | different
             )
-        await page.write(changes)
+        await table.write(changes)
         answered.append(prompt)
 
     asked, answered = list(prompts()), list[object]()
@@ -91,13 +92,13 @@ async def compare(
         raise BadReply(session.shortfall)
 
 
-def was_compared(notebook: Notebook, model_name: str, text: str) -> bool:
-    return _key(text, model_name) in notebook.comparisons
+def was_compared(answers: LearningAnswers, model_name: str, text: str) -> bool:
+    return _key(text, model_name) in answers.comparisons
 
 
-def is_same(notebook: Notebook, model_name: str, text: str, known: str) -> bool:
+def is_same(answers: LearningAnswers, model_name: str, text: str, known: str) -> bool:
     """Tell whether the model has found that the known text gives this advice."""
-    done = notebook.comparisons.get(_key(text, model_name))
+    done = answers.comparisons.get(_key(text, model_name))
     return bool(done and done.same and not done.same.isdisjoint(map(fingerprint, _parts(known))))
 
 

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import Remark
 from bot.learning.llm import excerpts
+from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.excerpts import Excerpt, excerpt_of
-from bot.learning.llm.notebook import Notebook
-from bot.model.batches import Session, Spoilers, batched, line, line_tokens, numbered
+from bot.model.batches import FailingItems, Session, batched, line, line_tokens, numbered
 
 MAX_BATCH = 80  # So that a lesson for each still fits the reply.
 MAX_LESSON = 140
@@ -50,8 +50,8 @@ def key_of(remark: Remark, model_name: str) -> str:
     return fingerprint(model_name, VERSION, *said)
 
 
-async def distil(session: Session, notebook: Notebook, remarks: Mapping[str, Remark]) -> None:
-    """Find the lessons that the notebook lacks. `remarks` is by key."""
+async def distil(session: Session, answers: LearningAnswers, remarks: Mapping[str, Remark]) -> None:
+    """Find the lessons that are not known yet. `remarks` is by key."""
 
     async def ask(batch: Sequence[tuple[str, Excerpt]]) -> None:
         lessons = dict.fromkeys((key for key, _ in batch), "")
@@ -60,18 +60,16 @@ async def distil(session: Session, notebook: Notebook, remarks: Mapping[str, Rem
             reply = await session.model.ask(INSTRUCTIONS, data, Lessons)
             for number, lesson in reply.lessons.items():
                 lessons[numbered(said, number)[0]] = tidy(lesson or "")
-        await notebook.lessons.write(lessons)
+        await answers.lessons.write(lessons)
 
-    spoilers = Spoilers[tuple[str, Excerpt]](notebook.spoilers, lambda item: item[0])
+    failing = FailingItems[tuple[str, Excerpt]](answers.failing, lambda item: item[0])
     # Agents' observations go apart: an answer is only as public as all of its prompt.
     for observed in (False, True):
-        new = [
-            k for k, r in remarks.items() if r.observed == observed and k not in notebook.lessons
-        ]
+        new = [k for k, r in remarks.items() if r.observed == observed and k not in answers.lessons]
         shown = ((key, excerpt_of(remarks[key])) for key in new)
         room = session.room(INSTRUCTIONS)
         batches = batched(shown, lambda item: line_tokens(*item[1]), room, MAX_BATCH)
-        await session.work_through("Reading remarks", len(new), batches, ask, spoilers=spoilers)
+        await session.work_through("Reading remarks", len(new), batches, ask, failing=failing)
 
 
 def tidy(lesson: str) -> str:

@@ -1,15 +1,16 @@
-"""A short exam, which tells whether a model can lead the learning."""
+"""A short test, which tells whether a model is good enough to learn rules."""
 
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
 from bot.evidence.model import PENDING_AT, Remark
+from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.comparing import compare, is_same
-from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import conventions, study
 from bot.model.batches import Session, line
-from bot.model.client import BadReply, ModelClient, RefusedPrompt, tokens_in
+from bot.model.client import ModelClient, tokens_in
+from bot.model.errors import BadReply, RefusedPrompt, TooLarge
 
 MAX_BAD_REPLIES = 2
 
@@ -54,19 +55,19 @@ async def weakness(model: ModelClient) -> str | None:
         )
         for n, (text, _) in enumerate(REMARKS)
     ]
-    session, notebook = Session(model, patience=MAX_BAD_REPLIES), Notebook()
+    session, answers = Session(model, patience=MAX_BAD_REPLIES), LearningAnswers()
     try:
-        await study(session, notebook, remarks)
-        found = [each.convention for each in conventions(notebook, remarks, model.name)]
+        await study(session, answers, remarks)
+        found = [each.convention for each in conventions(answers, remarks, model.name)]
         if not found:
             return f"It found no rule, where more than {PENDING_AT} remarks ask for one."
         if not all(REMARKS[int(cited)][1] for rule in found for cited in rule.evidence):
             return "It took remarks that ask for something else as a rule's evidence."
-        await compare(session, notebook, [PARAPHRASE, *UNKNOWN], KNOWN)
+        await compare(session, answers, [PARAPHRASE, *UNKNOWN], KNOWN)
     except BadReply as bad:
         return str(bad)
     same = [
-        (a, b) for a in (PARAPHRASE, *UNKNOWN) for b in KNOWN if is_same(notebook, model.name, a, b)
+        (a, b) for a in (PARAPHRASE, *UNKNOWN) for b in KNOWN if is_same(answers, model.name, a, b)
     ]
     if same != [(PARAPHRASE, KNOWN[0])]:
         return "It cannot tell a rule in other words from a different rule."
@@ -80,18 +81,18 @@ async def context_fault(model: ModelClient, passed: bool) -> str | None:
     has `passed` the exam; for any other, the tokens that the server counted do.
     """
     filler = "Nothing to report on this line."
-    count = (model.prompt_tokens - 2 * tokens_in(PROBE)) // tokens_in(line(1000, filler))
+    count = (model.prompt_limit() - 2 * tokens_in(PROBE)) // tokens_in(line(1000, filler))
     texts = ["The heron is here.", *[filler] * count, "The magpie is here."]
     before, answer = model.tokens, ""
     try:
         reply = await model.ask(PROBE, "\n".join(line(*item) for item in enumerate(texts)), Birds)
         answer = " ".join(reply.birds).lower()
-    except RefusedPrompt as refusal:
+    except (RefusedPrompt, TooLarge) as refusal:
         return str(refusal)
     except BadReply:
         pass
     if "heron" in answer and "magpie" in answer:
         return None
-    if passed or model.tokens - before < model.prompt_tokens / 2:
+    if passed or model.tokens - before < model.prompt_limit() / 2:
         return "It saw only a part of a long prompt."
     return None

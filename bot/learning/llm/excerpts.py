@@ -4,8 +4,8 @@ import re
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
+from bot.base.redaction import redact
 from bot.evidence.model import Remark
-from bot.evidence.redaction import redact
 from bot.learning.lexical.markup import FOLDED, MAX_BODY, proposed_edit, take_apart
 
 VERSION = 1

@@ -14,9 +14,10 @@ from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import PENDING_AT
+from bot.learning.llm.answers import Group, LearningAnswers
 from bot.learning.llm.distilling import tidy
-from bot.learning.llm.notebook import Group, Notebook
-from bot.model.batches import Session, Spoilers, batched, line, line_tokens, numbered, stems
+from bot.learning.llm.ordering import stems
+from bot.model.batches import FailingItems, Session, batched, line, line_tokens, numbered
 
 NEW_SHARE = 0.3  # Of a prompt, once the known groups could fill the rest.
 KNOWN_FOR_EACH, FEWEST_KNOWN = 8, 100
@@ -84,11 +85,11 @@ class _Index:
         return nlargest(KNOWN_FOR_EACH, scores, lambda i: (scores[i], i))
 
 
-async def group(session: Session, notebook: Notebook) -> None:
-    """Give every lesson in the notebook a group."""
-    groups, room = notebook.groups, session.room(INSTRUCTIONS) - line_tokens("Known", "New")
+async def group(session: Session, answers: LearningAnswers) -> None:
+    """Give every lesson a group."""
+    groups, room = answers.groups, session.room(INSTRUCTIONS) - line_tokens("Known", "New")
     placed = {lesson for known in groups.values() for lesson in known.lessons}
-    if not (new := set(notebook.lessons.values()) - placed - {""}):
+    if not (new := set(answers.lessons.values()) - placed - {""}):
         return
     waiting = deque(await asyncio.to_thread(_alike_together, new))
     index = await asyncio.to_thread(_Index, groups)
@@ -113,15 +114,15 @@ async def group(session: Session, notebook: Notebook) -> None:
         lines = [line(number, entry.gist) for number, entry in enumerate(shown.values(), 1)]
         data = "\n".join(["Known", *lines[: len(offered)], "New", *lines[len(offered) :]])
         reply = await session.model.ask(INSTRUCTIONS, data, Groups)
-        after = _joined(shown, reply, notebook)
+        after = _joined(shown, reply, answers)
         changes = {i: after.get(i) for i in shown if after.get(i) != groups.get(i)}
         await groups.write(changes)
         for group_id in sorted(changes.keys() & after.keys()):
             index.add(group_id)
 
-    spoilers = Spoilers[str](notebook.spoilers, lambda lesson: fingerprint("group", lesson))
+    failing = FailingItems[str](answers.failing, lambda lesson: fingerprint("group", lesson))
     await session.work_through(
-        "Grouping lessons", len(waiting), batches(), ask, in_turn=True, spoilers=spoilers
+        "Grouping lessons", len(waiting), batches(), ask, in_turn=True, failing=failing
     )
 
 
@@ -136,7 +137,9 @@ def _alike_together(lessons: set[str]) -> list[str]:
     return sorted(lessons, key=lambda lesson: (rarest(lesson), lesson))
 
 
-def _joined(shown: Mapping[str, Group], reply: Groups, notebook: Notebook) -> dict[str, Group]:
+def _joined(
+    shown: Mapping[str, Group], reply: Groups, answers: LearningAnswers
+) -> dict[str, Group]:
     """Apply a reply. Of groups that join, the most established keeps its id."""
     ids, after = list(shown), dict(shown)
     opposed = {(i, other) for i, entry in shown.items() for other in entry.opposes}
@@ -151,7 +154,7 @@ def _joined(shown: Mapping[str, Group], reply: Groups, notebook: Notebook) -> di
         if len(members) < 2:
             continue
         members.sort(
-            key=lambda i: (i in notebook.judgements, i in notebook.groups, len(shown[i].lessons)),
+            key=lambda i: (i in answers.judgements, i in answers.groups, len(shown[i].lessons)),
             reverse=True,
         )
         joined_to |= dict.fromkeys(members, members[0])

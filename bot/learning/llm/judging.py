@@ -1,6 +1,5 @@
 """The third step: a group's remarks are read again, to word its rule and drop the strays."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -10,23 +9,20 @@ from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import OBSERVATIONS_KEPT, PENDING_AT, REVIEWS_KEPT, Remark
-from bot.evidence.redaction import redact
 from bot.learning.llm import excerpts
+from bot.learning.llm.answers import Judgement, LearningAnswers, Reach
 from bot.learning.llm.excerpts import Excerpt, excerpt_of
-from bot.learning.llm.notebook import Judgement, Notebook, Reach
-from bot.learning.rule_text import MAX_TEXT, MAX_TITLE, as_text
+from bot.learning.llm.ordering import in_time, stems
 from bot.model.batches import (
+    FailingItems,
     Session,
-    Spoilers,
     batched,
-    in_time,
     line,
     line_tokens,
     numbered,
-    stems,
 )
-from bot.model.client import BadReply
-from bot.rules.hidden import find_hidden
+from bot.model.errors import BadReply
+from bot.model.rule_text import fit_for_a_file
 
 MAX_READ = 16  # Remarks that a rule is worded from. The others are checked against it.
 MAX_RULES = 10  # In one reply.
@@ -87,8 +83,6 @@ Answer with one JSON object and nothing else:
 {{"asking":[1,2,5]}}"""
 
 VERSION = fingerprint(WORDING, excerpts.VERSION)
-_ADDRESS = re.compile(r"(?:\w{1,20}://|\bwww\.)[\w\[][^\s)`]*")
-_LINK = re.compile(r"`[^`]*`|(\]\()")
 
 
 class _Rule(BaseModel):
@@ -119,9 +113,9 @@ class Case:
     def observed(self) -> bool:
         return any(copies[0].observed for copies in self.remarks.values())
 
-    def judgement(self, notebook: Notebook, model_name: str) -> Judgement | None:
+    def judgement(self, answers: LearningAnswers, model_name: str) -> Judgement | None:
         """Return its judgement, unless a remark that it was worded from is edited or gone."""
-        found = notebook.judgements.get(self.id)
+        found = answers.judgements.get(self.id)
         current = found and found.stamp == fingerprint(model_name, VERSION)
         return found if found and current and found.stands_on(self.remarks) else None
 
@@ -129,12 +123,12 @@ class Case:
 Shown = list[tuple[str, Excerpt]]
 
 
-async def word(session: Session, notebook: Notebook, cases: Sequence[Case]) -> None:
+async def word(session: Session, answers: LearningAnswers, cases: Sequence[Case]) -> None:
     """Word the cases that have no rule yet, or have outgrown the remarks behind theirs."""
     room, stamp = session.room(WORDING), fingerprint(session.model.name, VERSION)
 
     def is_due(case: Case) -> bool:
-        old, size = case.judgement(notebook, session.model.name), _size(case)
+        old, size = case.judgement(answers, session.model.name), _size(case)
         # A rule keeps its words while it can, so that an open proposal stays as it is.
         return old is None or size >= old.size * (2 if old.title else 1.25)
 
@@ -152,24 +146,24 @@ async def word(session: Session, notebook: Notebook, cases: Sequence[Case]) -> N
             case, shown = numbered(batch, rule.group)
             asking = [numbered(shown, n, firsts[rule.group - 1])[0] for n in rule.asking]
             if asking and rule.kind != "care":
-                found[case.id] = _with_rule(found[case.id], rule, asking, shown, notebook)
-        await notebook.judgements.write(found)
+                found[case.id] = _with_rule(found[case.id], rule, asking, shown, answers)
+        await answers.judgements.write(found)
 
-    spoilers = Spoilers[tuple[Case, Shown]](notebook.spoilers, lambda item: item[0].id)
+    failing = FailingItems[tuple[Case, Shown]](answers.failing, lambda item: item[0].id)
     for observed in (False, True):
         due = [case for case in cases if case.observed == observed and is_due(case)]
         samples = ((case, _sample(case, room - line_tokens("Group"))) for case in due)
         batches = batched(samples, lambda s: _tokens(s[1]) + line_tokens("Group"), room, MAX_RULES)
-        await session.work_through("Wording rules", len(due), batches, ask, spoilers=spoilers)
+        await session.work_through("Wording rules", len(due), batches, ask, failing=failing)
 
 
 def _with_rule(
-    blank: Judgement, rule: _Rule, asking: Sequence[str], shown: Shown, notebook: Notebook
+    blank: Judgement, rule: _Rule, asking: Sequence[str], shown: Shown, answers: LearningAnswers
 ) -> Judgement:
     evidence = " ".join(chain.from_iterable(excerpt for _, excerpt in shown))
     title, text = fit_for_a_file(rule.title, rule.text, evidence)
     # Lessons are English like the rule, whatever the language of the remarks.
-    lessons = " ".join(notebook.lessons[key] for key in asking)
+    lessons = " ".join(answers.lessons[key] for key in asking)
     if len(text.split()) < FEWEST_WORDS or stems(f"{title} {text}").isdisjoint(stems(lessons)):
         raise BadReply("The model's rule is not about its evidence.")
     others = tuple(key for key in blank.read if key not in asking)
@@ -177,28 +171,13 @@ def _with_rule(
     return blank.model_copy(update=said | {"reach": rule.reach})
 
 
-def fit_for_a_file(title: str, text: str, evidence: str) -> tuple[str, str]:
-    """Return a model's title and text as inert lines, or raise `BadReply`."""
-    said = f"{title}\n{text}"
-    if len(title) > MAX_TITLE or len(text) > MAX_TEXT:
-        raise BadReply("The model's rule is too long.")
-    if find_hidden(said) or redact(said) != said:
-        raise BadReply("The model's rule holds hidden text or a credential.")
-    if any(_LINK.findall(said)) or any(url not in evidence for url in _ADDRESS.findall(said)):
-        raise BadReply("The model's rule holds a link that is not in the evidence.")
-    title, text = as_text(title, MAX_TITLE).rstrip(" ."), as_text(text)
-    if not title or not text:
-        raise BadReply("The model's rule is empty.")
-    return title, text
-
-
-async def check(session: Session, notebook: Notebook, cases: Sequence[Case]) -> None:
+async def check(session: Session, answers: LearningAnswers, cases: Sequence[Case]) -> None:
     """Hold the remarks that a rule was not worded from against it."""
-    judgements = notebook.judgements
+    judgements = answers.judgements
     due = [
         (case, key)
         for case in cases
-        if (found := case.judgement(notebook, session.model.name)) and found.title
+        if (found := case.judgement(answers, session.model.name)) and found.title
         for key in sorted(case.remarks.keys() - {*found.asking, *found.others})
     ]
 
@@ -230,8 +209,8 @@ async def check(session: Session, notebook: Notebook, cases: Sequence[Case]) -> 
             changed[item[0]] = old.model_copy(update={side: (*getattr(old, side), item[1])})
         await judgements.write(changed)
 
-    spoilers = Spoilers[tuple[str, str, Excerpt]](notebook.spoilers, lambda i: i[0] + i[1])
-    await session.work_through("Checking evidence", len(due), batches(), ask, spoilers=spoilers)
+    failing = FailingItems[tuple[str, str, Excerpt]](answers.failing, lambda i: i[0] + i[1])
+    await session.work_through("Checking evidence", len(due), batches(), ask, failing=failing)
 
 
 def _sample(case: Case, room: int) -> Shown:

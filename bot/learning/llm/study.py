@@ -1,6 +1,6 @@
 """Takes remarks through a model's three steps, and counts what its answers support.
 
-`study` asks the model for what a notebook lacks. `conventions` reads a notebook, and asks nothing.
+`study` asks the model for what is unanswered. `conventions` reads the answers, and asks nothing.
 """
 
 import asyncio
@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from bot.evidence.model import MAX_REMARKS, PENDING_AT, Convention, Remark
+from bot.learning.llm.answers import Group, LearningAnswers
 from bot.learning.llm.distilling import distil, key_of
 from bot.learning.llm.grouping import group
 from bot.learning.llm.judging import Case, check, word
-from bot.learning.llm.notebook import Group, Notebook
+from bot.learning.llm.ordering import in_time
 from bot.learning.rule_text import file_types, scope_of, types_like
-from bot.model.batches import Session, in_time
+from bot.model.batches import Session
 
 OVERRULED_AT = 2  # Pull requests that have asked for the opposite since. One may be an exception.
 WITH_OBSERVATIONS = "+"  # Ends the id of a case that the public may not see.
@@ -29,28 +30,31 @@ class FoundConvention(NamedTuple):
 
 
 async def study(
-    session: Session, notebook: Notebook, remarks: Sequence[Remark], is_wanted: IsWanted = bool
+    session: Session,
+    answers: LearningAnswers,
+    remarks: Sequence[Remark],
+    is_wanted: IsWanted = bool,
 ) -> None:
-    """Bring the notebook up to the remarks. After a `ModelFailure` it holds all that was done."""
+    """Bring the answers up to the remarks. After a `ModelFailure` they hold all that was done."""
     keyed = await asyncio.to_thread(by_key, remarks, session.model.name)
     if _units(remarks) >= PENDING_AT:
-        await distil(session, notebook, {key: copies[0] for key, copies in keyed.items()})
-    await forget_others(notebook, keyed)
-    await group(session, notebook)
-    cases = await asyncio.to_thread(_cases, notebook, keyed)
+        await distil(session, answers, {key: copies[0] for key, copies in keyed.items()})
+    await forget_others(answers, keyed)
+    await group(session, answers)
+    cases = await asyncio.to_thread(_cases, answers, keyed)
     cases = [case for case in cases if is_wanted(_all(case.remarks))]
-    await word(session, notebook, cases)
-    await check(session, notebook, cases)
+    await word(session, answers, cases)
+    await check(session, answers, cases)
 
 
 def conventions(
-    notebook: Notebook, remarks: Sequence[Remark], model_name: str
+    answers: LearningAnswers, remarks: Sequence[Remark], model_name: str
 ) -> list[FoundConvention]:
     """Return the rules that enough remarks ask for, the best supported first."""
-    cases = _cases(notebook, by_key(remarks, model_name))
+    cases = _cases(answers, by_key(remarks, model_name))
     # The reviews' alone: a public rule's paths must owe nothing to observations.
     types = file_types(remark.path for remark in remarks if not remark.observed)
-    rules = {c.id: rule for c in cases if (rule := _convention(c, notebook, model_name, types))}
+    rules = {c.id: rule for c in cases if (rule := _convention(c, answers, model_name, types))}
     found = [
         FoundConvention(rule, rules.get(case_id.removesuffix(WITH_OBSERVATIONS)))
         for case_id, rule in rules.items()
@@ -66,36 +70,36 @@ def by_key(remarks: Iterable[Remark], model_name: str) -> Keyed:
     return dict(keyed)
 
 
-async def forget_others(notebook: Notebook, keyed: Keyed) -> None:
+async def forget_others(answers: LearningAnswers, keyed: Keyed) -> None:
     """Remove what came from remarks that are edited, deleted or expired."""
-    await notebook.lessons.write(dict.fromkeys(notebook.lessons.keys() - keyed.keys()))
-    live = set(notebook.lessons.values())
+    await answers.lessons.write(dict.fromkeys(answers.lessons.keys() - keyed.keys()))
+    live = set(answers.lessons.values())
     shrunk: dict[str, Group | None] = {}
-    for group_id, known in notebook.groups.items():
+    for group_id, known in answers.groups.items():
         if not live.issuperset(known.lessons):
             left = tuple(lesson for lesson in known.lessons if lesson in live)
             shrunk[group_id] = known.model_copy(update={"lessons": left}) if left else None
-    await notebook.groups.write(shrunk)
-    await notebook.judgements.write(
+    await answers.groups.write(shrunk)
+    await answers.judgements.write(
         {
             case_id: None
-            for case_id, judgement in notebook.judgements.items()
-            if case_id.removesuffix(WITH_OBSERVATIONS) not in notebook.groups
+            for case_id, judgement in answers.judgements.items()
+            if case_id.removesuffix(WITH_OBSERVATIONS) not in answers.groups
             or not judgement.stands_on(keyed)
         }
     )
 
 
-def _cases(notebook: Notebook, keyed: Keyed) -> list[Case]:
+def _cases(answers: LearningAnswers, keyed: Keyed) -> list[Case]:
     """List the groups that recur and still hold: as reviews alone, and with observations."""
-    group_of = {lesson: i for i, known in notebook.groups.items() for lesson in known.lessons}
+    group_of = {lesson: i for i, known in answers.groups.items() for lesson in known.lessons}
     members: dict[str, Keyed] = defaultdict(dict)
     for key, copies in keyed.items():
-        if group_id := group_of.get(notebook.lessons.get(key, "")):
+        if group_id := group_of.get(answers.lessons.get(key, "")):
             members[group_id][key] = copies
     against: dict[str, set[str]] = defaultdict(set)
     for group_id in members:
-        for other in members.keys() & notebook.groups[group_id].opposes:
+        for other in members.keys() & answers.groups[group_id].opposes:
             against[group_id].add(other)
             against[other].add(group_id)
     cases = []
@@ -119,9 +123,9 @@ def _overrules(opposite: Sequence[Remark], advice: Sequence[Remark]) -> bool:
 
 
 def _convention(
-    case: Case, notebook: Notebook, model_name: str, types: set[str]
+    case: Case, answers: LearningAnswers, model_name: str, types: set[str]
 ) -> Convention | None:
-    if (judgement := case.judgement(notebook, model_name)) is None:
+    if (judgement := case.judgement(answers, model_name)) is None:
         return None
     evidence = [remark for key in judgement.asking for remark in case.remarks.get(key, ())]
     if (units := _units(evidence)) < PENDING_AT:

@@ -6,7 +6,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from bot.base.metrics import MODEL_TOKENS
-from bot.model.client import BadReply, ModelUnavailable
+from bot.model.errors import BadReply, ModelUnavailable
 from tests.support.model import completion
 
 GOOD = '{"sum": 3}'

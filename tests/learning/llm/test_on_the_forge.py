@@ -8,8 +8,9 @@ from aiohttp import web as http
 
 from bot.evidence.store import active_rules, answer_keys, change_evidence, load_organisation
 from bot.learning.lexical.similarity import restates
-from bot.learning.llm.leading import UNREAD_AT_MOST
+from bot.learning.llm.model_learner import UNREAD_AT_MOST
 from bot.learning.organisation import learn_together
+from bot.model.budget import DailyBudget
 from bot.queue.queue import open_queue
 from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job
@@ -234,11 +235,11 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         said = (await bot.command("doctor")).text
         assert f"Learning in {web.full_name} waits. The model's endpoint answered 404" in said
         assert "has yet to read 4 remarks: about 600 tokens" in said
-        assert "it would lead, and be sent 2 remarks: about 300 tokens" in said
+        assert "it would be sent 6 remarks: about 900 tokens" in said
 
     with subtests.test("a spent budget waits"):
         fake.answer, fake.asked = by_habit, []
-        await bot.services.model.budget.spend(500_000)
+        await DailyBudget(bot.redis, "learning", 500_000).charge(500_000)
         await bot.sweep()
         await weekly_round(bot)
         assert (fake.asked, await proposals(web)) == ([], [])

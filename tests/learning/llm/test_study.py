@@ -4,13 +4,14 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
+from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.comparing import compare, is_same
 from bot.learning.llm.excerpts import excerpt_of
-from bot.learning.llm.judging import fit_for_a_file
-from bot.learning.llm.notebook import Notebook
 from bot.learning.llm.study import conventions, study
 from bot.model.batches import MAX_BAD_IN_A_ROW, Session
-from bot.model.client import BadReply, ModelUnavailable, tokens_in
+from bot.model.client import tokens_in
+from bot.model.errors import BadReply, ModelUnavailable
+from bot.model.rule_text import fit_for_a_file
 from tests.support.bot import run_command
 from tests.support.model import by_habit, history, remark, rule_for
 
@@ -19,14 +20,14 @@ def asking_for(habit, numbers, **more):
     return [remark(number, habit, **more) for number in numbers]
 
 
-async def found_in(model, remarks, notebook=None):
-    notebook = notebook or Notebook()
-    await study(Session(model), notebook, remarks)
-    return conventions(notebook, remarks, model.name)
+async def found_in(model, remarks, answers=None):
+    answers = answers or LearningAnswers()
+    await study(Session(model), answers, remarks)
+    return conventions(answers, remarks, model.name)
 
 
-async def rules_in(model, remarks, notebook=None):
-    found = await found_in(model, remarks, notebook)
+async def rules_in(model, remarks, answers=None):
+    found = await found_in(model, remarks, answers)
     return {each.convention.title: sorted(each.convention.evidence) for each in found}
 
 
@@ -71,8 +72,7 @@ async def test_a_small_context_finds_the_same_rules_in_prompts_that_fit(fake, mo
     assert fake.steps.count("group") > 2 < len(expected)
     for _, body in fake.requests:
         prompt = tokens_in("".join(message["content"] for message in body["messages"]))
-        assert prompt <= small.prompt_tokens
-        assert prompt + body["max_completion_tokens"] <= 3000
+        assert prompt <= small.prompt_limit() < 3000
 
 
 async def test_the_same_remarks_in_any_order_give_the_same_prompts(fake, model):
@@ -83,36 +83,36 @@ async def test_the_same_remarks_in_any_order_give_the_same_prompts(fake, model):
 
 
 async def test_a_new_week_joins_the_groups_and_pays_only_for_itself(fake, model):
-    notebook, remarks = Notebook(), [*asking_for("old", (1, 2, 3)), remark(4, "rare")]
-    await found_in(model, remarks, notebook)
-    ids, fake.asked = set(notebook.groups), []
-    await found_in(model, remarks, notebook)
+    answers, remarks = LearningAnswers(), [*asking_for("old", (1, 2, 3)), remark(4, "rare")]
+    await found_in(model, remarks, answers)
+    ids, fake.asked = set(answers.groups), []
+    await found_in(model, remarks, answers)
     assert fake.asked == []
 
     remarks += [remark(5, "old"), *asking_for("rare", (6, 7))]
-    assert await rules_in(model, remarks, notebook) == {
+    assert await rules_in(model, remarks, answers) == {
         "Use `old()`": ["c1", "c2", "c3", "c5"],
         "Use `rare()`": ["c4", "c6", "c7"],
     }
-    assert set(notebook.groups) == ids
+    assert set(answers.groups) == ids
     assert not any("part1.py" in data for _, data in fake.asked)
 
 
 async def test_a_rule_goes_with_a_remark_that_it_was_worded_from(fake, model):
-    notebook, remarks = Notebook(), asking_for("old", range(1, 6))
-    await found_in(model, remarks, notebook)
-    assert conventions(notebook, remarks[1:], model.name) == []
-    assert await rules_in(model, remarks[1:], notebook) == {"Use `old()`": ["c2", "c3", "c4", "c5"]}
-    assert await rules_in(model, [], notebook) == {}
-    assert not (notebook.lessons or notebook.groups or notebook.judgements)
+    answers, remarks = LearningAnswers(), asking_for("old", range(1, 6))
+    await found_in(model, remarks, answers)
+    assert conventions(answers, remarks[1:], model.name) == []
+    assert await rules_in(model, remarks[1:], answers) == {"Use `old()`": ["c2", "c3", "c4", "c5"]}
+    assert await rules_in(model, [], answers) == {}
+    assert not (answers.lessons or answers.groups or answers.judgements)
 
 
 async def test_another_model_is_asked_again(fake, model):
-    notebook, remarks = Notebook(), asking_for("old", (1, 2, 3))
-    await found_in(model, remarks, notebook)
+    answers, remarks = LearningAnswers(), asking_for("old", (1, 2, 3))
+    await found_in(model, remarks, answers)
     async with fake.client(model_name="newer") as newer:
-        assert conventions(notebook, remarks, newer.name) == []
-        assert await found_in(newer, remarks, notebook)
+        assert conventions(answers, remarks, newer.name) == []
+        assert await found_in(newer, remarks, answers)
 
 
 async def test_only_remarks_that_the_judge_keeps_count(fake, model):
@@ -140,11 +140,11 @@ async def test_the_latest_advice_wins(model, tabs, spaces, winners):
 
 
 async def test_opposites_never_join_even_if_the_reply_joins_them(fake, model):
-    notebook = Notebook()
+    answers = LearningAnswers()
     reply = {"groups": {"Indent it": [1, 2]}, "opposites": [[1, 2]]}
     fake.answer = instead("group", lambda *_: reply)
-    await found_in(model, [remark(1, "tabs"), remark(2, "!tabs"), remark(3)], notebook)
-    assert [len(group.lessons) for group in notebook.groups.values()] == [1, 1]
+    await found_in(model, [remark(1, "tabs"), remark(2, "!tabs"), remark(3)], answers)
+    assert [len(group.lessons) for group in answers.groups.values()] == [1, 1]
 
 
 async def test_no_prompt_behind_a_public_wording_holds_an_observation(fake, model):
@@ -169,30 +169,35 @@ async def test_no_prompt_behind_a_public_wording_holds_an_observation(fake, mode
 async def test_one_remark_that_spoils_its_batch_holds_back_no_other(fake, model):
     remarks = [*asking_for("good", range(1, 80)), remark(0, "spoil")]
     fake.answer = lambda step, data: "As you say." if "spoil" in data else by_habit(step, data)
-    session, notebook = Session(model), Notebook()
-    await study(session, notebook, remarks)
+    session, answers = Session(model), LearningAnswers()
+    await study(session, answers, remarks)
     assert "1 item" in session.shortfall
-    assert conventions(notebook, remarks, model.name)[0].convention.units == 79
+    assert conventions(answers, remarks, model.name)[0].convention.units == 79
     fake.answer, fake.asked = by_habit, []
-    await found_in(model, remarks, notebook)
+    await found_in(model, remarks, answers)
     assert "spoil" in fake.asked[0][1]
 
 
-async def test_remarks_that_are_never_answered_do_not_pile_up_until_learning_stops(fake, model):
+async def test_remarks_that_are_never_answered_neither_pile_up_nor_cost_every_run(
+    fake, model, monkeypatch
+):
     fake.answer = lambda step, data: "As you say." if "spoil" in data else by_habit(step, data)
-    notebook, remarks = Notebook(), asking_for("good", (1, 2, 3))
+    answers, remarks = LearningAnswers(), asking_for("good", (1, 2, 3))
     for week in range(1, MAX_BAD_IN_A_ROW + 2):
         remarks += [remark(10 * week, "spoil"), remark(10 * week + 1, "good")]
         session = Session(model)
-        await study(session, notebook, remarks)
-    assert conventions(notebook, remarks, model.name)[0].convention.units == 3 + week
+        await study(session, answers, remarks)
+    assert conventions(answers, remarks, model.name)[0].convention.units == 3 + week
 
     fake.asked.clear()
-    await study(session, notebook, remarks)
+    await study(session, answers, remarks)
     assert (fake.asked, f"for {week} items" in session.shortfall) == ([], True)
-    fake.answer = by_habit
-    assert len(await found_in(model, remarks, notebook)) == 2
-    assert not notebook.spoilers
+    await found_in(model, remarks, answers)  # The newest gets its second try.
+    fake.answer, fake.asked = by_habit, []
+    assert (len(await found_in(model, remarks, answers)), fake.asked) == (1, [])
+    monkeypatch.setattr("bot.model.batches.FIRST_PAUSE", 0)
+    assert len(await found_in(model, remarks, answers)) == 2
+    assert not answers.failing
 
 
 async def test_a_model_that_only_answers_badly_is_soon_left_alone(fake, model):
@@ -206,14 +211,14 @@ async def test_an_outage_loses_nothing(fake, model):
     remarks = history(200)
     expected, calls = await rules_in(model, remarks), len(fake.asked)
     for answered in (1, calls - 1):
-        notebook, fake.tokens = Notebook(), []
+        answers, fake.tokens = LearningAnswers(), []
         fake.answer = lambda *asked, answered=answered: (
             by_habit(*asked) if len(fake.tokens) < answered else web.Response(status=404)
         )
         with pytest.raises(ModelUnavailable):
-            await found_in(model, remarks, notebook)
+            await found_in(model, remarks, answers)
         fake.answer = by_habit
-        assert await rules_in(model, remarks, notebook) == expected
+        assert await rules_in(model, remarks, answers) == expected
         assert len(fake.tokens) == calls
 
 
@@ -254,21 +259,21 @@ def test_an_excerpt_shows_the_edit_and_leaves_out_names_credentials_and_footers(
 
 
 async def test_each_pair_of_rules_is_compared_once(fake, model):
-    notebook, session = Notebook(), Session(model)
+    answers, session = LearningAnswers(), Session(model)
     known = [rule_for(f"known{number}")["text"] for number in range(200)]
     known.append("A long preamble.\n" * 100 + "Always `late()`.")
     texts = ["Try `known150()`.", "Try `late()`.", "Try `other()`."]
-    await compare(session, notebook, texts, known)
-    same = [[k for k in known if is_same(notebook, model.name, text, k)] for text in texts]
+    await compare(session, answers, texts, known)
+    same = [[k for k in known if is_same(answers, model.name, text, k)] for text in texts]
     assert same == [[known[150]], [known[200]], []]
     assert len(fake.asked) > 1
 
     fake.asked.clear()
-    await compare(session, notebook, texts, [*known, "Never skip `other()`."])
+    await compare(session, answers, texts, [*known, "Never skip `other()`."])
     assert [data.count("\n[") for _, data in fake.asked] == [4]
     fake.answer = lambda *_: "No idea."
     with pytest.raises(BadReply):
-        await compare(session, notebook, ["Try `new()`."], known[:1])
+        await compare(session, answers, ["Try `new()`."], known[:1])
 
 
 async def test_mine_shows_progress_and_goes_on_after_an_outage(fake, tmp_path):

@@ -1,0 +1,27 @@
+"""The ways in which asking a model fails."""
+
+from bot.base.errors import Failure
+
+
+class ModelFailure(Failure):
+    """The model gave no usable answer."""
+
+
+class ModelUnavailable(ModelFailure):
+    """No prompt would get an answer now: the endpoint, the account or a setting is at fault."""
+
+
+class BudgetSpent(ModelUnavailable):
+    """Today's tokens are used up."""
+
+
+class BadReply(ModelFailure):
+    """This prompt got no usable answer, but another may. The message never repeats the reply."""
+
+
+class RefusedPrompt(BadReply):
+    """The endpoint takes other prompts, but not this one."""
+
+
+class TooLarge(BadReply):
+    """The model ran out of time or of context, so a shorter prompt may pass."""
