@@ -5,8 +5,6 @@ Every pattern starts at a word's edge or a fixed mark and has a bounded reach, s
 
 import re
 
-from bot.learning.vocabulary import FILLER, VERBS
-
 REDACTED = "[redacted]"
 
 _PRIVATE_KEY = re.compile(
@@ -43,6 +41,13 @@ _ASSIGNMENT = re.compile(
 )
 _CODE = re.compile(r"[$<{%\[]|[\w.:]+[(\[<]|[A-Za-z_.]+[.):]*$")
 _A_NAME = re.compile(r"(?i)pass|secret|token|key|string|optional|required")
+# Words that follow "password:" or "secret is" in advice. Any other may be the credential itself.
+_ADVICE = re.compile(
+    "(?:actually|already|always|avoid|base64|better|cannot|consider|currently|encode|ensure|hard"
+    "|ideally|instead|maybe|missing|never|non|otherwise|per|perhaps|please|prefer|probably|rather"
+    "|read|really|redact|remove|rotate|should|simply|something|store|usually|validate|write)"
+    r"(?:-[a-z]+)?\.?"
+)
 
 
 def redact(text: str) -> str:
@@ -57,13 +62,8 @@ def _without_value(found: re.Match[str]) -> str:
     lead, quote, _, tick, bare = found.groups()
     if quote:
         return f"{lead}{quote}{REDACTED}{quote}"
-    if lead.endswith((": ", " is ")) and _is_english(bare):
+    if lead.endswith((": ", " is ")) and _ADVICE.fullmatch(bare):
         return found[0]  # "Never hardcode the password: always read it from the vault."
     # `token = read_token()` and "the password is hashed" are what reviews are about.
     is_setting = lead.endswith(("=", ": ")) and bare.isalpha() and not _A_NAME.search(bare)
     return found[0] if _CODE.match(bare) and not is_setting else f"{lead}{tick}{REDACTED}"
-
-
-def _is_english(word: str) -> bool:
-    first, _, rest = word.rstrip(".").partition("-")
-    return (first in FILLER or first in VERBS or first == "base64") and (not rest or rest.isalpha())
