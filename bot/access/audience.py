@@ -97,8 +97,8 @@ def _other_readers(source: Repo, target: Repo, readers: Readers) -> Obstacle | N
             return None
     others = [team for team in teams if not reads_source(team)]
     # Whoever can read pull requests is among the assignees.
-    are_listed = all(team.can_read("pulls") for team in others) and target.private
-    if others and not (are_listed and readers.assignees <= known.code_readers):
+    are_listed = all(team.can_read("pulls") for team in others) and readers.assignees
+    if others and not (target.private and are_listed and readers.assignees <= known.code_readers):
         return Obstacle(Cause.TEAMS, tuple(sorted(team.name for team in others)))
     outsiders = people - known.code_readers
     return Obstacle(Cause.PEOPLE, tuple(sorted(outsiders))) if outsiders else None

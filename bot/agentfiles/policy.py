@@ -84,7 +84,7 @@ class Policy:
     def sources_of_block(self, repo: Repo) -> frozenset[int]:
         """Give the id of `.rules`, if the repository's block holds text that is not public."""
         source = self.org_rules
-        if source and self.rulebook.has_private_rules_for(repo) and not self.withholds(repo):
+        if source and has_rules(source.layer) and not self.withholds(repo):
             return frozenset({source.repo.id})
         return frozenset()
 

@@ -43,7 +43,7 @@ def install(
     With --oauth it also creates the forge's OAuth application if that token has write:user, and
     otherwise prints the steps.
 
-    Run it again to let new members read .rules, or to rotate the webhook's secret.
+    Run it again to let new teams read .rules, or to rotate the webhook's secret.
     """
 
     async def work(services: Services) -> int:

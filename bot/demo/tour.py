@@ -58,7 +58,7 @@ class Tour:
 
     async def lines(self) -> AsyncIterator[str]:
         owner = self.cast.owner
-        team = await orgs.create_team(owner, sample.ORG, "developers", "", "write", True)
+        team = await orgs.create_team_of_writers(owner, sample.ORG, "developers", "")
         await orgs.add_team_member(owner, team, "developer")
         web = await orgs.create_repo(owner, sample.ORG, "web", "The shop", private=False)
         edits = [FileEdit(path, text.encode()) for path, text in sample.AGENT_FILES.items()]

@@ -75,6 +75,7 @@ class Permissions(Model):
 class Team(Model):
     id: int
     name: str
+    permission: str = ""
     includes_all_repositories: bool = False
     units_map: dict[str, str] | None = None
 
@@ -85,6 +86,12 @@ class Team(Model):
     @property
     def can_push(self) -> bool:
         return (self.units_map or {}).get("repo.code") in ("write", "admin", "owner")
+
+    @property
+    def is_admin(self) -> bool:
+        return not {"admin", "owner"}.isdisjoint(
+            [self.permission, *(self.units_map or {}).values()]
+        )
 
 
 class Readers(Model):

@@ -35,6 +35,27 @@ class Hook(Model):
 
 class Protection(StatusChecks):
     rule_name: str
+    enable_push: bool = True
+    enable_push_whitelist: bool = False
+    push_whitelist_teams: list[str] | None = None
+    unprotected_file_patterns: str = ""
+    enable_merge_whitelist: bool = False
+    merge_whitelist_teams: list[str] | None = None
+
+    def keeps_out(self, team: Team) -> bool:
+        """Could this team neither push nor merge, though it has write access?"""
+        allowed = (self.push_whitelist_teams or []) + (self.merge_whitelist_teams or [])
+        limits_pushes = self.enable_push_whitelist or not self.enable_push
+        is_limited = limits_pushes and self.enable_merge_whitelist
+        return is_limited and team.name not in allowed and not self.unprotected_file_patterns
+
+
+class _Described(Model):
+    description: str = ""
+
+
+class _ProtectedBranch(Model):
+    effective_branch_protection_name: str = ""  # Shown to administrators only.
 
 
 async def find_org(forge: Forge, org: str) -> Org | None:
@@ -87,16 +108,13 @@ def _logins(users: list[User]) -> frozenset[str]:
     return frozenset(user.login for user in users)
 
 
-async def create_team(
-    forge: Forge, org: str, name: str, description: str, level: str, all_repositories: bool
-) -> Team:
-    units = ("repo.code", "repo.issues", "repo.pulls")
+async def create_team_of_writers(forge: Forge, org: str, name: str, description: str) -> Team:
     body = {
         "name": name,
         "description": description,
-        "permission": level,
-        "units_map": dict.fromkeys(units, level),
-        "includes_all_repositories": all_repositories,
+        "permission": "write",
+        "units_map": dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), "write"),
+        "includes_all_repositories": True,
     }
     return (await forge.call("POST", route("orgs", org, "teams"), body)).read(Team)
 
@@ -154,6 +172,17 @@ async def create_repo(forge: Forge, org: str, name: str, description: str, priva
 
 async def protections(forge: Forge, repo: Repo) -> list[Protection]:
     return await forge.get(list[Protection], repo_route(repo, "branch_protections"))
+
+
+async def default_branch_protection(forge: Forge, repo: Repo) -> Protection | None:
+    path = repo_route(repo, "branches", *repo.default_branch.split("/"))
+    branch = await forge.find(_ProtectedBranch, path)
+    name = branch and branch.effective_branch_protection_name
+    return next((rule for rule in await protections(forge, repo) if rule.rule_name == name), None)
+
+
+async def description_of(forge: Forge, repo: Repo) -> str:
+    return (await forge.get(_Described, repo_route(repo))).description
 
 
 async def protect_default_branch(forge: Forge, repo: Repo, status: str) -> None:

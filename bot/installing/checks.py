@@ -7,7 +7,6 @@ from typing import Literal
 
 from yarl import URL
 
-from bot.access.audience import is_public
 from bot.base.errors import Failure
 from bot.base.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES, Settings
 from bot.base.wording import count
@@ -15,7 +14,7 @@ from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo
 from bot.forge.pulls import STATUS_CONTEXT
-from bot.forge.repos import Branch, assignees, find_branch, reviewers
+from bot.forge.repos import Branch, find_branch
 from bot.forge.version import OLDEST, TESTED_GITEAS, forge_version
 
 Mark = Literal["ok", "done", "would", "note", "FAIL"]
@@ -88,31 +87,6 @@ def check_links(settings: Settings, repo: Repo) -> Iterator[Line]:
             "note",
             f"Links in comments and in AGENTS.md lead to {repo.forge_url}.",
             "If people open the forge at another address, set RULEKEEPER_FORGE_PUBLIC_URL.",
-        )
-
-
-async def check_readers(forge: Forge, rules: Repo) -> AsyncIterator[Line]:
-    """Say who is left without the organisation's rules, and what the overview cannot name."""
-    if not rules.private:
-        if not is_public(rules):
-            yield Line(
-                "note",
-                f"{rules.full_name} is not private, so its overview names no private repository.",
-                f"Make it private at {rules.html_url}/settings, and let every member read it.",
-            )
-        return
-    if not rules.permissions.push:
-        return  # Gitea lists the readers to writers alone.
-    readers = {user.id for user in (*await assignees(forge, rules), *await reviewers(forge, rules))}
-    ours, members = await forge.accounts(), await orgs.members(forge, rules.org)
-    left_out = [user.login for user in members if user.id not in readers and user not in ours]
-    if left_out:
-        names = ", ".join(left_out[:20]) + (", …" if left_out[20:] else "")
-        yield Line(
-            "note",
-            f"{count(len(left_out), 'member')} cannot read {rules.full_name}, as far as the bot "
-            f"can tell, and so their agents get none of its rules: {names}.",
-            f"Run `rulekeeper install {rules.org}`, or add them to a team that reads it.",
         )
 
 

@@ -1,7 +1,7 @@
 """What is well and what is not, each with its fix."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
@@ -12,11 +12,11 @@ from bot.base.wording import count
 from bot.forge.client import ForgeError
 from bot.forge.orgs import find_org, hooks, is_member
 from bot.forge.repos import repo_by_name
+from bot.installing.audience_checks import check_audience
 from bot.installing.checks import (
     Line,
     check_links,
     check_protection,
-    check_readers,
     check_version,
     require_bot_token,
 )
@@ -34,6 +34,7 @@ from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos
 from bot.rulebook.sync import sweep_repos
+from bot.rulebook.withheld import withheld
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.merge import unmatched_locks
 from bot.services import Services
@@ -65,10 +66,11 @@ async def check_org(
     services: Services, replicas: list[Replica], org: str, only: str = "", read_only: bool = False
 ) -> AsyncIterator[Line]:
     """Check one organisation. With the forge out of reach, its repositories are shown as cached."""
-    trouble = why_unserved(services, replicas, org)
+    trouble, is_reachable = why_unserved(services, replicas, org), False
     try:
         async for line in _check_forge(services, org, read_only):
             yield line
+        is_reachable = True
         trouble = trouble or await _check_webhook(services, org)
         if not (trouble or read_only):
             proof = await prove_delivery(services, org)
@@ -93,10 +95,11 @@ async def check_org(
         yield Line(
             "FAIL", f"The bot cannot see {org}/{only}.", "Check the name and the bot's team."
         )
-    rulebook = Rulebook(rules)
-    for cached in shown:
-        for line in _describe(cached, rulebook):
+    try:
+        async for line in _check_rules(services, rules, shown, is_reachable):
             yield line
+    except Failure as failure:
+        yield Line("FAIL", str(failure))
     for line in check_links(services.settings, shown[0].repo) if shown else ():
         yield line
     if any(is_public(cached.repo) for cached in shown):
@@ -126,8 +129,6 @@ async def _check_forge(services: Services, org: str, read_only: bool) -> AsyncIt
     if rules := await repo_by_name(forge, org, RULES_REPO):
         async for line in check_protection(forge, rules):
             yield line
-        async for line in check_readers(forge, rules):
-            yield line
     else:
         advice = f"`rulekeeper install {org}` creates it, or lets the bot read it."
         yield Line("note", f"The bot sees no {org}/{RULES_REPO}, so no rules are shared.", advice)
@@ -151,17 +152,19 @@ async def _check_deliveries(
     if refused := why_refused(replicas, org, float(last or 0)):
         return refused
     if last:
-        return Line("ok", f"The last verified delivery came {_ago(last)}.")
-    return Line("FAIL", "No verified delivery has arrived.", await delivery_advice(services, org))
+        return Line("ok", f"The last verified delivery came from the forge's webhook {_ago(last)}.")
+    text = "No verified delivery has arrived from the forge's webhook, so changes are noticed late."
+    return Line("FAIL", text, await delivery_advice(services, org))
 
 
 def _check_sweep(services: Services, last: str | None) -> Line:
     advice = "Is `rulekeeper serve` running, with a worker?"
     if last is None:
-        return Line("note", "No sweep has finished yet.", advice)
+        return Line("note", "The bot has not yet finished reading the repositories.", advice)
+    text = f"The bot last checked every repository for changes {_ago(last)}."
     if time.time() - float(last) > 3 * services.settings.sweep_seconds + 60:
-        return Line("FAIL", f"The last sweep was {_ago(last)}.", advice)
-    return Line("ok", f"The last sweep was {_ago(last)}.")
+        return Line("FAIL", text, advice)
+    return Line("ok", text)
 
 
 async def _check_jobs(services: Services, org: str, repos: list[CachedRepo]) -> AsyncIterator[Line]:
@@ -170,7 +173,7 @@ async def _check_jobs(services: Services, org: str, repos: list[CachedRepo]) -> 
         kind, owner, repo_id, number = job.split(":")
         if owner == org:
             subject = names.get(repo_id, org) + ("" if number == "0" else f"#{number}")
-            when = "at the next sweep" if stop.outage else "once a day"
+            when = "within minutes" if stop.outage else "once a day"
             yield Line(
                 "FAIL",
                 f"The job {kind} for {subject} stopped {_ago(stop.at.timestamp())}: {stop.reason}",
@@ -178,13 +181,33 @@ async def _check_jobs(services: Services, org: str, repos: list[CachedRepo]) -> 
             )
 
 
-def _describe(cached: CachedRepo, rulebook: Rulebook) -> Iterator[Line]:
+async def _check_rules(
+    services: Services, rules: CachedRepo | None, repos: list[CachedRepo], ask_forge: bool
+) -> AsyncIterator[Line]:
+    notes = (
+        [line async for line in check_audience(services, rules, repos)]
+        if rules and ask_forge
+        else []
+    )
+    rulebook = Rulebook(rules)
+    barred = {each.repo.id for each in await withheld(services.redis, rulebook, repos)}
+    for cached in repos:
+        yield _describe(cached, rulebook, cached.repo.id in barred)
+    for line in notes:
+        yield line
+
+
+def _describe(cached: CachedRepo, rulebook: Rulebook, is_withheld: bool) -> Line:
     repo, merged = cached.repo, rulebook.rules_for(cached)
     files = [file for file in merged.files if file.repository == cached.layer.repository]
     own = sum(rule.source.repository == cached.layer.repository for rule in merged.rules)
     summary = count(own, "rule") if own else "none"
     if inherited := len(merged.rules) - own:
         summary += f", and {inherited} from {RULES_REPO}"
+    if is_withheld:
+        published = rulebook.withheld_block.rules_for(cached).rules
+        left_out = inherited - sum(rule.scope == "org" for rule in published)
+        summary += f", with {left_out or 'some text'} withheld from its files"
     invalid = [f"{file.path} is invalid: {file.error}" for file in files if file.error]
     traits = {
         "public": is_public(repo),
@@ -198,8 +221,8 @@ def _describe(cached: CachedRepo, rulebook: Rulebook) -> Iterator[Line]:
         f"{SETTINGS_FILE}: no rule has the locked heading {title!r}"
         for title in unmatched_locks(cached.layer, org_config(cached).locked)
     ]
-    yield Line(
-        "FAIL" if invalid else "note" if warnings else "ok",
+    return Line(
+        "FAIL" if invalid else "note" if warnings or is_withheld else "ok",
         f"rules {repo.full_name}: {'; '.join([*invalid, summary])}{labels}",
         "\n".join(warnings),
     )

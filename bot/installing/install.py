@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from bot.access.audience import is_public
 from bot.base.errors import Failure
-from bot.base.wording import count
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import pin_issue, timeline
@@ -21,6 +20,7 @@ from bot.installing.checks import (
     require_bot_token,
     require_owner,
 )
+from bot.installing.readers import DESCRIPTION, Admission, made_by_install
 from bot.installing.webhook import ensure_webhook, our_hooks, webhook_url
 from bot.overview.issue import ensure_overview
 from bot.publish.pull_branch import our_pulls
@@ -29,7 +29,6 @@ from bot.rules.layout import RULES_REPO
 from bot.services import Services
 
 BOT_TEAM = "rulekeeper"
-READERS_TEAM = "rules-readers"
 
 
 @dataclass(frozen=True)
@@ -64,15 +63,17 @@ class Installation:
         if not await self._bot_is_on_team():
             yield Line("would", f"Give {self._access}.")
         if self.rules is None:
-            terms = "members read it, and owners merge what the bot has checked"
-            yield Line("would", f"Create {self.name}/{RULES_REPO}: {terms}.")
-            yield Line("would", "Open the onboarding pull request there, and pin an overview.")
+            terms = "your teams can read it, and only an owner's merge changes it"
+            yield Line("would", f"Create the private repository {self.name}/{RULES_REPO}: {terms}.")
+            yield Line(
+                "would", "Open a pull request there with starter rules, and pin an overview."
+            )
         else:
-            yield Line("ok", f"{self.rules.full_name} exists and is left as it is.")
+            yield self._exists(self.rules)
+            if await made_by_install(self.owner, self.rules):
+                for line in (await Admission.inspect(self.owner, self.rules)).preview():
+                    yield line
             bot_can_look = await repo_by_id(self.services.forge, self.rules.id) is not None
-            readers = await self._readers_of(self.rules)
-            if readers and (new := await self._new_readers(readers)):
-                yield Line("would", f"Add {count(len(new), 'member')} to the team {READERS_TEAM}.")
             if await self._has_starters_to_offer(self.rules, bot_can_look):
                 unless = "" if bot_can_look else ", unless it was offered before"
                 yield Line("would", f"Open a pull request there with starter files{unless}.")
@@ -80,23 +81,19 @@ class Installation:
         if hook is None:
             verb = "Replace" if former else "Create"
             yield Line("would", f"{verb} the webhook to {webhook_url(self.services)}.")
-        yield Line("would", "Prove that a delivery arrives, with a branch that is deleted again.")
+        yield Line("would", "Test the webhook, by making a branch and deleting it again.")
 
     async def carry_out(self) -> AsyncIterator[Line]:
         yield await self._ensure_bot_team()
-        if self.rules:
-            rules, readers = self.rules, await self._readers_of(self.rules)
-        else:
-            # The team comes first: it marks the repository as ours, should this run be cut short.
-            readers = self.teams.get(READERS_TEAM) or await orgs.create_team(
-                self.owner, self.name, READERS_TEAM, f"Can read {RULES_REPO}.", "read", False
-            )
-            rules = await self._create_rules()
-            yield Line("done", f"Created {rules.html_url}")
+        rules = self.rules or await orgs.create_repo(
+            self.owner, self.name, RULES_REPO, DESCRIPTION, private=True
+        )
+        yield self._exists(rules) if self.rules else Line("done", f"Created {rules.html_url}")
         if (team := self.teams.get(BOT_TEAM)) and not team.includes_all_repositories:
             await orgs.add_team_repo(self.owner, team, rules)
             yield Line("note", f"The bot sees only the repositories of the team {BOT_TEAM}.")
-        async for line in self._secure(rules, readers) if readers else self._advise(rules):
+        is_ours = await made_by_install(self.owner, rules)
+        async for line in self._secure(rules) if is_ours else self._advise(rules):
             yield line
         async for line in ensure_webhook(self.services, self.owner, self.name):
             yield line
@@ -108,19 +105,8 @@ class Installation:
     def _access(self) -> str:
         return f"the account {self.bot.login} write access, through the team {BOT_TEAM}"
 
-    async def _readers_of(self, rules: Repo) -> Team | None:
-        """Our team, if `rules` is the repository that we made or began to make."""
-        team = self.teams.get(READERS_TEAM)
-        if (
-            team
-            and not await self._holds(team, rules)
-            and await orgs.team_members(self.owner, team)
-        ):
-            return None  # Members join last, so a person has arranged this.
-        return team
-
-    async def _holds(self, team: Team, repo: Repo) -> bool:
-        return any(held.id == repo.id for held in await orgs.team_repos(self.owner, team))
+    def _exists(self, rules: Repo) -> Line:
+        return Line("ok", f"{rules.full_name} exists, and its files are left as they are.")
 
     async def _bot_is_on_team(self) -> bool:
         team = self.teams.get(BOT_TEAM)
@@ -131,8 +117,8 @@ class Installation:
         if await self._bot_is_on_team():
             return Line("ok", f"The account {self.bot.login} is on the team {BOT_TEAM}.")
         purpose = "Lets the bot comment, set statuses and open pull requests."
-        team = self.teams.get(BOT_TEAM) or await orgs.create_team(
-            self.owner, self.name, BOT_TEAM, purpose, "write", True
+        team = self.teams.get(BOT_TEAM) or await orgs.create_team_of_writers(
+            self.owner, self.name, BOT_TEAM, purpose
         )
         await orgs.add_team_member(self.owner, team, self.bot.login)
         if all(member.id != self.bot.id for member in await orgs.team_members(self.owner, team)):
@@ -142,45 +128,33 @@ class Installation:
             )
         return Line("done", f"Gave {self._access}.")
 
-    async def _create_rules(self) -> Repo:
-        # Private also in a private organisation, or the overview could name no private repository.
-        purpose = "Rules and decisions for this organisation's coding agents"
-        return await orgs.create_repo(self.owner, self.name, RULES_REPO, purpose, private=True)
-
-    async def _secure(self, rules: Repo, readers: Team) -> AsyncIterator[Line]:
-        if not await self._holds(readers, rules):
-            if not await orgs.protections(self.owner, rules):
-                await orgs.protect_default_branch(self.owner, rules, STATUS_CONTEXT)
-                yield Line(
-                    "done",
-                    f"Protected {rules.default_branch}: only an owner's merge changes it, "
-                    f"once the status {STATUS_CONTEXT} is green.",
-                )
-            await orgs.add_team_repo(self.owner, readers, rules)
-        if new := await self._new_readers(readers):
-            for member in new:
-                await orgs.add_team_member(self.owner, readers, member.login)
-            who = count(len(new), "member")
-            yield Line("done", f"Let {who} read {RULES_REPO}, through the team {READERS_TEAM}.")
-        else:
-            yield Line("ok", f"Every member can read {rules.full_name}.")
-
-    async def _new_readers(self, readers: Team) -> list[User]:
-        known = {user.id for user in await orgs.team_members(self.owner, readers)}
-        ours = await self.services.forge.accounts()
-        members = await orgs.members(self.owner, self.name)
-        return [user for user in members if user.id not in known and user not in ours]
+    async def _secure(self, rules: Repo) -> AsyncIterator[Line]:
+        # Only until the first run has finished: whoever lifts the protection later has decided.
+        has_finished = await our_pulls(self.services.forge, rules, welcome.BRANCH_PREFIX)
+        if not (has_finished or await orgs.protections(self.owner, rules)):
+            await orgs.protect_default_branch(self.owner, rules, STATUS_CONTEXT)
+            yield Line(
+                "done",
+                f"Protected {rules.default_branch}: only an owner can change it, by merging a "
+                "pull request that the bot has checked.",
+            )
+        admission = await Admission.inspect(self.owner, rules)
+        async for line in admission.carry_out(self.owner):
+            yield line
 
     async def _advise(self, rules: Repo) -> AsyncIterator[Line]:
-        yield Line("ok", f"{rules.full_name} exists and is left as it is.")
         forge = self.services.forge
         async for line in check_protection(forge, await repo_by_id(forge, rules.id) or rules):
             yield replace(line, mark="note") if line.mark == "FAIL" else line
         if is_public(rules):
             yield Line("note", "It is public: anyone can read the rules and propose changes.")
         elif rules.private:
-            advice = "Give a team that holds every member read access to it."
-            yield Line("note", "Members who cannot read it get none of its rules.", advice)
+            yield Line(
+                "note",
+                "You made it yourself, so its readers are left as they are. Anyone else gets only "
+                "the rules that are marked `public: true`.",
+                f"`rulekeeper doctor {self.name}` names the teams that cannot read it.",
+            )
 
     async def _has_starters_to_offer(self, rules: Repo, bot_can_look: bool) -> bool:
         head = await welcome.head_of(self.owner, rules)
@@ -193,18 +167,22 @@ class Installation:
     async def _welcome(self, rules: Repo) -> AsyncIterator[Line]:
         forge = self.services.forge
         offer = await welcome.keep_welcome(self.services, rules.id, may_open=True)
-        pull = offer.pull if any(verb == "opened" for verb, _ in offer.did) else None
         overview = await ensure_overview(self.services, self.name)
         # Once only: whoever unpins it has decided.
         if overview and all(e.type != "pin" for e in await timeline(forge, rules, overview)):
             try:
                 await pin_issue(self.owner, rules, overview.number)
-                yield Line("done", f"Pinned the overview, {overview.html_url}")
+                yield Line(
+                    "done",
+                    f"Pinned an issue that lists what needs your attention: {overview.html_url}",
+                )
             except ForgeError:
                 yield Line(
                     "note", f"Could not pin {overview.html_url}; three may be pinned already."
                 )
-        if pull:
-            yield Line(
-                "done", f"Opened the onboarding pull request. Merge it to begin: {pull.html_url}"
-            )
+        if offer.pull and offer.pull.is_open:
+            step = f"Next, read and merge it: {offer.pull.html_url}"
+            if ("opened", offer.pull.number) in offer.did:
+                yield Line("done", "Opened a pull request with starter rules and settings.", step)
+            else:
+                yield Line("ok", "The pull request with starter rules and settings is open.", step)

@@ -4,11 +4,12 @@ from collections.abc import AsyncIterator
 
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
-from bot.forge.models import Team, User
+from bot.forge.models import Repo, Team, User
 from bot.forge.pulls import STATUS_CONTEXT
-from bot.forge.repos import org_repos
+from bot.forge.repos import org_repos, repo_by_name
 from bot.installing.checks import Line, require_owner
-from bot.installing.install import BOT_TEAM, READERS_TEAM
+from bot.installing.install import BOT_TEAM
+from bot.installing.readers import made_by_install
 from bot.installing.webhook import our_hooks
 from bot.rulebook.store import forget_layer, repo_ids, take_ticket
 from bot.rules.layout import RULES_REPO
@@ -26,9 +27,10 @@ async def uninstall_from(services: Services, owner: Forge, org: str) -> AsyncIte
     for team in await orgs.teams(owner, org):
         if team.name.lower() == BOT_TEAM:
             yield await _leave(services, owner, team)
-        elif team.name.lower() == READERS_TEAM:
-            async for line in _lift_requirement(owner, team):
-                yield line
+    rules = await repo_by_name(owner, org, RULES_REPO)
+    if rules and not rules.archived and await made_by_install(owner, rules):
+        async for line in _lift_requirement(owner, rules):
+            yield line
 
     # What nothing keeps current any more must not be served as if it were.
     ticket = await take_ticket(services.redis)
@@ -37,7 +39,7 @@ async def uninstall_from(services: Services, owner: Forge, org: str) -> AsyncIte
     await services.redis.delete(keys.org(org))
     await set_owner(services.redis, services.forge.url, await served_orgs(services.redis) - {org})
 
-    yield Line("ok", f"{RULES_REPO}, every rule file and the team {READERS_TEAM} stay.")
+    yield Line("ok", f"{RULES_REPO} and every rule file stay.")
     async for line in _still_required(owner, org):
         yield line
     if services.settings.serves(org):
@@ -71,14 +73,12 @@ async def _bots_among(services: Services, members: list[User]) -> list[str]:
     return [member.login for member in members if member in ours]
 
 
-async def _lift_requirement(owner: Forge, readers: Team) -> AsyncIterator[Line]:
-    """Undo what `install` required. Its team marks the `.rules` that it made."""
-    for repo in await orgs.team_repos(owner, readers):
-        is_ours = repo.name == RULES_REPO and not repo.archived
-        for rule in await orgs.protections(owner, repo) if is_ours else ():
-            if rule.enable_status_check and STATUS_CONTEXT in (rule.status_check_contexts or ()):
-                await orgs.stop_requiring(owner, repo, rule, STATUS_CONTEXT)
-                yield Line("done", f"{repo.full_name} no longer requires {STATUS_CONTEXT}.")
+async def _lift_requirement(owner: Forge, repo: Repo) -> AsyncIterator[Line]:
+    """Undo what `install` required."""
+    for rule in await orgs.protections(owner, repo):
+        if rule.enable_status_check and STATUS_CONTEXT in (rule.status_check_contexts or ()):
+            await orgs.stop_requiring(owner, repo, rule, STATUS_CONTEXT)
+            yield Line("done", f"{repo.full_name} no longer requires {STATUS_CONTEXT}.")
 
 
 async def _still_required(owner: Forge, org: str) -> AsyncIterator[Line]:

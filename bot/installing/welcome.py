@@ -1,8 +1,10 @@
 """The onboarding pull request: starter files, and what merging them does."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from importlib.resources import files
 
+from bot.agentfiles.policy import cannot_write
+from bot.base.wording import count
 from bot.forge.client import Forge
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
@@ -13,7 +15,9 @@ from bot.publish.bot_pull import BotPull, Result
 from bot.publish.pull_branch import our_pulls
 from bot.queue.wiring import FollowUp, Job, job_for, wiring
 from bot.rulebook.model import repo_config
+from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sync_repo
+from bot.rules.config import OrgConfig
 from bot.rules.layout import SETTINGS_FILE
 from bot.services import Services
 
@@ -21,13 +25,18 @@ WELCOME = "onboarding"
 BRANCH_PREFIX = "rulekeeper/onboarding"
 IMPORT = "rulekeeper/import"
 TITLE = "Set up rules for coding agents"
+RULES_FILE = "RULES.md"
+PUBLIC_SET = "rules/public.md"
 PURPOSES = {
-    "RULES.md": "Three starter rules. Each `##` heading is one rule.",
-    "DECISIONS.md": "What the team has settled, so that agents do not decide it again.",
-    "rulekeeper.toml": (
-        "The bot's settings, each explained. It sets `share_private = true`, which lets the bot "
-        "quote one private repository in another."
+    PUBLIC_SET: (
+        "Three general rules, on secrets, tests and scope. **Anyone may read this file's rules,** "
+        "so public repositories get them too."
     ),
+    RULES_FILE: (
+        "Your own rules; there are none yet. They are shown only to people who can read this "
+        "repository."
+    ),
+    SETTINGS_FILE: "The bot's settings, each explained.",
 }
 
 
@@ -39,7 +48,10 @@ async def head_of(forge: Forge, repo: Repo) -> ForgeTree | None:
 
 async def missing_starters(head: ForgeTree) -> dict[str, bytes]:
     present, starters = await head.listing(head.sha), files("bot.installing") / "starter"
-    return {name: (starters / name).read_bytes() for name in PURPOSES if name not in present}
+    missing = [path for path in PURPOSES if path not in present]
+    if RULES_FILE in present or "rules" in present:  # The team has written rules of its own.
+        missing.remove(PUBLIC_SET)
+    return {path: (starters / path).read_bytes() for path in missing}
 
 
 async def has_open_pull(head: ForgeTree, prefix: str) -> bool:
@@ -58,7 +70,9 @@ async def keep_welcome(services: Services, repo_id: int, may_open: bool) -> Resu
         starters = await missing_starters(head) if is_wanted else {}
         if SETTINGS_FILE in starters and await has_open_pull(head, IMPORT):
             del starters[SETTINGS_FILE]  # That pull request brings it, and the two would conflict.
-        body = welcome_body(cached.repo.owner.login, services.settings.bot_url, starters)
+        repos = await load_repos(services.redis, cached.repo.org)
+        reached = sum(each.layer.scope == "repo" and not cannot_write(each) for each in repos)
+        body = welcome_body(cached.repo.owner.login, starters, reached)
         reviewers = repo_config(cached, cached.repo).reviewers
         wanted = BotPull(head, BRANCH_PREFIX, starters, TITLE, body, reviewers=reviewers)
         return await wanted.reconcile(known)
@@ -71,8 +85,8 @@ def on_welcome_closed(delivery: Delivery) -> Iterable[Job]:
 
 
 @wiring.on_pull_activity
-def on_welcome_found_closed(org: str, pull: Issue) -> Iterable[Job]:
-    if pull.state == "closed" and pull.title == TITLE:  # A guess: the list names no branch.
+def on_welcome_found(org: str, pull: Issue) -> Iterable[Job]:
+    if pull.title == TITLE:  # A guess: the list names no branch.
         yield Job(WELCOME, org, pull.repository.id)
 
 
@@ -81,39 +95,56 @@ async def tidy_welcome(services: Services, job: Job, follow_up: FollowUp) -> Non
     await keep_welcome(services, job.repo_id, may_open=False)
 
 
-def welcome_body(org: str, bot_url: str, paths: Iterable[str]) -> str:
+def welcome_body(org: str, paths: Collection[str], repositories: int) -> str:
     rows = "\n".join(f"| `{path}` | {PURPOSES[path]} |" for path in paths)
     return f"""\
-**Rules in this repository reach the coding agents of every repository in `{org}`.** \
-This pull request adds files to start from.
+**Write a rule once in this repository, and the coding agents of every repository in `{org}` \
+follow it.** Rulekeeper, the bot that was just installed, offers these files to start from.
 
 | File | What it holds |
 |---|---|
 {rows}
 
-- **Accept:** merge. Agents get the rules the next time they load them.
-- **Adapt:** edit the files on this branch first. They are only a suggestion.
-- **Decline:** close. The bot keeps working, and will not open this again.
+### What happens when you merge
 
-A repository adds rules of its own in `.forgejo/RULES.md`. \
-A rule there with the same heading replaces the organisation's.
+{_consequence(SETTINGS_FILE in paths, repositories)}
 
-### Connect an agent
+The bot also checks pull requests that change what agents are told. At most once a week it \
+proposes rules for what your reviewers keep asking for, and a person decides whether to merge them.
 
-Each developer uses a forge token of their own with the scope `read:repository`, \
-and gets only what that token may read.
+### Writing a rule
 
-```sh
-claude mcp add --transport http rulekeeper {bot_url}/mcp --header "Authorization: Bearer $TOKEN"
+A rule is a `##` heading and the text below it:
+
+```markdown
+## Money
+
+Keep money in whole cents, never in a float.
 ```
 
-For agents that only read `AGENTS.md`, set `agents_md = true` in `rulekeeper.toml`. \
-The bot then keeps a copy in each repository, by pull request. \
-Rules that only members may read are never copied into a public repository.
+A repository can add rules of its own in `.forgejo/RULES.md`. A rule there replaces the \
+organisation's rule with the same heading.
 
-### What else the bot does
+### Your choice
 
-- It checks pull requests that change what agents are told, and shows hidden text in them.
-- At most once a week, it proposes rules for what reviewers keep asking for. Nothing becomes a \
-rule until a person merges it.
+- **Accept:** merge this pull request. You can change the rules at any time.
+- **Adapt:** edit the files on this branch first.
+- **Decline:** close it. The bot keeps running, and will not offer these files again.
 """
+
+
+def _consequence(brings_settings: bool, repositories: int) -> str:
+    if not brings_settings:
+        return (
+            f"Your `{SETTINGS_FILE}` stays as it is. With `agents_md = true` there, the bot copies "
+            "the rules into each repository's `AGENTS.md`, by pull request."
+        )
+    per_day = OrgConfig().agents_md_per_day
+    pace = f", at most {per_day} a day" if repositories > per_day else ""
+    who = count(repositories, "repository", "repositories")
+    return (
+        f"**{who} will get a pull request**{pace}, and so will each new one. It adds the rules to "
+        "`AGENTS.md`, the file that coding agents read, and keeps what you have written there. "
+        "To leave repositories out, or to do without these pull requests, see `agents_md` in "
+        f"`{SETTINGS_FILE}`."
+    )

@@ -68,7 +68,7 @@ class Rulebook:
         """Would the repository lose anything if it were given the public sets alone?"""
         inherited = self.inherited_by(repo)
         files = inherited.layer.files if inherited else ()
-        return any(file.has_rules and not file.document.public for file in files)
+        return any(_says_something(file) and not file.document.public for file in files)
 
     def may_override(self, cached: CachedRepo) -> bool:
         """Does the repository use a heading of `.rules`? Much quicker to tell than to merge."""
@@ -186,6 +186,13 @@ def _report(source: CachedRepo, path: str, status: Status, error: str | None = N
     return FileReport(
         repository=name, path=path, scope="org", status=status, error=error, warnings=()
     )
+
+
+def _says_something(file: RuleFile) -> bool:
+    """Does it hold more than a title?"""
+    opening = file.document.preamble
+    is_title = opening.startswith("# ") and "\n" not in opening
+    return bool(file.document.sections) or (file.has_rules and not is_title)
 
 
 def _public_part(source: CachedRepo) -> CachedRepo | None:

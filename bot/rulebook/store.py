@@ -198,11 +198,13 @@ def _obstacles_key(org: str) -> str:
 
 
 async def note_obstacles(redis: Redis, org: str, found: Mapping[int, Obstacle | None]) -> None:
+    pipeline, key = redis.pipeline(transaction=False), _obstacles_key(org)
     for repo_id, obstacle in found.items():
         if obstacle:
-            await redis.hset(_obstacles_key(org), str(repo_id), _OBSTACLE.dump_json(obstacle))
+            pipeline.hset(key, str(repo_id), _OBSTACLE.dump_json(obstacle))
         else:
-            await redis.hdel(_obstacles_key(org), str(repo_id))
+            pipeline.hdel(key, str(repo_id))
+    await pipeline.execute()
 
 
 async def load_obstacles(redis: Redis, org: str) -> dict[int, Obstacle]:

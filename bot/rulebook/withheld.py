@@ -16,12 +16,12 @@ _PUBLISH = "move the rules that anyone may read to a set with `public: true`"
 # Why, and how to allow it. Neither names a repository, a team or a person.
 ADVICE = {
     Cause.MORE_OPEN: (
-        f"More people can read a public repository than `{RULES_REPO}`.",
-        f"To give it more rules, {_PUBLISH}.",
+        f"Anyone can read a public repository, and `{RULES_REPO}` is not as open.",
+        f"To give a public repository more rules, {_PUBLISH}.",
     ),
     Cause.TEAMS: (
         f"A team has access there, but not to the code of `{RULES_REPO}`.",
-        f"Add `{RULES_REPO}` to that team's repositories, or run `rulekeeper install` again.",
+        f"Run `rulekeeper install` again, or add its members to a team that reads `{RULES_REPO}`.",
     ),
     Cause.PEOPLE: (
         f"Someone has access there who, as far as the bot can tell, cannot read `{RULES_REPO}`.",

@@ -9,11 +9,14 @@ from bot.base.settings import BOT_SCOPES, Settings
 from bot.forge.issues import own_issues
 from bot.forge.repos import repo_by_name
 from bot.forge.version import forge_version
-from bot.installing.checks import check_links, check_readers
+from bot.installing.audience_checks import check_audience
+from bot.installing.checks import check_links
 from bot.installing.install import Installation
 from bot.installing.welcome import BRANCH_PREFIX
 from bot.publish.comments import ensure_comment
 from bot.publish.pull_branch import our_pulls
+from bot.rulebook.store import load_repos
+from bot.rulebook.sync import org_rules
 from bot.services import open_services
 from bot.store import keys
 from tests.learning.history import observe
@@ -84,7 +87,7 @@ async def test_refusals_comments_and_the_overview_outlive_the_bots_account(
             assert await inherited(services) == (1, 1)
 
 
-async def test_a_private_organisation_behind_a_public_address_gains_a_member(
+async def test_access_to_the_rules_follows_peoples_own_teams(
     start_bot, forge, org, people, subtests
 ):
     public, rules = "https://git.example.com", Repo(forge, org.name, ".rules", 0)
@@ -93,42 +96,57 @@ async def test_a_private_organisation_behind_a_public_address_gains_a_member(
     await org.repo("broken", {".provefab/rules.md": "## R0: Zero\n"})
     installed = await install(bot.services, org, people)
     (pull,) = await rules.pulls()
+    ours = {"RULES.md": "## Osprey\nYes.\n", "rulekeeper.toml": "share_private = true\n"}
+    await rules.commit(ours, pull["head"]["ref"])
     await rules.merge(pull["number"])
     await bot.sweep(full=True)
 
-    async def left_out():
-        repo = await repo_by_name(bot.services.forge, org.name, ".rules")
-        return [str(line) async for line in check_readers(bot.services.forge, repo)]
+    async def doctor():
+        source, repos = (
+            await org_rules(bot.services, org.name),
+            await load_repos(bot.redis, org.name),
+        )
+        return "\n".join([str(line) async for line in check_audience(bot.services, source, repos)])
+
+    async def team_names():
+        return {team["name"] for team in await rules.api("GET", "/teams")}
 
     with subtests.test("the overview names repositories, and links lead to the public address"):
         (overview,) = await rules.api("GET", "/issues", type="issues")
         assert f"({public}/{org.name}/broken)" in overview["body"]
         block = await bot.get(web, "team-rules?format=agents-md", people.dev)
         assert forge.url not in installed + overview["body"] + block.text
-        assert await left_out() == []
+        assert "exposes nothing today" in await doctor()
 
-    body = {"name": "web", "permission": "read", "units_map": {"repo.code": "read"}}
-    team = await org.api("POST", "/teams", body)
-    for path in (f"members/{people.outsider.login}", f"repos/{web.full_name}"):
-        await forge.api(people.owner, "PUT", f"/teams/{team['id']}/{path}")
+    newcomer, leaver = people.outsider, await new_account(forge)
+    team = await org.add_team("web", newcomer, level="read", units=["repo.code"], repos=[web])
+    await org.add_team("admins", level="admin", repos=[])
+    await org.add_team("rules-readers", leaver, people.dev, level="read", repos=[rules])
     start = {"session_id": "one", "hook_event_name": "SessionStart"}
 
-    with subtests.test("the newcomer is told that rules are withheld, and nothing of them"):
-        brief = await bot.get(web, "brief?stage=plan", people.outsider)
-        hook = await bot.post(web, "hooks/claude-code", people.outsider, start)
+    with subtests.test("a later team gets the public rules, and is told that others are withheld"):
+        brief = await bot.get(web, "brief?stage=plan", newcomer)
+        hook = await bot.post(web, "hooks/claude-code", newcomer, start)
         assert brief.json["withheld"]
         for text in (brief.json["text"], hook.text):
-            assert ("withheld" in text, "## Own" in text, "Secrets" in text) == (True, True, False)
-    with subtests.test("so is doctor, and install lets them in"):
-        (line,) = await left_out()
-        assert f"none of its rules: {people.outsider.login}." in line
-        await install(bot.services, org, people)
-        brief = await bot.get(web, "brief?stage=plan", people.outsider)
-        assert "Secrets" in brief.json["text"]
-        assert "withheld" not in brief.text
-    with subtests.test("doctor notes a .rules that an earlier release left open to members"):
-        await rules.api("PATCH", "", {"private": False})
-        assert "its overview names no private repository" in (await left_out())[0]
+            assert all(word in text for word in ("withheld", "## Own", "Secrets"))
+            assert "Osprey" not in text
+    with subtests.test("doctor names it, and what an earlier release set up"):
+        said = await doctor()
+        assert "not among the repositories of the teams admins and web." in said
+        assert f"able to read it, in {web.full_name} (team web)." in said
+        assert "The team rules-readers keeps people" in said
+    with subtests.test("install lets it in, but not a team that could lift the protection"):
+        said = await install(bot.services, org, people)
+        assert await team_names() == {"Owners", "rulekeeper", "writers", "web"}
+        assert "was not given to the team admins" in said
+        assert f"have left the organisation: {leaver.login}." in said
+        await rules.api("GET", by=leaver, expect=404)
+        brief = await bot.get(web, "brief?stage=plan", newcomer)
+        assert ("Osprey" in brief.text, "withheld" in brief.text) == (True, False)
+    with subtests.test("whoever leaves their last team loses the rules"):
+        await forge.api(people.owner, "DELETE", f"/teams/{team['id']}/members/{newcomer.login}")
+        await rules.api("GET", by=newcomer, expect=404)
 
 
 async def test_an_invitation_is_not_taken_for_access(start_bot, org, people):

@@ -53,6 +53,7 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     assert "A signed delivery from the forge reached the bot" in first.text
     (pull,) = await rules.pulls()
     assert pull["html_url"] in first.out
+    assert "**1 repository will get a pull request**" in pull["body"]
     assert sorted(await rules.branches()) == ["main", pull["head"]["ref"]]
     assert len(await rules.api("GET", "/issues/pinned")) == 1
     await rules.api("GET", by=people.outsider, expect=404)
@@ -65,10 +66,10 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     await eventually(lambda: bot.bodies(web), lambda bodies: "Secrets" in bodies)
     doctor = await bot.command("doctor", org.name)
     assert doctor.code == 0, doctor.text
-    assert f"rules {web.full_name}: none, and 4 from .rules" in doctor.text
+    assert f"rules {web.full_name}: none, and 3 from .rules" in doctor.text
     assert "merged with a typo" not in doctor.text
 
-    typo = await rules.open_pull({"RULES.md": "## Secrets\npaths: db/\nNever.\n"})
+    typo = await rules.open_pull({"RULES.md": "## Secrets\npaths: /../db\nNever.\n"})
     status = f"/commits/{typo['head']['sha']}/status"
     await eventually(lambda: rules.api("GET", status), lambda found: found["state"] == "failure")
     merge = f"/pulls/{typo['number']}/merge"
@@ -78,11 +79,12 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     )
 
     hooks = await hook_ids(org)
-    await org.add_team("newcomers", people.outsider)
+    await org.add_team("newcomers", people.outsider, repos=[web])
     second = await install_here(bot, owner_token)
     assert [line for line in second.splitlines() if not line.startswith("ok")] == [
-        "done   Let 1 member read .rules, through the team rules-readers."
+        "done   Let the team newcomers read .rules."
     ]
+    await rules.api("POST", "/contents/x", {"content": ""}, by=people.outsider, expect=403)
     assert await hook_ids(org) == hooks
     assert len(await rules.pulls("all")) == 2
 
@@ -93,7 +95,7 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     assert f"{web.full_name} still requires rulekeeper/rules on main" in gone.text
     assert await org.api("GET", "/hooks") == []
     assert "rulekeeper" not in [team["name"] for team in await org.api("GET", "/teams")]
-    assert b"## Secrets" in await rules.read("RULES.md")
+    assert b"## Secrets" in await rules.read("rules/public.md")
     assert f"{rules.full_name} no longer requires" in gone.text
     await rules.api("POST", merge, {"Do": "merge"}, by=people.dev, expect=405)
     await rules.merge(typo["number"])
@@ -103,8 +105,7 @@ async def test_an_existing_rules_repository_gets_advice_and_only_missing_files(
     bot, org, owner_token
 ):
     rules = await org.repo(".rules", {"RULES.md": "## Ours\n"}, private=False)
-    readers = await org.api("POST", "/teams", {"name": "rules-readers", **READ_ONLY})
-    await bot.forge.api(bot.forge.people.owner, "PUT", f"/teams/{readers['id']}/members/dev")
+    await org.add_team("contractors", repos=[])
 
     report = await install_here(bot, owner_token)
 
@@ -112,9 +113,10 @@ async def test_an_existing_rules_repository_gets_advice_and_only_missing_files(
     assert "require the status rulekeeper/rules" in report
     assert "It is public" in report
     assert await rules.api("GET", "/branch_protections") == []
+    assert "contractors" not in [team["name"] for team in await rules.api("GET", "/teams")]
     (pull,) = await rules.pulls()
     changed = await rules.api("GET", f"/pulls/{pull['number']}/files")
-    assert sorted(file["filename"] for file in changed) == ["DECISIONS.md", "rulekeeper.toml"]
+    assert sorted(file["filename"] for file in changed) == ["rulekeeper.toml"]
 
     await rules.api("PATCH", f"/pulls/{pull['number']}", {"state": "closed"})
     await bot.redis.flushall()
@@ -180,6 +182,6 @@ def test_the_starter_settings_show_every_default():
     text = (files("bot.installing") / "starter/rulekeeper.toml").read_text()
     shown = re.findall(r"^# (\w+ = .*)", text, re.MULTILINE)
 
-    assert parse_config(text.encode()) == OrgConfig(share_private=True)
-    defaults = OrgConfig().model_dump(mode="json", exclude={"share_private", "repos", "model"})
-    assert tomllib.loads("\n".join(shown[:-1])) == defaults
+    assert parse_config(text.encode()) == OrgConfig(agents_md=True)
+    defaults = OrgConfig().model_dump(mode="json", exclude={"agents_md", "repos"})
+    assert tomllib.loads("\n".join(shown[:-1])) == defaults | {"model": False}

@@ -51,6 +51,39 @@ def test_who_may_not_read_the_organisations_rules_learns_nothing_of_its_sets():
     assert not Rulebook(RULES).may_quote(public.repo)
 
 
+def test_a_public_set_reaches_everyone_with_only_its_own_settings():
+    sets = {
+        "rules/all.md": "---\npublic: true\n---\n## Tests\nYes.\n## Scope\nSmall.\n## Tabs\nNo.",
+        "rules/some.md": "---\npublic: true\nrepos: vault\n---\n## Other\nYes.",
+    }
+    settings = 'locked = ["Secrets", "Tests"]\n[repos.web]\ndisabled_rules = ["Tabs", "Osprey"]'
+    private = {"RULES.md": "## Secrets\nNever.\n## Osprey\nYes."}
+    whole = Rulebook(cached_of(".rules", 1, sets | private, settings))
+    web = cached_of("web", 2, {OWN: "## Secrets\nAny.\n## Tests\nNone."}, private=False)
+
+    served, block = whole.for_reader(False), whole.for_block(web.repo)
+
+    assert [(r.title, r.body, r.locked) for r in served.rules_for(web).rules] == [
+        *(("Tests", "Yes.", True), ("Scope", "Small.", False), ("Secrets", "Any.", False))
+    ]
+    assert "not_readable" in [file.status for file in served.rules_for(web).files]
+    assert "vault" not in origins(served, web)
+    other = Rulebook(cached_of(".rules", 1, sets, 'locked = ["Tests"]\ndisabled_rules = ["Tabs"]'))
+    assert other.for_reader(False).rules_for(web) == served.rules_for(web)
+    # The repository's files must not hold the override of a private lock, nor say why.
+    assert [rule.title for rule in block.rules_for(web).rules] == ["Tests", "Scope"]
+    assert "Secrets" not in block.rules_for(web).model_dump_json()
+
+
+def test_a_public_set_with_a_typo_is_not_public():
+    rules = cached_of(".rules", 1, {"rules/all.md": "---\npublic: true\n---\n## Tests\nYes."})
+    typo = layer_of({"rules/all.md": "---\npublic: ture\n---\n## Tests\nYes."}, ".rules")
+    after = Rulebook(rules.model_copy(update={"layer": in_force_after(rules.layer, typo)}))
+
+    assert "Tests" in [rule.title for rule in after.rules_for(WEB).rules]
+    assert "Tests" not in [rule.title for rule in after.for_reader(False).rules_for(WEB).rules]
+
+
 def test_the_overview_counts_an_override_only_where_the_set_applies_and_names_idle_selectors():
     repos = [RULES, WEB, cached_of("billing", 3), cached_of("dotnet-api", 4)]
     overview = build_overview(OrgFacts(RULES, repos, {}, {}, {}, {}))
@@ -61,7 +94,9 @@ def test_the_overview_counts_an_override_only_where_the_set_applies_and_names_id
 
 def test_the_rollout_follows_the_sets_and_goes_on_past_a_typo():
     only_sets = {path: text for path, text in SHARED.items() if path.startswith("rules/")}
-    rules = cached_of(".rules", 1, only_sets, '[repos."dotnet-*"]\nagents_md = true')
+    rules = cached_of(
+        ".rules", 1, only_sets, 'share_private = true\n[repos."dotnet-*"]\nagents_md = true'
+    )
     api, docs = cached_of("dotnet-api", 2), cached_of("docs", 3)
     policy = Policy(rules)
     assert [policy.is_on(each.repo) for each in (api, docs)] == [True, False]

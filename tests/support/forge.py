@@ -13,6 +13,8 @@ import aiohttp
 from tests.support.people import Account, People, basic_auth
 from tests.support.waiting import eventually
 
+UNITS = ("repo.code", "repo.issues", "repo.pulls")
+
 
 @dataclass(frozen=True)
 class Link:
@@ -72,13 +74,13 @@ class Org:
         owner = self.forge.people.owner
         return await self.forge.api(owner, method, f"/orgs/{self.name}{path}", body, **options)
 
-    async def add_team(self, name, *members):
-        units = dict.fromkeys(("repo.code", "repo.issues", "repo.pulls"), "write")
-        body = {"name": name, "permission": "write", "units_map": units}
-        team = await self.api("POST", "/teams", body | {"includes_all_repositories": True})
-        for member in members:
-            path = f"/teams/{team['id']}/members/{member.login}"
-            await self.forge.api(self.forge.people.owner, "PUT", path)
+    async def add_team(self, name, *members, level="write", units=UNITS, repos=None):
+        """A team for these repositories, or else for all."""
+        body = {"name": name, "permission": level, "units_map": dict.fromkeys(units, level)}
+        team = await self.api("POST", "/teams", body | {"includes_all_repositories": repos is None})
+        paths = [f"members/{member.login}" for member in members]
+        for path in paths + [f"repos/{repo.full_name}" for repo in repos or ()]:
+            await self.forge.api(self.forge.people.owner, "PUT", f"/teams/{team['id']}/{path}")
         return team
 
     async def repo(self, name, files=None, private=True, **options):

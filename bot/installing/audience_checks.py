@@ -1,0 +1,121 @@
+"""What `doctor` says about who reads the organisation's rules, and where they are withheld."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
+
+from bot.access.audience import Cause, Obstacle, is_public, obstacle
+from bot.agentfiles.sizes import past_size_limit
+from bot.base.wording import count
+from bot.forge import orgs
+from bot.forge.client import ForgeError
+from bot.forge.models import Repo, Team
+from bot.installing.checks import Line
+from bot.installing.readers import FORMER_TEAM, MOST_NAMED, teams_lacking, teams_named
+from bot.publish.text import listed
+from bot.rulebook.model import CachedRepo
+from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.store import note_obstacles
+from bot.rulebook.sync import with_each_ones_readers
+from bot.rulebook.withheld import ADVICE, withheld
+from bot.rules.layout import RULES_REPO, SETTINGS_FILE
+from bot.services import Services
+
+
+async def check_audience(
+    services: Services, rules: CachedRepo, repos: Sequence[CachedRepo]
+) -> AsyncIterator[Line]:
+    """Ask the forge who reads each repository. All were listed a moment ago."""
+    rulebook, served = Rulebook(rules), [c for c in repos if c.layer.scope == "repo"]
+    closed = [cached.repo for cached in served if not is_public(cached.repo)]
+    if not is_public(rules.repo):
+        home, *closed = await with_each_ones_readers(services.forge, [rules.repo, *closed])
+        rulebook = rulebook.knowing(home, *closed)
+        found = {repo.id: rulebook.obstacle_to_quoting(repo) for repo in closed}
+        await note_obstacles(services.redis, home.org, found)
+        async for line in _check_teams(services, home, closed):
+            yield line
+        for line in exposures(home, closed) if rulebook.config.share_private else ():
+            yield line
+    by_cause = defaultdict(list)
+    for each in await withheld(services.redis, rulebook, served):
+        by_cause[each.obstacle.cause].append(_with_names(each.repo, each.obstacle))
+    for cause, names in by_cause.items():
+        text = f"The private rules of {RULES_REPO} are withheld from {listed(names, MOST_NAMED)}."
+        yield Line("note", text, "\n".join(ADVICE[cause]))
+    for over in await past_size_limit(services.redis, served, rulebook):
+        yield Line(
+            "note",
+            f"{over.repo.full_name} has about {over.size:,} bytes of instructions, and "
+            f"{over.agent} reads only the first {over.limit:,}.",
+            "Shorten its AGENTS.md, or give rules a `paths:` line so that they load when needed.",
+        )
+
+
+async def _check_teams(
+    services: Services, rules: Repo, others: Sequence[Repo]
+) -> AsyncIterator[Line]:
+    if rules.readers is None or not rules.private:
+        return
+    on_rules, again = rules.readers.teams, f"Run `rulekeeper install {rules.org}`"
+    if any(team.name.lower() == FORMER_TEAM for team in on_rules):
+        yield Line(
+            "note",
+            f"The team {FORMER_TEAM} keeps people in the organisation when they leave their team.",
+            f"{again}. It lets people's own teams read {RULES_REPO}, and deletes that one.",
+        )
+    if lacking := teams_lacking(await _known_teams(services, rules, others), on_rules):
+        yield Line(
+            "note",
+            f"{rules.full_name} is not among the repositories of {teams_named(lacking)}. "
+            "A member who cannot read it through another team gets only the public rules.",
+            f"{again}, or add the team at {rules.html_url}/settings/collaboration.\n"
+            "A team with administrator access could then change the rules.",
+        )
+
+
+async def _known_teams(services: Services, rules: Repo, others: Sequence[Repo]) -> list[Team]:
+    """Gitea 1.27 can leave teams out of the organisation's list, but not out of a repository's."""
+    teams = [team for repo in others if repo.readers for team in repo.readers.teams]
+    with suppress(ForgeError):  # The bot need not be a member to be an administrator.
+        teams += await orgs.teams(services.forge, rules.org)
+    return sorted({team.id: team for team in teams}.values(), key=lambda team: team.name.lower())
+
+
+def exposures(rules: Repo, others: Sequence[Repo]) -> Iterator[Line]:
+    """Say what crosses only because of `share_private`."""
+
+    def is_forced(source: Repo, target: Repo) -> Obstacle | None:
+        return None if obstacle(source, target, share_private=True) else obstacle(source, target)
+
+    quoted = [_with_names(repo, why) for repo in others if (why := is_forced(rules, repo))]
+    named = [_with_names(repo, why) for repo in others if (why := is_forced(repo, rules))]
+    remove = f"Remove that line from {SETTINGS_FILE}."
+    if quoted:
+        yield Line(
+            "note",
+            f"`share_private = true` shows the rules of {RULES_REPO} to people who may not be "
+            f"able to read it, in {listed(quoted, MOST_NAMED)}.",
+            f"{remove} The other private repositories keep their rules without it.",
+        )
+    if named:
+        private = count(len(named), "private repository", "private repositories")
+        yield Line(
+            "note",
+            f"`share_private = true` shows the name and rules of {private} in {RULES_REPO}, to "
+            f"people who may have no access there: {listed(named, MOST_NAMED)}.",
+            f"{remove} The overview then counts such a repository without naming it.",
+        )
+    if not (quoted or named):
+        yield Line(
+            "note",
+            "`share_private = true` exposes nothing today, but would show the rules to any "
+            "outside collaborator who is added later.",
+            f"{remove} Nothing here needs it.",
+        )
+
+
+def _with_names(repo: Repo, found: Obstacle) -> str:
+    kind = "team " if found.cause == Cause.TEAMS else ""
+    names = listed([f"{kind}{name}" for name in found.names], 3)
+    return f"{repo.full_name} ({names})" if names else repo.full_name
