@@ -1,5 +1,6 @@
 """Takes a reviewer's report: checks its citations and numbers its findings."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -10,8 +11,9 @@ from bot.access.callers import Grant, Refusal
 from bot.agents.briefs import make_brief, no_such_pull
 from bot.base.redaction import redact
 from bot.findings.jobs import findings_job
-from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Record, Verdict
+from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Quote, Record, Verdict
 from bot.findings.numbering import add_round
+from bot.findings.quotes import quoted_passages
 from bot.findings.reconcile import read_conversation
 from bot.findings.store import change_record
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
@@ -64,9 +66,10 @@ async def take_report(services: Services, grant: Grant, view: View, report: Revi
     review = GivenReview(
         reviewer=reviewer or await services.callers.person(grant),
         commit=commit,
-        rules=tuple(_as_given(rule, grant) for rule in brief.approved.rules),
+        rules=tuple(_as_given(rule, grant, view) for rule in brief.approved.rules),
     )
     claims = [_checked(claim, cited, review) for claim, cited in report.findings]
+    claims = await asyncio.to_thread(with_quotes, claims, view)
     taken = (await read_conversation(services.forge, repo, report.pull)).taken
     now = services.forge.clock()
     findings: list[Finding] = []
@@ -126,10 +129,33 @@ async def _commits(forge: Forge, repo: Repo, report: ReviewRound) -> tuple[str, 
     return head, commit.sha
 
 
-def _as_given(rule: Rule, grant: Grant) -> GivenRule:
-    source = grant.rules_repo if rule.scope == "org" and grant.rules_repo else grant.repo
-    title = shorten(rule.title, MAX_TITLE)
-    return GivenRule(id=rule.id, title=title, scope=rule.scope, repo_id=source.id)
+def _as_given(rule: Rule, grant: Grant, view: View) -> GivenRule:
+    files = view.rulebook.source.layer.files if view.rulebook.source else ()
+    is_public = any(file.path == rule.source.path and file.document.public for file in files)
+    source = grant.rules_repo if rule.scope == "org" and not is_public else None
+    title, repo_id = shorten(rule.title, MAX_TITLE), (source or grant.repo).id
+    return GivenRule(id=rule.id, title=title, scope=rule.scope, repo_id=repo_id)
+
+
+def with_quotes(claims: list[Claim], view: View) -> list[Claim]:
+    """Note what each claim repeats of the private rules that the reporter can read.
+
+    Rules that they cannot read are not compared, or they could test guesses at them.
+    """
+    source = view.rulebook.source
+    if source is None or source.repo.id == view.cached.repo.id:
+        return claims
+    private = [file for file in source.layer.files if not file.document.public]
+    public = [file for file in source.layer.files if file.document.public]
+    found = quoted_passages(
+        [claim.text for claim in claims], private, [*public, *view.cached.layer.files]
+    )
+    return [
+        claim.model_copy(
+            update={"quotes": tuple(Quote(text=text, repo_id=source.repo.id) for text in passages)}
+        )
+        for claim, passages in zip(claims, found, strict=True)
+    ]
 
 
 def _checked(claim: Claim, cited: str | None, review: GivenReview) -> Claim:

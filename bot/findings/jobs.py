@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from redis.asyncio import Redis
 
+from bot.base.fingerprints import fingerprint
 from bot.findings.commands import mentions_finding
 from bot.findings.reconcile import reconcile
 from bot.findings.store import pulls_changed_since, quoting
@@ -13,11 +14,15 @@ from bot.forge.issues import Issue
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.sync import confirmed
+from bot.rulebook.withheld import known_obstacles
 from bot.services import Services
+from bot.store import keys
 
 FINDINGS = "findings"
 
 RECHECKED_SECONDS = 7 * 86_400
+_SETTLED = "findings_audiences"  # In the organisation's hash.
 
 
 def findings_job(org: str, repo_id: int, pull: int) -> Job:
@@ -40,7 +45,7 @@ def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
 
 @wiring.on_synced
 async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
-    due = await overexposed(services.redis, synced.org_rules, synced.repos)
+    due = await overexposed(services, synced)
     if synced.full:
         due |= await recently_changed(services.redis, synced.repos)
     return [findings_job(synced.org, repo_id, pull) for repo_id, pull in sorted(due)]
@@ -54,20 +59,32 @@ async def findings(services: Services, job: Job, follow_up: FollowUp) -> None:
     await reconcile(services, job.repo_id, job.number, mine)
 
 
-async def overexposed(
-    redis: Redis, org_rules: CachedRepo | None, repos: Sequence[CachedRepo]
-) -> set[tuple[int, int]]:
+async def overexposed(services: Services, synced: Synced) -> set[tuple[int, int]]:
     """The repository and number of each comment that names rules which it no longer may."""
-    writable = {c.repo.id: c.repo for c in repos if c.repo.takes_pull_requests}
-    rulebook = Rulebook(org_rules)
-    return {
-        (repo_id, pull)
-        for repo_id, pulls in (await quoting.of_each(redis, list(writable))).items()
-        for pull, source_id in pulls.items()
-        if org_rules is None
-        or source_id != org_rules.repo.id
-        or not rulebook.may_quote(writable[repo_id])
+    redis, rulebook = services.redis, Rulebook(synced.org_rules)
+    writable = {c.repo.id: c.repo for c in synced.repos if c.repo.takes_pull_requests}
+    rules_id = synced.org_rules.repo.id if synced.org_rules else 0
+    barred = {each.repo.id for each in await known_obstacles(redis, rulebook, [*writable.values()])}
+    # A sweep that finds the same audiences as the last one need not look at any repository.
+    audiences = fingerprint(rules_id, rulebook.access_stamp, sorted(barred), sorted(writable))
+    is_idle = synced.sweep and not synced.full
+    if is_idle and await redis.hget(keys.org(synced.org), _SETTLED) == audiences:
+        return set()
+    quoted = {
+        id_: pulls for id_, pulls in (await quoting.of_each(redis, [*writable])).items() if pulls
     }
+    if quoted and (synced.full or synced.sweep):
+        rulebook = await confirmed(services, rulebook, *(writable[id_] for id_ in quoted))
+        barred = {id_ for id_ in quoted if not rulebook.may_quote(writable[id_])}
+    due = {
+        (repo_id, pull)
+        for repo_id, pulls in quoted.items()
+        for pull, source_id in pulls.items()
+        if source_id != rules_id or repo_id in barred
+    }
+    if synced.sweep and not due:
+        await redis.hset(keys.org(synced.org), _SETTLED, audiences)
+    return due
 
 
 async def recently_changed(redis: Redis, repos: Sequence[CachedRepo]) -> set[tuple[int, int]]:

@@ -7,6 +7,7 @@ from itertools import groupby
 from bot.base.wording import count
 from bot.findings.answers import Cause, Mistake
 from bot.findings.model import Finding, GivenRule, Record, Verdict
+from bot.findings.privacy import WITHHELD
 from bot.forge.models import Repo
 from bot.publish.text import fenced, file_url, fitting, span
 
@@ -37,7 +38,7 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
         f"<!-- last number: {record.last_number} -->\n{_headline(record)}",
         *_mistakes(mistakes),
     ]
-    after = [*_lost(record), *_rules_line(record), _footer(repo, record)]
+    after = [*_masked(record), *_lost(record), *_rules_line(record), _footer(repo, record)]
     room = MAX_CHARACTERS - sum(map(len, before + after)) - 1000  # For the notes and the fold.
     entries, shortened = _fit(repo, record.findings, room)
     current = [entries[f.number] for f in record.findings if f.is_current and f.number in entries]
@@ -130,8 +131,14 @@ def _cuts(repo: Repo, left_out: Sequence[int], shortened: bool) -> list[str]:
     if left_out:
         left = count(len(left_out), "finding is", "findings are")
         cuts.append(f"{left} left out ({_ranges(left_out)})")
-    export = f"`rulekeeper export {repo.full_name}` has them in full."
+    export = f"The bot's operator can list them with `rulekeeper export {repo.full_name}`."
     return [f"To keep this comment readable, {' and '.join(cuts)}. {export}"] if cuts else []
+
+
+def _masked(record: Record) -> list[str]:
+    if not any(WITHHELD in finding.text for finding in record.findings):
+        return []
+    return [f"`{WITHHELD}` stands for words of a rule that not all readers of this page may see."]
 
 
 def _lost(record: Record) -> list[str]:
@@ -152,12 +159,20 @@ def _ranges(numbers: Iterable[int]) -> str:
 def _footer(repo: Repo, record: Record) -> str:
     commits = list(dict.fromkeys(review.commit for review in reversed(record.reviews)))
     links = ", ".join(f"[`{sha[:7]}`]({repo.html_url}/commit/{sha})" for sha in commits)
-    note = f"<sub>Reviewed at {links}. This comment is edited after each review and answer.</sub>"
+    note = (
+        f"<sub>An AI agent reviewed {links} against this repository's rules. Rulekeeper posts what "
+        "it found, and edits this comment after each review and answer.</sub>"
+    )
     waiting = [f.id for f in record.findings if f.is_current and f.decision is None]
     if not waiting:
         return note
-    return (
-        f"To answer, a team member comments `/rulekeeper {waiting[0]} accepted`, "
-        f"`/rulekeeper {waiting[0]} rejected: REASON` or `/rulekeeper {waiting[0]} waived: REASON`."
-        f"  \n{note}"
-    )
+    return f"""\
+Fix a finding, or answer it in a comment. The team's answers show which rules are worth keeping.
+
+| If {waiting[0]} is | Comment |
+|---|---|
+| right | `/rulekeeper {waiting[0]} accepted` |
+| wrong | `/rulekeeper {waiting[0]} rejected: REASON` |
+| right, but you will leave it | `/rulekeeper {waiting[0]} waived: REASON` |
+
+{note}"""

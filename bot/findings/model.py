@@ -14,11 +14,18 @@ class GivenRule(Value):
     id: str
     title: str
     scope: Scope
-    repo_id: int  # Of the repository whose text the id and the title are.
+    repo_id: int  # Whose readers may see its id and title: `.rules`, or the pull request's.
 
     @property
     def key(self) -> tuple[Scope, str]:
         return self.scope, self.id
+
+
+class Quote(Value):
+    """A passage of a finding that repeats another repository's text."""
+
+    text: str
+    repo_id: int
 
 
 class Claim(Value):
@@ -28,6 +35,7 @@ class Claim(Value):
     line: int | None
     text: str
     rule: GivenRule | None = None
+    quotes: tuple[Quote, ...] = ()  # Kept, so that they stay hidden after the rule has changed.
 
 
 class Decision(Value):

@@ -136,5 +136,8 @@ def _reported_again(finding: Finding, claim: Claim, review: GivenReview) -> Find
     # A citation stays while another reviewer or an answer rests on it.
     rule = claim.rule or (finding.rule if others or finding.decision else None)
     reviewers = tuple(sorted([*others[: MAX_REVIEWERS - 1], review.reviewer]))
-    changes = {"rule": rule, "commit": review.commit, "reviewers": reviewers}
-    return finding.model_copy(update=dict(claim) | changes)
+    # A reviewer who cannot read `.rules` must not uncover a quote by repeating it.
+    text = claim.text if claim.quotes or not finding.quotes else finding.text
+    quotes = tuple(dict.fromkeys([*finding.quotes, *claim.quotes]))
+    changes = {"rule": rule, "commit": review.commit, "reviewers": reviewers, "quotes": quotes}
+    return finding.model_copy(update=dict(claim) | changes | {"text": text})

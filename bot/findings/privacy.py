@@ -9,14 +9,15 @@ WITHHELD = "[…]"
 
 
 def cited_repositories(record: Record) -> set[int]:
-    return {rule.repo_id for rule in _rules(record)}
+    quoted = {quote.repo_id for finding in record.findings for quote in finding.quotes}
+    return quoted | {rule.repo_id for rule in _rules(record)}
 
 
 def for_audience(record: Record, readable: Collection[int]) -> Record:
     """The record as if its reviews had been given only the rules of these repositories."""
-    hidden = {rule for rule in _rules(record) if rule.repo_id not in readable}
-    if not hidden:
+    if cited_repositories(record).issubset(readable):
         return record
+    hidden = {rule for rule in _rules(record) if rule.repo_id not in readable}
     # A heading of one word, such as Tests, is too common to be cut from every finding.
     shown = {name.casefold() for rule in _rules(record) - hidden for name in (rule.id, rule.title)}
     names = {name for rule in hidden for name in (rule.id, rule.title)}
@@ -24,10 +25,14 @@ def for_audience(record: Record, readable: Collection[int]) -> Record:
     pattern = _any_of(phrases, re.IGNORECASE)
 
     def censor(finding: Finding) -> Finding:
-        text, rule = pattern.sub(WITHHELD, finding.text), finding.rule
+        text, rule = finding.text, finding.rule
+        quotes = [quote.text for quote in finding.quotes if quote.repo_id not in readable]
+        for quote in sorted(quotes, key=len, reverse=True):
+            text = text.replace(quote, WITHHELD)
+        text = pattern.sub(WITHHELD, text)
         if rule and rule in hidden:
             text, rule = _any_of([rule.title]).sub(WITHHELD, text), None
-        return finding.model_copy(update={"text": text, "rule": rule})
+        return finding.model_copy(update={"text": text, "rule": rule, "quotes": ()})
 
     reviews = (
         review.model_copy(update={"rules": tuple(r for r in review.rules if r not in hidden)})

@@ -99,7 +99,7 @@ async def _quotable_source(services: Services, repo: Repo, record: Record) -> in
     source = rulebook.source
     if source is None or source.repo.id not in cited_repositories(record) - {repo.id}:
         return None
-    return source.repo.id if (await confirmed(services, rulebook)).may_quote(repo) else None
+    return source.repo.id if (await confirmed(services, rulebook, repo)).may_quote(repo) else None
 
 
 def tallies_of(record: Record, pull: int) -> list[RuleTally]:

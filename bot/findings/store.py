@@ -9,18 +9,14 @@ from redis.asyncio.client import Pipeline
 
 from bot.findings.model import Record
 from bot.rulebook.tallies import KEPT_SECONDS
-from bot.store.keys import PREFIX
-from bot.store.records import Records, ask_each, repo_key
+from bot.store.records import Records, ask_each, numbered_repo_key, repo_key
 
 # Sorted set: the pull requests that have a record, by the time it was last written.
 pulls_key = repo_key("findings:{}:pulls")
 # For each pull request whose comment names organisation rules, the id of `.rules`.
 quoting = Records(repo_key("findings:{}:quoting"), int, KEPT_SECONDS)
-
-
-def record_key(repo_id: int, pull: int) -> str:
-    """A pull request's findings and the decisions on them."""
-    return f"{PREFIX}findings:{repo_id}:pull:{pull}"
+# A pull request's findings and the decisions on them.
+record_key = numbered_repo_key("findings:{}:pull:{}", pulls_key)
 
 
 async def load_record(redis: Redis, repo_id: int, pull: int) -> Record | None:

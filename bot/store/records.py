@@ -20,6 +20,7 @@ Owner = TypeVar("Owner", int, str)  # A repository's id, or an organisation's na
 Record = TypeVar("Record")
 
 _repo_keys: list[Callable[[int], str]] = []
+_indexed_keys: list[tuple[Callable[[int], str], Callable[[int, int], str]]] = []
 
 
 def repo_key(pattern: str) -> Callable[[int], str]:
@@ -28,7 +29,18 @@ def repo_key(pattern: str) -> Callable[[int], str]:
     return _repo_keys[-1]
 
 
+def numbered_repo_key(pattern: str, index: Callable[[int], str]) -> Callable[[int, int], str]:
+    """Declare a key for each number in the repository's sorted set `index`, with a second `{}`."""
+    key = f"{PREFIX}{pattern}".format
+    _indexed_keys.append((index, key))
+    return key
+
+
 async def delete_repo_keys(redis: Redis, repo_id: int) -> None:
+    for index, numbered in _indexed_keys:
+        numbers: Any = await redis.zrange(index(repo_id), 0, -1)
+        if numbers:
+            await redis.delete(*(numbered(repo_id, int(number)) for number in numbers))
     await redis.delete(*(key(repo_id) for key in _repo_keys))
 
 

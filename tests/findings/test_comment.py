@@ -1,11 +1,16 @@
+import pytest
 from markdown_it import MarkdownIt
 
+from bot.agents.findings import with_quotes
 from bot.findings.answers import answers_in, decide, with_decisions
 from bot.findings.commands import parse_commands
 from bot.findings.messages import MAX_CHARACTERS, findings_comment, last_number_in
 from bot.findings.privacy import for_audience
 from bot.forge.models import Accounts
+from bot.rulebook.reader import View
+from bot.rulebook.rulebook import Rulebook
 from tests.findings.samples import BOT, DEV, PRIVATE, R1, R3, REPO, claim, comment, reviewed
+from tests.rollout.samples import cached_of
 
 
 def answered(record, body):
@@ -44,10 +49,18 @@ def test_the_whole_comment():
         "",
         "Rules: R1, R3",
         "",
-        "To answer, a team member comments `/rulekeeper F3 accepted`, "
-        "`/rulekeeper F3 rejected: REASON` or `/rulekeeper F3 waived: REASON`.",
-        "<sub>Reviewed at [`bbbbbbb`](/commit/B). "
-        "This comment is edited after each review and answer.</sub>",
+        "Fix a finding, or answer it in a comment. "
+        "The team's answers show which rules are worth keeping.",
+        "",
+        "| If F3 is | Comment |",
+        "|---|---|",
+        "| right | `/rulekeeper F3 accepted` |",
+        "| wrong | `/rulekeeper F3 rejected: REASON` |",
+        "| right, but you will leave it | `/rulekeeper F3 waived: REASON` |",
+        "",
+        "<sub>An AI agent reviewed [`bbbbbbb`](/commit/B) against this repository's rules. "
+        "Rulekeeper posts what it found, and edits this comment after each review "
+        "and answer.</sub>",
     ]
 
 
@@ -57,6 +70,42 @@ def test_a_hidden_rule_leaves_no_trace_not_even_in_a_count():
     never_given, _ = reviewed(None, claim("Breaks […] ([…])"), rules=(R1,))
     assert findings_comment(REPO, for_audience(record, {1})) == findings_comment(REPO, never_given)
     assert "Rules: R1, project-osprey" in findings_comment(REPO, for_audience(record, {1, 2}))
+
+
+PRIVATE_RULES = {
+    "RULES.md": (
+        "Osprey ships in March.\n\n## Billing\npaths: kestrel/core/**\n"
+        "Send every **refund** through the `Heron` queue\nbefore noon. Two approvals.\n"
+        "## Name\nCormorant\n## Keys\n密钥必须存放在保险库中。\n"
+        "## Logs\nWrite logs as JSON lines.\n"
+    ),
+    "DECISIONS.md": "## Storage\nWe chose Puffin.\n",
+    "rules/public.md": "---\npublic: true\n---\n## Format\nWrite logs as JSON lines.\n",
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ('Breaks "Send every refund through the Heron queue before noon."', 'Breaks "[…]."'),
+        ("Should go THROUGH the  heron\nqueue, it says", "Should go […], it says"),
+        ("Needs two approvals; we chose Puffin", "Needs […]; […]"),
+        ("Note: Osprey ships in March!", "Note: […]!"),
+        ("Call it cormorant, in kestrel/core/a.py", "Call it […], in […]/a.py"),
+        ("违反了密钥必须存放在保险库中的规定", "违反了[…]的规定"),
+        ("Write logs as JSON lines. Billing needs a refund.", None),
+    ],
+)
+def test_private_rules_that_a_finding_repeats_are_masked(text, shown):
+    view = View.of(cached_of("web", 1), Rulebook(cached_of(".rules", 2, PRIVATE_RULES)))
+    record, _ = reviewed(None, *with_quotes([claim(text)], view))
+    repeated, _ = reviewed(record, claim(text.upper()), by="one who cannot read .rules")
+
+    assert for_audience(record, {1, 2}).findings[0].text == text
+    assert for_audience(record, {1}).findings[0].text == (shown or text)
+    assert for_audience(repeated, {1}).findings[0].text == (shown or text.upper())
+    outsiders = View.of(view.cached, view.rulebook.for_reader(False))
+    assert with_quotes([claim(text)], outsiders) == [claim(text)]
 
 
 def test_what_agents_and_people_wrote_stays_text():
@@ -77,7 +126,7 @@ def test_what_agents_and_people_wrote_stays_text():
 def test_a_long_comment_shortens_texts_then_leaves_out_what_needs_no_answer():
     claims = [claim(f"{n} " + "word " * 390, n + 1) for n in range(300)]
     text = findings_comment(REPO, reviewed(None, *claims[:30])[0])
-    assert "long texts are shortened. `rulekeeper export acme/web`" in text
+    assert "long texts are shortened" in text and "`rulekeeper export acme/web`" in text
     assert text.count("**F") == 30
 
     record, _ = answered(reviewed(None, *claims)[0], "/rulekeeper F1 F2 F3 accepted")

@@ -6,6 +6,7 @@ from bot.findings.jobs import findings_job
 from bot.queue.runner import InlineJobs
 from bot.rulebook.tallies import disputed_rules, load_tallies
 from bot.store.events import read_events
+from bot.store.records import delete_repo_keys
 
 NUMBERED = (
     "## R1: Times are UTC\nAlways.\n\n"
@@ -220,3 +221,6 @@ async def test_the_comment_follows_its_audience_and_bad_reports_are_refused(bot,
         *((400, "bad_commit"), (400, "bad_ref"), (409, "outdated"), (404, "not_found")),
     ]
     assert await review.text() == text
+
+    await delete_repo_keys(bot.redis, web.id)
+    assert await bot.redis.keys(f"*findings:{web.id}:*") == []
