@@ -11,7 +11,7 @@ from bot.forge.tree import DiskTree
 from bot.rulebook.layers import RuleFiles, config_at, near_misses, read_rule_files
 from bot.rules.config import parse_config
 from bot.rules.doubts import doubts_in
-from bot.rules.headings import heading_key, id_in_set
+from bot.rules.headings import id_in_set, unmatched_headings
 from bot.rules.hidden import CRITICAL_CODES, find_hidden
 from bot.rules.layout import (
     NUMBERED_FILE,
@@ -160,7 +160,8 @@ async def _check_tree(root: Path) -> list[CheckedFile]:
     file = await config_at(tree)
     if file.blob or file.error:
         checked = CheckedFile(root / SETTINGS_FILE, "settings", Document(error=file.error))
-        settings.append(_with_idle_locks(checked, file.config.locked, results))
+        idle = unmatched_headings(file.config.locked, shared.files)
+        settings.append(checked.warned(*map(_idle_lock, idle)))
     rules = [checked for checked in results if checked.path.parent == root]
     doubts = list(doubts_in(shared.files, file.config))
     return [
@@ -203,13 +204,5 @@ def _ignored(root: Path, reasons: dict[str, Problem]) -> list[CheckedFile]:
     ]
 
 
-def _with_idle_locks(
-    settings: CheckedFile, locked: tuple[str, ...], rules: list[CheckedFile]
-) -> CheckedFile:
-    keys = {section.key for checked in rules for section in checked.document.sections}
-    idle = (
-        Problem(code="unmatched-lock", line=None, message=f"no rule is headed {quoted(title)}")
-        for title in locked
-        if heading_key(title) not in keys
-    )
-    return settings.warned(*idle)
+def _idle_lock(title: str) -> Problem:
+    return Problem(code="unmatched-lock", line=None, message=f"no rule is headed {quoted(title)}")

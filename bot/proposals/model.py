@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from bot.base.fingerprints import fingerprint
 from bot.publish.text import Pieces
-from bot.rules.headings import heading_key
+from bot.rules.headings import heading_key, key_without_tags
 from bot.rules.model import Rule, Section
 
 BRANCH_PREFIX = "rulekeeper/proposals"
@@ -103,7 +103,9 @@ class Pruning:
 
     @property
     def marks(self) -> tuple[str, ...]:
-        return marks_of(self.verb, self.rule)
+        # Stored refusals know a heading such as `Use <Link>` without its tag.
+        short = f"{self.verb}-{fingerprint(key_without_tags(self.rule.title))[:10]}"
+        return (*marks_of(self.verb, self.rule), *([short] if "<" in self.rule.title else []))
 
 
 def marks_of(verb: str, rule: Rule | Section) -> tuple[str, ...]:

@@ -25,7 +25,6 @@ from bot.proposals.model import (
     SameAdvice,
     Selection,
 )
-from bot.proposals.pruned_files import prune
 from bot.proposals.rule_file import (
     Target,
     Unwritable,
@@ -34,6 +33,7 @@ from bot.proposals.rule_file import (
     collides,
     find_target,
     is_writable,
+    prune,
     room_in,
 )
 from bot.proposals.store import note_state

@@ -1,33 +1,50 @@
-"""Finds the file that a proposal changes, and appends rules to it, keeping every byte."""
+"""Finds the files that a proposal changes, and works out their new content."""
 
-import codecs
 import itertools
 import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bot.base.errors import Failure
+from bot.base.bounded import bounded
 from bot.base.wording import count
-from bot.forge.tree import ForgeTree, Unusable
-from bot.proposals.model import MAX_RULES, Draft, in_order
+from bot.forge.tree import ForgeTree, Found, Unusable
+from bot.proposals.editing import (
+    RuleText,
+    Said,
+    Unwritable,
+    append,
+    appended,
+    edit,
+    said_by,
+    valid,
+    written,
+)
+from bot.proposals.model import MAX_RULES, Draft, Pruning, in_order
 from bot.rulebook.layers import numbers_ever_used
 from bot.rulebook.model import scope_of
 from bot.rules import numbered_format, team_format
-from bot.rules.layout import NUMBERED_FILE, SLOTS
-from bot.rules.model import Document, Format
+from bot.rules.layout import NUMBERED_FILE, SLOTS, classify
+from bot.rules.model import Format, Scope
 from bot.rules.parse import parse
 from bot.services import Services
+
+__all__ = [
+    "Target",
+    "Unwritable",
+    "append_rules",
+    "carry_over",
+    "collides",
+    "find_target",
+    "is_writable",
+    "prune",
+    "room_in",
+]
 
 MAX_SOURCES = 8
 CONTEXT_LINES = 3
 
-_LINE_END = re.compile(rb"\r\n|\n|\r")
 _NUMBER = re.compile(r"(?<=^## R)\d+", re.M)
-
-
-class Unwritable(Failure):
-    """The rule file must be mended before anything can be added; trying again will not help."""
 
 
 @dataclass(frozen=True)
@@ -73,74 +90,65 @@ async def find_target(services: Services, head: ForgeTree) -> Target:
 def room_in(target: Target) -> int:
     """How many rules one proposal may add."""
     limit = numbered_format.MAX_RULES if target.next_number else team_format.MAX_RULES
-    room = limit - len(_parsed(target).sections)
+    room = limit - len(valid(target.content, target.format, target.path).sections)
     if room <= 0:
         raise Unwritable(f"{target.path} is full: its format allows {limit:,} rules.")
     return min(room, MAX_RULES)
 
 
 def append_rules(target: Target, rules: Sequence[Draft]) -> bytes:
-    added = "\n".join(_section(rule, target.number(index)) for index, rule in enumerate(rules))
-    return _append(target, added, [(rule.text, rule.paths) for rule in rules])
+    added = "\n".join(written(_said(r), _sources(r), target.number(n)) for n, r in enumerate(rules))
+    return append(target.content, target.format, target.path, added, list(map(_said, rules)))
 
 
-def collides(was: bytes, written: bytes, target: Target) -> bool:
+def collides(was: bytes, proposed: bytes, target: Target) -> bool:
     """The bot appended to `was`, which has become `target`. Is that place, or a number, taken?"""
-    ends = [content.splitlines(keepends=True)[-CONTEXT_LINES:] for content in (was, target.content)]
-    first = _NUMBER.search(written[len(was) :].decode())
+    ends = [RuleText(content).lines[-CONTEXT_LINES:] for content in (was, target.content)]
+    first = _NUMBER.search(appended(was, proposed))
     is_taken = first and target.next_number and int(first[0]) < target.next_number
     return ends[0] != ends[1] or bool(is_taken)
 
 
-def carry_over(was: bytes, written: bytes, target: Target) -> bytes:
+def carry_over(was: bytes, proposed: bytes, target: Target) -> bytes:
     """Append to `target` the rules that the bot once appended to `was`, under free numbers."""
-    added = _LINE_END.sub(b"\n", written[len(was) :]).lstrip(b"\n")
-    meant = [(section.body, section.paths) for section in parse(added, target.format).sections]
-    numbers = itertools.count(target.next_number or 0)
-    renumbered = _NUMBER.sub(lambda _: str(next(numbers)), added.decode())
-    return _append(target, renumbered if target.next_number else added.decode(), meant)
-
-
-def _append(target: Target, added: str, meant: list[tuple[str, tuple[str, ...]]]) -> bytes:
-    """The new content, in the file's own line ends, once it parses to the texts and paths meant."""
-    line_end = _LINE_END.search(target.content)
-    newline = line_end[0] if line_end else b"\n"
-    lines = target.content.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-    gap = (not _LINE_END.search(lines[-1])) + bool(lines[-1].strip()) if lines else 0
-    content = target.content + newline * gap + added.encode().replace(b"\n", newline)
-
-    before, after = _parsed(target), parse(content, target.format)
-    if after.error:
-        raise Unwritable(f"With the new rules, {target.path} would be invalid: {after.error}.")
-    kept, new = after.sections[: len(before.sections)], after.sections[len(before.sections) :]
-    if kept != before.sections or [(section.body, section.paths) for section in new] != meant:
-        raise Unwritable(
-            f"A rule added to the end of {target.path} would not be read as one. "
-            "Look there for a code fence or an HTML comment that is never closed."
-        )
-    return content
+    added = appended(was, proposed)
+    meant = list(map(said_by, parse(added.encode(), target.format).sections))
+    if target.next_number:
+        numbers = itertools.count(target.next_number)
+        added = _NUMBER.sub(lambda _: str(next(numbers)), added)
+    return append(target.content, target.format, target.path, added, meant)
 
 
 def is_writable(rule: Draft) -> bool:
-    """Does it come back from a file unchanged, and without a warning?"""
-    document = parse(_section(rule, None).encode(), "team")
-    read = [(section.body, section.paths) for section in document.sections]
+    """Does it come back from a file unchanged, and without hidden text?"""
+    document = parse(written(_said(rule), _sources(rule)).encode(), "team")
     hidden = any(warning.code.startswith("hidden") for warning in document.warnings)
-    return not hidden and read == [(rule.text, rule.paths)]
+    return not hidden and [said_by(each)[1:] for each in document.sections] == [_said(rule)[1:]]
 
 
-def _parsed(target: Target) -> Document:
-    document = parse(target.content, target.format)
-    if document.error:
-        raise Unwritable(f"{target.path} is invalid ({document.error}). Mend it first.")
-    return document
+async def prune(
+    head: ForgeTree, scope: Scope, prunings: Sequence[Pruning], most: int
+) -> tuple[list[Pruning], dict[str, bytes | None]]:
+    """Make the first changes that can be made. Returns those, and the files by their real paths."""
+    made: list[Pruning] = []
+    files: dict[str, bytes | None] = {}
+    for pruning in prunings:
+        path = pruning.rule.source.path
+        if len(made) == most:
+            break
+        file, slot = await head.read_file(path), classify(path, scope)
+        if not (slot and isinstance(file, Found)):
+            continue
+        content = files.get(file.entry.path, file.data) or b""
+        if edited := await bounded(edit, content, slot[0], scope, pruning.rule, pruning.text):
+            is_spent = slot[0] == "set" and file.entry.path == path and not edited[1]
+            files[file.entry.path] = None if is_spent else edited[0]
+            made.append(pruning)
+    return made, files
 
 
-def _section(rule: Draft, number: str | None) -> str:
-    lines = [f"## {number}: {rule.title}" if number else f"## {rule.title}"]
-    if rule.paths:
-        lines.append(f"paths: {', '.join(rule.paths)}")
-    return "\n".join([*lines, f"sources: {_sources(rule)}", "", rule.text, ""])
+def _said(rule: Draft) -> Said:
+    return Said(rule.title, rule.text, rule.paths)
 
 
 def _sources(rule: Draft) -> str:

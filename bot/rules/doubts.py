@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bot.rules.config import OrgConfig
 from bot.rules.globs import matches
-from bot.rules.headings import heading_key
+from bot.rules.headings import heading_key, keys_named, unmatched_headings
 from bot.rules.layout import SETTINGS_FILE
 from bot.rules.merge import locks_by_topic
 from bot.rules.model import Problem, RuleFile
@@ -23,16 +23,17 @@ class Doubt(NamedTuple):
 
 def doubts_in(files: Sequence[RuleFile], config: OrgConfig) -> Iterator[Doubt]:
     """Find what the files alone show: locks that a topic undoes, and idle `disabled_rules`."""
-    locked = {heading_key(title) for title in config.locked}
+    locked = keys_named(config.locked, files)
     for file in files:
         yield from (Doubt(file.path, problem) for problem in locks_by_topic(file.document, locked))
-    headings = {section.key for file in files for section in file.document.sections}
     tables = (config, *config.repos.values())
     if any(table.connect for table in tables) and not any(table.targets for table in tables):
         message = 'connect = true connects no agent without targets, such as ["claude"]'
         yield Doubt(SETTINGS_FILE, Problem(code="idle-connect", line=None, message=message))
-    for title in dict.fromkeys(title for table in tables for title in table.disabled_rules):
-        if heading_key(title) not in headings:
+    disabled = dict.fromkeys(title for table in tables for title in table.disabled_rules)
+    idle = set(unmatched_headings(disabled, files))
+    for title in disabled:
+        if title in idle:
             message = f"disabled_rules has {quoted(title)}, but no rule has that heading"
             yield Doubt(SETTINGS_FILE, Problem(code="idle-disable", line=None, message=message))
         elif heading_key(title) in locked:

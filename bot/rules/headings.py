@@ -3,10 +3,11 @@
 import hashlib
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import regex
 
-from bot.rules.model import Kind
+from bot.rules.model import Kind, RuleFile
 
 MAX_SLUG_LENGTH = 64
 
@@ -15,6 +16,7 @@ _EMOJI = regex.compile(r"[0-9#*]\ufe0f?\u20e3|\p{Extended_Pictographic}")
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 # Punctuation counts only where it names a language: C++, C#, F#.
 _WORD = regex.compile(r"[\p{L}\p{N}][\p{L}\p{M}\p{N}]*(?:(?<=[a-z])\+\+|(?<=(?<![a-z])[a-z])#)?")
+_TAG = regex.compile(r"</?[A-Za-z][^<>]*>")
 _LIKE_A_NUMBER = regex.compile(r"r[0-9]+")
 _PLAIN_NAME = regex.compile(r"[a-z0-9]+(?:[-_./][a-z0-9]+)*")
 
@@ -27,6 +29,25 @@ def _words(title: str) -> list[str]:
 
 def heading_key(title: str) -> str:
     return "".join(_words(title)) or title.strip()
+
+
+def key_without_tags(title: str) -> str:
+    """Give the key of a heading as the forge shows it, which hides words such as `<User>`."""
+    return heading_key(_TAG.sub("", title))
+
+
+def keys_named(titles: Iterable[str], files: Iterable[RuleFile]) -> set[str]:
+    """Give the keys of the headings that a setting lists, as written or as the forge shows them."""
+    keys = {heading_key(title) for title in titles}
+    rules = (rule for file in files for rule in file.document.sections if keys)
+    return keys | {r.key for r in rules if "<" in r.title and key_without_tags(r.title) in keys}
+
+
+def unmatched_headings(titles: Iterable[str], files: Sequence[RuleFile]) -> list[str]:
+    """List the headings of a setting that no rule has."""
+    rules = [rule for file in files for rule in file.document.sections]
+    keys = {r.key for r in rules} | {key_without_tags(r.title) for r in rules if "<" in r.title}
+    return [title for title in titles if heading_key(title) not in keys]
 
 
 def _fingerprint(title: str) -> str:

@@ -17,8 +17,14 @@ MAX_STEPS = 120_000
 MAX_DEPTH = 60
 CODE_MASK = "\0"
 
+_ODD_SPACE = re.compile(r"^( {0,3}#+)[\xa0\u2000-\u200a\u202f\u3000]", re.MULTILINE)
 _BACKTICKS = re.compile(r"`+")
 _OPENS_INLINE = re.compile(r"\\[^\n]|`+|<!--|<[A-Za-z][^<>]*>")
+# HTML that only formats. Any other tag is a word, as in `List<User>` or `Use <button>`.
+_STYLE_TAG = re.compile(r"</?(a|b|i|u|s|em|strong|code|kbd|span|su[bp]|small|del|ins|font)\b", re.I)
+_NO_WORD = re.compile(r"<!--|<(?:a|img|span)\s[^<>]*=", re.IGNORECASE)
+# Stars and underscores that belong to a name, as in `__init__.py` or `src/*.py and lib/*.py`.
+_NOT_EMPHASIS = re.compile(r"`[^`]*`|(__[a-z][a-z_]*__|(?<=/)\*+|(?<![\w*\\])\*+(?=[./_]\S))")
 
 
 def _count_step(state: StateBlock | StateInline, line: int | None, cost: float = 1) -> bool:
@@ -68,6 +74,7 @@ class Markdown:
     def __init__(self, text: str, *, html: bool = True, depth: int = MAX_DEPTH) -> None:
         self.lines = text.split("\n")
         self._env = {"steps": 0, "depth": depth}
+        text = _ODD_SPACE.sub(r"\1 ", text)
         self.tokens = (_BLOCKS if html else _BLOCKS_WITHOUT_HTML).parse(text + "\n", self._env)
 
     def lines_in(self, *types: str) -> set[int]:
@@ -80,10 +87,12 @@ class Markdown:
             if token.type == "fence" and len(span(token)) < token.content.count("\n") + 2
         ]
 
-    def plain_text(self, source: str) -> str:
-        """Inline Markdown as a reader sees it, on one line."""
+    def plain_text(self, source: str, *, tags: bool = True) -> str:
+        """Inline Markdown on one line, without its formatting but with all its words."""
+        if tags:
+            source = _NOT_EMPHASIS.sub(_escaped, source)
         (inline,) = _INLINE.parseInline(source, self._env)
-        return "".join(_plain_pieces(inline)).replace("\n", " ").replace("\r", " ").strip()
+        return re.sub("[\r\n]", " ", "".join(_plain_pieces(inline, tags))).strip()
 
     def without_code(self) -> str:
         """The text at the same offsets, with code blocks and code spans masked."""
@@ -97,14 +106,24 @@ class Markdown:
         return "\n".join(lines)
 
 
-def _plain_pieces(token: Token) -> Iterator[str]:
+def _escaped(found: re.Match[str]) -> str:
+    return re.sub("[*_]", r"\\\g<0>", found[0]) if found[1] else found[0]
+
+
+def _plain_pieces(token: Token, tags: bool) -> Iterator[str]:
+    html = "".join(c.content for c in token.children or () if c.type == "html_inline").lower()
     for child in token.children or ():
         if child.type in ("text", "text_special", "code_inline"):
             yield child.content
         elif child.type in ("softbreak", "hardbreak"):
             yield " "
+        elif child.type == "html_inline":
+            style = _STYLE_TAG.match(child.content)
+            is_style = style and f"</{style[1].lower()}>" in html
+            if tags and not is_style and not _NO_WORD.match(child.content):
+                yield child.content
         else:
-            yield from _plain_pieces(child)
+            yield from _plain_pieces(child, tags)
 
 
 def _mask_code_spans(text: str) -> str:

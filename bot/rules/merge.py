@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from bot.rules.digest import digest_of_lines, encode
-from bot.rules.headings import heading_key, id_in_set
+from bot.rules.headings import id_in_set, keys_named, slug, unmatched_headings
 from bot.rules.layout import RULES_REPO, SLOTS, set_name
 from bot.rules.lookalikes import imitated
 from bot.rules.model import (
@@ -56,7 +56,7 @@ class Merger:
 
     def __init__(self, org: OrgLayer, locked: Collection[str] = ()) -> None:
         self._org = org
-        self._locked = set() if isinstance(org, str) else {heading_key(t) for t in locked}
+        self._locked = set() if isinstance(org, str) else keys_named(locked, org.files)
         self._replaced = {} if isinstance(org, str) else _replaced_triggers(org)
         self._prepared: dict[str, _Side] = {}
 
@@ -76,6 +76,7 @@ class Merger:
         replaced = _replaced_triggers(repo)
         for file in repo.files:
             own.add(self._read(repo, file, inherited, replaced))
+        own.entries = _with_own_ids(own.entries, org.entries)
         entries = _in_order(org.entries, sorted(own.entries, key=lambda entry: entry.number))
         preambles = sorted(org.preambles + own.preambles, key=lambda p: _KINDS.index(p[0].kind))
         lines = [line for _, line in preambles] + [entry.encoded for entry in entries]
@@ -103,7 +104,8 @@ class Merger:
         return [file for file in files if selects(file.document.selector, repo)]
 
     def _dropped(self, disabled: Collection[str]) -> set[str]:
-        return {heading_key(title) for title in disabled} - self._locked
+        files = self._org.files if disabled and isinstance(self._org, Layer) else ()
+        return keys_named(disabled, files) - self._locked
 
     def _prepare(self, file: RuleFile) -> _Side:
         if file.path not in self._prepared and isinstance(self._org, Layer):
@@ -189,6 +191,19 @@ def _replaced_triggers(layer: Layer) -> dict[str, Problem]:
     return replaced_triggers((file.path, file.document) for file in layer.files)
 
 
+def _with_own_ids(own: list[_Entry], org: list[_Entry]) -> list[_Entry]:
+    """An id leaves out tags, so `Use <Link>` beside `Use <Image>` needs a longer one."""
+    taken = {entry.rule.id: entry.heading for entry in org} if own else {}
+    entries = []
+    for entry in own:
+        rule = entry.rule
+        if taken.get(rule.id, entry.heading) != entry.heading and not rule.overrides_org:
+            rule = rule.model_copy(update={"id": f"{rule.id}--{slug('rules', rule.title)}"})
+            entry = entry._replace(rule=rule, encoded=encode(rule))
+        entries.append(entry)
+    return entries
+
+
 def _in_order(org: list[_Entry], own: list[_Entry]) -> list[_Entry]:
     overrides: dict[_Heading, list[_Entry]] = {}
     for entry in own:
@@ -229,5 +244,4 @@ def merge(repo: Layer, org: OrgLayer, locked: Collection[str] = ()) -> TeamRules
 
 def unmatched_locks(org: Layer, locked: Collection[str]) -> list[str]:
     """The `locked` headings that no rule has, and that therefore lock nothing."""
-    keys = {section.key for file in org.files for section in file.document.sections}
-    return [title for title in locked if heading_key(title) not in keys]
+    return unmatched_headings(locked, org.files)

@@ -13,9 +13,9 @@ MAX_RULES = 100
 MAX_SUMMARY_LENGTH = 120
 MAX_TEXT_LENGTH = 2000
 
-_FIRST_HEADING = re.compile(r"## R[0-9]")
+_FIRST_HEADING = re.compile(r"##[ \xa0]R[0-9]")
 _LATER_HEADING = re.compile(r"##(?!#)")
-_HEADING = re.compile(r"## R([1-9][0-9]{0,14}):[ \t]+(\S.*)")
+_HEADING = re.compile(r"##[ \xa0]R([1-9][0-9]{0,14}):[ \t\xa0]+(\S.*)")
 _NEARLY_A_HEADING = re.compile(r"\s*#+\s*R(?:ule)?[ -]?[0-9]+\b", re.IGNORECASE)
 _NUMBER_IN_USE = re.compile(r" {0,3}##\s*R0{0,9}([1-9][0-9]{0,14})\b[\s:.-]*(.*)", re.IGNORECASE)
 
@@ -36,7 +36,7 @@ def read_numbered(text: str) -> Document:
         if number in sections:
             message = f"R{number} is already used on line {sections[number].line}"
             raise Invalid("repeated-number", line, message)
-        body = read_body(lines, range(start + 1, end), fenced)
+        body = read_body(lines, range(start + 1, end), fenced, strict=True)
         for late in body.late_fields:
             raise Invalid(late.code, late.line, late.message)
         if len(body.text) > MAX_TEXT_LENGTH:

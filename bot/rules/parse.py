@@ -1,5 +1,6 @@
 """From a rule file's bytes to a `Document`. A bad file gives an invalid one; nothing raises."""
 
+from bot.base.decoding import decoded, to_text
 from bot.rules.hidden import CRITICAL_CODES, find_hidden
 from bot.rules.model import Document, Format, Invalid, Kind, Problem, Scope
 from bot.rules.numbered_format import numbers_in, read_numbered
@@ -33,12 +34,16 @@ def parse(data: bytes, format: Format, kind: Kind = "rules", scope: Scope = "org
     found = find_hidden(text, enough=MAX_WARNINGS + 1)
     # Agents are served these warnings, so what the hidden text spells stays out of them.
     hidden = [Problem(code=h.code, line=h.line, message=h.message) for h in found]
-    return document.model_copy(update={"warnings": _capped([*hidden, *document.warnings])})
+    warnings = [*hidden, *document.warnings]
+    if text and decoded(data).encoding == "windows-1252":
+        message = "the file is read as Windows-1252; if its letters look wrong, save it as UTF-8"
+        warnings.append(Problem(code="not-utf8", line=None, message=message))
+    return document.model_copy(update={"warnings": _capped(warnings)})
 
 
 def used_numbers(data: bytes) -> dict[int, str]:
     """Number to summary for each rule of a numbered file, valid or not."""
-    return numbers_in(with_lf(data[:MAX_FILE_BYTES].decode("utf-8-sig", "replace")))
+    return numbers_in(with_lf(to_text(data[:MAX_FILE_BYTES])))
 
 
 def _read(text: str, format: Format, kind: Kind, scope: Scope) -> Document:

@@ -1,78 +1,152 @@
-"""What follows a rule's heading in both formats: `paths:`, `sources:`, then the text."""
+"""What follows a rule's heading: its fields, such as `paths:`, and then its text."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
-from bot.rules.globs import glob_error
-from bot.rules.model import Invalid, Problem
-from bot.rules.text import quoted
+from bot.rules.model import Check, Invalid, Problem
+from bot.rules.typed_paths import meant_patterns, split_list, strict_patterns, unformatted
 
-_FIELDS = ("paths:", "sources:")
-_NEARLY_A_FIELD = re.compile(r"\s*(?:[-*] +)?[*_`]*(paths?|sources)[*_`]* *:", re.IGNORECASE)
-# Habits from YAML, shells and Windows. They are literal here, so the rule would never apply.
-_FOREIGN_SYNTAX = re.compile(r"""^["'`!]|["'`]$|^\[[^\]]*$|^\[.*\]$|[{}?\\;]|\*\S*\s""")
+_FIELD = re.compile(
+    r"\s*(?:[-*+] +)?(?P<mark>[*_`]{0,2})"
+    r"(?P<name>paths?|globs?|appl(?:y|ies)[ _-]?to|sources|forbid(?:[ _-]code)?)"
+    r"(?:(?P=mark)\s*:|\s*:(?P=mark))\s*(?P<value>.*)",
+    re.IGNORECASE,
+)
+_NUMBERED_FIELDS = ("paths:", "sources:")
+_TEAM_FIELDS = (*_NUMBERED_FIELDS, "forbid:", "forbid-code:")
+_BULLET = re.compile(r"\s*[-*+]\s+")
+_LIKE_A_PATH = re.compile(r"[*/]|\.\w")
+_CODE_SPAN = re.compile(r"(`++)(.+?)(?<!`)\1(?!`)(?:\s*(?:,|and|or)\s*(?=`))?\s*")
 
 
-@dataclass(frozen=True)
+@dataclass
 class RuleBody:
-    paths: tuple[str, ...]
-    sources: str
-    text: str
-    late_fields: list[Problem]  # An error in the numbered format, a warning in the team format.
-    warnings: list[Problem]
+    paths: tuple[str, ...] = ()
+    sources: str = ""
+    checks: dict[Check, int] = field(default_factory=dict)  # With the line of each.
+    text: str = ""
+    # An error in the numbered format, and a warning in the team format.
+    late_fields: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
 
 
-def read_body(lines: list[str], span: range, literal: set[int]) -> RuleBody:
-    """Reads `lines[span]`. On the `literal` lines, such as code, a field is only text."""
-    fields: dict[str, tuple[str, int]] = {}
-    start = span.start
-    while start < span.stop and (lines[start].startswith(_FIELDS) or not lines[start].strip()):
-        name, colon, value = lines[start].partition(":")
-        start += 1
-        if name in fields:
-            raise Invalid("repeated-field", start, f"a rule has one {name}: line; join the two")
-        if colon:
-            fields[name] = (value.strip(), start)
-
-    paths, warnings = _read_paths(*fields["paths"]) if "paths" in fields else ((), [])
-    if start < span.stop and (nearly := _NEARLY_A_FIELD.match(lines[start])):
-        field = "sources:" if nearly[1].lower() == "sources" else "paths:"
-        message = f'this line is rule text; as a field it must start with exactly "{field}"'
-        warnings.append(Problem(code="near-miss-field", line=start + 1, message=message))
-    late = (n for n in range(start, span.stop) if lines[n].startswith(_FIELDS) and n not in literal)
-    return RuleBody(
-        paths=paths,
-        sources=fields["sources"][0] if "sources" in fields else "",
-        text="\n".join(lines[start : span.stop]).strip(),
-        late_fields=[] if (first := next(late, None)) is None else [_late_field(lines, first)],
-        warnings=warnings,
-    )
+def field_lines(paths: Iterable[str] = (), checks: Iterable[Check] = ()) -> list[str]:
+    """Write a team-format rule's fields, in backticks so that formatters leave them alone."""
+    listed = ", ".join(map(_code_span, paths))
+    lines = [f"paths: {listed}"] if listed else []
+    return lines + [f"{check.kind}: {_code_span(check.pattern)}" for check in checks]
 
 
-def _late_field(lines: list[str], index: int) -> Problem:
-    name = lines[index].partition(":")[0]
-    message = f"{name}: comes after the rule's text has begun; move it right under the heading"
-    return Problem(code="misplaced-field", line=index + 1, message=message)
+def _code_span(text: str) -> str:
+    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    is_padded = text[0] == "`" or text[-1] == "`" or text[0] == text[-1] == " "
+    return f"{ticks} {text} {ticks}" if is_padded else f"{ticks}{text}{ticks}"
 
 
-def _read_paths(value: str, line: int) -> tuple[tuple[str, ...], list[Problem]]:
-    if not value:
-        raise Invalid(
-            "invalid-pattern", line, "paths: is empty; list the patterns on this line, with commas"
-        )
-    return checked_patterns(tuple(pattern.strip() for pattern in value.split(",")), line)
+def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool) -> RuleBody:
+    """Read `lines[span]`. On the `literal` lines, such as code, a field is only text."""
+    body = RuleBody()
+    exact = _NUMBERED_FIELDS if strict else _TEAM_FIELDS
+    ahead = [(n + 1, lines[n]) for n in reversed(span)]  # The next line is last.
+    seen = set()
+    while _skip_blank(ahead) and (found := _FIELD.match(ahead[-1][1])):
+        line, typed = ahead.pop()
+        name, value = _field_name(found["name"]), found["value"].strip()
+        if not typed.startswith(exact) and (strict or not _is_meant(name, value, ahead)):
+            ahead.append((line, typed))
+            body.warnings += _near_miss(found["name"], name, line, exact)
+            break
+        if name in seen and name in ("paths", "sources"):
+            raise Invalid("repeated-field", line, f"a rule has one {name}: line; join the two")
+        seen.add(name)
+        rest = ""
+        if name == "sources":
+            body.sources = value
+        elif strict:
+            body.paths, warnings = strict_patterns(value, line)
+            body.warnings += warnings
+        elif name == "paths":
+            rest = _read_paths(body, _continued(value, ahead), line)
+        else:
+            rest = _read_checks(body, name, value, line)
+        if rest:  # A formatter has joined the next line to this one.
+            ahead.append((line, rest))
+
+    body.text = "\n".join(text for _, text in reversed(ahead)).strip()
+    for line, text in reversed(ahead):
+        if text.startswith(exact) and line - 1 not in literal:
+            name = text.partition(":")[0]
+            message = f"{name}: comes after the rule's text has begun; move it under the heading"
+            body.late_fields.append(Problem(code="misplaced-field", line=line, message=message))
+    return body
 
 
-def checked_patterns(patterns: tuple[str, ...], line: int) -> tuple[tuple[str, ...], list[Problem]]:
-    """Return the patterns with any warning about them. Raises `Invalid`."""
-    for pattern in patterns:
-        if error := glob_error(pattern):
-            raise Invalid("invalid-pattern", line, f"the pattern {quoted(pattern)} {error}")
-    odd = next((pattern for pattern in patterns if _FOREIGN_SYNTAX.search(pattern[:500])), None)
-    if odd is None:
-        return patterns, []
-    message = (
-        f"the pattern {quoted(odd)} is taken literally: only * and ** are special, "
-        "and only commas separate patterns"
-    )
-    return patterns, [Problem(code="literal-pattern", line=line, message=message)]
+def _skip_blank(ahead: list[tuple[int, str]]) -> bool:
+    while ahead and not ahead[-1][1].strip():
+        ahead.pop()
+    return bool(ahead)
+
+
+def _field_name(typed: str) -> str:
+    name = re.sub("[ _]", "-", typed.lower())
+    return name if name.startswith(("sources", "forbid")) else "paths"
+
+
+def _is_meant(name: str, value: str, ahead: list[tuple[int, str]]) -> bool:
+    """Tell a field in another spelling from a sentence such as "Paths: keep them relative"."""
+    if name == "sources":
+        return any(text.strip() for _, text in ahead)
+    if name != "paths":
+        return bool(_CODE_SPAN.fullmatch(value))
+    items, rest = split_list(_continued(value, list(ahead)))
+    is_prose = bool(rest) or any(" " in item.rpartition("/")[2] for item in items)
+    return not is_prose and any(map(_LIKE_A_PATH.search, items))
+
+
+def _near_miss(typed: str, name: str, line: int, exact: tuple[str, ...]) -> list[Problem]:
+    message = f'this line is rule text; as a field it must start with exactly "{name}:"'
+    if f"{name}:" not in exact:
+        message = f"this line is rule text; {name}: works only in RULES.md and rule sets"
+    is_near = typed.lower()[:4] == name[:4]
+    return [Problem(code="near-miss-field", line=line, message=message)] if is_near else []
+
+
+def _continued(value: str, ahead: list[tuple[int, str]]) -> str:
+    """Take in the patterns that follow as a list, or that are wrapped after a comma."""
+    is_list = not value
+    while (is_list or value.endswith(",")) and _skip_blank(ahead):
+        text = ahead[-1][1].strip()
+        if is_list and (bullet := _BULLET.match(text)):
+            text = text[bullet.end() :]
+            if " " in text.rpartition("/")[2]:
+                break
+        elif is_list or _FIELD.match(text) or not re.match(r"[^\s*/]*(?:/|\*\.|\*\*/)", text):
+            break
+        ahead.pop()
+        value += f" {text}," if is_list else f" {text}"
+    return value.strip()
+
+
+def _read_paths(body: RuleBody, value: str, line: int) -> str:
+    rest = split_list(value)[1]
+    meant, mangled = unformatted(value.removesuffix(rest).strip(), line)
+    body.paths, warnings = meant_patterns(split_list(meant)[0], line)
+    body.warnings += mangled + warnings
+    return rest
+
+
+def _read_checks(body: RuleBody, kind: str, value: str, line: int) -> str:
+    patterns, end = [], 0
+    while found := _CODE_SPAN.match(value, end):
+        is_padded = found[2].startswith(" ") and found[2].endswith(" ") and found[2].strip()
+        patterns.append(found[2][1:-1] if is_padded else found[2])
+        end = found.end()
+    if not patterns and (not value or value.startswith("`")):
+        raise Invalid("invalid-check", line, f"{kind}: needs a pattern between two backticks")
+    if not patterns and re.search(r"(?:\.|\\[sSwWd]|\])_", value):
+        message = f"a formatter may have turned * into _ here; put the {kind}: pattern in backticks"
+        body.warnings.append(Problem(code="mangled-pattern", line=line, message=message))
+    for pattern in patterns or [value]:
+        body.checks[Check.model_validate({"kind": kind, "pattern": pattern})] = line
+    return value[end:].lstrip(". ") if patterns else ""

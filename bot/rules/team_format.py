@@ -5,72 +5,93 @@ from collections.abc import Iterator
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from bot.rules.checks import check_error
+from bot.rules.frontmatter import Frontmatter, find_frontmatter
 from bot.rules.headings import heading_key, rule_ids
 from bot.rules.hidden import find_hidden
 from bot.rules.markdown import Markdown, span
 from bot.rules.model import Document, Invalid, Kind, Problem, Section
 from bot.rules.rule_body import read_body
-from bot.rules.text import frontmatter_length, quoted
+from bot.rules.text import quoted
 
 MAX_RULES = 1000
 MAX_HEADING_LENGTH = 2000
 _MAX_NEAR_MISSES = 100
 
 _HEADING_LINE = re.compile(r" {0,3}##[ \t]")
+_NEARLY_A_HEADING = re.compile(r" {0,3}##[^#\s]")
 _SET_KEY = re.compile(r"(repos|topics|except|paths) *:")
-# With a capital, "Topics:" and "Except:" begin ordinary sentences.
-_SELECTOR = re.compile(r"([Rr]epos|repo|repositor(?:y|ies)|topics?|except):(?!//)")
-_HEADING_WITHOUT_SPACE = re.compile(r" {0,3}##[^#\t ]")
+_SELECTOR = re.compile(
+    r"[\s#>*_`+-]*+(?:<!--\s*)?(?P<key>repos?|repositor(?:y|ies)|topics?|except|applies[_-]to)"
+    r"[*_`]*\s*[:=][*_`]*(?!//)(?P<value>.*?)(?:-->)?\s*",
+    re.IGNORECASE,
+)
+_PATHS_LINE = re.compile(r"\s*[Pp]aths *:(?:\s*$|\s*\S*[*/])")
+_NAMES = re.compile(r"[\s\[`'\"]*+[\w.*/\\-]++(?<!\.)[\s\]`'\"]*+")
+_HEADING_WITHOUT_SPACE = re.compile(r"^##(?=[^\W\d_])")
 
 
 class _Heading(NamedTuple):
     title: str
+    without_tags: str  # The id comes from this.
     source: str
     lines: range
 
 
 def read_team(text: str, kind: Kind) -> Document:
     lines = text.split("\n")
-    frontmatter = range(frontmatter_length(lines))
+    frontmatter = find_frontmatter(lines)
+    if frontmatter.above:  # Here a title and a divider are likelier than frontmatter.
+        frontmatter = Frontmatter("", range(0))
     document = read_rules(lines, frontmatter, kind)
     skipped = (
         _misplaced_selector(index, key[1])
-        for index in frontmatter
+        for index in frontmatter.lines
         if (key := _SET_KEY.match(lines[index].lower()))
     )
     warnings = (*islice(skipped, _MAX_NEAR_MISSES), *document.warnings)
     return document.model_copy(update={"warnings": warnings})
 
 
-def read_rules(lines: list[str], frontmatter: range, kind: Kind) -> Document:
-    """Read the preamble and the rules, leaving out the lines of the frontmatter."""
+def read_rules(
+    lines: list[str], frontmatter: Frontmatter, kind: Kind, paths: tuple[str, ...] = ()
+) -> Document:
+    """Read what follows the frontmatter. A rule without a `paths:` line gets these paths."""
+    top = frontmatter.lines.stop
     # Blank lines stand in for the frontmatter, so that line numbers stay the file's own.
-    markdown = Markdown("\n".join("" if n in frontmatter else line for n, line in enumerate(lines)))
+    spaced = (_HEADING_WITHOUT_SPACE.sub("## ", line, 1) for line in lines[top:])
+    markdown = Markdown("\n" * top + "\n".join(spaced))
     headings = _headings(markdown)
     literal = markdown.lines_in("fence", "code_block", "html_block")
     starts = [heading.lines.start for heading in headings] + [len(lines)]
-    ids = rule_ids(kind, [heading.title for heading in headings])
+    ids = rule_ids(kind, [heading.without_tags for heading in headings])
 
     sections = []
-    warnings = list(islice(_near_misses(lines, frontmatter, markdown), _MAX_NEAR_MISSES))
+    warnings = [
+        *islice(_stray_selectors(markdown, starts[0]), _MAX_NEAR_MISSES),
+        *islice(_near_misses(lines, frontmatter.lines, markdown), _MAX_NEAR_MISSES),
+    ]
     for heading, rule_id, end in zip(headings, ids, starts[1:], strict=True):
-        body = read_body(lines, range(heading.lines.stop, end), literal)
-        warnings += [*_heading_warnings(heading), *body.warnings, *body.late_fields]
+        body = read_body(lines, range(heading.lines.stop, end), literal, strict=False)
+        for check, line in body.checks.items():
+            if error := check_error(check, body.paths or paths):
+                message = f"{check.kind}: {quoted(check.pattern)} {error}"
+                raise Invalid("invalid-check", line, message)
+        warnings += [*_heading_warnings(heading), *body.warnings, *body.late_fields[:5]]
         sections.append(
             Section(
                 id=rule_id,
                 title=heading.title,
                 key=heading_key(heading.title),
                 body=body.text,
-                paths=body.paths,
+                paths=body.paths or paths,
                 sources=body.sources,
+                checks=tuple(body.checks),
                 line=heading.lines.start + 1,
             )
         )
     return Document(
-        preamble="\n".join(
-            lines[: frontmatter.start] + lines[frontmatter.stop : starts[0]]
-        ).strip(),
+        preamble="\n".join([frontmatter.above, *lines[top : starts[0]]]).strip(),
         sections=tuple(sections),
         warnings=(*warnings, *_repeats(sections)),
     )
@@ -91,12 +112,39 @@ def _headings(markdown: Markdown) -> list[_Heading]:
                 f"the heading is longer than {MAX_HEADING_LENGTH:,} characters "
                 "(a paragraph with --- right under it is a heading too)",
             )
-        headings.append(_Heading(markdown.plain_text(inline.content), inline.content, span(token)))
+        title, short = (markdown.plain_text(inline.content, tags=each) for each in (True, False))
+        headings.append(_Heading(title, short, inline.content, span(token)))
     return headings
 
 
 def _warning(code: str, index: int, message: str) -> Problem:
     return Problem(code=code, line=index + 1, message=message)
+
+
+def _stray_selectors(markdown: Markdown, first_rule: int) -> Iterator[Problem]:
+    """Find the lines outside the frontmatter that were meant to choose repositories."""
+    # Code is an example, unless it opens the file.
+    blocks = [token for token in markdown.tokens if token.type != "inline" and token.tag != "h1"]
+    examples = {n for t in blocks[1:] if t.type in ("fence", "code_block") for n in span(t)}
+    above = "#"  # The last line with text.
+    for index, line in enumerate(markdown.lines):
+        is_on_top = index < first_rule or above.startswith(("#", "paths:"))
+        above = line.strip() or above
+        if index in examples:
+            continue
+        if (found := _SELECTOR.fullmatch(line)) and _selects(found, is_on_top):
+            yield _misplaced_selector(index, found["key"].lower())
+        elif index < first_rule and _PATHS_LINE.match(line):
+            yield _misplaced_selector(index, "paths")
+
+
+def _selects(line: re.Match[str], is_on_top: bool) -> bool:
+    """Tell `repos: web` from prose such as "Except: in tests." or "- Repository: `Users`"."""
+    key, value = line["key"], line["value"].rstrip(",")
+    is_ours = key.islower() or key == "Repos"
+    if not value or not all(map(_NAMES.fullmatch, value.split(","))):
+        return is_ours and (is_on_top or not value) and line.start("key") == 0
+    return is_ours or (is_on_top and not re.match(r"\s*(?:#|[-*+] )", line[0]))
 
 
 def _misplaced_selector(index: int, key: str) -> Problem:
@@ -125,21 +173,19 @@ def _heading_warnings(heading: _Heading) -> Iterator[Problem]:
 
 
 def _near_misses(lines: list[str], frontmatter: range, markdown: Markdown) -> Iterator[Problem]:
-    """Find lines that were meant to start a rule or to choose repositories, and don't."""
+    """Find lines that were meant to start a rule, and don't."""
     for fence in markdown.unclosed_fences():
         if fence.level == 0:
             message = "this code fence is never closed, so no rule starts after it"
             yield _warning("unclosed-fence", span(fence).start, message)
     literal = markdown.lines_in("fence", "code_block", "html_block")
     for index, line in enumerate(lines):
-        is_text = index not in frontmatter and index not in literal
-        if is_text and (key := _SELECTOR.match(line)):
-            yield _misplaced_selector(index, key[1].lower())
-        elif index in frontmatter and _HEADING_LINE.match(line):
+        if index in frontmatter and _HEADING_LINE.match(line):
             message = "this heading starts no rule: it is in the frontmatter, between the --- lines"
             yield _warning("near-miss-heading", index, message)
-        elif is_text and _HEADING_WITHOUT_SPACE.match(line):
-            message = f"{quoted(line)} starts no rule: put an ordinary space after ##"
+        elif index >= frontmatter.stop and index not in literal and _NEARLY_A_HEADING.match(line):
+            effect = "is read as a heading" if line != markdown.lines[index] else "starts no rule"
+            message = f"{quoted(line)} {effect}; put a space after ##"
             yield _warning("near-miss-heading", index, message)
     for token in markdown.tokens:
         swallowed = token.type == "html_block" and token.level == 0

@@ -6,21 +6,19 @@ from difflib import get_close_matches
 from typing import NamedTuple, get_args
 
 import regex
-import yaml
 
+from bot.rules.frontmatter import find_frontmatter, read_fields
 from bot.rules.model import Document, Invalid, Priority, Problem, Trigger
-from bot.rules.text import frontmatter_length, quoted
+from bot.rules.text import quoted
 from bot.rules.trigger_pattern import compile_pattern
 
 __all__ = ["MAX_TRIGGER_FILES", "compile_pattern", "read_trigger", "replaced_triggers"]
 
 MAX_TRIGGER_FILES = 200
-MAX_FRONTMATTER_LENGTH = 16_000
 MAX_NAME_LENGTH = 100
 
 _KEYS = ("name", "trigger", "priority", "frequency")
 _FREQUENCY = re.compile(r"once|per-turn|cooldown:[0-9]{1,6}")
-_FIRST_YAML_LINE = 2
 
 
 class _Field(NamedTuple):
@@ -30,22 +28,22 @@ class _Field(NamedTuple):
 
 def read_trigger(text: str) -> Document:
     lines = text.split("\n")
-    length = frontmatter_length(lines)
-    if not length:
+    frontmatter = find_frontmatter(lines).lines
+    if not frontmatter:
         raise Invalid(
             "no-frontmatter",
             1,
-            "a trigger file starts with --- on its very first line, "
-            "then name: and trigger:, then another --- line",
+            "a trigger file starts with a --- line, then name: and trigger:, then another --- line",
         )
-    fields, warnings = _read_fields("\n".join(lines[1 : length - 1]))
+    fields, warnings = _read_fields(lines, frontmatter)
     for key in ("name", "trigger"):
         if key not in fields:
             hints = "".join(f"; {warning.message}" for warning in warnings[:3])
             raise Invalid("missing-field", 1, f"the frontmatter needs a value for {key}:{hints}")
-    content = "\n".join(lines[length:]).strip()
+    content = "\n".join(lines[frontmatter.stop :]).strip()
     if not content:
-        raise Invalid("no-content", length, "there is no text for the agent after the frontmatter")
+        message = "there is no text for the agent after the frontmatter"
+        raise Invalid("no-content", frontmatter.stop, message)
     trigger = Trigger(
         name=_name(fields["name"]),
         pattern=_pattern(fields["trigger"]),
@@ -71,54 +69,19 @@ def replaced_triggers(files: Iterable[tuple[str, Document]]) -> dict[str, Proble
     }
 
 
-def compose_frontmatter(source: str, first_line: int) -> yaml.Node | None:
-    """Parse YAML into nodes, which keep their lines, leave `no` as typed and expand no alias."""
-    if len(source) > MAX_FRONTMATTER_LENGTH:
-        message = f"the frontmatter is longer than {MAX_FRONTMATTER_LENGTH:,} characters"
-        raise Invalid("invalid-frontmatter", 1, message)
-    try:
-        node: yaml.Node | None = yaml.compose(source, yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        raise Invalid(
-            "invalid-frontmatter",
-            first_line + (error.problem_mark.line if error.problem_mark else 0),
-            f"the frontmatter is not valid YAML ({error.problem}); "
-            "put a value that holds backslashes, colons or brackets in single quotes",
-        ) from None
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):
-        message = "the frontmatter is not valid YAML: it has a forbidden character or deep nesting"
-        raise Invalid("invalid-frontmatter", 1, message) from None
-    return node
-
-
-def _read_fields(source: str) -> tuple[dict[str, _Field], list[Problem]]:
-    mapping = compose_frontmatter(source, _FIRST_YAML_LINE)
-    if not isinstance(mapping, yaml.MappingNode):
-        raise Invalid("invalid-frontmatter", 1, 'the frontmatter must be "key: value" lines')
+def _read_fields(lines: list[str], frontmatter: range) -> tuple[dict[str, _Field], list[Problem]]:
     fields: dict[str, _Field] = {}
     warnings = []
-    for key_node, node in mapping.value:
-        key = key_node.value.lower() if isinstance(key_node, yaml.ScalarNode) else "?"
-        line = _FIRST_YAML_LINE + key_node.start_mark.line
+    for key, line, value in read_fields(lines, frontmatter):
         if key not in _KEYS:
             hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(key, _KEYS, 1))
             message = f"the key {quoted(key)} is ignored{hint}"
             warnings.append(Problem(code="unknown-field", line=line, message=message))
-        elif key in fields:
-            raise Invalid("repeated-field", line, f"{key}: is already on line {fields[key].line}")
-        elif not isinstance(node, yaml.ScalarNode):
+        elif not isinstance(value, str):
             raise Invalid("invalid-field", line, f"{key}: takes one text; put it in single quotes")
-        elif node.value.strip():
-            fields[key] = _Field(whole_characters(node.value, line).rstrip("\n"), line)
+        elif value.strip():
+            fields[key] = _Field(value.rstrip("\n"), line)
     return fields, warnings
-
-
-def whole_characters(value: str, line: int) -> str:
-    """JSON writes an emoji as two escapes, which YAML leaves as halves that can't be stored."""
-    try:
-        return value.encode("utf-16", "surrogatepass").decode("utf-16")
-    except UnicodeDecodeError:
-        raise Invalid("invalid-field", line, "an escape here is half of a character") from None
 
 
 def _name(field: _Field) -> str:

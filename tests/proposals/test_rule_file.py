@@ -1,5 +1,6 @@
 import pytest
 
+from bot.proposals.editing import Said, append, edit, said_by, written
 from bot.proposals.rule_file import (
     Target,
     Unwritable,
@@ -10,7 +11,8 @@ from bot.proposals.rule_file import (
     room_in,
 )
 from bot.proposals.verdicts import commit_message, recorded_rules
-from bot.rules.parse import MAX_FILE_BYTES
+from bot.rules.model import Check
+from bot.rules.parse import MAX_FILE_BYTES, parse
 from tests.proposals.drafts import candidate
 
 SOURCES = b"sources: PR #1, PR #2, PR #3, PR #4 (learned rule L0123abcd)\n"
@@ -63,7 +65,7 @@ def test_the_formats_limits_hold():
         append_rules(Target("RULES.md", b"a" * (MAX_FILE_BYTES - 10)), [candidate()])
 
 
-@pytest.mark.parametrize("before", [b"## A\n```\ncode", b"## A\n\n<!-- note", b"caf\xe9"])
+@pytest.mark.parametrize("before", [b"## A\n```\ncode", b"## A\n\n<!-- note", b"\x81\xff"])
 def test_a_file_that_would_swallow_the_rule_is_left_alone(before):
     with pytest.raises(Unwritable, match=r"RULES\.md"):
         append_rules(Target("RULES.md", before), [candidate()])
@@ -78,3 +80,33 @@ def test_the_commit_records_ids_and_nobody_s_words():
     message = commit_message([candidate()])
     assert message == "Propose 1 rule for coding agents\n\nRulekeeper-Rule: L0123abcd c1 c2 c3 c4"
     assert recorded_rules(message) == {"L0123abcd": {"c1", "c2", "c3", "c4"}}
+
+
+@pytest.mark.parametrize(("mark", "encoding"), [("\ufeff", "utf-16-le"), ("", "cp1252")])
+def test_a_file_keeps_its_encoding(mark, encoding):
+    def saved(text):
+        return (mark + text).replace("\n", "\r\n").encode(encoding)
+
+    text = "## Größe\nforbid: `x`\nPrüfe.\n"
+    grown = append_rules(Target("RULES.md", saved(text)), [candidate()])
+    assert grown == saved(f"{text}\n{RULE.decode()}")
+    assert carry_over(saved(text), grown, Target("RULES.md", b"")) == RULE
+    old, new = parse(grown, "team").sections
+    assert edit(grown, "team", "repo", new, None) == (saved(text), True)
+    assert edit(saved(text), "team", "repo", old, "Ça.")[0] == saved(text.replace("Prüfe", "Ça"))
+
+
+def test_a_text_that_the_encoding_cannot_hold_is_not_written():
+    with pytest.raises(Unwritable, match="Save the file as UTF-8"):
+        append_rules(Target("RULES.md", b"caf\xe9"), [candidate(text="A \u2192 B")])
+
+
+def test_patterns_are_written_in_backticks():
+    checks = (Check(kind="forbid", pattern="`.*` "), Check(kind="forbid-code", pattern="f($$$)"))
+    rule = Said("A", "Text.", ("a/*.py", "b/*.py"), checks)
+    content = append(b"", "team", "RULES.md", written(rule), [rule])
+    assert content == (
+        b"## A\npaths: `a/*.py`, `b/*.py`\n\nforbid: `` `.*`  ``\n\n"
+        b"forbid-code: `f($$$)`\n\nText.\n"
+    )
+    assert said_by(parse(content, "team").sections[0]) == rule

@@ -3,8 +3,8 @@
 import pytest
 
 from bot.base.fingerprints import stamp
+from bot.proposals.editing import edit
 from bot.proposals.model import Pruning
-from bot.proposals.pruned_files import edit
 from bot.report.dead import FileKnowledge, Lack, Look, needs_of
 from bot.report.pairs import plain_pairs
 from bot.report.problems import Diagnosis
@@ -153,5 +153,5 @@ def test_every_other_byte_stays(title, text, result):
     )
     rules = organisation(web={OWN: content}).rules.values()
     pruning = Pruning(next(e.rule for e in rules if e.rule.title == title), (), text=text)
-    assert edit(content, "team", "repo", pruning) == (result and (result, True))
-    assert edit(b"## A\nEdited since.\n", "team", "repo", pruning) is None
+    assert edit(content, "team", "repo", pruning.rule, text) == (result and (result, True))
+    assert edit(b"## A\nEdited since.\n", "team", "repo", pruning.rule, text) is None

@@ -3,6 +3,7 @@ import pickle
 import pytest
 
 from bot.agents.brief_text import applicable, compose
+from bot.rulebook.history import in_force_after
 from bot.rules.block import render_block
 from bot.rules.config import parse_config
 from bot.rules.doubts import doubts_in, idle_selectors, pattern_hint
@@ -54,6 +55,10 @@ def test_the_frontmatter_chooses_repositories_and_gives_paths_to_rules_without_a
         ("---\nrepos", "\ufeff---\nrepos"),
         ("---\nrepos", "\n\n--- \nrepos"),
         ("---\nrepos", "# Python\n\n---\nrepos"),
+        ("---\nrepos", "<!--\nA note\n-->\n\n---\n\nrepos"),
+        ("topics", "owner: platform\ntopics"),
+        ('"**/*.py"', "`**/*.py`"),
+        ('"**/*.py"', "[**/*.{py,py}]"),
         ("## Use uv", "# Python\n\n## Use uv"),
         ("repos: billing", "Repos : BILLING"),
         ("repos: billing", "repos:billing"),
@@ -83,12 +88,22 @@ def test_a_set_as_people_type_it(clean, typed):
         ("---\nrepos: web api\n---", 2, "with commas"),
         ("---\nrepos: {web: 1}\n---", 2, "takes a list"),
         ("---\nrepos: a\nRepos: b\n---", 3, "already on line 2"),
-        ("---\ntopics: a\npaths: db/\n---", 3, "ends with /"),
-        ('---\npaths: "\\ud800"\n---', 2, "half of a character"),
+        ("---\ntopics: a\npaths: db**\n---", 3, "inside a name"),
+        ("---\napplies_to: web\n---", 2, "unknown key"),
+        ("---\ntopics: go\nnot_for: web\n---", 3, "unknown key"),
+        ("---\npublic: maybe\n---", 2, "true or false"),
+        ("Intro.\n\n---\nrepos: web\n---", 4, "between two --- lines"),
+        ("## A\nrepos: web api", 2, "between two --- lines"),
+        ("## A\nText.\n## B\n**Topics:** `python`", 4, "between two --- lines"),
+        ("## A\nText.\n\ntopics: python", 4, "between two --- lines"),
+        ("---\n\n## repos: web", 3, "between two --- lines"),
+        ("<!-- repos: web -->", 1, "between two --- lines"),
+        ("```yaml\nrepos:\n  - web\n```", 2, "between two --- lines"),
+        ("# Title\npaths: db/**", 2, "between two --- lines"),
         ("---\npaths: [Tt]ests/**\n---", 2, "not valid YAML"),
         ("---\nrepos web\n---", 2, '"key: value" lines'),
-        ("---\nrepos: web", 1, "never closed"),
-        ('+++\nrepos = ["web"]\n+++', 1, "not TOML"),
+        ("---\nrepos: web", 2, "between two --- lines"),
+        ('+++\nrepos = ["web"]\n+++', 2, "between two --- lines"),
         ("repos: web\n---", 1, "between two --- lines"),
     ],
 )
@@ -103,12 +118,10 @@ def test_a_mistake_in_the_frontmatter_never_gives_the_set_to_everybody(top, line
     [
         ("## A\nrepos: billing\nText.", "team", "org", "misplaced-selector", 2),
         ("## A\nrepo: billing\nText.", "team", "org", "misplaced-selector", 2),
-        ("## A\ntopic: python\nText.", "set", "org", "misplaced-selector", 2),
-        ("## A\nText.\n\ntopics: python", "set", "org", "misplaced-selector", 4),
         ("---\nrepos: billing\n---\n## A\nText.", "team", "org", "misplaced-selector", 2),
         ("---\npaths: db/**\n---\n## A\nText.", "team", "repo", "misplaced-selector", 2),
         ("---\nrepos: billing\n---\n## A\nText.", "set", "repo", "misplaced-selector", 2),
-        ("---\nowner: platform\n---\n## A\nText.", "set", "org", "unknown-field", 2),
+        ("---\nteam: platform\n---\n## A\nText.", "set", "repo", "unknown-field", 2),
         ("---\npaths: db/**\n---\nIntro.\n## A\npaths: a", "set", "org", "unscoped-text", 4),
     ],
 )
@@ -120,7 +133,8 @@ def test_what_has_no_effect_draws_a_warning(text, format, scope, code, line):
 
 
 def test_prose_code_and_dividers_are_not_selectors():
-    text = "# Title\n\n---\n\n## A\nExcept: in tests.\n```\nrepos: x\nexcept:\n```\n\n---\n"
+    text = "# Title\n\n---\n\n## A\nExcept: in tests.\n- Repository: `Users`\n"
+    text += "```\nrepos: x\nexcept:\n```\n\n---\n"
     assert (read(text).warnings, [s.title for s in read(text).sections]) == ((), ["A"])
 
 
@@ -259,3 +273,12 @@ def test_selectors_and_settings_that_do_nothing_are_named():
 def test_a_pattern_that_just_misses_gets_a_hint(pattern, meant):
     hint = pattern_hint(pattern, ["README.md", "docs/a.md", "src/Api/Program.cs"])
     assert (hint and hint.rpartition("write ")[2]) == (meant and f'"{meant}"')
+
+
+def test_only_a_valid_set_of_the_organisation_is_public():
+    text = f"---\nPublic: True\n---\n{RULES}"
+    assert read(text).public
+    assert not (read(text, "repo").public or read(text.replace("True", "false")).public)
+    before, after = (layer("org", {"rules/a.md": each}) for each in (text, text + "## B\npaths:"))
+    kept = in_force_after(before, after).files[0].document
+    assert kept.sections and not kept.public

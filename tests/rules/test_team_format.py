@@ -2,7 +2,9 @@ import pytest
 
 from bot.rules import markdown
 from bot.rules.headings import heading_key, rule_ids
+from bot.rules.merge import Merger, merge
 from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
+from tests.rules.layers import org, repo
 
 CLEAN = "# Rules\n\n## Review\npaths: src/**, *.py\nsources: PR 4\n\nOne.\n\n### Why\nTwo.\n"
 
@@ -30,6 +32,7 @@ def test_a_rule_has_title_fields_and_body():
         CLEAN.replace("Review", "Review ##"),
         CLEAN.replace("paths", "\npaths"),
         CLEAN.rstrip(),
+        CLEAN.replace("## Review", "##\u00a0Review"),
     ],
 )
 def test_the_way_a_file_is_saved_changes_nothing(text):
@@ -60,7 +63,6 @@ def test_a_file_without_rules_is_preamble_without_its_frontmatter():
     ("text", "code", "line"),
     [
         ("## A\n##B\n", "near-miss-heading", 2),
-        ("## A\n##\u00a0B\n", "near-miss-heading", 2),
         ("---\n## A\n---\n", "near-miss-heading", 2),
         ("<details>\n## A\n", "near-miss-heading", 2),
         ("<!-- note\n\n## A\n", "near-miss-heading", 3),
@@ -69,10 +71,9 @@ def test_a_file_without_rules_is_preamble_without_its_frontmatter():
         ("## A\n```\n## B\n", "unclosed-fence", 2),
         ("## A\nA sentence.\n---\n", "underlined-text", 2),
         ("##\n", "empty-heading", 1),
-        ("## A\nPaths: src/**\n", "near-miss-field", 2),
+        ("## A\nPaths: keep them short\n", "near-miss-field", 2),
         ("## A\ntext\npaths: src/**\n", "misplaced-field", 3),
-        ("## A\npaths: `src/*.py`\n", "literal-pattern", 2),
-        ("## A\npaths: *.{ts,tsx}\n", "literal-pattern", 2),
+        ("## A\npaths: !old/**\n", "literal-pattern", 2),
         ("## A&#x202E;\n", "hidden-bidi", 1),
     ],
 )
@@ -85,12 +86,11 @@ def test_a_near_miss_is_a_warning(text, code, line):
 @pytest.mark.parametrize(
     ("data", "code", "line"),
     [
-        (b"## A\ncaf\xe9", "not-utf8", 2),
-        ("## A".encode("utf-16"), "not-utf8", 1),
-        ("## A".encode("utf-16-le"), "not-utf8", 1),
+        ("## A".encode("utf-16-le"), "not-utf8", None),
+        (b"## A\n\x81\xff", "not-utf8", None),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "lfs-pointer", None),
-        (b"## A\npaths: /src\n", "invalid-pattern", 2),
-        (b"## A\npaths:\n  - src/**\n", "invalid-pattern", 2),
+        (b"## A\npaths: src**\n", "invalid-pattern", 2),
+        (b"## A\npaths:\n- Be kind\n", "invalid-pattern", 2),
         (b"## A\npaths: a\npaths: b\n", "repeated-field", 3),
         (b"## A\n" * 1001, "too-many-rules", 1001),
         (b"## " + b"a" * 2001, "heading-too-long", 1),
@@ -151,3 +151,101 @@ def test_different_headings_have_different_keys_and_ids():
     ids = [*alone, *rule_ids("rules", ["A", "a"]), "r3"]
     assert len(set(ids)) == len(ids)
     assert rule_ids("rules", ["Code review", "code review"]) == ["code-review", "code-review_2"]
+
+
+@pytest.mark.parametrize("text", ["Don\u2019t pay 5 €…", "Prüfe die Größe.", "Évite ça, déjà."])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "cp1252"])
+def test_a_file_in_any_common_encoding(text, encoding):
+    mark = "\ufeff" if "16" in encoding else ""
+    document = parse(f"{mark}## A\r\n{text}".encode(encoding), "team")
+    assert document.sections == read(f"## A\n{text}").sections
+    assert [w.code for w in document.warnings] == (["not-utf8"] if encoding == "cp1252" else [])
+
+
+def test_a_heading_without_its_space_does_not_join_the_rule_above():
+    rules = read("## A\npaths: a/**\nOne.\n##B\nTwo.").sections
+    assert [(rule.title, rule.paths) for rule in rules] == [("A", ("a/**",)), ("B", ())]
+
+
+@pytest.mark.parametrize(
+    ("heading", "title", "rule_id"),
+    [
+        ("Return List<User>, never List<Object>", None, "return-list-never-list"),
+        ("Keep __init__.py empty", None, "keep-init-py-empty"),
+        ("Use <button>, not <div>", None, "use-not"),
+        ('Use <input type="email">', None, "use"),
+        ("Lint src/*.py and lib/*.py", None, "lint-src-py-and-lib-py"),
+        ("Pass *args and **kwargs", None, "pass-args-and-kwargs"),
+        ("Use `<Link>` in `__main__`", "Use <Link> in __main__", "use-link-in-main"),
+        ("**Never** _ever_ __Panic__", "Never ever Panic", "never-ever-panic"),
+        ("Use **`uv`**.", "Use uv.", "use-uv"),
+        ("Be *kind*.", "Be kind.", "be-kind"),
+        ('<a name="k"></a>Press <kbd>K</kbd> <!-- note -->', "Press K", "press-k"),
+    ],
+)
+def test_a_heading_keeps_all_its_words_and_its_id(heading, title, rule_id):
+    (rule,) = read(f"## {heading}").sections
+    assert (rule.title, rule.id) == (title or heading, rule_id)
+
+
+def test_headings_that_differ_in_a_tag_are_two_rules():
+    shared, own = org("## Use <Image>\nA."), repo("## Use <Link>\nB.")
+    for locked in (["Use <Image>"], ["Use"]):
+        rules = merge(own, shared, locked).rules
+        assert [(r.id, r.locked) for r in rules] == [("use", True), ("use--use-link", False)]
+    assert [r.body for r in Merger(shared).merge(own, disabled=["Use"]).rules] == ["B."]
+
+
+@pytest.mark.parametrize(
+    ("typed", "paths"),
+    [
+        ("paths: src/**/*.{ts,tsx}", "src/**/*.ts|src/**/*.tsx"),
+        ("paths: {a,b/{c,d}}/*, e", "a/*|b/c/*|b/d/*|e"),
+        ("paths: `a/**`, `b/*.py`.", "a/**|b/*.py"),
+        ("paths: `a/**, b/**`", "a/**|b/**"),
+        ("paths: [\"a/**\", 'b/**']", "a/**|b/**"),
+        ("paths: \u201ca/**\u201d and b/**", "a/**|b/**"),
+        ("paths: a/** b/**; c  # note", "a/**|b/**|c"),
+        ("Paths : db/, ./a/*, /b\\c,", "db/**|a/*|b/c"),
+        ("**Paths:** `a/**`", "a/**"),
+        ("- **Applies to**: src/**.py", "src/**/*.py"),
+        ("globs:\u00a0a/**", "a/**"),
+        ("paths:\n  - a/**\n  - `b/**`\n", "a/**|b/**"),
+        ("paths: a/**,\n  b/**", "a/**|b/**"),
+        ("paths: src/\\*\\*/\\*\\_test.go", "src/**/*_test.go"),
+        ("paths: **/My Docs/**, [id]/*, {{x}}/_a.py", "**/My Docs/**|[id]/*|{{x}}/_a.py"),
+        ("paths: `pages/_.vue`, `**/__init__.py`", "pages/_.vue|**/__init__.py"),
+    ],
+)
+def test_paths_as_people_type_them(typed, paths):
+    document = read(f"## A\n{typed}\n- Be kind.\n")
+    assert (document.error, document.warnings) == (None, ())
+    assert [("|".join(r.paths), r.body) for r in document.sections] == [(paths, "- Be kind.")]
+
+
+@pytest.mark.parametrize(
+    ("formatted", "paths"),
+    [
+        ("src/_.py, tests/_.py", ("src/*.py", "tests/*.py")),
+        ("**/test__.py, \\**/__test.py", ("**/test_*.py", "**/*_test.py")),
+        ("src/_\\_test.go, lib/_.go", ("src/*_test.go", "lib/*.go")),
+        ("**/**tests**/**", ("**/__tests__/**",)),
+    ],
+)
+def test_patterns_that_prettier_mangled_are_mended_and_named(formatted, paths):
+    document = read(f"## A\npaths: {formatted}\n")
+    assert document.sections[0].paths == paths
+    assert [(w.code, w.line) for w in document.warnings] == [("mangled-pattern", 2)]
+
+
+def test_lines_that_a_formatter_joined_are_told_apart():
+    (rule,) = read("## A\npaths: `a/**` forbid: `x y` Be\nkind.").sections
+    assert (rule.paths, rule.checks[0].pattern, rule.body) == (("a/**",), "x y", "Be\nkind.")
+
+
+@pytest.mark.parametrize(
+    "text", ["Paths: use pathlib.", "Sources: cite them.", "Forbid: all magic", "Path: relative"]
+)
+def test_a_sentence_is_no_field(text):
+    (rule,) = read(f"## A\n{text}").sections
+    assert (rule.paths, rule.checks, rule.body) == ((), (), text)
