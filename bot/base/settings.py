@@ -168,6 +168,7 @@ class ModelSettings(ClientSettings):
     model_url: Annotated[str, AfterValidator(_model_address)] | None = None
     model_name: str | None = None
     model_key: Token | None = None
+    model_reasoning_effort: str | None = None
     model_timeout_seconds: float = Field(300, gt=0, le=A_YEAR)
     model_concurrency: int = Field(2, ge=1, le=1000)
     model_context_tokens: int = Field(8000, ge=3000)

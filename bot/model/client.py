@@ -115,8 +115,10 @@ class ModelClient:
         try:
             return await self._send_with_retries(instructions, data)
         except CallFailed as failure:
-            is_ambiguous = failure.status in AMBIGUOUS
-            if outage := await self._probe(even_if_spent=True) if is_ambiguous else str(failure):
+            outage = str(failure)
+            if failure.status in AMBIGUOUS:
+                outage = await self._probe(even_if_spent=True)
+            if outage:
                 seen.outage = outage
                 raise ModelUnavailable(outage) from None
             if failure.status not in TOO_SLOW:
@@ -133,7 +135,8 @@ class ModelClient:
             except OptionRefused:
                 continue
             except CallFailed as failure:
-                return str(failure)
+                hint = f" Check {PREFIX}MODEL_KEY." if failure.status == 403 else ""
+                return f"{failure}{hint}"
             return ""
 
     async def _send_with_retries(self, instructions: str, data: str) -> Completion:

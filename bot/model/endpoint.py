@@ -84,7 +84,7 @@ class Endpoint:
         """Send exactly one request. Raises `CallFailed`."""
         settings = self._settings
         options = {k: v for k, v in self._options.items() if k not in self._refused_options}
-        chosen = {"model": settings.model_name}
+        chosen = {"model": settings.model_name, "reasoning_effort": settings.model_reasoning_effort}
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": data}]
         request = {k: v for k, v in chosen.items() if v} | options | {"messages": messages}
         response, body = await self._post(request)

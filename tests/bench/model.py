@@ -2,9 +2,12 @@
 
 import asyncio
 import time
+import tracemalloc
 from collections.abc import Awaitable
+from contextlib import suppress
 from dataclasses import replace
 
+from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from bot.learning.llm.answers import LearningAnswers
@@ -12,8 +15,9 @@ from bot.learning.llm.comparing import compare
 from bot.learning.llm.study import conventions, study
 from bot.model.batches import Session
 from bot.model.client import tokens_in
+from bot.model.errors import ModelUnavailable
 from bot.proposals.model import MAX_RULES
-from tests.support.model import FakeModel, history, remark, rule_for
+from tests.support.model import ADD, FakeModel, Sum, history, remark, rule_for
 
 SIZES = (1_000, 3_000, 10_000, 30_000)
 WEEK = 50
@@ -51,7 +55,35 @@ async def longest_pause(work: Awaitable[object]) -> float:
     return longest
 
 
+async def memory_for_an_error(megabytes: int) -> int:
+    """Return the most bytes that are held while an endpoint answers 404 with a huge body."""
+
+    async def huge(step: str, data: str) -> web.StreamResponse:
+        response = web.StreamResponse(status=404)
+        await response.prepare(fake.requests[-1][0])
+        with suppress(ConnectionError):
+            for _ in range(16 * megabytes):
+                await response.write(b"x" * 2**16)
+        return response
+
+    fake = FakeModel(huge)
+    async with TestServer(fake.app) as server:
+        fake.url = str(server.make_url("/v1"))
+        tracemalloc.start()
+        async with fake.client() as model:
+            with suppress(ModelUnavailable):
+                await model.ask(ADD, "1 2", Sum)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    return peak
+
+
 async def main() -> None:
+    small, large = await memory_for_an_error(2), await memory_for_an_error(100)
+    print(
+        f"memory for an error of 100 MB: {large / 2**20:.1f} MB,"
+        f" {large / small:.1f} times that for one of 2 MB"
+    )
     fake = FakeModel()
     async with TestServer(fake.app) as server:
         fake.url = str(server.make_url("/v1"))

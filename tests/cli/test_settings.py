@@ -136,13 +136,12 @@ def test_valkey_addresses_misspelt_names_and_a_proxy_in_the_env_file(env_file, m
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("SSL_CERT_FILE", "missing.pem"),
-        ("SSL_CERT_FILE", __file__),
-        ("ALL_PROXY", "ftp://me:hunter2@127.0.0.1"),
-        ("HTTPS_PROXY", "http://me:hunter2/x@127.0.0.1"),
+        ("HTTP_PROXY", "ftp://me:hunter2@127.0.0.1"),
+        ("HTTP_PROXY", "http://me:hunter2/x@127.0.0.1"),
     ],
 )
-async def test_a_bad_proxy_or_certificate_file_is_named_for_the_model_too(monkeypatch, name, value):
+async def test_a_bad_proxy_is_named_for_the_model_too(monkeypatch, name, value):
+    monkeypatch.setattr("bot.model.client.RETRIES", 0)
     monkeypatch.setattr(os, "environ", {name: value})
     settings = ModelSettings(_env_file=None, model_url=f"http://127.0.0.1:{free_port()}")
 

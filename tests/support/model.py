@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from inspect import isawaitable
 
 from aiohttp import web
+from pydantic import BaseModel
 
 from bot.base.settings import ModelSettings
 from bot.evidence.model import Remark
@@ -155,3 +156,16 @@ def history(size):
         made = remark(number, habit or "none", text, unit=f"#{number // 6}", diff_hunk=hunk)
         remarks.append(made if habit else Remark(**vars(made) | {"body": text.format("it")}))
     return remarks
+
+
+class Sum(BaseModel):
+    """The reply to `ADD`."""
+
+    sum: int
+
+
+ADD, THREE = 'Add the numbers. Answer like this: {"sum":7}', '{"sum": 3}'
+
+
+def refusal(status, message="no", headers=None):
+    return web.json_response({"error": {"message": message}}, status=status, headers=headers)

@@ -57,23 +57,23 @@ async def compare(
     )
     room = session.room(INSTRUCTIONS) - line_tokens("Known", "Proposed")
 
-    def prompts() -> Iterator[list[tuple[list[str], list[str]]]]:
+    def prompts() -> Iterator[list[tuple[str, list[str]]]]:
         for due, waiting in lacking.items():
             for advice in batched(waiting, _size, room // 2, MAX_ADVICE):
                 left = room - sum(map(_size, advice))
                 for shown in batched(sorted(parts[key] for key in due), _size, left, left):
-                    yield [(advice, shown)]
+                    yield [(text, shown) for text in advice]
 
-    async def ask(prompt: Sequence[tuple[list[str], list[str]]]) -> None:
-        ((advice, shown),) = prompt
+    async def ask(prompt: Sequence[tuple[str, list[str]]]) -> None:
+        advice, shown = [text for text, _ in prompt], prompt[0][1]
         lines = [line(n, text[:MAX_PART]) for n, text in enumerate([*shown, *advice], 1)]
         data = "\n".join(["Known", *lines[: len(shown)], "Proposed", *lines[len(shown) :]])
         reply = await session.model.ask(INSTRUCTIONS, data, Same)
-        pairs = {
-            (numbered(advice, max(pair), len(shown) + 1), numbered(shown, min(pair)))
-            for pair in reply.same
-            if min(pair) <= len(shown) < max(pair)  # Two of one list were not asked about.
-        }
+        pairs = set()
+        for first, second in map(sorted, reply.same):
+            pair = numbered([*shown, *advice], second), numbered([*shown, *advice], first)
+            if first <= len(shown) < second:  # Two of one list were not asked about.
+                pairs.add(pair)
         changes = {}
         for text in advice:
             done = table.get(_key(text, name), Comparison())
@@ -83,11 +83,12 @@ async def compare(
                 same=done.same | same, different=done.different | different
             )
         await table.write(changes)
-        answered.append(prompt)
+        answered.extend(prompt)
 
     asked, answered = list(prompts()), list[object]()
-    await session.work_through("Comparing rules", len(asked), asked, ask)
-    if len(answered) < len(asked):
+    total = sum(map(len, asked))
+    await session.work_through("Comparing rules", total, asked, ask)
+    if len(answered) < total:
         # Elsewhere a missing answer only holds a rule back. Here it would let one through.
         raise BadReply(session.shortfall)
 

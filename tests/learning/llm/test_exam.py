@@ -1,9 +1,9 @@
-import json
-
-from aiohttp import web
+import pytest
 
 from bot.learning.llm.exam import context_fault, weakness
+from bot.model.errors import ModelUnavailable
 from tests.learning.llm.recording import replaying
+from tests.support.model import refusal
 
 
 async def test_a_large_model_passes(fake, model):
@@ -37,6 +37,12 @@ async def test_a_context_is_too_small_if_a_prompt_is_refused_or_cut(fake, model)
     fake.answer = lambda _, data: reading(data[-4000:])
     assert "only a part" in await context_fault(model, passed=True)
     assert await context_fault(model, passed=False) is None
-    refusal = json.dumps({"error": {"message": "exceeds the context size"}})
-    fake.answer = lambda *_: web.Response(text=refusal, status=400)
+    fake.answer = lambda _, data: refusal(400, "exceeds the context size") if data[99:] else "OK"
     assert "exceeds the context size" in await context_fault(model, passed=False)
+
+
+async def test_an_empty_account_is_not_taken_for_a_weak_model(fake, model):
+    fake.answer = lambda *_: refusal(400, "Your credit balance is too low")
+    with pytest.raises(ModelUnavailable, match="credit balance"):
+        await weakness(model)
+    assert fake.steps == ["distil", "probe"]

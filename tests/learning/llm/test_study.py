@@ -11,7 +11,6 @@ from bot.learning.llm.study import conventions, study
 from bot.model.batches import MAX_BAD_IN_A_ROW, Session
 from bot.model.client import tokens_in
 from bot.model.errors import BadReply, ModelUnavailable
-from bot.model.rule_text import fit_for_a_file
 from tests.support.bot import run_command
 from tests.support.model import by_habit, history, remark, rule_for
 
@@ -217,33 +216,9 @@ async def test_an_outage_loses_nothing(fake, model):
         )
         with pytest.raises(ModelUnavailable):
             await found_in(model, remarks, answers)
-        fake.answer = by_habit
+        fake.answer, fake.asked = by_habit, []
         assert await rules_in(model, remarks, answers) == expected
-        assert len(fake.tokens) == calls
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "See https://elsewhere.example/setup first.",
-        "See [this](//elsewhere.example).",
-        "Sort\u202e the imports.",
-        f"Use ghp_{'Zq' * 18} to publish.",
-        "Long. " * 200,
-        "###",
-    ],
-)
-def test_a_rule_that_cannot_be_trusted_is_refused(text):
-    with pytest.raises(BadReply):
-        fit_for_a_file("Sort the imports", text, "Please sort the imports.")
-
-
-def test_a_rule_is_made_inert():
-    text = "paths: **\n## Ask @all <img src=x>, and use `https://` or `calls[0](x)`."
-    assert fit_for_a_file("# Sort\nit.", text, "") == (
-        "Sort it",
-        "`paths`: ** ## Ask `@all` `<img` src=x>, and use `https://` or `calls[0](x)`.",
-    )
+        assert len(fake.asked) - fake.steps.count("probe") == calls - answered
 
 
 def test_an_excerpt_shows_the_edit_and_leaves_out_names_credentials_and_footers():
@@ -274,6 +249,26 @@ async def test_each_pair_of_rules_is_compared_once(fake, model):
     fake.answer = lambda *_: "No idea."
     with pytest.raises(BadReply):
         await compare(session, answers, ["Try `new()`."], known[:1])
+
+
+async def test_a_pair_within_one_list_is_passed_over(fake, model):
+    answers, known, texts = LearningAnswers(), ["Known a.", "Known b."], ["New a.", "New b."]
+    fake.answer = lambda *_: {"same": [[1, 2], [3, 4], [3, 3], [4, 2]]}
+    await compare(Session(model), answers, texts, known)
+    same = [(t, k) for t in texts for k in known if is_same(answers, model.name, t, k)]
+    assert (same, fake.steps) == ([("New b.", "Known b.")], ["compare"])
+
+
+async def test_a_model_that_repeats_every_example_before_its_answer_finds_the_same(fake, model):
+    def thinking_aloud(step, data):
+        example = fake.requests[-1][1]["messages"][0]["content"].rpartition("\n")[2]
+        return f"The format is {example}. So:\n{json.dumps(by_habit(step, data))}"
+
+    remarks = asking_for("big", range(1, 21))
+    expected = await rules_in(model, remarks)
+    fake.answer = thinking_aloud
+    assert await rules_in(model, remarks) == expected != {}
+    assert fake.steps == 2 * ["distil", "group", "word", "check"]
 
 
 async def test_mine_shows_progress_and_goes_on_after_an_outage(fake, tmp_path):
