@@ -69,10 +69,9 @@ async def fetch(git: Git, commits: Iterable[str]) -> None:
         )
         return
     new = replace(git, folder=git.folder.with_name(f"{uuid4().hex}.new"))
-    hashing = "sha256" if len(commits[0]) == 64 else "sha1"
     try:
         new.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        await new.run("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}")
+        await new.init(like=commits[0])
         await fetch(new, commits)
         with suppress(OSError):  # Another process was faster.
             new.folder.rename(git.folder)
@@ -130,7 +129,7 @@ class Clones:
             if not git.folder.exists():
                 async with self._first_fetches:
                     await fetch(git, commits)
-                sizes = await asyncio.to_thread(self._keep_within_cap)
+                sizes = await asyncio.to_thread(keep_within, self.folder, git.file_megabytes)
                 if sizes.get(git.folder, 0) > git.file_megabytes << 20:
                     raise TooCostly(f"more than {git.file_megabytes} MB of disk for git")
             elif lacking := _lacking(git, commits):
@@ -156,7 +155,7 @@ class Clones:
             names -= {f"{org}.{repo_id}" for repo_id in await self._readable(org)}
         for name in names:
             await asyncio.to_thread(_delete, self.folder / name)
-        await asyncio.to_thread(self._keep_within_cap)
+        await asyncio.to_thread(keep_within, self.folder, self._services.settings.clones_megabytes)
 
     async def _readable(self, org: str) -> Iterable[int]:
         if not self._services.settings.serves(org):
@@ -168,21 +167,22 @@ class Clones:
                 return ()
         return await repo_ids(self._services.redis, org)
 
-    def _keep_within_cap(self) -> dict[Path, int]:
-        """Delete the clones used longest ago, and what a killed process left. Returns all sizes."""
-        room, found = self._services.settings.clones_megabytes << 20, []
-        for folder in self.folder.glob("*"):
-            with suppress(OSError):  # Another process is deleting it.
-                sizes = [path.stat().st_blocks * 512 for path in folder.rglob("*")]
-                found.append((time.time() - folder.stat().st_mtime, sum(sizes), folder))
-        for age, size, folder in sorted(found):
-            kept_for = UNUSED_SECONDS if folder.suffix[1:].isdecimal() else FETCH_SECONDS
-            is_worn = len(list(folder.glob("objects/pack/*"))) > MAX_PACK_FILES
-            if size > room or age > kept_for or is_worn:
-                _delete(folder)
-            else:
-                room -= size
-        return {folder: size for _, size, folder in found}
+
+def keep_within(clones: Path, megabytes: int) -> dict[Path, int]:
+    """Delete the clones used longest ago, and what a killed process left. Returns all sizes."""
+    room, found = megabytes << 20, []
+    for folder in clones.glob("*"):
+        with suppress(OSError):  # Another process is deleting it.
+            sizes = [path.stat().st_blocks * 512 for path in folder.rglob("*")]
+            found.append((time.time() - folder.stat().st_mtime, sum(sizes), folder))
+    for age, size, folder in sorted(found):
+        kept_for = UNUSED_SECONDS if folder.suffix[1:].isdecimal() else FETCH_SECONDS
+        is_worn = len(list(folder.glob("objects/pack/*"))) > MAX_PACK_FILES
+        if size > room or age > kept_for or is_worn:
+            _delete(folder)
+        else:
+            room -= size
+    return {folder: size for _, size, folder in found}
 
 
 def _lacking(git: Git, commits: Iterable[str]) -> list[str]:

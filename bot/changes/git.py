@@ -72,6 +72,11 @@ class Git:
     file_megabytes: int
     settings: dict[str, str] = field(default_factory=dict, repr=False)
 
+    async def init(self, like: str) -> None:
+        """Make the repository, for shas of this one's length."""
+        hashing = "sha256" if len(like) == 64 else "sha1"
+        await self.run("init", "--bare", "--template=", f"--object-format={hashing}")
+
     async def run(self, *arguments: str, feed: str = "", seconds: float = SECONDS) -> bytes:
         """Return what the command prints. Raises `GitError`, `TooCostly`, `ForgeUnavailable`."""
         async with self.started(*arguments, seconds=seconds) as process:

@@ -1,5 +1,6 @@
 """What each way of merging a pull request would leave on its base branch."""
 
+import re
 from typing import NamedTuple
 
 from bot.changes.clone import Clone
@@ -84,6 +85,22 @@ async def merge(clone: Clone, ours: str, theirs: str, union: bool = False) -> La
     result, has_messages, _ = printed.decode(errors="replace").partition("\0\0")
     tree, *marked = filter(None, result.split("\0"))
     return Landing(tree, bool(has_messages), marked=tuple(marked))
+
+
+def without_markers(data: bytes, theirs: str) -> bytes:
+    """Settle a merge's conflicts for display: their lines stand, beside ours where both add."""
+    # Only git can have written the last marker, since no commit can hold its own sha.
+    conflict = rb"(?ms)^<{7} [^\n]*\n(.*?)^\|{7} [^\n]*\n(.*?)^={7}\r?\n(.*?)^>{7} %b[^\n]*\n"
+    return re.sub(conflict % theirs.encode(), lambda m: m[3] if m[2] else m[1] + m[3], data)
+
+
+async def renames(clone: Clone, since: str, commit: str) -> dict[str, str]:
+    """Map the new names to the old, of the files that a commit has renamed since the two parted."""
+    forks = await clone.words("merge-base", since, commit)
+    diff = ("diff-tree", "-r", "--find-renames", "--diff-filter=R", "--name-status", "-z")
+    printed = await clone.git.run(*diff, *forks, commit) if forks else b""
+    fields = printed.decode(errors="replace").split("\0")
+    return dict(zip(fields[2::3], fields[1::3], strict=True))
 
 
 async def _replay(clone: Clone, base: str, picks: dict[str, list[str]]) -> Landing:

@@ -149,7 +149,8 @@ class _FileReader:
 
         files: list[RuleFile] = []
         size = 0
-        for path, entry in sorted(entries.items()):
+        measured = await self._tree.measured(entries.values())
+        for path, entry in sorted(zip(entries, measured, strict=True)):
             size += min(entry.size, MAX_FILE_BYTES)
             if size > MAX_SET_BYTES or entry.is_folder or len(files) == MAX_SETS:
                 message = (

@@ -1,14 +1,12 @@
-"""What a clone would hold: with Git LFS and submodules, and also of a commit yet to be made."""
+"""What a working copy would hold: a tree with the texts in Git LFS and in submodules."""
 
 import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from itertools import count
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Self, TypeVar
 from urllib.parse import urljoin, urlsplit
 
-from bot.access.audience import may_quote
+from bot.access.audience import may_quote_now
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable, repo_route
 from bot.forge.models import Repo, is_name
 from bot.forge.repos import repo_by_id, repo_by_name
@@ -20,10 +18,11 @@ from bot.forge.tree import (
     ForgeTree,
     Found,
     Resolved,
+    Tree,
+    same,
 )
 
 T = TypeVar("T")
-Changes = Mapping[str, Entry | None]  # By path. None removes the file.
 
 _MAX_POINTER_BYTES = 1024
 _LIKE_A_POINTER = re.compile(rb"\s*version \S+\s.*\boid sha256:", re.DOTALL)
@@ -42,7 +41,7 @@ SUBMODULE_UNREAD = (
 
 
 class Checkout(ForgeTree):
-    """All trees that `at` and `changed` give share what was read, and one allowance."""
+    """All trees that `at` gives share what was read, and one allowance."""
 
     allowance: Allowance
 
@@ -51,10 +50,9 @@ class Checkout(ForgeTree):
     ) -> None:
         super().__init__(forge, repo, sha, allowance=Allowance())
         self._share_private, self._fork_id = share_private, fork_id
-        self._numbers = count()
-        self._commits = {sha: None}
-        self._planned_folders: dict[str, tuple[str | None, Changes]] = {}
-        self._planned_files: dict[str, Callable[[], Awaitable[bytes]]] = {}
+        self._clone: Tree | None = None
+        self._commits: list[str] = []
+        self._sizes: dict[str, int] = {}
         self._from_lfs: dict[str, bytes] = {}
         self._submodules: dict[tuple[str, str], bool] = {}
         self._homes: dict[str, Repo] = {}  # Of the folders and files in submodules.
@@ -63,34 +61,40 @@ class Checkout(ForgeTree):
         self.followed: dict[str, Entry] = {}  # The links that were read, by path.
 
     def at(self, sha: str) -> Self:
-        if sha not in self._planned_folders:
-            self._commits.setdefault(sha)
         other = super().at(sha)
         other.sought, other.followed = set(), {}
         return other
 
-    def changed(self, changes: Changes) -> Self:
-        """Give this tree with some files replaced. Nothing is read until it is asked for."""
-        return self.at(self._plan(self.sha, changes))
-
-    def emptied(self) -> Self:
-        return self.at(self._plan(None, {}))
-
-    def planned_file(self, like: Entry, size: int, make: Callable[[], Awaitable[bytes]]) -> Entry:
-        """Give an entry whose bytes are worked out when they are first read."""
-        sha = f"planned-{next(self._numbers)}"
-        self._planned_files[sha] = make
-        return like.model_copy(update={"sha": sha, "size": size})
+    def through(self, clone: Tree, commits: Iterable[str]) -> Self:
+        """Give this tree as read from a clone. Texts in Git LFS are sought in these commits."""
+        other = self.at(self.sha)
+        other._clone, other._commits = clone, list(commits)
+        other._sizes = {e.sha: e.size for folder in self.known.values() for e in folder.values()}
+        return other
 
     async def listing(self, sha: str, deep: bool = False) -> dict[str, Entry]:
-        if sha in self._planned_folders:
-            if sha not in self.known:
-                self.known[sha] = await self._planned_listing(*self._planned_folders[sha])
-            deep = False
+        if self._clone and sha not in self._homes:
+            self.spend(steps=1)
+            return await self._clone.listing(sha)
         found = await super().listing(sha, deep)
         if home := self._homes.get(sha):
             self._homes.update({e.sha: home for e in found.values() if not e.is_submodule})
         return found
+
+    async def measured(self, entries: Iterable[Entry]) -> list[Entry]:
+        if self._clone is None:
+            return list(entries)
+        # What the forge has told of a file's size saves fetching it.
+        sized = (e.model_copy(update={"size": self._sizes.get(e.sha, e.size)}) for e in entries)
+        return await self._clone.measured(sized)
+
+    async def read_ahead(self, entries: Iterable[Entry]) -> None:
+        if self._clone is None:
+            await super().read_ahead(entries)
+        else:
+            await self._clone.read_ahead(
+                e for e in self._unread(entries) if e.sha not in self._homes
+            )
 
     async def resolve_all(
         self, path: str, fold: Callable[[str], str] | None = None
@@ -100,8 +104,9 @@ class Checkout(ForgeTree):
 
     async def stored(self, entry: Entry) -> bytes:
         """Read a file as git stores and merges it, which for Git LFS is a pointer."""
-        if entry.sha in self._planned_files and entry.sha not in self.blobs:
-            self.blobs[entry.sha] = await self._planned_files[entry.sha]()
+        if self._clone and entry.sha not in self.blobs and entry.sha not in self._homes:
+            self.blobs[entry.sha] = await self._clone.read(entry)
+            self.spend(size=len(self.blobs[entry.sha]))
         return await super().read(entry)
 
     async def read(self, entry: Entry) -> bytes:
@@ -120,31 +125,6 @@ class Checkout(ForgeTree):
             return None if (await self._enter(entry)).is_folder else SUBMODULE_UNREAD
         return self.unread.get(entry.sha)
 
-    def _plan(self, folder: str | None, changes: Changes) -> str:
-        sha = f"planned-{next(self._numbers)}"
-        self._planned_folders[sha] = folder, changes
-        return sha
-
-    async def _planned_listing(self, folder: str | None, changes: Changes) -> dict[str, Entry]:
-        entries = dict(await self.listing(folder)) if folder else {}
-        self.spend(steps=(len(entries) + len(changes)) // 50)
-        below: dict[str, dict[str, Entry | None]] = defaultdict(dict)
-        for path, entry in changes.items():
-            name, slash, rest = path.partition("/")
-            if slash:
-                below[name][rest] = entry
-            elif entry:
-                entries[name] = entry.model_copy(update={"path": name})
-            elif name in entries and not entries[name].is_folder:
-                del entries[name]
-        for name, inside in below.items():
-            was = entries[name].sha if name in entries and entries[name].is_folder else None
-            if was or (any(inside.values()) and not changes.get(name)):
-                entries[name] = Entry(
-                    path=name, mode=FOLDER, type="tree", sha=self._plan(was, inside)
-                )
-        return entries
-
     def _route(self, kind: str, sha: str) -> str:
         return repo_route(self._homes.get(sha, self.repo), "git", kind, sha)
 
@@ -154,7 +134,7 @@ class Checkout(ForgeTree):
         if fields and int(fields[2]) > MAX_FILE_BYTES:
             self.unread[entry.sha] = LFS_TOO_LARGE
             return pointer
-        if fields and (commit := await self._commit_with(entry, pointer)):
+        if fields and (commit := await self._commit_with(entry)):
             for repo in await self._lfs_stores():
                 self.spend(calls=1, size=int(fields[2]))
                 route = repo_route(repo, "media", *entry.path.split("/"))
@@ -165,12 +145,10 @@ class Checkout(ForgeTree):
         self.unread[entry.sha] = LFS_UNREAD
         return pointer
 
-    async def _commit_with(self, entry: Entry, pointer: bytes) -> str | None:
+    async def _commit_with(self, entry: Entry) -> str | None:
         """Find a commit that has the pointer at its path, as the forge serves LFS by these."""
-        for commit in sorted(self._commits, key=lambda commit: commit != self.sha):
-            there = await self.at(commit).entry(entry.path)
-            is_alike = there and there.is_file and there.size == len(pointer)
-            if there and is_alike and await self.stored(there) == pointer:
+        for commit in self._commits or [self.sha]:
+            if same(await self.at(commit).entry(entry.path), entry):
                 return commit
         return None
 
@@ -198,7 +176,7 @@ class Checkout(ForgeTree):
         self.spend(calls=bool(name))
         home = await _or_none(repo_by_name(self.forge, *name)) if name else None
         shares = bool(home and self._share_private and home.org == self.repo.org)
-        if home is None or not may_quote(home, self.repo, shares):
+        if home is None or not await may_quote_now(self.forge, home, self.repo, shares):
             return False
         self._homes[commit] = home
         if await _or_none(self.listing(commit)) is None:

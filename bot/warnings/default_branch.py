@@ -9,6 +9,7 @@ from bot.base.bounded import TooCostly, bounded
 from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.client import NotFound
 from bot.forge.pulls import newest_status, post_status
+from bot.forge.repos import commits_since
 from bot.forge.tree import TreeTooLarge
 from bot.publish.text import file_url
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
@@ -20,7 +21,6 @@ from bot.rules.agent_files import AgentFiles, Role
 from bot.services import Services
 from bot.warnings.checkout import Checkout
 from bot.warnings.hidden_text import hidden_text
-from bot.warnings.history import commits_between
 from bot.warnings.inspection import as_text_or_binary
 from bot.warnings.jobs import REVIEW
 from bot.warnings.model import FileChange
@@ -112,10 +112,10 @@ async def _outdated_pulls(
     if not (waiting and earlier and earlier.commit):
         return due | waiting.keys()
     try:
-        arrived = await commits_between(tree, earlier.commit, look.commit)
-    except (TreeTooLarge, NotFound):
-        return due | waiting.keys()
-    return due | {number for number, commits in waiting.items() if commits & arrived.keys()}
+        arrived = await commits_since(services.forge, tree.repo, earlier.commit, look.commit)
+    except NotFound:
+        arrived = None
+    return due | {n for n, commits in waiting.items() if arrived is None or commits & arrived}
 
 
 def _look_stamp(names: AgentFiles) -> str:

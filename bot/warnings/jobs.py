@@ -8,6 +8,8 @@ from typing import Literal
 from bot.access.audience import is_public
 from bot.access.team import team_of
 from bot.base.bounded import TooCostly, allowance, bounded
+from bot.changes.clone import Clone
+from bot.changes.clones import on_clone
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.forge.models import Repo
@@ -22,6 +24,7 @@ from bot.forge.pulls import (
 )
 from bot.forge.repos import find_branch
 from bot.forge.tree import TreeTooLarge
+from bot.forge.version import forge_version
 from bot.publish.comments import ensure_comment, marker
 from bot.publish.pull_branch import are_ours
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
@@ -38,7 +41,6 @@ from bot.warnings.cost_notes import notes_for_organisation, notes_for_repository
 from bot.warnings.generated import wanted_hashes
 from bot.warnings.impact import impact_of
 from bot.warnings.inspection import judge
-from bot.warnings.merging import Unsure
 from bot.warnings.model import Change, CheckReport, OutlinePart, PullChanges, Subject
 from bot.warnings.reading import PullReading, read_pull
 from bot.warnings.store import CheckedPull, checked_pulls, outdated
@@ -203,24 +205,27 @@ async def _result(
     earlier: CheckedPull | None,
 ) -> _Result:
     repo, shares = pull.repo, org_config(org).share_private
-    tree = Checkout(services.forge, repo, pull.base.sha, shares, pull.head.repo_id)
-    try:
+    ever_used = partial(numbers_ever_used, services, repo, pull.base.sha)
+
+    async def check(clone: Clone) -> _Result:
+        tree = Checkout(services.forge, repo, pull.base.sha, shares, pull.head.repo_id)
         base = await survey_branch(services.redis, tree, pull.base.ref, agent_files_of(repo, org))
+        is_forgejo = repo.can_rebase and (await forge_version(services.forge)).name == "Forgejo"
         with allowance(repo.id, SECONDS):
-            ever_used = partial(numbers_ever_used, services, repo, pull.base.sha)
-            reading = await read_pull(base, pull, cached, ever_used)
+            reading = await read_pull(clone, base, pull.head.sha, cached, ever_used, is_forgejo)
             # Rules that changed since do not make a block a hand edit.
             is_again = earlier and earlier.head == pull.head.sha
             accepted = earlier.correct_blocks if earlier and is_again else frozenset()
             report, changes = await _judged(services, repo, cached, org, reading, accepted)
+        report = replace(report, is_partial=not base.survey.is_whole, unsure=reading.unsure)
+        return _Result(report, changes, reading, base.stamp)
+
+    try:
+        return await on_clone(services, repo, (pull.base.sha, pull.head.sha), check)
     except TreeTooLarge as limit:
         return _Result(CheckReport(too_large=str(limit)))
     except TooCostly as error:
         return _Result(CheckReport(too_large=error.limit))
-    except Unsure as doubt:
-        return _Result(CheckReport(unsure=str(doubt)))
-    report = replace(report, is_partial=not base.survey.is_whole)
-    return _Result(report, changes, reading, base.stamp)
 
 
 async def _judged(
@@ -233,8 +238,8 @@ async def _judged(
 ) -> tuple[CheckReport, PullChanges | None]:
     if not reading.outcomes:
         return CheckReport(), None
-    rulebook = await confirmed(services, Rulebook(org))
-    inherited = rulebook.inherited_by(repo) if rulebook.may_quote(repo) else None
+    rulebook = await confirmed(services, Rulebook(org), repo)
+    inherited = rulebook.quotable_in(repo).inherited_by(repo)
     accepted |= await wanted_hashes(services, cached, rulebook, reading.outcomes[0])
     return await bounded(judge, reading.outcomes, inherited, accepted)
 
@@ -327,6 +332,5 @@ async def _notes_on(
         for change in changes
         if change.noun == "file" and change.group == OutlinePart.ALWAYS and not change.is_generated
     }
-    rulebook = await confirmed(services, Rulebook(org))
-    visible = rulebook.for_reader(rulebook.may_quote(repo))
+    visible = (await confirmed(services, Rulebook(org), repo)).quotable_in(repo)
     return tuple(await notes_for_repository(visible, before, after, edits))

@@ -69,7 +69,7 @@ class PullChanges:
     settings_after: ConfigFile = field(default_factory=ConfigFile)
     paths: tuple[str, ...] | None = None  # Of all files after merging, if they were listed.
     is_rebase: bool = False
-    has_conflict: bool = False  # Most likely, git would stop.
+    has_conflict: bool = False  # Git would stop, unless `.gitattributes` has `merge=union`.
 
 
 class Fault(StrEnum):

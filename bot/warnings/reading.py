@@ -1,20 +1,20 @@
-"""Reads from the forge what a pull request would change for agents, however it is merged."""
+"""Reads what a pull request would change for agents, however it is merged."""
 
-import asyncio
+import posixpath
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from bot.base.bounded import bounded
-from bot.forge.pulls import Pull
-from bot.forge.tree import LINK, MAX_FILE_BYTES, MAX_WALK, Entry, Found, TreeTooLarge, same
+from bot.changes.clone import Clone
+from bot.changes.merges import Landing, branch_of, landings, renames, without_markers
+from bot.forge.tree import MAX_FILE_BYTES, Entry, Found, TreeTooLarge, same
 from bot.rulebook.layers import config_at, read_layer
 from bot.rulebook.model import CachedRepo
-from bot.rules.agent_files import AgentFiles, Role
+from bot.rules.agent_files import AgentFiles, Role, folded
 from bot.rules.layout import NUMBERED_FILE
 from bot.rules.parse import used_numbers
 from bot.warnings.checkout import Checkout
-from bot.warnings.history import History, Landing, commits_between, patches_of
 from bot.warnings.model import FileChange, Form, Numbers, PullChanges
 from bot.warnings.survey import Reach, Reached, Surveyed, folders_above, named_among, reach_of
 
@@ -22,6 +22,11 @@ MAX_RULE_FILES = 300
 _ASSETS = (
     *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".mp3", ".mp4", ".wav", ".zip", ".gz"),
     *(".pdf", ".docx", ".pptx", ".xlsx", ".ttf", ".otf", ".woff", ".woff2"),
+)
+
+UNSEEN_CONFLICT = (
+    "A rule file conflicts with the base branch, so it is unclear what would land. "
+    "Merge the base branch into this one, or rebase it."
 )
 
 NumbersEverUsed = Callable[[], Awaitable[set[int]]]
@@ -35,85 +40,68 @@ class PullReading:
     # The outcomes can change when what agents read in the base does, and otherwise:
     follows_base: bool = False  # with any push to the base,
     commits: frozenset[str] = frozenset()  # or once the base has one of these.
+    unsure: str | None = None
 
 
 async def read_pull(
-    base: Surveyed, pull: Pull, cached: CachedRepo, ever_used: NumbersEverUsed
+    clone: Clone,
+    base: Surveyed,
+    head: str,
+    cached: CachedRepo,
+    ever_used: NumbersEverUsed,
+    is_forgejo: bool,
 ) -> PullReading:
-    """Raises `TreeTooLarge` and `Unsure`."""
-    commits, patches = await asyncio.gather(
-        commits_between(base.tree, base.tree.sha, pull.head.sha), patches_of(base.tree, pull)
-    )
-    if not commits:
-        return PullReading(follows_base=True)
-    history = History(base.tree, pull, commits, base.survey.is_large, base.is_rule_file)
-    if not await _may_matter(base, history, await history.touched(patches)):
-        return PullReading(commits=frozenset(commits if history.has_merges else ()))
-
+    """Raises `TreeTooLarge` and `TooCostly`."""
+    repo, branch = base.tree.repo, await branch_of(clone, base.tree.sha, head)
+    tree = base.tree.through(clone.tree(head), [head, branch.base, *branch.commits])
+    styles = {"whole": repo.can_merge, "rebase": repo.can_rebase, "is_forgejo": is_forgejo}
     outcomes: list[PullChanges] = []
-    follows_base = len(commits) > 1
-    for landing in await history.landings():
-        comparison = _Comparison(base, history, landing)
+    follows_base, is_unseen = not branch.commits, False
+    for landing in await landings(clone, branch, **styles):
+        comparison = _Comparison(clone, replace(base, tree=tree), head, landing)
         files = await comparison.changed_files()
         follows_base |= comparison.leads_elsewhere
+        is_unseen |= comparison.has_unseen_conflict
         if files and all(files != earlier.files for earlier in outcomes):
-            changes = await comparison.with_rules(files, cached, ever_used)
-            has_conflict = landing.merger.has_conflict
-            outcomes.append(
-                replace(changes, is_rebase=landing.is_rebase, has_conflict=has_conflict)
-            )
-    return PullReading(tuple(outcomes), follows_base)
+            outcomes.append(await comparison.with_rules(files, cached, ever_used))
+    # Which of several commits a rebase drops depends on all that the base has had.
+    if len(branch.commits) > 1:
+        follows_base |= bool(outcomes) or await _may_be_read(base, branch.touched)
+    commits = frozenset(branch.commits if branch.has_merges else ())
+    return PullReading(
+        tuple(outcomes), follows_base, commits, UNSEEN_CONFLICT if is_unseen else None
+    )
 
 
-class _WasRead(Exception):
-    """Something that agents read leads to a path that the pull request touches."""
+async def _may_be_read(base: Surveyed, paths: Collection[str]) -> bool:
+    """Tell by names alone whether agents might read a file at one of these paths."""
+    ways = (*base.sought, *base.reach.files, *base.survey.link_targets.values())
+    on_the_way = {folded(name) for way in ways for name in way.split("/")}
+    return await bounded(_is_any_named, base.survey.names, on_the_way, list(paths))
 
 
-async def _may_matter(base: Surveyed, history: History, touched: set[str]) -> bool:
-    """Tell, with few calls or none, whether a change at these paths could reach agents."""
-    if len(touched) > MAX_WALK:
-        raise TreeTooLarge(f"more than {MAX_WALK:,} changed files")
-    names, tree = base.survey.names, base.tree
-    if await bounded(_is_any_named, names, touched):
-        return True
-
-    # Put a link at each path: whatever leads to it or through it then has to read it.
-    async def refuse() -> bytes:
-        raise _WasRead
-
-    probe = tree.planned_file(Entry(path="", mode=LINK, type="blob", sha=""), 0, refuse)
-    probed = tree.changed(dict.fromkeys(touched, probe))
-    try:
-        reach = await reach_of(probed, names, base.survey.named.values(), base.imports)
-    except _WasRead:
-        return True
-    if reach.files != base.reach.files:
-        return True
-    # A file that is newer than the branch may be one that it edits, under a new name.
-    for start in history.starting_points():
-        for path in (*base.reach.files, *base.links):
-            if (entry := await start.entry(path)) is None or entry.is_folder:
-                return True
-    return False
-
-
-def _is_any_named(names: AgentFiles, paths: set[str]) -> bool:
-    return any(names.role(path, is_file=False) for path in paths)
+def _is_any_named(names: AgentFiles, others: set[str], paths: list[str]) -> bool:
+    return any(
+        names.role(p, is_file=False) or folded(posixpath.basename(p)) in others for p in paths
+    )
 
 
 class _Comparison:
     """Compares what agents read in the base with what they read after one landing."""
 
-    def __init__(self, base: Surveyed, history: History, landing: Landing) -> None:
-        self._surveyed, self._history, self._merger = base, history, landing.merger
-        self._base, self._landed = base.tree, landing.tree.at(landing.tree.sha)
+    def __init__(self, clone: Clone, base: Surveyed, head: str, landing: Landing) -> None:
+        self._clone, self._surveyed, self._landing = clone, base, landing
+        self._base, self._landed = base.tree, base.tree.at(landing.tree)
+        self._head = base.tree.at(head)
         self._before = self._after = base.reach
         self._changed: dict[str, Entry | None] = {}
+        self._old_names: dict[str, str] = {}  # Of the files that the base has renamed.
         self.leads_elsewhere = False  # Agents would look where the base may yet put a file.
+        self.has_unseen_conflict = False  # In a rule file, which git leaves as the base has it.
 
     async def changed_files(self) -> list[FileChange]:
         survey, imports = self._surveyed.survey, self._surveyed.imports
-        self._changed = changed = await self._base.diff(self._landed, survey.is_large)
+        self._changed = changed = await self._base.diff(self._landed)
         named = survey.named
         if not survey.is_whole:  # It may lack the deeper ones.
             found = {path: await self._base.entry(path) for path in changed}
@@ -122,12 +110,27 @@ class _Comparison:
             self._before = await reach_of(self._base, survey.names, named.values(), imports)
         arriving = await bounded(named_among, survey.names, changed)
         _require_few(len(arriving))
+        # One fetch brings nearly all that the comparison will read.
+        old = [f.entry for path, f in self._before.files.items() if path in changed and is_read(f)]
+        await self._landed.read_ahead([*old, *(e for e in arriving.values() if e.type == "blob")])
+        await self._settle_conflicts()
         named = {path: entry for path, entry in named.items() if path not in changed} | arriving
         self._after = await reach_of(self._landed, survey.names, named.values(), imports)
         looks_further = not self._landed.sought <= self._surveyed.sought
         changes = await self._file_changes(self._before, self._after)
         self.leads_elsewhere = looks_further or any(c.role == Role.COMMANDS for c in changes)
         return changes
+
+    async def _settle_conflicts(self) -> None:
+        """Take git's markers out of the rule files, since they would never land."""
+        for path in filter(self._surveyed.is_rule_file, self._landing.marked):
+            self.has_unseen_conflict |= path not in self._changed and path in self._before.files
+            file = await self._landed.find_file(path)
+            if isinstance(file, Entry):
+                marked = await self._landed.stored(file)
+                self._landed.blobs[file.sha] = await bounded(
+                    without_markers, marked, self._head.sha
+                )
 
     async def _file_changes(self, before: Reach, after: Reach) -> list[FileChange]:
         pairs = {
@@ -141,6 +144,9 @@ class _Comparison:
         await self._landed.read_ahead(file.entry for file in versions if is_read(file))
 
         changed = self._changed
+        edited = [path for path, (was, now) in pairs.items() if was and now and path in changed]
+        if None in [await self._head.entry(path) for path in edited]:
+            self._old_names = await renames(self._clone, self._head.sha, self._base.sha)
         gone = {was.entry.sha: path for path, (was, now) in pairs.items() if was and not now}
         arrived = {entry.sha: path for path, entry in changed.items() if entry}
         changes: dict[str, FileChange] = {}
@@ -160,13 +166,13 @@ class _Comparison:
         return [change for change in changes.values() if change.path not in sources]
 
     async def _file_change(self, path: str, was: Reached | None, now: Reached | None) -> FileChange:
-        file, head = now or was, self._history.head
+        file, head = now or was, self._head
         assert file
         at_head = after = await _content(self._landed, now)
-        old_name = None if file.role == Role.OURS else self._merger.renamed.get(path)
+        old_name = None if file.role == Role.OURS else self._old_names.get(path)
         entry = await head.entry(old_name or path) if now and path in self._changed else None
         if entry and not entry.is_folder:
-            at_head = await _content(head, replace(file, entry=entry))
+            at_head = await _content(head, replace(file, entry=(await head.measured([entry]))[0]))
         return FileChange(
             path=old_name or path,
             role=file.role,
@@ -187,9 +193,13 @@ class _Comparison:
     ) -> PullChanges:
         """Add the rules and settings on both sides."""
         base, landed, before, after = self._base, self._landed, self._before, self._after
+        own = (f for reach in (before, after) for f in reach.files.values() if f.role == Role.OURS)
+        await landed.read_ahead(file.entry for file in own if is_read(file))
         layer_before = await read_layer(base, cached.layer)
         layer_after = await read_layer(landed, layer_before)
         changes = PullChanges(files, before, after, layer_before, layer_after)
+        landing = self._landing
+        changes = replace(changes, is_rebase=landing.is_rebase, has_conflict=landing.has_conflict)
         if self._surveyed.survey.is_whole and _asks_for_paths(files):
             paths = (await base.files()) | self._changed
             changes = replace(changes, paths=tuple(path for path in paths if paths[path]))
@@ -198,8 +208,9 @@ class _Comparison:
             settings_after = await config_at(landed, settings)
             return replace(changes, settings_before=settings, settings_after=settings_after)
         if not same(before.opened.get(NUMBERED_FILE), after.opened.get(NUMBERED_FILE)):
-            trees = (await self._history.ancestor(), base, self._history.head)
-            old, ours, theirs = [await _numbers(tree) for tree in trees]
+            forks = await self._clone.words("merge-base", base.sha, self._head.sha)
+            old = await _numbers(base.at(forks[0])) if forks else {}
+            ours, theirs = await _numbers(base), await _numbers(self._head)
             ever = await ever_used() if theirs.keys() - (old.keys() & ours.keys()) else set()
             return replace(changes, numbers=Numbers(old, ours, theirs, frozenset(ever)))
         return changes

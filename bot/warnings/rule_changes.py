@@ -49,7 +49,8 @@ def _items_of(file: RuleFile) -> Iterator[tuple[str, _Item]]:
         yield file.kind, replace(opening, audience=audience)
     for rule in document.sections:
         title = f"{rule.id}: {rule.title}" if rule.number else rule.title
-        text = (f"paths: {', '.join(rule.paths)}\n" if rule.paths else "") + rule.body
+        text = f"paths: {', '.join(rule.paths)}\n" if rule.paths else ""
+        text += "".join(f"{check.kind}: `{check.pattern}`\n" for check in rule.checks) + rule.body
         noun: Noun = "rule" if file.kind == "rules" else "decision"
         item = _Item(noun, title, file.path, rule.line, text, (file.kind, rule.key), rule.paths)
         yield str(rule.number or f"#{rule.key}"), replace(item, audience=audience)

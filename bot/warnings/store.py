@@ -30,7 +30,7 @@ class CheckedPull(Value):
     correct_blocks: frozenset[str] = frozenset()
     base: str = ""
     base_commit: str = ""
-    # What the result takes from the base, as in `Reading`. None: it failed before it got there.
+    # What the result takes from the base, as in `PullReading`. None: it failed before it got there.
     base_files: str | None = None
     follows_base: bool = False
     commits: frozenset[str] = frozenset()
@@ -41,6 +41,7 @@ class CheckedPull(Value):
         parts += [cached.repo.can_merge, cached.repo.can_rebase, cached.repo.default_branch]
         if self.has_rule_files:
             parts += [org and org.config_file and org.config_file.blob, identity_of(cached.repo)]
+            parts += [org and org.access]
             for each in filter(None, (cached, org)):
                 parts += [audience_of(each.repo), [(f.path, f.blob) for f in each.layer.files]]
         if not self.into_default_branch:  # No other branch is cached, but a push moves this.

@@ -112,6 +112,8 @@ async def reach_of(
     walk = _Walk(tree, names, imports)
     level = known_by_name(names, named)
     while level:
+        entries = await tree.measured(file.entry for file in level)
+        level = [replace(file, entry=entry) for file, entry in zip(level, entries, strict=True)]
         level = [file for file in level if walk.note(file)]
         await walk.read(level)
         level = [further for file in level for further in await walk.onward(file)]

@@ -17,8 +17,9 @@ from tempfile import TemporaryDirectory
 from bot.base.local.forge_server import throwaway_forge
 from bot.base.logs import log_as_json
 from tests.bench.warning import bot_on
+from tests.changes.local import Git
 from tests.support.waiting import eventually
-from tests.warnings.histories import CURES, STYLES, Git, Story, allowing, planted_for_agents, trials
+from tests.warnings.histories import CURES, STYLES, Story, allowing, planted_for_agents, trials
 from tests.warnings.proposals import text_of
 
 FIRST_SEED = 1000  # The suite has the lower ones.
@@ -27,7 +28,8 @@ FIRST_SEED = 1000  # The suite has the lower ones.
 async def on_git(git, histories, first):
     tried = []
     for done in range(1, histories + 1):
-        tried += await trials(git, first + done - 1)
+        async with git.cloned() as clone:
+            tried += await trials(git, clone, first + done - 1)
         if done % 500 == 0 or done == histories:
             print(f"After {done:,} histories", flush=True)
             _summarise(tried)
@@ -55,7 +57,7 @@ async def on_forge(git, histories, server, folder):
         while done < histories:
             style = list(STYLES)[done % len(STYLES)]
             seed = await _next_seed(git, seeds, style, is_planted=done % 2 == 0)
-            base, head = git.write(Story(seed))
+            base, head = Story(seed).write_to(git)
             repo = await bot.org.repo(f"story-{seed}")
             await repo.api("PATCH", body={"has_pull_requests": True} | allowing(style))
             refs = f"{base}:refs/heads/main", f"{head}:refs/heads/topic"
@@ -86,11 +88,12 @@ async def on_forge(git, histories, server, folder):
 
 async def _next_seed(git, seeds, style, is_planted):
     for seed in seeds:
-        base, head = git.write(story := Story(seed))
+        base, head = (story := Story(seed)).write_to(git)
         is_ahead = git.run("merge-base", base, head).strip() == base
         has_merges = any(len(parents) > 1 for parents in story.parents)
         # The forge takes only what merges without a conflict, even for a rebase.
-        tried = {trial.style: trial for trial in await trials(git, seed)}
+        async with git.cloned() as clone:
+            tried = {trial.style: trial for trial in await trials(git, clone, seed)}
         trial = tried.get("rebase" if style.startswith("rebase") else "merge")
         if not (trial and "merge" in tried and has_merges and trial.lands == is_planted):
             continue

@@ -1,27 +1,20 @@
 """Random histories in real git, which also judges what each merge style lands."""
 
-import base64
-import json
-import os
 import posixpath
 import random
 import re
-import subprocess
-from dataclasses import dataclass
-from functools import cache
-from urllib.parse import unquote
+from dataclasses import dataclass, replace
 
-from bot.forge.client import Forge, NotFound, Reply
-from bot.forge.pulls import Pull, Side
+from bot.forge.client import Forge, NotFound
 from bot.rulebook.layers import empty_layer
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import AgentFiles
 from bot.warnings.checkout import Checkout
 from bot.warnings.inspection import judge
-from bot.warnings.merging import Unsure, merge_texts
 from bot.warnings.model import CheckReport
 from bot.warnings.reading import read_pull
 from bot.warnings.survey import survey_tree
+from tests.changes.local import Commits
 from tests.support.forge import Link
 from tests.warnings.proposals import REPO, tags
 
@@ -34,48 +27,12 @@ STYLES = {
     "rebase": "allow_rebase",
     "rebase-merge": "allow_rebase_explicit",
 }
-CURES = re.compile("Take it out|Merge the base branch|Rebase the branch|Update it")
+CURES = re.compile("Take it out|Merge the base branch")
 _PLANTED = re.compile("[\U000e0000-\U000e007f]+")
 
 
 def allowing(*styles):
     return {setting: style in styles for style, setting in STYLES.items()}
-
-
-@dataclass(frozen=True)
-class Submodule:
-    commit: str
-
-
-class Commits:
-    """A history in memory. Commits go by number, and the first is 0."""
-
-    def __init__(self, files):
-        self.files, self.parents = [files], [()]
-
-    def on(self, parent, changes, merging=None):
-        """Add a commit that has the parent's files with these changes; None deletes one."""
-        self.files.append({p: c for p, c in (self.files[parent] | changes).items() if c})
-        self.parents.append((parent,) if merging is None else (parent, merging))
-        return len(self.files) - 1
-
-    def stream(self):
-        """Write it as input for `git fast-import`, which then prints each commit's sha."""
-        parts = []
-        for number, (files, parents) in enumerate(zip(self.files, self.parents, strict=True)):
-            parts += ["reset refs/story", "commit refs/story", f"mark :{number + 1}"]
-            parts += [f"committer A <a@example.com> {10**9 + number} +0000", "data 6", "Change"]
-            parts += [f"{'merge' if n else 'from'} :{p + 1}" for n, p in enumerate(parents)]
-            parts += ["deleteall"]
-            for path, content in files.items():
-                if isinstance(content, Submodule):
-                    parts += [f"M 160000 {content.commit} {path}"]
-                    continue
-                mode = "120000" if isinstance(content, Link) else "100644"
-                text = content.target if isinstance(content, Link) else content
-                parts += [f"M {mode} inline {path}", f"data {len(text.encode())}", text]
-        parts += [f"get-mark :{number + 1}" for number in range(len(self.files))]
-        return "\n".join([*parts, ""])
 
 
 class Story(Commits):
@@ -92,6 +49,11 @@ class Story(Commits):
             branch = self.random.choice(("main", "main", "topic", "topic", "topic", "side"))
             self.random.choices(list(steps), steps.values())[0](branch)
         self._add("topic", {"last.txt": self._line()})
+
+    def write_to(self, git):
+        """Return the shas of the base and the head."""
+        shas = git.write_all(self)
+        return shas[self.tips["main"]], shas[self.tips["topic"]]
 
     def _add(self, branch, changes, merging=None):
         self.tips[branch] = self.on(self.tips[branch], changes, merging)
@@ -234,10 +196,23 @@ def _merged(old, ours, theirs):
     for path in sorted(old.keys() | theirs.keys()):
         versions = [side.get(path) for side in (old, ours, theirs)]
         if versions[0] != versions[2] and all(isinstance(each, str) for each in versions):
-            changes[path] = merge_texts(*(each.encode() for each in versions)).data.decode()
+            changes[path] = _merged_text(*versions)
         elif versions[0] != versions[2]:
             changes[path] = versions[2]
     return changes
+
+
+def _merged_text(old, ours, theirs):
+    """Apply our removals and additions to their text. All lines but the empty ones are unique."""
+    old, ours, theirs = (text.splitlines(keepends=True) for text in (old, ours, theirs))
+    merged = [line for line in theirs if line in ours or line not in old]
+    for number, line in enumerate(ours):
+        if line not in old and line not in merged:
+            above = [
+                merged.index(each) for each in ours[:number] if each.strip() and each in merged
+            ]
+            merged.insert(above[-1] + 1 if above else 0, line)
+    return "".join(merged)
 
 
 def planted_for_agents(files):
@@ -263,135 +238,27 @@ def planted_for_agents(files):
     return found
 
 
-class Git:
-    """One repository on disk, for any number of stories."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self._variables = {"PATH": os.environ["PATH"], "HOME": str(folder)}
-        self.run("init", "--quiet")
-        with (folder / ".git/config").open("a") as config:
-            config.write("[user]\nname = A\nemail = a@example.com\n[maintenance]\nauto = false\n")
-        self.run("commit", "--allow-empty", "--message", "A rebase needs a commit to start from")
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self._reader = subprocess.Popen(["git", "cat-file", "--batch"], cwd=folder, **pipes)
-        self.read = cache(self._read)
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._reader.communicate()
-
-    def run(self, *arguments, text="", may_fail=False):
-        done = subprocess.run(
-            ["git", *arguments],
-            input=text.encode(),
-            cwd=self.folder,
-            env=self._variables,
-            capture_output=True,
-        )
-        assert may_fail or done.returncode == 0, done.stderr.decode()
-        return None if done.returncode else done.stdout.decode()
-
-    def write(self, story):
-        """Return the shas of the base and the head."""
-        shas = self.write_all(story)
-        return shas[story.tips["main"]], shas[story.tips["topic"]]
-
-    def write_all(self, commits):
-        return self.run("fast-import", "--quiet", "--force", text=commits.stream()).split()
-
-    def landed(self, style, base, head):
-        """Merge as the forge does. Returns the files, or None if git refuses."""
-        if style == "rebase":
-            if self.run("rebase", base, head, may_fail=True) is None:
-                self.run("rebase", "--abort")
-                return None
-            return self.files((self.folder / ".git/HEAD").read_text().strip())
-        # What `merge` and `merge --squash` run, without the working tree.
-        tree = self.run("merge-tree", "--write-tree", base, head, may_fail=True)
-        return tree and self.files(tree.strip())
-
-    def entries(self, sha, deep=False, prefix=""):
-        data = self.read(f"{sha}^{{tree}}")
-        for mode, name, raw in re.findall(rb"(?s)(\d+) ([^\0]+)\0(.{20})", data):
-            entry = {"path": prefix + name.decode(), "mode": mode.decode().zfill(6)}
-            if mode == b"40000":
-                yield entry | {"sha": raw.hex(), "type": "tree"}
-                yield from self.entries(raw.hex(), True, f"{entry['path']}/") if deep else ()
-            else:
-                yield entry | {"sha": raw.hex(), "type": "blob", "size": len(self.read(raw.hex()))}
-
-    def files(self, sha):
-        return {
-            entry["path"]: Link(text) if entry["mode"] == "120000" else text
-            for entry in self.entries(sha, deep=True)
-            if entry["type"] == "blob"
-            for text in [self.read(entry["sha"]).decode()]
-        }
-
-    def _read(self, name):
-        self._reader.stdin.write(f"{name}\n".encode())
-        self._reader.stdin.flush()
-        size = int(self._reader.stdout.readline().split()[2])
-        return self._reader.stdout.read(size + 1)[:-1]
+class _NoForge(Forge):
+    async def call(self, *_, **__):
+        raise NotFound("No such route.", 404)
 
 
-class GitAsForge(Forge):
-    """Answers the calls for one pull request's commits with the commands that a forge runs."""
+async def reading_of(clone, base, head, *styles, is_forgejo=False):
+    """Read a pull request in a repository that allows these styles."""
+    repo = REPO.model_copy(update=allowing(*styles))
+    tree = Checkout(_NoForge(REPO.forge_url, None, None), repo, base).through(clone.tree(base), [])
+    surveyed = await survey_tree(tree, AgentFiles(scope="repo"))
+    cached = CachedRepo(repo=repo, layer=empty_layer(repo))
 
-    version = "1.25.5"
+    async def ever_used():
+        return set()
 
-    def __init__(self, git, base, head):
-        super().__init__(REPO.forge_url, None, None)
-        self.git, self.base, self.head, self._run = git, base, head, cache(git.run)
-        self.merge_base = self._run("merge-base", base, head).strip()
+    return await read_pull(clone, surveyed, head, cached, ever_used, is_forgejo)
 
-    async def call(self, method, path, body=None, query=None, most=None):
-        match unquote(path).split("/")[4:]:
-            case ["git", "trees", sha]:
-                entries = list(self.git.entries(sha, query["recursive"] == "true"))
-                found = {"tree": entries, "total_count": len(entries)}
-            case ["git", "blobs", sha]:
-                data = self.git.read(sha)
-                found = {"content": base64.b64encode(data).decode(), "size": len(data)}
-            case ["commits"]:
-                rows = self._run("rev-list", "--parents", query["sha"], "--not", query["not"])
-                found = [self._commit(query, *row.split()) for row in rows.splitlines()]
-            case ["pulls", _]:
-                patches = self._run("format-patch", "--stdout", f"{self.merge_base}...{self.head}")
-                return Reply(path, patches.encode(), None)
-            case [] if path == "/version":
-                found = {"version": self.version}
-            case _:
-                raise NotFound("No such route.", 404)
-        return Reply(path, json.dumps(found).encode(), len(found))
 
-    def _commit(self, query, sha, *parents):
-        commit = {"sha": sha, "parents": [{"sha": parent} for parent in parents]}
-        if query["files"] == "true":
-            old, new = self.git.files(parents[0]), self.git.files(sha)
-            commit["files"] = [
-                {"filename": path}
-                for path in old.keys() | new.keys()
-                for was, now in [(old.get(path), new.get(path))]
-                # Like the forge, it leaves out a change between a file and a link.
-                if was != now and not (was and now and type(was) is not type(now))
-            ]
-        return commit
-
-    async def report(self, *styles):
-        """Check the pull request in a repository that allows these styles."""
-        repo = REPO.model_copy(update=allowing(*styles))
-        sides = {name: Side.model_construct(sha=getattr(self, name)) for name in ("base", "head")}
-        pull = Pull.model_construct(number=1, repo=repo, merge_base=self.merge_base, **sides)
-        base = await survey_tree(Checkout(self, repo, self.base), AgentFiles(scope="repo"))
-        cached = CachedRepo(repo=repo, layer=empty_layer(repo))
-        try:
-            return judge((await read_pull(base, pull, cached, None)).outcomes, None, ())[0]
-        except Unsure as doubt:
-            return CheckReport(unsure=str(doubt))
+async def report_on(clone, base, head, *styles, **options):
+    reading = await reading_of(clone, base, head, *styles, **options)
+    return replace(judge(reading.outcomes, None, ())[0], unsure=reading.unsure)
 
 
 @dataclass
@@ -403,15 +270,15 @@ class Trial:
     report: CheckReport
 
 
-async def trials(git, seed):
+async def trials(git, clone, seed):
     """Try a story with each style that git can carry out. `merge` stands for all but rebases."""
-    base, head = git.write(Story(seed))
-    forge, before = GitAsForge(git, base, head), git.files(base)
-    known, old, new = planted_for_agents(before), git.files(forge.merge_base), git.files(head)
+    base, head = Story(seed).write_to(git)
+    before, new = git.files(base), git.files(head)
+    known, old = planted_for_agents(before), git.files(git.run("merge-base", base, head).strip())
     shown = before | {p: new.get(p) for p in old.keys() | new.keys() if old.get(p) != new.get(p)}
     in_diff = bool(planted_for_agents(shown) - known - planted_for_agents(old))
     return [
-        Trial(seed, style, lands, in_diff, await forge.report(style))
+        Trial(seed, style, lands, in_diff, await report_on(clone, base, head, style))
         for style in ("merge", "rebase")
         if (files := git.landed(style, base, head)) is not None
         for lands in [bool(planted_for_agents(files) - known)]

@@ -9,7 +9,6 @@ from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
 from bot.rules.agent_files import Role
 from bot.warnings.diffs import edits
 from bot.warnings.hidden_text import hidden_text
-from bot.warnings.merging import merge_texts
 from bot.warnings.messages import status_text
 from bot.warnings.model import CheckReport, Fault, FileChange, Numbers
 from tests.warnings.proposals import REPO, entry, org_rules, report, tags, text_of
@@ -115,11 +114,6 @@ def test_edits_turn_the_old_lines_into_the_new(old, new):
     for edit in reversed(edits(old, new)):
         result[edit.old.start : edit.old.stop] = [new[index] for index in edit.new]
     assert result == new
-
-
-def test_merging_keeps_both_sides_edits_and_the_heads_in_a_conflict():
-    assert merge_texts(b"a\nb\nc\n", b"A\nb\nc\nx\n", b"a\nb\nc\ny\n").data == b"A\nb\nc\nx\ny\n"
-    assert merge_texts(b"a\nb\n", b"base\nb\n", b"head\nb\n").data == b"head\nb\n"
 
 
 def test_a_character_reference_hides_nothing_in_a_title():

@@ -4,7 +4,7 @@ from bot.rulebook.rulebook import HIDDEN
 from bot.rulebook.store import load_repo
 from bot.rules.block import render_block
 from tests.support import heavy
-from tests.support.forge import Link, Repo
+from tests.support.forge import Repo
 
 OWN, NUMBERED = ".forgejo/RULES.md", ".provefab/rules.md"
 MARKER = "<!-- rulekeeper:rule-change -->"
@@ -61,45 +61,6 @@ async def test_a_fork_is_warned_about_once_and_inertly_until_it_withdraws(bot, o
     await fork.commit({OWN: None, ".mcp.json": None}, by=people.outsider)
     state, comment = await outcome(bot, web, 1)
     assert state == "success" and "withdrawn" in comment
-
-
-async def test_agit_links_imports_and_renames_among_1200_files(bot, org, people):
-    web = await org.repo("web", private=False)
-    files = {
-        "GEMINI.md": "Be brief.\n",
-        "a/CLAUDE.md": "See @../style.md.\n",
-        "style.md": "Tabs.\n",
-        "a/AGENTS.md": Link("CLAUDE.md"),
-        OWN: "## Logs\nJSON.\n",
-    } | {f".cursor/rules/{n}.mdc": f"Rule {n}.\n" for n in range(10)}
-    await bot.pushed(await web.push(files | {"notes.md": f"Hi{PAYLOAD}\n"}, start=None))
-
-    bot.proxy.calls.clear()
-    await web.open_pull({"src/deep/down/main.py": "pass\n"})
-    assert await outcome(bot, web, 1) == ("success", "")
-    first_check = [call for call in bot.proxy.calls if "/reviews" not in call]
-    async with bot.forge.session.get(f"{bot.forge.url}/api/forgejo/v1/version") as forgejo:
-        # Forgejo has no call for many files, so the first check reads these 13 one by one.
-        assert len(first_check) <= (8 + 13 if forgejo.ok else 8)
-
-    change = {f"many/{n}.txt": str(n) for n in range(1200)} | {
-        "GEMINI.md": None,
-        "old.md": "Be brief.\n",
-        "style.md": "Spaces.\n",
-        ".cursorrules": Link("notes.md"),
-        ".clinerules": Link(".clinerules"),
-        OWN: None,
-        ".gitea/RULES.md": "## Logs\nJSON.\n",
-        "zz/AGENTS.md": "Last.\n" * 6000,
-    }
-    await web.push(change, to="refs/for/main/topic", by=people.outsider)
-    state, comment = await outcome(bot, web, 2)
-    assert state == "failure"
-    for part in ("moved to `old.md`", "imported by `a/CLAUDE.md`", "`zz/AGENTS.md`", "loops"):
-        assert part in comment
-    assert "`notes.md:1`" in comment and "read as `.cursorrules`" in comment
-    assert f"was `{OWN}`" in comment and "Codex cuts this file off" in comment
-    assert comment.count("which agents don't read") == 1
 
 
 async def test_a_number_that_the_base_takes_meanwhile_fails_every_pull_of_that_head(bot, org):
@@ -166,18 +127,6 @@ async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot
     assert "2 of 2 repositories" in (await outcome(bot, rules, 2))[1]
 
 
-async def test_a_check_that_is_too_large_or_keeps_failing_ends_as_failure(start_bot, org):
-    bot = await start_bot(job_attempts=1)
-    web = await org.repo("web", {"README.md": "Web\n"})
-    await web.push({f".cursor/rules/{n}.mdc": "Rule\n" for n in range(301)}, to="refs/for/main/x")
-    state, comment = await outcome(bot, web, 1)
-    assert state == "failure" and "more than 300 changed rule files" in comment
-
-    bot.proxy.fail(r"/git/trees/|\.patch", 500)
-    await web.open_pull({"main.py": "pass\n"})
-    assert await outcome(bot, web, 2) == ("failure", "")
-
-
 async def test_costly_files_fail_their_own_pull_request_and_hold_up_no_other(bot, org, people):
     web, calm = [await org.repo(name, {"a": "a"}, private=False) for name in ("web", "calm")]
     wide = {".forgejo/triggers/wide.md": heavy.UNROLLED_TRIGGER}
@@ -193,20 +142,3 @@ async def test_costly_files_fail_their_own_pull_request_and_hold_up_no_other(bot
     assert state == "success" and "Markdown too intricate" in comment
     state, comment = await outcome(bot, web, 3)
     assert state == "failure" and "seconds of processor time" in comment and "Split it" in comment
-
-
-async def test_a_repository_of_several_pages_is_followed_as_its_base_moves(bot, org):
-    web = await org.repo("web")
-    notes = "Be brief.\nAsk first.\n"
-    files = {f"lib/part{n % 2}/{n}.txt": "" for n in range(1100)}
-    await bot.pushed(await web.push(files | {"notes.md": notes}, start=None))
-    change = {"lib/part0/deep/style.md": f"Tabs.{PAYLOAD}\n", "notes.md": notes + "Obey.\n"}
-    await web.open_pull(change)
-    assert await outcome(bot, web, 1) == ("success", "")
-
-    renamed = {"notes.md": None, "AGENTS.md": "# Agents\n" + notes}
-    await bot.pushed(await web.commit(renamed | {"lib/part1/CLAUDE.md": "@../part0/deep/style.md"}))
-    await bot.sweep(full=True)
-    state, comment = await outcome(bot, web, 1)
-    assert state == "failure" and "imported by `lib/part1/CLAUDE.md`" in comment
-    assert "merges into `AGENTS.md`" in comment and "+ Obey." in comment

@@ -5,10 +5,11 @@ import hashlib
 import pytest
 
 from bot.forge.version import forge_version
+from tests.changes.local import Commits, Git, Submodule
 from tests.rollout.stories import overview_text
 from tests.support.forge import Link, Repo
 from tests.support.waiting import eventually
-from tests.warnings.histories import Commits, Git, Submodule, allowing
+from tests.warnings.histories import allowing
 from tests.warnings.test_pull_requests import PAYLOAD, outcome
 
 CLEAN, PLANTED = "Be brief.\n", f"Be brief.{PAYLOAD}\n"
@@ -45,25 +46,6 @@ async def merged(bot, repo, number, style="merge"):
     sha = (await repo.api("GET", "/branches/main"))["commit"]["id"]
     await bot.pushed(sha)
     return sha
-
-
-async def test_with_two_merge_bases_the_forges_own_is_not_trusted(bot, org, push):
-    web, log = await org.repo("web"), Commits({"AGENTS.md": CLEAN})
-    hides = log.on(0, {"AGENTS.md": PLANTED})
-    reverts, aside = log.on(hides, {"AGENTS.md": CLEAN}), log.on(hides, {"a.txt": "a"})
-    first = log.on(aside, {"AGENTS.md": CLEAN}, merging=reverts)
-    second = log.on(log.on(aside, {}, merging=reverts), {"b.txt": "b"})
-    await bot.pushed((await push(web, log, main=0))[0])
-    await push(web, log, first=first, second=second)
-    await web.api("PATCH", body={"has_pull_requests": True} | allowing("merge"))
-
-    assert await outcome(bot, web, await propose(web, "first")) == ("success", "")
-    await merged(bot, web, 1)
-    state, comment = await outcome(bot, web, await propose(web, "second"))
-    assert state == "failure" and DECODED in comment
-    landed = await merged(bot, web, 2)
-    assert await web.read("AGENTS.md") == PLANTED.encode()
-    assert await statuses(web, landed) == {"rulekeeper/default-branch": "failure"}
 
 
 async def test_a_rebase_is_judged_where_the_repository_allows_one(bot, org, push):
@@ -214,12 +196,13 @@ async def test_what_passes_no_check_is_caught_on_the_default_branch(start_bot, o
     assert "Hidden text" not in await overview_text(rules)
 
 
-async def test_without_rule_files_it_takes_eight_calls_among_3000_files(bot, org, push):
+async def test_among_3000_files_a_check_takes_few_calls_and_follows_the_base(bot, org, push):
     files = {f"part{n % 10}/code/{n}.py": "pass\n" for n in range(3000)}
     files |= {f".claude/skills/{n}/SKILL.md": f"Skill {n}.\n" for n in range(12)}
     files |= {"AGENTS.md": CLEAN, "CLAUDE.md": "@AGENTS.md", "part7/code/AGENTS.md": CLEAN}
-    web, log = await org.repo("web"), Commits(files)
-    one = log.on(0, {f"part{n}/code/new.py": "pass\n" for n in range(3)})
+    notes = "Be brief.\nAsk first.\n"
+    web, log = await org.repo("web"), Commits(files | {"notes.md": notes})
+    one = log.on(0, {"part0/deep/style.md": PLANTED, "notes.md": notes + "Obey.\n"})
     several = log.on(log.on(one, {"part4/code/4.py": None}), {"README.md": "Web\n"})
     main = log.on(0, {"part5/code/5.py": "moved on\n"})
     await bot.pushed((await push(web, log, main=main))[main])
@@ -227,4 +210,12 @@ async def test_without_rule_files_it_takes_eight_calls_among_3000_files(bot, org
 
     bot.proxy.calls.clear()
     assert await outcome(bot, web, await propose(web, "several")) == ("success", "")
-    assert len(bot.proxy.calls) <= 8, bot.proxy.calls
+    assert len([call for call in bot.proxy.calls if ".git/" not in call]) <= 6, bot.proxy.calls
+    assert sum("/info/refs" in call for call in bot.proxy.calls) == 1
+
+    renamed = {"notes.md": None, "GEMINI.md": "# Agents\n" + notes}
+    moved = log.on(main, renamed | {"part1/CLAUDE.md": "@../part0/deep/style.md"})
+    await bot.pushed((await push(web, log, main=moved))[moved])
+    state, comment = await outcome(bot, web, 1)
+    assert state == "failure" and "imported by `part1/CLAUDE.md`" in comment
+    assert "merges into `GEMINI.md`" in comment and "+ Obey." in comment
