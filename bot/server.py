@@ -13,6 +13,7 @@ from aiohttp import web
 
 from bot.base.errors import Failure
 from bot.base.settings import Settings
+from bot.installing.git_checks import check_git
 from bot.installing.redis_checks import check_redis
 from bot.installing.replicas import Heartbeat
 from bot.queue.queue import Queue, open_queue
@@ -72,6 +73,8 @@ async def serve(settings: Settings, role: Role) -> None:
         for line in await check_redis(bot.services.redis):
             if line.mark == "FAIL":
                 log.warning("redis needs attention", reason=f"{line.text} {line.fix}".strip())
+        if role != "web" and (git := await check_git(settings)).mark == "FAIL":
+            log.error("git needs attention", reason=f"{git.text} {git.fix}")
         for task in bot.tasks:
             task.add_done_callback(lambda _: stop.set())
         log.info("serving", role=role, url=settings.bot_url, orgs=settings.orgs)

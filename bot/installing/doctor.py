@@ -20,6 +20,7 @@ from bot.installing.checks import (
     check_version,
     require_bot_token,
 )
+from bot.installing.git_checks import check_fetching, check_git
 from bot.installing.redis_checks import check_redis
 from bot.installing.replicas import Replica
 from bot.installing.webhook import (
@@ -47,6 +48,7 @@ async def check_bot(services: Services, replicas: list[Replica]) -> AsyncIterato
         yield Line("note", f"{given} is no setting, and is ignored. Did you mean {meant}?")
     for line in await check_redis(services.redis):
         yield line
+    yield await check_git(services.settings)
     if any(replica.role != "web" for replica in replicas):
         yield Line("ok", f"The bot is running: {count(len(replicas), 'replica')}.")
     elif replicas:
@@ -132,6 +134,10 @@ async def _check_forge(services: Services, org: str, read_only: bool) -> AsyncIt
     else:
         advice = f"`rulekeeper install {org}` creates it, or lets the bot read it."
         yield Line("note", f"The bot sees no {org}/{RULES_REPO}, so no rules are shared.", advice)
+    if filled := [
+        cached for cached in await load_repos(services.redis, org) if cached.layer.commit
+    ]:
+        yield await check_fetching(services, min(filled, key=lambda c: c.repo.name != RULES_REPO))
 
 
 async def _check_webhook(services: Services, org: str) -> Line | None:
