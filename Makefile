@@ -27,7 +27,6 @@ clients: .venv/.dev
 rule-files: .venv/.dev
 	$(BIN)/python -m tests.corpus.rule_files "$(DATA)"
 	$(BIN)/python -m tests.corpus.pull_warnings "$(DATA)"
-	RULEKEEPER_TEST_DATA="$(DATA)" $(BIN)/pytest tests/corpus/importing.py -s
 
 review-history: .venv/.dev
 	$(BIN)/python -m tests.corpus.review_history "$(DATA)"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from bot.agentfiles.store import FileNote
 from bot.forge.ignored import Ignored
 from bot.forge.tree import Tree, Unusable
+from bot.rules.instruction_files import is_generated
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
-from bot.rules.originals import is_generated
 
 _PROSE = ("", ".md", ".mdc", ".markdown", ".txt")  # No extension, for `.cursorrules` and its like.
 

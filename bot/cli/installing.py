@@ -12,7 +12,6 @@ from bot.base.settings import HOW_TO_OBTAIN, Settings, missing
 from bot.base.wording import count
 from bot.cli.running import OrgArgument, run, run_with_services, say, served_org, split_name
 from bot.forge.client import Forge
-from bot.importing.glance import what_to_import
 from bot.installing.checks import Line
 from bot.installing.doctor import check_bot, check_org
 from bot.installing.install import Installation
@@ -57,8 +56,6 @@ def install(
         # The bot has just been let in, so what it swept before was not everything.
         await services.redis.hdel(keys.org(name), "fully_swept_at")
         await services.redis.delete(keys.sweep_turn(name))
-        if found := await what_to_import(services, name):
-            say(str(found))
         return failures
 
     raise typer.Exit(1 if run_with_services(work) else 0)

@@ -101,6 +101,8 @@ async def read_checkout(root: Path) -> tuple[list[Instruction], Instructions]:
     for file in found.files:
         if error := file.document.error:
             left_out.append(LeftOut(path=file.path, reason=str(error), is_unread=True))
+        elif file.document.trigger:
+            left_out.append(LeftOut(path=file.path, reason="it is a trigger, and holds no rules"))
         in_set = set_name(file.path, scope)
         for section in file.document.sections:
             fields = section.model_dump(include={"title", "body", "paths", "line"})

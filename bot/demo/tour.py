@@ -24,7 +24,6 @@ from bot.forge.pulls import create_pull
 from bot.forge.repos import FileEdit, commit_files
 from bot.forge.tree import ForgeTree
 from bot.importing import jobs as importing
-from bot.importing.glance import what_to_import
 from bot.importing.proposing import Import
 from bot.installing import welcome
 from bot.installing.install import Installation
@@ -71,7 +70,6 @@ class Tour:
             if line.mark == "FAIL":
                 raise Failure(str(line))
             yield f"   {line}"
-        yield f"   {await what_to_import(self.services, sample.ORG)}"
         rules = await owner.get(Repo, route("repos", sample.ORG, RULES_REPO))
         (onboarding,) = await our_pulls(self.cast.bot, rules, welcome.BRANCH_PREFIX)
         await cast.merge(owner, rules, onboarding)

@@ -1,7 +1,8 @@
-"""Looks after an import's pull requests: spent branches go, and private text never turns public."""
+"""Looks after imports' pull requests: it deletes spent branches, and keeps private text private."""
 
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 
 from redis.asyncio import Redis
 
@@ -10,9 +11,9 @@ from bot.base.fingerprints import fingerprint
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.forge.tree import ForgeTree
-from bot.importing.messages import SHARED_TITLE
-from bot.installing import welcome
+from bot.importing.messages import OUTDATED, TITLE
 from bot.publish.bot_pull import BotPull
+from bot.publish.pull_branch import our_pulls
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.store import load_repos
@@ -20,8 +21,14 @@ from bot.rulebook.sync import sync_repo
 from bot.services import Services
 from bot.store.keys import PREFIX
 
-BRANCH_PREFIX = welcome.IMPORT
+BRANCH_PREFIX = "rulekeeper/import"
+VARIANT = "-shared"  # The branches of releases up to 0.2 lack it.
 UPKEEP = "import-upkeep"
+
+_EARLIER_TITLES = (
+    "Import the instructions for coding agents",
+    "Import shared instructions and settings for coding agents",
+)
 
 
 def _checked_key(org: str) -> str:
@@ -42,7 +49,7 @@ async def watch(redis: Redis, org: str) -> None:
 
 def _audiences(org_rules: CachedRepo, repos: Iterable[CachedRepo]) -> str:
     audiences = sorted((cached.repo.id, int(audience_of(cached.repo))) for cached in repos)
-    return fingerprint(audiences, org_config(org_rules).share_private)
+    return fingerprint(audiences, org_rules.access, org_config(org_rules).share_private)
 
 
 @wiring.on_delivery("pull_request", action="closed")
@@ -52,8 +59,8 @@ def on_import_closed(delivery: Delivery) -> Iterable[Job]:
 
 
 @wiring.on_pull_activity
-def on_shared_pull_found(org: str, pull: Issue) -> Iterable[Job]:
-    if pull.title == SHARED_TITLE:
+def on_import_found(org: str, pull: Issue) -> Iterable[Job]:
+    if pull.title in (TITLE, *_EARLIER_TITLES):
         yield Job(UPKEEP, org, pull.repository.id)
 
 
@@ -77,6 +84,10 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
     tree = ForgeTree(services.forge, cached.repo, cached.layer.commit)
     kept = BotPull(tree, BRANCH_PREFIX, shares=lambda _: org_config(cached).share_private)
     async with repo_lock(services, job.repo_id):
-        await kept.reconcile()
+        known = await our_pulls(services.forge, cached.repo, BRANCH_PREFIX)
+        current = [pull for pull in known if pull.head.label.startswith(BRANCH_PREFIX + VARIANT)]
+        if any(pull.is_open for pull in known) and not any(pull.is_open for pull in current):
+            kept = replace(kept, files={}, why_closed=OUTDATED)
+        await kept.reconcile(known)
     if is_rules_repo:
         await services.redis.set(_checked_key(job.org), _audiences(cached, repos))

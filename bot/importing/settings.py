@@ -1,67 +1,34 @@
-"""The change to rulekeeper.toml that makes the bot write imported rules back for the agents."""
+"""Turns `agents_md` on in rulekeeper.toml, and keeps all that people wrote there."""
 
-import json
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
 
 import tomlkit
 
-from bot.rules.config import OrgConfig, RepoConfig, parse_config
+from bot.base.decoding import decoded
+from bot.rules.config import OrgConfig, parse_config
 from bot.rules.text import read_text
 
-_EXPLANATION = "# Write the rules into the files that these agents read, by pull request.\n"
+_LINE = "agents_md = true\n"
 
 
-@dataclass(frozen=True)
-class SettingsChange:
-    content: bytes
-    lines: str  # What is new, as TOML.
-
-
-def with_targets(current: bytes, targets: Collection[str], repo: str = "") -> SettingsChange | None:
-    """Turn on `agents_md` and add the targets, for the organisation or one repository.
-
-    None if nothing would change, the file is invalid, or somebody has turned `agents_md` off.
-    """
+def with_agents_md(current: bytes, repo: str = "") -> bytes | None:
+    """Turn it on for the organisation or one repository. None if it is set, or cannot be."""
     config = parse_config(current)
-    if not isinstance(config, OrgConfig) or not targets:
+    if not isinstance(config, OrgConfig) or (current and decoded(current).encoding != "utf-8"):
         return None
-    table = next((name for name in config.repos if name.lower() == repo.lower()), repo)
-    typed: RepoConfig = config.repos.get(table, config)
-    now = config.for_repo(repo) if repo else config
-    if (
-        not now.agents_md
-        and "agents_md" in typed.model_fields_set
-        and (typed is not config or not repo)
-    ):
+    if "agents_md" in {*config.model_fields_set, *(config.exceptions_for(repo) if repo else ())}:
         return None
-    values: dict[str, object] = {} if now.agents_md else {"agents_md": True}
-    if not set(targets) <= set(now.targets):
-        values["targets"] = sorted({*now.targets, *targets})
-    if not values:
-        return None
-    header = f"[repos.{json.dumps(table)}]\n" if repo else ""
     text = read_text(current)
-    if repo and table not in config.repos:
-        text = f"{text.rstrip()}\n\n{header}{tomlkit.dumps(values)}".lstrip()
+    if repo:
+        table = next((name for name in config.repos if name.lower() == repo.lower()), repo)
+        document = tomlkit.parse(text)
+        tables = document.setdefault("repos", tomlkit.table(is_super_table=True))
+        tables.setdefault(table, {})["agents_md"] = True
+        text = tomlkit.dumps(document)
     else:
-        text = _with_values(text, values, table)
+        # It takes the place of a commented-out one, unless that stands under a table.
+        hint = re.search(r"^#\s*agents_md\s*=.*\n|^\s*\[", text, re.MULTILINE)
+        start, end = hint.span() if hint and hint[0].startswith("#") else (0, 0)
+        text = text[:start] + _LINE + text[end:]
     content = text.replace("\n", "\r\n" if b"\r\n" in current else "\n").encode()
-    is_valid = isinstance(parse_config(content), OrgConfig)
-    return SettingsChange(content, header + tomlkit.dumps(values)) if is_valid else None
-
-
-def _with_values(text: str, values: dict[str, object], table: str) -> str:
-    document = tomlkit.parse(text)
-    place = document["repos"][table] if table else document
-    # Appended to the top level, a key would land under the starter's commented [repos.web].
-    new = {} if table else {key: value for key, value in values.items() if key not in document}
-    place.update({key: value for key, value in values.items() if key not in new})
-    text, lines = tomlkit.dumps(document), tomlkit.dumps(new)
-    if not new:
-        return text
-    hint = re.search(r"^#\s*agents_md\s*=.*\n|^\s*\[", text, re.MULTILINE)
-    if hint and hint[0].startswith("#"):
-        return text[: hint.start()] + lines + text[hint.end() :]
-    return f"{_EXPLANATION}{lines}\n{text}".rstrip() + "\n"
+    return content if isinstance(parse_config(content), OrgConfig) else None

@@ -4,12 +4,13 @@ import posixpath
 import re
 from collections.abc import Collection
 
+from bot.base.decoding import to_text
 from bot.rules.agent_files import Loaded, Role, find_imports, kind_of
 from bot.rules.agent_scopes import home_of, read_scope
 from bot.rules.instructions import Instruction, read_sections
 from bot.rules.model import Invalid, Value
 from bot.rules.native import is_ours
-from bot.rules.text import read_text
+from bot.rules.text import read_text, with_lf
 
 MARKDOWN = (".md", ".mdc", ".markdown")
 
@@ -73,9 +74,10 @@ def is_deployed(path: str, top_names: Collection[str]) -> bool:
     return bool(has_apm and kind and kind.loaded is Loaded.BY_FRONTMATTER)
 
 
-def says_it_is_generated(text: str) -> bool:
-    """Whether the text after the frontmatter opens by saying that a tool writes all of it."""
-    for line in [line for line in text[:4000].split("\n") if line.strip()][:3]:
+def is_generated(path: str, data: bytes) -> bool:
+    """Whether the file opens by saying that a tool writes all of it."""
+    body = read_scope(path, with_lf(to_text(data)[:4000])).body
+    for line in [line for line in body.split("\n") if line.strip()][:3]:
         if line.startswith("## ") or _OPENS_A_BLOCK.fullmatch(line):
             return False  # A notice that comes later speaks of one section or block.
         if _GENERATED.match(line):
@@ -98,7 +100,7 @@ def read_instruction_file(name: str, path: str, data: bytes) -> InstructionFile:
         rules = read_sections(path, scope.body, 1 + text.count("\n") - scope.body.count("\n"))
     except Invalid as invalid:
         return InstructionFile(why_left_out=str(invalid), is_unread=True)
-    if says_it_is_generated(scope.body):
+    if is_generated(name, data):
         rules = tuple(rule.model_copy(update={"is_generated": True}) for rule in rules)
     imports = find_imports(data, only_certain=True)
     is_empty = not (rules or imports or "<!--" in scope.body)

@@ -101,18 +101,24 @@ class OwnRecords(Generic[Record]):
         return _parsed(self.json, await self.redis.hgetall(self.key))
 
     async def save(self, number: int, record: Record) -> None:
-        pipeline = self.redis.pipeline()
-        pipeline.hset(self.key, str(number), self.json.dump_json(record))
+        field, value = str(number), self.json.dump_json(record)
         if self.kept_seconds:
+            pipeline = self.redis.pipeline()
+            pipeline.hset(self.key, field, value)
             pipeline.expire(self.key, self.kept_seconds)
-        await pipeline.execute()
+            await pipeline.execute()
+        else:
+            await self.redis.hset(self.key, field, value)
 
     async def forget(self, number: int) -> None:
         await self.redis.hdel(self.key, str(number))
 
-    async def keep_only(self, numbers: Collection[int]) -> None:
-        if gone := {int(field) for field in await self.redis.hkeys(self.key)} - set(numbers):
+    async def keep_only(self, numbers: Collection[int]) -> set[int]:
+        """Delete all other records, and return the numbers of those that are left."""
+        stored = {int(field) for field in await self.redis.hkeys(self.key)}
+        if gone := stored - set(numbers):
             await self.redis.hdel(self.key, *map(str, gone))
+        return stored - gone
 
 
 def _parsed(json: TypeAdapter[Record], rows: dict[Any, Any]) -> dict[int, Record]:

@@ -57,8 +57,9 @@ async def on_default_branch_moved(services: Services, synced: Synced) -> Iterabl
     ids, records = [cached.repo.id for cached in synced.repos], looks(services.redis, synced.org)
     if synced.sweep:
         await records.keep_only(ids)
-        await instruction_records(services.redis, synced.org).keep_only(ids)
-    known, jobs = await records.load(ids), []
+        # A look whose instructions are not stored is made again.
+        done = list(await instruction_records(services.redis, synced.org).keep_only(ids))
+    known, jobs = await records.load(done if synced.sweep else ids), []
     for cached in synced.repos:
         look, names = known.get(cached.repo.id), agent_files_of(cached.repo, synced.org_rules)
         now = (cached.layer.commit or "", _look_stamp(names))
@@ -81,7 +82,7 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
         org, earlier = await org_rules(services, job.org), await records.get(job.repo_id)
         names, commit = agent_files_of(cached.repo, org), cached.layer.commit
         stored = instruction_records(services.redis, job.org)
-        known = await stored.get(job.repo_id) or Instructions()
+        known = await stored.get(job.repo_id) if earlier else None
         look, instructions = BranchLook(commit="", stamp=_look_stamp(names)), Instructions()
         if commit:
             tree = Checkout(services.forge, cached.repo, commit, org_config(org).share_private)
@@ -91,7 +92,7 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
             due = await _outdated_pulls(services, tree, earlier, look)
             await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
         await stored.save(job.repo_id, instructions)
-        if instructions.version != known.version:
+        if instructions.version != (known or Instructions()).version:
             await follow_up(wiring.jobs_after(News.INSTRUCTIONS_CHANGED, job))
         await records.save(job.repo_id, look)
     if look.alarms != (earlier.alarms if earlier else ()):
@@ -124,31 +125,32 @@ def _look_stamp(names: AgentFiles) -> str:
 
 
 async def _look_at(
-    services: Services, tree: Checkout, names: AgentFiles, known: Instructions
+    services: Services, tree: Checkout, names: AgentFiles, known: Instructions | None
 ) -> tuple[BranchLook, Instructions]:
     look = BranchLook(commit=tree.sha, stamp=_look_stamp(names))
     try:
         base = await survey_branch(services.redis, tree, tree.repo.default_branch, names)
-        alarms = await _alarms(services, base)
+        alarms = await _alarms(services, base, is_first=known is None)
         instructions = await read_instructions(tree, base.survey.named, base.survey.is_whole, known)
     except (TreeTooLarge, TooCostly) as error:
         limit = error.limit if isinstance(error, TooCostly) else error
         alarm = Alarm(path="", what=f"not inspected, as that takes {limit}")
         # The instructions that were last read stay, marked as out of date.
         unread = LeftOut(path="", reason=f"reading its files takes {limit}", is_unread=True)
-        last = known.model_copy(update={"commit": tree.sha, "left_out": (unread,)})
+        update = {"commit": tree.sha, "left_out": (unread,)}
+        last = (known or Instructions()).model_copy(update=update)
         return look.model_copy(update={"alarms": (alarm,)}), last
     return look.model_copy(update={"files": base.stamp, "alarms": tuple(alarms)}), instructions
 
 
-async def _alarms(services: Services, base: Surveyed) -> list[Alarm]:
+async def _alarms(services: Services, base: Surveyed, is_first: bool) -> list[Alarm]:
     """Search the files that agents read. Those found clean before are not read again."""
     tree, key = base.tree, clean_files_key(base.tree.repo.id)
     files = {
         stamp(REACH_VERSION, path, file.entry.sha, int(file.role)): file
         for path, file in sorted(base.reach.files.items())
     }
-    clean = set(str(await services.redis.get(key) or "").split())
+    clean = set() if is_first else set(str(await services.redis.get(key) or "").split())
     due = [file for name, file in files.items() if name not in clean]
     tree.allowance.renew(BASE_ALLOWANCE)
     await tree.read_in_batches(file.entry for file in due if is_read(file))

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from bot.rules.agent_scopes import read_scope
 from bot.rules.text import read_text
-from tests.importing.adoption import install, merge_all, run_import
 
 HOMES = {
     "agents": "AGENTS.md",
@@ -68,13 +67,3 @@ def repositories():
         code = [f"main.{ORGANISATION[name][0]}", *(file_for(p) for s in scopes for p in s)]
         found[name] = dict.fromkeys(code, b"") | files
     return found
-
-
-async def adopt(bot, seed):
-    """Create them on the forge, install, import and merge. Returns them, `.rules` and the plan."""
-    repos = {name: await seed(name, files) for name, files in repositories().items()}
-    _, rules = await install(bot)
-    await merge_all(bot, [rules], "rulekeeper/")
-    plan = await run_import(bot)
-    await merge_all(bot, [*repos.values(), rules], "rulekeeper/import")
-    return repos, rules, plan

@@ -6,15 +6,19 @@ FOLDER holds `expected.json`, the files that it lists, and `commonmark-headings.
 """
 
 import argparse
+import asyncio
 import codecs
 import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from bot.cli.rules import read_checkout
 from bot.rules.block import END, render_block
+from bot.rules.instruction_files import is_instruction_file
 from bot.rules.markdown import Markdown
 from bot.rules.merge import merge
 from bot.rules.model import Document, Layer, RuleFile, TeamRules
@@ -75,6 +79,31 @@ def file_outcomes(data: bytes, expected: dict[str, Any]) -> Iterator[Outcome]:
             yield "trigger files read", read is not None and read.pattern == trigger["pattern"]
 
 
+def checkout_outcome(data: bytes, expected: dict[str, Any]) -> Outcome:
+    """Read the file at its own path in an empty checkout. A trigger goes where we look for one."""
+    path = expected["path"]
+    if expected.get("triggers") and not is_instruction_file(path):
+        path = f".forgejo/triggers/{Path(path).name}"
+    with TemporaryDirectory() as folder:
+        Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, path).write_bytes(data)
+        own, instructions = asyncio.run(read_checkout(Path(folder)))
+    if instructions.left_out:
+        return f"files that a checkout lists as: {instructions.left_out[0].reason[:70]}", True
+    rules = [*own, *instructions.rules]
+    text = "\n".join(f"{rule.heading}\n{rule.body}" for rule in rules)
+    lines = data.decode("utf-8-sig").splitlines()
+    start = (expected["frontmatter"] or {}).get("end_line", 0)
+    if own:  # In our own format, what stands above the first heading is no rule.
+        start = own[0].line
+    wanted = [line.strip() for line in lines[start:] if not line.startswith(("#", "<!--"))]
+    titles = [rule.title for rule in rules if rule.heading or rule in own]
+    is_whole = all(line in text for line in wanted)
+    has_headings = titles == [heading["text"] for heading in expected["h2"]]
+    scope = "some paths" if any(rule.paths for rule in rules) else "all files"
+    return f"files that a checkout reads whole, for {scope}", is_whole and has_headings
+
+
 def example_outcomes(example: dict[str, Any]) -> Iterator[Outcome]:
     document = parse(example["markdown"].encode(), "team")
     titles = [section.title for section in document.sections]
@@ -84,7 +113,8 @@ def example_outcomes(example: dict[str, Any]) -> Iterator[Outcome]:
 
 def outcomes(folder: Path) -> Iterator[tuple[str, Outcome]]:
     for entry in json.loads((folder / "expected.json").read_bytes())["files"]:
-        for outcome in file_outcomes((folder / entry["file"]).read_bytes(), entry):
+        data = (folder / entry["file"]).read_bytes()
+        for outcome in (*file_outcomes(data, entry), checkout_outcome(data, entry)):
             yield entry["file"], outcome
     for example in json.loads((folder / "commonmark-headings.json").read_bytes())["examples"]:
         if not example["looks_like_frontmatter"]:

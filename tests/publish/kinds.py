@@ -91,12 +91,14 @@ class Onboarding(Kind):
         return True
 
 
-class OwnImport(Kind):
+class SharedImport(Kind):
     prefix = "rulekeeper/import"
+    private_word = "Wombat"
 
     async def arrange(self, bot, seed):
-        await self.seed_rules(seed)
-        return await seed("web", {".windsurfrules": "Keep it short.\n"})
+        for name in ("api", "web"):
+            await seed(name, {".windsurfrules": "## Wombat\nFeed it.\n"})
+        return await self.seed_rules(seed)
 
     async def run(self, bot, repo):
         # As its delivery would: the listing shows a push only a moment later.
@@ -108,13 +110,4 @@ class OwnImport(Kind):
         return True
 
 
-class SharedImport(OwnImport):
-    private_word = "Wombat"
-
-    async def arrange(self, bot, seed):
-        for name in ("api", "web"):
-            await seed(name, {".windsurfrules": "## Wombat\nFeed it.\n"})
-        return await self.seed_rules(seed)
-
-
-KINDS = [Rollout, Proposal, OrganisationProposal, Onboarding, OwnImport, SharedImport]
+KINDS = [Rollout, Proposal, OrganisationProposal, Onboarding, SharedImport]

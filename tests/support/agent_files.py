@@ -1,15 +1,11 @@
-"""Imports and rolls out in memory: a repository is a mapping of paths to their content."""
+"""Rolls out in memory: a repository is a mapping of paths to their content."""
 
 import json
-from dataclasses import replace
 
 from bot.agentfiles.connections import Connection
 from bot.agentfiles.plan import RolloutInputs, plan_files
 from bot.forge.models import Repo
 from bot.forge.tree import ForgeTree
-from bot.importing.earlier import with_rules
-from bot.importing.finding import read_holdings
-from bot.importing.plan import Organisation, plan_import
 from bot.rulebook.layers import read_layer
 from bot.rules.merge import merge
 from tests.support.synthetic_forge import DirectClient, SyntheticForge
@@ -41,17 +37,6 @@ async def rules_of(files):
     return merge(await read_layer(tree_of(files)), "not_found")
 
 
-async def holdings_of(files, name="web", **changes):
-    held = await read_holdings(name, tree_of(files))
-    return with_rules(replace(held, **changes), await rules_of(files))
-
-
-async def imported(files):
-    """The repository once its import is merged."""
-    plan = plan_import([await holdings_of(files)], Organisation())
-    return files | {file.path: file.content.decode() for file in plan.own["web"]}
-
-
 async def order_for(files, *targets, connect=False):
     order = RolloutInputs(
         rules=await rules_of(files),
@@ -77,14 +62,3 @@ async def rolled_out(files, *targets, connect=False):
     result = {path: content for path, content in result.items() if content is not None}
     assert (await wanted_for(result, *targets, connect=connect)).files == {}
     return result
-
-
-async def imported_together(repositories):
-    """Several repositories once their import is merged, with `.rules` for what they share."""
-    held = [await holdings_of(files, name, may_share=True) for name, files in repositories.items()]
-    plan = plan_import(held, Organisation())
-    written = plan.own | {".rules": plan.shared}
-    return {
-        name: repositories.get(name, {}) | {file.path: file.content for file in files}
-        for name, files in written.items()
-    }
