@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import structlog
 from gidgethub.routing import Router
@@ -103,12 +103,12 @@ class Wiring:
 
         return register
 
-    def on_delivery(self, event: str, **detail: Any) -> Callable[[OnDelivery], OnDelivery]:
+    def on_delivery(self, event: str, action: str = "") -> Callable[[OnDelivery], OnDelivery]:
         def register(jobs_for: OnDelivery) -> OnDelivery:
             async def collect(_: Event, delivery: Delivery, jobs: list[Job]) -> None:
                 jobs.extend(jobs_for(delivery))
 
-            self.router.add(collect, event, **detail)
+            self.router.add(collect, event, **({"action": action} if action else {}))
             self.events.add(event)
             return jobs_for
 

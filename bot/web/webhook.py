@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 import structlog
 from aiohttp import web
-from gidgethub import BadRequest, ValidationFailure
-from gidgethub.sansio import Event
+from gidgethub import ValidationFailure
+from gidgethub.sansio import Event, validate_event
 from pydantic import ValidationError
 
 from bot.access.callers import Refusal
@@ -34,11 +35,11 @@ _ACCEPTED = DELIVERIES.labels(202)
 DELIVERIES.labels(401)  # Starts at zero, or an alert on its increase would miss the first.
 
 
-@dataclass(frozen=True)
-class _Accepted:
+class _Accepted(NamedTuple):
     org: str
     delivery_id: str
     jobs: list[Job]
+    answer_by: float
 
 
 class Intake:
@@ -47,6 +48,7 @@ class Intake:
         self._queue = queue
         self._batches: Batcher[_Accepted, None] = Batcher(self._store)
         self._minute = self._logged = 0
+        self._noted: dict[str, float] = {}
 
     def note_refusal(self, request: web.Request, refusal: Refusal) -> None:
         """Tell the log and `doctor`. Anyone can cause a refusal, so the lines are rationed."""
@@ -60,26 +62,34 @@ class Intake:
             fields = {"status": refusal.status, "sender": request.remote, "delivery": delivery}
             log.warning("delivery refused", reason=refusal.message, **fields)
 
-    async def accept(self, event: Event) -> int:
+    async def accept(self, event: str, delivery_id: str, body: bytes) -> int:
         """Returns the number of jobs once they are safely in Redis."""
-        if event.event not in wiring.events:
+        if event not in wiring.events:
             return 0
-        delivery = Delivery.model_validate(event.data)
+        # Straight from the bytes, which skips the nine tenths of a payload that we never read.
+        delivery = Delivery.model_validate_json(body)
         if not self._services.settings.serves(delivery.org):
             return 0
         jobs: list[Job] = []
-        await wiring.router.dispatch(event, delivery, jobs)
-        async with asyncio.timeout(ANSWER_SECONDS):
-            if (branch := delivery.ref.removeprefix("refs/heads/")).startswith(PROBE_PREFIX):
-                await note_arrival(self._services, branch)
-            await self._batches.submit(_Accepted(delivery.org, event.delivery_id[:64], jobs))
+        routed = Event({"action": delivery.action}, event=event, delivery_id=delivery_id)
+        await wiring.router.dispatch(routed, delivery, jobs)
+        answer_by = asyncio.get_running_loop().time() + ANSWER_SECONDS
+        if (branch := delivery.ref.removeprefix("refs/heads/")).startswith(PROBE_PREFIX):
+            await note_arrival(self._services, branch)
+        await self._batches.submit(_Accepted(delivery.org, delivery_id[:64], jobs, answer_by))
         return len(jobs)
 
     async def _store(self, batch: list[_Accepted]) -> list[None]:
-        deliveries = {job: item.delivery_id for item in batch for job in item.jobs}
-        await self._queue.put_delivered(deliveries)
-        for org in {item.org for item in batch}:
-            await self._services.redis.hset(keys.org(org), "delivered_at", time.time())
+        now = time.time()
+        async with asyncio.timeout_at(batch[0].answer_by):
+            await self._queue.put_delivered(
+                {j: each.delivery_id for each in batch for j in each.jobs}
+            )
+            for org in {each.org for each in batch}:
+                # In a burst, once a second is exact enough.
+                if len(batch) == 1 or now - self._noted.get(org, 0) > 1:
+                    await self._services.redis.hset(keys.org(org), "delivered_at", now)
+                    self._noted[org] = now
         return [None] * len(batch)
 
 
@@ -102,21 +112,15 @@ async def receive(request: web.Request) -> web.Response:
 async def _accept(request: web.Request) -> int:
     body = await read_body(request)
     secret = request.app[SERVICES].settings.webhook_secret.get_secret_value()
+    headers = request.headers
     try:
-        event = Event.from_http(request.headers, body, secret=secret)
+        validate_event(body, signature=headers.get("X-Hub-Signature-256", ""), secret=secret)
     except (ValidationFailure, TypeError):  # The latter for a signature that is not ASCII.
         message = "The signature does not match RULEKEEPER_WEBHOOK_SECRET."
         raise Refusal(401, "bad_signature", message) from None
-    except (BadRequest, LookupError, RecursionError):
-        raise _malformed() from None
-    if not isinstance(event.data, dict):
-        raise _malformed()
-    try:
-        return await request.app[INTAKE].accept(event)
-    except ValidationError:
-        raise _malformed() from None
-
-
-def _malformed() -> Refusal:
+    event, delivery_id = headers.get("X-GitHub-Event"), headers.get("X-GitHub-Delivery")
+    if event and delivery_id:
+        with suppress(ValidationError):
+            return await request.app[INTAKE].accept(event, delivery_id, body)
     message = "Expected a forge's JSON payload, with its event and delivery headers."
-    return Refusal(400, "bad_request", message)
+    raise Refusal(400, "bad_request", message)

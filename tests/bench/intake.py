@@ -38,7 +38,7 @@ def main():
     print(f"Deliveries a second, median of {ROUNDS} interleaved bursts, the bot's worker running")
     print(f"  bare aiohttp, signature and XADD {bare:>8,.0f}")
     print(f"  bot                              {rate:>8,.0f}")
-    print(f"bot / bare: {rate / bare:.2f} (target: 0.4 or more)")
+    print(f"bot / bare: {rate / bare:.2f} (target: 0.8 or more)")
     print(
         f"slowest answer: {max(load.slowest for load in ours):.2f} s of the forge's 5; lost: {lost}"
     )

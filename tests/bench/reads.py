@@ -91,7 +91,7 @@ def main():
         print(f"  {name:<24}{rate:>9,.0f}")
     for ours, other, target in (
         ("team-rules", "forge's raw file", 100),
-        ("team-rules", "bare aiohttp, one GET", 0.7),
+        ("team-rules", "bare aiohttp, one GET", 1.6),
         ("brief", "team-rules", 0.4),
         ("check of 50 triggers", "team-rules", 0.4),
     ):
