@@ -13,10 +13,10 @@ import bot.proposals.jobs
 import bot.queue.backlog
 import bot.queue.syncing
 import bot.report.jobs
-import bot.report.problem_jobs
 import bot.rollout.jobs
 import bot.warnings.default_branch
 import bot.warnings.jobs
+import bot.weekly.pruning
 from bot.operations import OPERATIONS, PROMPTS
 from bot.queue.wiring import wiring
 

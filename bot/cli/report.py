@@ -1,6 +1,8 @@
 """`rulekeeper report`."""
 
+import asyncio
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -9,71 +11,85 @@ from bot.base.errors import Failure
 from bot.base.wording import count
 from bot.cli.running import run_with_services, say, served_org, split_name
 from bot.forge.client import ForgeError
-from bot.report.counting import count_what_is_due
+from bot.queue.wiring import Synced
+from bot.report.jobs import yet_to_compare
 from bot.report.messages import terminal_text
-from bot.report.paraphrases import yet_to_compare
-from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import Report, load_report
-from bot.rulebook.in_force import load_in_force
-from bot.rulebook.store import load_repos
+from bot.report.scans import Scans
+from bot.rulebook.in_force import InForce, in_force
+from bot.rulebook.instructions import instructions_of, stored_instructions
+from bot.rulebook.store import load_org, load_repos
 from bot.rulebook.sync import sweep_repos
 from bot.services import Services
 
-LOOKS_AT_MOST = 20  # Each costs calls, and the running bot gets to the others by itself.
+READ_AT_MOST = 20  # Each repository costs calls, and the running bot gets to the others by itself.
 
 
 def report(
     target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Do not shorten the lists.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
 ) -> None:
-    """Show what each rule costs, how it is used, its effect on reviews, and its problems."""
+    """Show which rules have problems, what each costs, and how it is used."""
     org, repo = split_name(target)
-    subject = f"{org}/{repo}" if repo else org
-    found, failures = run_with_services(lambda services: _read(services, org, repo))
+    subject, failures = f"{org}/{repo}" if repo else org, list[Failure]()
+    found = run_with_services(lambda services: _read(services, org, repo, failures))
     if as_json:  # As ASCII, so that no character of other people's text can act on a terminal.
-        print(json.dumps(found.as_json(), indent=2))
+        json.dump(found.as_json(), sys.stdout, indent=2)
+        print()
     else:
-        say(terminal_text(subject, found))
+        say(terminal_text(subject, found, everything))
     for failure in failures:
         say(f"Some figures are older or missing. {failure}", error=True)
     if failures:
         raise typer.Exit(1)
 
 
-async def _read(services: Services, named: str, repo: str) -> tuple[Report, list[Failure]]:
-    redis, org = services.redis, served_org(services, named)
-    failures = await _catch_up(services, org)
-    found = await load_in_force(redis, org)
-    if found is None:
-        raise failures[0] if failures else Failure(f"Nothing is known of {named} yet. Try again.")
-    name = services.settings.model_name or ""
-    if services.settings.model_url and (due := await yet_to_compare(redis, name, org, found)):
-        _say_left(f"The model has yet to compare the rules of {_repos(len(due))}.", org)
-    whole = await load_report(redis, found, await problems_of(redis, found))
+async def _read(services: Services, named: str, repo: str, failures: list[Failure]) -> Report:
+    """Do now what the next sweep would. Without the forge, what was last found must do."""
+    org = served_org(services, named)
+    try:
+        failures += (await sweep_repos(services, org, full=False)).values()
+    except ForgeError as error:
+        failures.append(error)
+    found = await _in_force(services, org, failures)
+    try:
+        scans = await Scans.load(services.redis, found)
+        left = await scans.catch_up(services, READ_AT_MOST)
+        _say_left("Missing files were not looked for", left, org)
+    except ForgeError as error:
+        failures.append(error)
+    uncompared = await yet_to_compare(services, Synced(org, found.rulebook.source, found.homes))
+    _say_left("The model has not seen the latest changes", len(uncompared), org)
+    whole = await load_report(services, found)
     if not repo:
-        return whole, failures
-    for cached in await load_repos(redis, org):
+        return whole
+    for cached in found.homes:
         if cached.repo.name.lower() == repo.lower():
-            return whole.about(cached.repo.id), failures
+            return whole.about(cached.repo.id)
     raise Failure(f"The bot cannot see {named}/{repo}. Check the name, or run `rulekeeper doctor`.")
 
 
-async def _catch_up(services: Services, org: str) -> list[Failure]:
-    """Do now what the next sweep would. Without the forge, what was last found must do."""
-    failures: list[Failure] = []
+async def _in_force(services: Services, org: str, failures: list[Failure]) -> InForce:
+    redis = services.redis
+    rulebook, repos = (await load_org(redis, org)).rulebook, await load_repos(redis, org)
+    if rulebook is None:
+        raise failures[0] if failures else Failure(f"Nothing is known of {org} yet. Try again.")
+    known = await stored_instructions(redis, repos)
+    read_at = {repo_id: each.commit for repo_id, each in known.items()}
+    served = (cached for cached in repos if cached.layer.scope == "repo" and cached.layer.commit)
+    behind = [cached for cached in served if read_at.get(cached.repo.id) != cached.layer.commit]
     try:
-        failures += (await sweep_repos(services, org, full=False)).values()
-        failures += await count_what_is_due(services, org)
-        if left := await look_for_problems(services, org, LOOKS_AT_MOST):
-            _say_left(f"Dead rules have yet to be looked for in up to {_repos(left)}.", org)
+        for cached in behind[:READ_AT_MOST]:
+            known[cached.repo.id] = await instructions_of(services, cached)
     except ForgeError as error:
         failures.append(error)
-    return failures
+    _say_left("Files such as AGENTS.md were not read", len(behind[READ_AT_MOST:]), org)
+    instructions = {repo_id: each.rules for repo_id, each in known.items()}
+    return await asyncio.to_thread(in_force, rulebook, repos, instructions)
 
 
-def _repos(number: int) -> str:
-    return count(number, "repository", "repositories")
-
-
-def _say_left(work: str, org: str) -> None:
-    say(f"{work} `rulekeeper refresh {org}` does that now.", error=True)
+def _say_left(work: str, repos: int, org: str) -> None:
+    if repos:
+        where = count(repos, "repository", "repositories")
+        say(f"{work} in {where}. `rulekeeper refresh {org}` does that now.", error=True)

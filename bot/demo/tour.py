@@ -29,9 +29,7 @@ from bot.installing import welcome
 from bot.installing.install import Installation
 from bot.learning.organisation import propose
 from bot.publish.pull_branch import our_pulls
-from bot.report.counting import count_what_is_due
 from bot.report.messages import terminal_text
-from bot.report.problems import look_for_problems, problems_of
 from bot.report.report import load_report
 from bot.rollout import situation as rollout
 from bot.rulebook.in_force import in_force
@@ -156,11 +154,9 @@ class Tour:
         services, redis = self.services, self.services.redis
         await sync_repo(services, web.id)
         await services.shared(ServedCounter).save()
-        await count_what_is_due(services, web.org)
-        await look_for_problems(services, web.org)
         rulebook = await rulebook_of(services, web.org)
         found = in_force(rulebook, await load_repos(redis, web.org))
-        report = await load_report(redis, found, await problems_of(redis, found))
+        report = await load_report(services, found)
         return terminal_text(web.org, report)
 
 

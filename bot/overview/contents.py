@@ -5,20 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from bot.agentfiles.policy import Policy, Skip, has_invalid_rules
 from bot.agentfiles.store import BlockState, FileNote
 from bot.base.fingerprints import fingerprint
 from bot.forge.models import Repo
+from bot.overview.costs import ROWS
 from bot.overview.store import Inspection
-from bot.overview.worth import Worth
 from bot.publish.text import Link, Pieces, Quote, file_link, pull_link
-from bot.report.model import RuleProblem
-from bot.rulebook.in_force import RuleInForce
+from bot.report.messages import PROBLEM_KINDS
+from bot.report.report import Report
 from bot.rulebook.model import CachedRepo, identity_of
+from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.tallies import RuleTally
+from bot.rulebook.withheld import Withheld
 from bot.rules.headings import heading_key
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.merge import unmatched_locks
@@ -34,45 +36,52 @@ class Topic(Enum):
         "Private rules in a public repository",
         "A pull request stays readable after it is closed. An owner can delete it on its page.",
     )
-    PLANTED = (
+    HIDDEN_TEXT = (
         "Hidden text on default branches",
         "Agents read this now, and people can't see it. `rulekeeper check FILE` shows what it "
         "says. Take it out, and find out how it got there.",
     )
     INVALID = (
         "Invalid files",
-        "The last valid version of a team-format file or of the settings stays in force. Agents "
-        "get nothing from any other invalid file.",
+        "Agents do not get what these files now say. Correct them. Meanwhile, the last valid "
+        "version of a `RULES.md`, a rule set or the settings stays in force.",
     )
     LOCKED = (
         "Blocked overrides",
-        "The organisation's rule is locked and stays in force. Remove the override, or take the "
-        f"heading out of `locked` in `{SETTINGS_FILE}`.",
+        "These rules try to replace a locked rule of the organisation, so agents do not get them. "
+        f"Remove the rule, or take its heading out of `locked` in `{SETTINGS_FILE}`.",
     )
     STUCK = (
-        "Blocks that cannot be updated",
-        "The bot tries again after a change there, once a day, and on `rulekeeper refresh`.",
+        "Rules that cannot be written to `AGENTS.md`",
+        "Agents there may follow old rules. Remove the cause, and Rulekeeper tries again.",
     )
     STALE = (
-        "Stale blocks",
-        "Agents that read `AGENTS.md` there do not have the current rules. "
-        "`rulekeeper rollout {org} --merge` merges all pull requests that are ready.",
+        "Outdated rules in `AGENTS.md`",
+        "Agents there do not have the current rules. Merge each pull request, or all that are "
+        "ready with `rulekeeper rollout {org} --merge`.",
     )
     WAITING = (
-        "Stale blocks that wait for their turn",
-        f"To go faster, raise `agents_md_per_day` in `{SETTINGS_FILE}`.",
+        "Updates that wait for the daily limit",
+        "Rulekeeper will open these pull requests in the coming days. To go faster, raise "
+        f"`agents_md_per_day` in `{SETTINGS_FILE}`.",
     )
-    UNINSPECTED = ("Files that could not be inspected", "Agents read them, hidden text and all.")
-    HIDDEN = ("Hidden blocks", "Some agents will not read these blocks, or not to the end.")
-    PROPOSALS = ("Open proposals", "Merge to accept a proposal; close it to decline.")
-    DISPUTED = ("Disputed rules", "Findings that cite these rules keep being rejected.")
-    CONFLICTS = ("Rules that contradict each other", "Agents get both, and must guess. Change one.")
-    DEAD = ("Dead rules", "Correct the rule, or drop it.")
-    DUPLICATES = ("Duplicate rules", "Agents read the same advice twice. Drop one copy.")
+    UNINSPECTED = (
+        "Files that could not be inspected",
+        "Agents read these files, but Rulekeeper could not check them for hidden text.",
+    )
+    UNREAD = (
+        "Rules that some agents will miss",
+        "The rules are in the file, but an agent does not read that file, or not to its end.",
+    )
+    PROPOSALS = ("Open proposals", "Merge a proposal to accept its rules, or close it to decline.")
+    DISPUTED = (
+        "Disputed rules",
+        "People keep rejecting the review findings that cite these rules. Reword or delete them.",
+    )
+    CONFLICTS = PROBLEM_KINDS["conflict"]
+    MISSING = PROBLEM_KINDS["dead"]
+    DUPLICATES = PROBLEM_KINDS["duplicate"]
     WARNINGS = ("Warnings", "These files may not say what their authors meant.")
-
-
-_TOPICS = {"conflict": Topic.CONFLICTS, "dead": Topic.DEAD, "duplicate": Topic.DUPLICATES}
 
 
 class Item(NamedTuple):
@@ -124,7 +133,7 @@ def alarm_items(repo: Repo, look: BranchLook) -> Iterator[Item]:
         place = file_link(repo, path) if path else "the files for agents"
         line = f", line {first.line}" if first.line else ""
         more = f", and {len(others)} more" if others else ""
-        topic = Topic.PLANTED if first.text else Topic.UNINSPECTED
+        topic = Topic.HIDDEN_TEXT if first.text else Topic.UNINSPECTED
         yield Item(topic, repo, (place, f"{line}: {first.what}{more}"))
 
 
@@ -151,17 +160,15 @@ def block_items(repo: Repo, state: BlockState, managed: bool) -> Iterator[Item]:
 
 
 def inspected_items(
-    cached: CachedRepo, inspection: Inspection, policy: Policy, managed: bool
+    cached: CachedRepo, inspection: Inspection, rulebook: Rulebook
 ) -> Iterator[Item]:
-    repo = cached.repo
-    if managed or repo.archived:
-        return
-    # A block that people keep by hand goes stale just the same.
-    yield from _file_items(repo, inspection.faults, inspection.hidden)
+    """A block that people keep by hand goes stale just the same."""
+    yield from _file_items(cached.repo, inspection.faults, inspection.hidden)
+    layers = [each.layer for each in (cached, rulebook.source) if each]
     for path, digest in inspection.digests:
-        if not policy.is_held(cached) and digest != policy.rules_to_commit(cached).digest:
+        if not any(map(has_invalid_rules, layers)) and digest != rulebook.rules_for(cached).digest:
             advice = " is kept by hand: run `rulekeeper agents-md` in a checkout"
-            yield Item(Topic.STALE, repo, (file_link(repo, path), advice))
+            yield Item(Topic.STALE, cached.repo, (file_link(cached.repo, path), advice))
 
 
 def _file_items(
@@ -170,7 +177,7 @@ def _file_items(
     for note in faults:
         yield Item(Topic.STUCK, repo, (file_link(repo, note.path), ", ", Quote(note.message)))
     for note in hidden:
-        yield Item(Topic.HIDDEN, repo, (file_link(repo, note.path), f" {note.message}"))
+        yield Item(Topic.UNREAD, repo, (file_link(repo, note.path), f" {note.message}"))
 
 
 @dataclass(frozen=True)
@@ -184,8 +191,8 @@ class OrgFacts:
     tallies: Mapping[int, Sequence[RuleTally]]
     proposals: Mapping[int, str]
     looks: Mapping[int, BranchLook] = field(default_factory=dict)
-    rule_problems: Sequence[tuple[RuleInForce, RuleProblem]] = ()
-    worth: Worth = field(default_factory=Worth)
+    withheld: Sequence[Withheld] = ()  # Where `.rules` may not be quoted.
+    report: Report = field(default_factory=Report)
 
 
 @dataclass
@@ -205,45 +212,53 @@ class RuleRow:
 class Overview:
     repositories: int  # Without `.rules`.
     rollout_is_on: bool
-    rolled_out_to: int = 0
     current: int = 0
     items: list[Item] = field(default_factory=list)
-    skipped: dict[Skip, list[Repo]] = field(default_factory=lambda: defaultdict(list))
+    # Both are by the reason and what would change it.
+    withheld: dict[str, list[Repo]] = field(default_factory=lambda: defaultdict(list))
+    skipped: dict[str, list[Repo]] = field(default_factory=lambda: defaultdict(list))
     rules: list[RuleRow] = field(default_factory=list)
     problems: dict[int, str] = field(default_factory=dict)  # As `problems_in` gives them.
-    worth: Worth = field(default_factory=Worth)
+    report: Report = field(default_factory=Report)
 
     def mentioned(self) -> dict[int, Repo]:
-        repos = [item.repo for item in self.items]
-        repos += [repo for group in self.skipped.values() for repo in group]
-        repos += [repo for row in self.rules for repo in row.overridden_by]
-        return {repo.id: repo for repo in (*repos, *self.worth.mentioned())}
+        """List the repositories that it could name."""
+        groups = [*self.withheld.values(), *self.skipped.values()]
+        groups += [row.overridden_by for row in self.rules]
+        repos = [*(item.repo for item in self.items), *chain(*groups)]
+        repos += [row.in_force.home.repo for row in self.report.costliest_rules()[:ROWS]]
+        repos += [row.repo for row in self.report.costliest_repos()[:1]]
+        return {repo.id: repo for repo in repos}
 
 
 def build_overview(facts: OrgFacts) -> Overview:
     policy = Policy(facts.org_rules)
     repos = sorted(facts.repos, key=lambda c: (c.layer.scope != "org", c.repo.name.lower()))
-    report = Overview(
+    overview = Overview(
         repositories=sum(cached.layer.scope == "repo" for cached in repos),
         rollout_is_on=policy.is_on_anywhere,
-        worth=facts.worth,
+        report=facts.report,
     )
     if facts.org_rules:
         selectors = {file.path: file.document.selector for file in facts.org_rules.layer.files}
         shared = policy.rulebook.rules_for(facts.org_rules).rules
-        report.rules = [RuleRow(rule, selectors[rule.source.path]) for rule in shared]
-    rows = {row.rule.id: row for row in report.rules}
+        overview.rules = [RuleRow(rule, selectors[rule.source.path]) for rule in shared]
+    withheld = {each.repo.id: each for each in facts.withheld}
     for cached in repos:
-        _add_rules(report, policy, cached, repos)
-        if look := facts.looks.get(cached.repo.id):
-            report.items += alarm_items(cached.repo, look)
-        _add_block(report, facts, policy, cached)
-        _add_feedback(report, facts, cached.repo)
-    _add_tallies(rows, facts)
-    for each, problem in reversed(facts.rule_problems):
-        line = (Quote(each.rule.title), " ", *problem.line)
-        report.items.append(Item(_TOPICS[problem.kind], each.home.repo, line))
-    return report
+        repo, obstacle = cached.repo, withheld.get(cached.repo.id)
+        _add_rules(overview, policy, cached, repos)
+        if look := facts.looks.get(repo.id):
+            overview.items += alarm_items(repo, look)
+        _add_block(overview, facts, policy, cached, is_withheld=obstacle is not None)
+        _add_feedback(overview, facts, repo)
+        if obstacle and policy.rulebook.has_private_rules_for(repo):
+            overview.withheld[f"{obstacle.why} {obstacle.fix}"].append(repo)
+    _add_tallies({row.rule.id: row for row in overview.rules}, facts)
+    for each, problem in facts.report.problems():
+        place = file_link(each.home.repo, each.rule.source.path)
+        line = (Quote(each.rule.title), " in ", place, " ", *problem.line)
+        overview.items.append(Item(Topic(PROBLEM_KINDS[problem.kind]), each.home.repo, line))
+    return overview
 
 
 def problems_in(org_rules: CachedRepo, repos: Sequence[CachedRepo]) -> dict[int, str]:
@@ -265,42 +280,44 @@ def _merged(policy: Policy, cached: CachedRepo) -> TeamRules | None:
 
 
 def _add_rules(
-    report: Overview, policy: Policy, cached: CachedRepo, repos: Sequence[CachedRepo]
+    overview: Overview, policy: Policy, cached: CachedRepo, repos: Sequence[CachedRepo]
 ) -> None:
     merged = _merged(policy, cached)
     if items := _problem_items(policy, cached, merged, repos):
-        report.items += items
-        report.problems[cached.repo.id] = _fingerprint_of(items)
+        overview.items += items
+        overview.problems[cached.repo.id] = _fingerprint_of(items)
     own = merged.rules if merged else ()
     overridden = {(rule.kind, heading_key(rule.title)) for rule in own if rule.overrides_org}
-    for row in report.rules if overridden else ():
+    for row in overview.rules if overridden else ():
         if row.heading in overridden and selects(row.selector, identity_of(cached.repo)):
             row.overridden_by.append(cached.repo)
 
 
-def _add_block(report: Overview, facts: OrgFacts, policy: Policy, cached: CachedRepo) -> None:
+def _add_block(
+    overview: Overview, facts: OrgFacts, policy: Policy, cached: CachedRepo, is_withheld: bool
+) -> None:
     repo, skip = cached.repo, policy.skip(cached)
     state = facts.blocks.get(repo.id)
     if state:
-        report.items += block_items(repo, state, managed=skip is None)
-    if inspection := facts.inspections.get(repo.id):
-        report.items += inspected_items(cached, inspection, policy, managed=skip is None)
+        overview.items += block_items(repo, state, managed=skip is None)
+    if skip and not repo.archived and (inspection := facts.inspections.get(repo.id)):
+        rulebook = policy.rulebook.withheld_block if is_withheld else policy.rulebook
+        overview.items += inspected_items(cached, inspection, rulebook)
     if cached.layer.scope == "org":
         return
     if skip is None:
-        report.rolled_out_to += 1
-        report.current += bool(state and state.status == "current")
+        overview.current += bool(state and state.status == "current")
     elif skip is not Skip.TURNED_OFF or policy.is_on_anywhere:
-        report.skipped[skip].append(repo)
+        overview.skipped[skip.value].append(repo)
 
 
-def _add_feedback(report: Overview, facts: OrgFacts, repo: Repo) -> None:
+def _add_feedback(overview: Overview, facts: OrgFacts, repo: Repo) -> None:
     if url := facts.proposals.get(repo.id):
-        report.items.append(Item(Topic.PROPOSALS, repo, (Link("review the proposal", url),)))
+        overview.items.append(Item(Topic.PROPOSALS, repo, (Link("review the proposal", url),)))
     for tally in facts.tallies.get(repo.id, ()):
         if tally.disputed:
-            pulls = f" was rejected in {len(tally.rejected_pulls)} pull requests"
-            report.items.append(Item(Topic.DISPUTED, repo, (Quote(tally.title), pulls)))
+            pulls = f" had findings rejected in {len(tally.rejected_pulls)} pull requests"
+            overview.items.append(Item(Topic.DISPUTED, repo, (Quote(tally.title), pulls)))
 
 
 def _add_tallies(rows: Mapping[str, RuleRow], facts: OrgFacts) -> None:

@@ -7,7 +7,7 @@ from redis.asyncio import Redis
 from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import block_states
 from bot.overview import inspection
-from bot.overview.issue import is_due, is_urgent, update_overview
+from bot.overview.issue import ensure_overview, is_due, is_urgent, takes_issues
 from bot.overview.store import inspections
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.services import Services
@@ -19,6 +19,7 @@ OVERVIEW_AFRESH = "overview-afresh"
 
 
 @wiring.on_news(News.STATE_CHANGED)
+@wiring.on_news(News.INSTRUCTIONS_CHANGED)
 def on_state_changed(org: str, repo_id: int) -> Iterable[Job]:
     yield Job(OVERVIEW, org)
 
@@ -34,13 +35,15 @@ async def _due_kinds(redis: Redis, synced: Synced) -> list[str]:
         ids = [cached.repo.id for cached in repos]
         await block_states(redis, org).keep_only(ids)
         await inspections(redis, org).keep_only(ids)
+    if rules is None or not takes_issues(rules.repo):
+        return []
     if synced.full:
         return [INSPECT_AFRESH]
     if not synced.sweep:  # A push has few calls to spend, so all else waits for the sweep.
-        return [OVERVIEW] if rules and await is_urgent(redis, rules, repos) else []
-    if await inspection.uninspected(redis, org, Policy(rules), repos):
-        return [INSPECT]
-    return [OVERVIEW] if rules and await is_due(redis, rules, repos) else []
+        return [OVERVIEW] if await is_urgent(redis, rules, repos) else []
+    if not await is_due(redis, rules, repos):
+        return []
+    return [INSPECT if await inspection.uninspected(redis, org, Policy(rules), repos) else OVERVIEW]
 
 
 @wiring.job(INSPECT, lane="slow")
@@ -53,4 +56,4 @@ async def inspect(services: Services, job: Job, follow_up: FollowUp) -> None:
 @wiring.job(OVERVIEW, lane="slow")
 @wiring.job(OVERVIEW_AFRESH, lane="slow")
 async def overview(services: Services, job: Job, follow_up: FollowUp) -> None:
-    await update_overview(services, job.org, trust_memory=job.kind == OVERVIEW)
+    await ensure_overview(services, job.org, replace=False, only_news=job.kind == OVERVIEW)

@@ -31,8 +31,10 @@ class Inspection(Value):
 
 class OverviewState(Value):
     repo_id: int
-    number: int | None  # None where no issue could be opened.
-    content: str  # The fingerprint of the news that was last due; empty while it is closed.
+    number: int | None = None  # None where no issue could be opened.
+    is_closed: bool = False
+    inputs: str = ""  # A stamp of all that it was last worked out from.
+    content: str = ""  # A fingerprint of what it then said, without the counters.
     problems: dict[int, str] = Field(default_factory=dict)  # `Overview.problems` at that time.
 
 

@@ -43,7 +43,7 @@ from bot.proposals.verdicts import (
     is_pruning,
     load_verdicts,
     read_proposals,
-    recorded_removals,
+    recorded_prunings,
     recorded_rules,
     title_for,
     was_withdrawn,
@@ -235,7 +235,7 @@ class Proposals:
     async def tend(self, removable: Collection[str] | None = None) -> Result:
         """Read the verdicts, and bring the pull requests in line with the files and settings.
 
-        With the ids of what may be removed now, a proposal to remove anything else is withdrawn.
+        With the ids of what may be pruned now, a proposal to prune anything else is withdrawn.
         """
         services, repo = self.services, self.cached.repo
         async with self._lock():
@@ -253,7 +253,7 @@ class Proposals:
         return result
 
     async def _note_removals(self, message: str) -> None:
-        ids = " ".join(recorded_removals(message))
+        ids = " ".join(recorded_prunings(message))
         await note_state(self.services.redis, self.cached.repo.id, "removing", ids)
 
     async def _kept_current(
@@ -269,7 +269,7 @@ class Proposals:
         if not (commit and commit.parents and branch.is_ours):
             return kind
         if any(map(is_pruning, recorded_rules(commit.message))):
-            has_reasons = removable is None or set(recorded_removals(commit.message)) <= set(
+            has_reasons = removable is None or set(recorded_prunings(commit.message)) <= set(
                 removable
             )
             is_current = has_reasons and not await branch.is_overtaken()

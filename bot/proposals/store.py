@@ -30,7 +30,7 @@ class ProposalState(Value):
     verdicts: str = ""  # New with every change of a verdict.
     quoted: str = ""  # The ids of the repositories whose text they hold, parted by spaces.
     tended: str = ""  # The circumstances that the pull requests were last brought in line with.
-    removing: str = ""  # The ids of the removals in the open proposal, parted by spaces.
+    removing: str = ""  # The ids of the prunings in the open proposal, parted by spaces.
 
 
 _PROPOSED = TypeAdapter(list[Proposed])

@@ -67,9 +67,8 @@ def is_pruning(rule_id: str) -> bool:
     return rule_id.startswith("P")
 
 
-def recorded_removals(message: str) -> list[str]:
-    recorded = recorded_rules(message).items()
-    return [id_ for id_, marks in recorded if any(mark.startswith("remove-") for mark in marks)]
+def recorded_prunings(message: str) -> list[str]:
+    return list(filter(is_pruning, recorded_rules(message)))
 
 
 def recorded_rules(message: str) -> dict[str, frozenset[str]]:

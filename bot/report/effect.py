@@ -1,7 +1,7 @@
 """What a job has counted in each repository, and its sum for each rule."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +11,6 @@ from redis.asyncio import Redis
 from bot.evidence.model import Evidence
 from bot.evidence.store import find_evidence
 from bot.rulebook.in_force import InForce, RuleKey
-from bot.rulebook.served import load_served
 from bot.rules.model import Value
 from bot.store.records import ask_each, repo_key
 
@@ -20,7 +19,7 @@ KEPT_SECONDS = 400 * 86_400
 ENOUGH_PULLS = 20  # In each period.
 ENOUGH_CORRECTIONS = 5  # In both together.
 
-counts_key = repo_key("report:{}:counts")  # Hash: `counts`, and the `stamp` of their inputs.
+counts_key = repo_key("report:{}:counts")  # Hash, with the one field `counts`.
 
 
 class Counts(Value):
@@ -29,8 +28,6 @@ class Counts(Value):
     # Pull requests: corrected before, reviewed before, corrected after, reviewed after.
     periods: dict[str, tuple[int, int, int, int]] = Field(default_factory=dict)
     repeats: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # Evidence from after.
-    # The ids that a rule had in this repository's files, and was served under.
-    former_ids: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     is_partial: bool = False  # Not all of its reviews had been read.
 
 
@@ -60,16 +57,11 @@ class Effect:
         return pulls >= ENOUGH_PULLS and sum(self.corrections) >= ENOUGH_CORRECTIONS
 
 
-async def save_counts(redis: Redis, repo_id: int, stamp: str, counts: Counts) -> None:
+async def save_counts(redis: Redis, repo_id: int, counts: Counts) -> None:
     async with redis.pipeline() as pipeline:
-        fields = {"stamp": stamp, "counts": counts.model_dump_json()}
-        pipeline.hset(counts_key(repo_id), mapping=fields)  # type: ignore[arg-type]
+        pipeline.hset(counts_key(repo_id), "counts", counts.model_dump_json())
         pipeline.expire(counts_key(repo_id), KEPT_SECONDS)
         await pipeline.execute()
-
-
-async def load_stamps(redis: Redis, repo_ids: Sequence[int]) -> dict[int, str | None]:
-    return await ask_each(redis, repo_ids, lambda ask, i: ask.hget(counts_key(i), "stamp"))
 
 
 async def load_counts(redis: Redis, repo_ids: Sequence[int]) -> dict[int, Counts]:
@@ -98,32 +90,13 @@ def effects(found: InForce, counted: Mapping[int, Counts]) -> dict[RuleKey, Effe
     return summed
 
 
-def homes_in(found: InForce) -> list[int]:
-    """List the ids of all the repositories, with `.rules`."""
-    source = found.rulebook.source
-    return [*found.repos, *([source.repo.id] if source else [])]
-
-
-async def times_served(
-    redis: Redis, found: InForce, counted: Mapping[int, Counts]
-) -> Counter[RuleKey]:
-    """Count each rule under its present id and its former ones."""
-    source = found.rulebook.source
-    served = await load_served(redis, homes_in(found))
-    times = Counter({key: served[key.home].get(key.id, 0) for key in found.rules})
-    for repo_id, counts in counted.items():
-        for rule_id, former_ids in counts.former_ids.items():
-            key = RuleKey(repo_id, rule_id)
-            if source and key not in found.rules:
-                key = RuleKey(source.repo.id, rule_id)
-            times[key] += sum(served[repo_id].get(former, 0) for former in former_ids)
-    return times
-
-
 async def repeated(redis: Redis, found: InForce) -> dict[RuleKey, list[Evidence]]:
     """Find the remarks that made a rule's correction after it was adopted, the oldest first."""
     remarks = defaultdict(list)
-    for repo_id, counts in (await load_counts(redis, list(found.repos))).items():
+    ids = [
+        i for i, repo in found.repos.items() if found.rulebook.config_for(repo.cached.repo).model
+    ]
+    for repo_id, counts in (await load_counts(redis, ids)).items():
         for each in found.repos[repo_id].rules:
             for remark in await find_evidence(redis, repo_id, counts.repeats.get(each.rule.id, ())):
                 is_shared = each.rule.scope == "org"

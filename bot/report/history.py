@@ -1,140 +1,95 @@
 """When each rule came into force, read from the default branch so that it outlives Redis."""
 
-import asyncio
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from bot.base.fingerprints import stamp
+from pydantic import Field
+
+from bot.base.fingerprints import fingerprint, stamp
+from bot.changes.clone import Clone
+from bot.changes.clones import on_clone
 from bot.evidence.model import REVIEWS_KEPT
-from bot.forge.client import Forge, repo_route
-from bot.forge.models import Repo
-from bot.forge.pulls import Pull
-from bot.forge.repos import BARE_COMMITS, Commit, default_branch_commit, file_history
-from bot.forge.tree import ForgeTree
-from bot.report.lineage import Lineage, advance
-from bot.rulebook.layers import read_layer
+from bot.rulebook.layers import read_rule_files
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_listings
+from bot.rules.formatting import text_key
+from bot.rules.headings import heading_key
 from bot.rules.layout import SET_FOLDERS, SLOTS
-from bot.rules.model import Layer, Value
+from bot.rules.model import Layer, Rule, Section, Value
 from bot.services import Services
 from bot.store.records import repo_key
 
-MAX_COMMITS = 10_000
 MAX_VERSIONS = 200
 KEPT_SECONDS = 400 * 86_400
+LONG_AGO = datetime.fromtimestamp(0, UTC)  # Before the part of the history that is read.
 
 history_key = repo_key("report:{}:history")
+
+Dates = Mapping[str, datetime]  # For each of `marks_of`, when its rule came into force.
+
+_LEARNED_ID = re.compile(r"\bL[0-9a-f]{8}\b")
 
 
 class RuleHistory(Value):
     files: str = ""  # The `files_stamp` of the rule files that it leads up to.
-    commit: str = ""
-    lineages: tuple[Lineage, ...] = ()
+    dates: dict[str, datetime] = Field(default_factory=dict)
 
 
 def files_stamp(layer: Layer) -> str:
     return stamp([(file.path, file.blob) for file in layer.files if file.blob])
 
 
-async def history_of(services: Services, cached: CachedRepo) -> RuleHistory:
-    """Load the history of a repository's rules. Only a change to its rule files costs calls."""
+def marks_of(rule: Section | Rule) -> list[str]:
+    """List what a rule is known by through its edits and moves, the surest first.
+
+    These are the id that a proposal wrote into its `sources:` line, its text and its heading.
+    """
+    text = [fingerprint(text_key(rule.body))] if rule.body else []
+    return [*_LEARNED_ID.findall(rule.sources)[:1], *text, f"## {heading_key(rule.title)}"]
+
+
+def advance(dates: Dates, layer: Layer, at: datetime) -> dict[str, datetime]:
+    """Add the rules that the branch got at `at`. Old marks stay: a move can take two commits."""
+    marked = [marks_of(rule) for file in layer.files for rule in file.document.sections]
+    after = dict(dates)
+    for marks in marked:
+        after |= dict.fromkeys(marks, next((dates[mark] for mark in marks if mark in dates), at))
+    return after
+
+
+def adopted(rule: Rule, here: Dates, elsewhere: Dates) -> datetime:
+    """Tell when a rule came into force, also if it moved between a repository and `.rules`."""
+    *own_marks, heading = marks_of(rule)  # In the other place, the heading marks an override.
+    since = next((here[mark] for mark in (*own_marks, heading) if mark in here), LONG_AGO)
+    return min([since, *(elsewhere[mark] for mark in own_marks if mark in elsewhere)])
+
+
+async def dates_in(services: Services, cached: CachedRepo) -> Dates:
+    """Load when a repository's rules came. Git is asked again only when its rule files change."""
     repo, layer = cached.repo, cached.layer
-    async with services.lock(f"rule-history:{repo.id}"):
-        stored: Any = await services.redis.getex(history_key(repo.id), ex=KEPT_SECONDS)
-        known = RuleHistory.model_validate_json(stored or "{}")
-        if layer.commit is None or known.files == files_stamp(layer):
-            return known
-        listings = await load_listings(services.redis, repo.id)
-        head = ForgeTree(services.forge, repo, layer.commit, listings)
-        lineages = await _read(head, layer, known)
-        history = RuleHistory(files=files_stamp(layer), commit=head.sha, lineages=tuple(lineages))
-        await services.redis.set(history_key(repo.id), history.model_dump_json(), ex=KEPT_SECONDS)
-        return history
+    stored: Any = await services.redis.getex(history_key(repo.id), ex=KEPT_SECONDS)
+    known = RuleHistory.model_validate_json(stored or "{}")
+    if known.files == files_stamp(layer) or not (layer.commit and layer.headings):
+        return known.dates
+    dates = await on_clone(services, repo, [layer.commit], lambda clone: _read(clone, layer))
+    history = RuleHistory(files=files_stamp(layer), dates=dates)
+    await services.redis.set(history_key(repo.id), history.model_dump_json(), ex=KEPT_SECONDS)
+    return dates
 
 
-async def _read(head: ForgeTree, today: Layer, known: RuleHistory) -> list[Lineage]:
-    """Replay the changes since the known history, or else those of as long as reviews count."""
-    forge, repo, began = head.forge, head.repo, datetime.now(UTC) - REVIEWS_KEPT
-    changes = await _changes(head, today, began)
-    if known.commit and not await default_branch_commit(forge, repo, known.commit):
-        known = RuleHistory()  # A force-push has rewritten it.
-    commits = await _commits(head, began, known.commit) if changes else {}
-    line = list(_first_parents(commits, head.sha))[::-1]
-    landings = _landings(commits, line, changes)
-    start = _parent(line[0]) if line else head.sha
-    if known.commit and start != known.commit:
-        return await _read(head, today, RuleHistory())
-    if len(landings) > MAX_VERSIONS:
-        start, began = landings[-MAX_VERSIONS - 1].sha, landings[-MAX_VERSIONS - 1].created
-    elif len(commits) == MAX_COMMITS:
-        began = line[0].created
-
-    layer, lineages = today, []
-    if start == known.commit:
-        lineages = list(known.lineages)
-    elif start:
-        layer = await read_layer(head.at(start), layer) if start != head.sha else today
-        lineages = await asyncio.to_thread(advance, [], layer, began, True)
-    for commit in landings[-MAX_VERSIONS:]:
-        layer = await read_layer(head.at(commit.sha), layer)
-        began = await _landed_at(forge, repo, commit)
-        lineages = await asyncio.to_thread(advance, lineages, layer, began)
-    # An invalid file's last valid rules are in force too.
-    return await asyncio.to_thread(advance, lineages, today, began, True)
-
-
-async def _changes(head: ForgeTree, layer: Layer, since: datetime) -> set[str]:
-    """Find the commits that changed a place where rules can be."""
-    places = {path for slot in SLOTS[layer.scope] for path in slot.paths}
-    places.update(SET_FOLDERS[layer.scope])
-    places |= {found.path for path in places if (found := (await head.resolve(path)).entry)}
-    changes: set[str] = set()
-    for path in sorted(places):
-        async for commit in file_history(head.forge, head.repo, head.sha, path):
-            if commit.created < since or len(changes) == MAX_COMMITS:
-                break
-            changes.add(commit.sha)
-    return changes
-
-
-async def _commits(head: ForgeTree, since: datetime, known: str) -> dict[str, Commit]:
-    """List the branch's commits that are newer than `since`, and that `known` does not have."""
-    commits: dict[str, Commit] = {}
-    query = {"sha": head.sha, **BARE_COMMITS} | ({"not": known} if known else {})
-    async for commit in head.forge.pages(Commit, repo_route(head.repo, "commits"), **query):
-        if len(commits) == MAX_COMMITS or commit.created < since:
-            break
-        commits[commit.sha] = commit
-    return commits
-
-
-def _parent(commit: Commit) -> str:
-    return commit.parents[0].sha if commit.parents else ""
-
-
-def _first_parents(commits: Mapping[str, Commit], sha: str) -> Iterator[Commit]:
-    while commit := commits.get(sha):
-        yield commit
-        sha = _parent(commit)
-
-
-def _landings(commits: Mapping[str, Commit], line: list[Commit], changes: set[str]) -> list[Commit]:
-    """Pick the commits of the branch's own line that made or merged a change, the oldest first."""
-    unclaimed, landings = dict(commits), []
-    for landing in line:
-        brought, ahead = set(), [landing.sha]
-        while ahead:
-            if commit := unclaimed.pop(ahead.pop(), None):
-                brought.add(commit.sha)
-                ahead += [parent.sha for parent in commit.parents or ()]
-        if brought & changes:
-            landings.append(landing)
-    return landings
-
-
-async def _landed_at(forge: Forge, repo: Repo, commit: Commit) -> datetime:
-    """A commit that is merged as it is keeps its date, so its pull request knows better."""
-    pull = await forge.find(Pull, repo_route(repo, "commits", commit.sha, "pull"))
-    return pull.merged_at if pull and pull.merged_at else commit.created
+async def _read(clone: Clone, today: Layer) -> dict[str, datetime]:
+    """Replay the changes to the rule files, for as long back as reviews count."""
+    places = [path for slot in SLOTS[today.scope] for path in slot.paths]
+    changes = await clone.history(str(today.commit), [*places, *SET_FOLDERS[today.scope]])
+    horizon = datetime.now(UTC) - REVIEWS_KEPT
+    recent = [change for change in changes[:MAX_VERSIONS] if change.committed > horizon]
+    versions = [(change.sha, change.committed) for change in reversed(recent)]
+    if older := changes[len(recent) :]:
+        versions.insert(0, (older[0].sha, LONG_AGO))
+    dates, layer = dict[str, datetime](), today
+    for sha, at in versions:
+        files = (await read_rule_files(clone.tree(sha), today.scope, layer)).files
+        layer = today.model_copy(update={"files": tuple(files)})
+        dates = advance(dates, layer, at)
+    return dates

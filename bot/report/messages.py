@@ -7,27 +7,40 @@ from rich.cells import cell_len, set_cell_size
 
 from bot.base.wording import count
 from bot.publish.text import shorten
-from bot.report.effect import ENOUGH_CORRECTIONS, ENOUGH_PULLS, Effect, Period
+from bot.report.effect import Effect, Period
+from bot.report.problems import RuleProblem
 from bot.report.report import Report, RuleReport
+from bot.rulebook.in_force import RuleInForce
 from bot.rules.hidden import make_visible
 
-WIDEST_CELL = 40
-WIDTH = 96
+WIDEST_CELL = 36
+WIDTH = 100
+PROBLEMS_SHOWN = 3  # Of each kind.
+ROWS_SHOWN = 6
 
-TOKENS = (
-    "Tokens are estimated offline, by words, digits and marks. A session always loads the "
-    "preambles and the rules without paths:, and a scoped rule only for matching files."
-)
+# A heading and its advice for each kind of problem, the most urgent first.
+PROBLEM_KINDS = {
+    "conflict": (
+        "Rules that contradict each other",
+        "Agents get both and must guess. Change one of them.",
+    ),
+    "dead": (
+        "Rules that refer to missing files",
+        "Correct or delete the rule, unless it is meant that way.",
+    ),
+    "duplicate": ("Duplicate rules", "Agents read the same advice twice. Delete one copy."),
+}
 SERVED = (
-    "Served counts the answers of the API, MCP and hooks that held the rule. What agents read "
-    "from committed files, such as AGENTS.md, is not counted."
+    "Served counts how often an agent got the rule from Rulekeeper itself. Reading it from a "
+    "file, such as AGENTS.md, is not counted."
 )
 EFFECT = (
-    "Before and After count the pull requests in which reviewers made this correction, of all "
-    "that they reviewed before the rule was adopted and since, within a year. It is a count, "
-    "not proof. "
-    f"With under {ENOUGH_PULLS} reviewed in a period, or under {ENOUGH_CORRECTIONS} corrections, "
-    "there is too little data for a percentage."
+    "Before and After give the pull requests in which reviewers had to ask for what the rule "
+    "says, out of all that they reviewed before the rule was merged and since."
+)
+NO_MODEL = (
+    "No language model is in use, so contradictions, duplicates in other words and each rule's "
+    "effect on reviews were not looked for."
 )
 
 
@@ -44,66 +57,88 @@ def change_text(effect: Effect) -> str:
     return " to ".join(f"{p.count / p.pulls:.0%}" for p in (effect.before, effect.after))
 
 
-def terminal_text(subject: str, report: Report) -> str:
+def terminal_text(subject: str, report: Report, everything: bool = False) -> str:
+    """Lead with the problems. Without `everything`, long lists are cut to fit a screen."""
     if not report.rules and not any(sum(row.tokens) for row in report.repos):
         return f"{subject} has no rules yet."
-    troubled = [row for row in report.rules if row.problems]
-    has = "has" if len(troubled) == 1 else "have"
-    verdict = f"{len(troubled):,} {has} a problem." if troubled else "No problem was found."
-    where = f" in {count(len(report.repos), 'repository', 'repositories')}"
-    headline = f"{subject}: {count(len(report.rules), 'rule')}{where * ('/' not in subject)}."
-    parts = [f"{headline} {verdict}", _repo_table(report), _rule_table(report.rules)]
-    parts.append("\n".join(_problems(troubled)))
-    parts.append("\n".join(textwrap.fill(note, WIDTH) for note in _notes(subject, report)))
+    problems = report.problems()
+    verdict = f"{count(len(problems), 'problem')} found." if problems else "No problem was found."
+    size = count(len(report.rules), "rule")
+    if "/" not in subject:
+        size += f" in {count(len(report.repos), 'repository', 'repositories')}"
+    rows = None if everything else ROWS_SHOWN
+    parts = [
+        f"{subject}: {size}. {verdict}",
+        *_problems(problems, None if everything else PROBLEMS_SHOWN),
+        _repo_table(report, rows),
+        _rule_table(report, rows),
+        "\n".join(textwrap.fill(note, WIDTH) for note in _notes(subject, report)),
+    ]
     return "\n\n".join(filter(None, parts))
 
 
-def _repo_table(report: Report) -> str:
-    costliest = sorted(report.repos, key=lambda row: row.tokens, reverse=True)
+def _problems(
+    problems: Sequence[tuple[RuleInForce, RuleProblem]], most: int | None
+) -> Iterator[str]:
+    for kind, (heading, advice) in PROBLEM_KINDS.items():
+        lines = [
+            f'  {_file(each)}: "{_title(each)}" {problem.predicate}.'
+            for each, problem in problems
+            if problem.kind == kind
+        ]
+        if lines:
+            shown = [make_visible(line.replace("\n", " ")) for line in lines[:most]]
+            yield "\n".join([f"{heading}. {advice}", *shown, *_rest(len(lines), most, "  ")])
+
+
+def _rest(total: int, most: int | None, indent: str = "") -> list[str]:
+    return (
+        [f"{indent}And {total - most:,} more; --all lists them."] if most and total > most else []
+    )
+
+
+def _repo_table(report: Report, most: int | None) -> str:
+    costliest = report.costliest_repos()[:most]
     rows = [(r.repo.name, f"{r.tokens.always:,}", f"{r.tokens.scoped:,}") for r in costliest]
-    return _table(("Repository", "Tokens always loaded", "Scoped"), rows, numbers=range(1, 3))
+    heads = "Repository", "Tokens in every session", "Only for some files"
+    return "\n".join([*_table(heads, rows, range(1, 3)), *_rest(len(report.repos), most)])
 
 
-def _rule_table(rules: Sequence[RuleReport]) -> str:
-    def cells(row: RuleReport) -> tuple[str, ...]:
-        repos, effect = row.in_force.repos, row.effect
+def _rule_table(report: Report, most: int | None) -> str:
+    def cells(row: RuleReport) -> list[str]:
+        each, effect = row.in_force, row.effect
+        repos = each.repos
         applies = f"{len(repos):,} repositories" if repos[1:] else "".join(r.name for r in repos)
-        return (
-            *(_title(row), row.in_force.home.repo.name, applies or "nowhere"),
-            *(f"{row.tokens:,}", f"{row.served:,}"),
-            *(period_text(effect.before), period_text(effect.after), change_text(effect)),
-        )
+        source = _file(each) if each.is_instruction else each.home.repo.name
+        served = "-" if each.is_instruction else f"{row.served:,}"
+        shown = [_title(each), source, applies or "nowhere", f"{row.tokens:,}", served]
+        if report.has_model:
+            shown += [period_text(effect.before), period_text(effect.after), change_text(effect)]
+        return shown
 
-    heads = "Rule", "From", "Applies in", "Tokens", "Served", "Before", "After", ""
-    return _table(heads, list(map(cells, rules)), numbers=range(3, 7))
-
-
-def _title(row: RuleReport) -> str:
-    rule = row.in_force.rule
-    return f"Decision: {rule.title}" if rule.kind == "decisions" else rule.title
+    heads = ["Rule", "From", "Applies in", "Tokens", "Served"]
+    heads += ["Before", "After", ""] if report.has_model else []
+    rows = list(map(cells, report.costliest_rules()[:most]))
+    return "\n".join([*_table(heads, rows, range(3, 7)), *_rest(len(report.rules), most)])
 
 
-def _problems(rules: Sequence[RuleReport]) -> Iterator[str]:
-    if rules:
-        yield "Problems"
-    for row in rules:
-        place = f"{row.in_force.home.repo.name}/{row.in_force.rule.source.path}"
-        yield f"  {_title(row)} ({place})"
-        for problem in row.problems:
-            yield f"    {problem.kind}: {' '.join(problem.detail.split())}"
+def _file(each: RuleInForce) -> str:
+    return f"{each.home.repo.name}/{each.rule.source.path}"
+
+
+def _title(each: RuleInForce) -> str:
+    return f"Decision: {each.rule.title}" if each.rule.kind == "decisions" else each.rule.title
 
 
 def _notes(subject: str, report: Report) -> Iterator[str]:
-    yield from (TOKENS, SERVED, EFFECT)
-    if "/" in subject and any(row.in_force.repos[1:] for row in report.rules):
-        yield "An organisation rule's figures are from all the repositories where it applies."
+    yield from (SERVED, EFFECT if report.has_model else NO_MODEL)
     if any(row.effect.is_partial for row in report.rules):
         org = subject.partition("/")[0]
-        yield f"Some older reviews have yet to be read: `rulekeeper refresh {org}` reads them now."
+        yield f"Some reviews are not counted yet. `rulekeeper refresh {org}` counts them now."
 
 
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], numbers: range) -> str:
-    """Align the columns, those with numbers to the right. No rows give no text."""
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], numbers: range) -> list[str]:
+    """Align the columns, those with numbers to the right. No rows give no lines."""
     lines = [heads, *([shorten(make_visible(c), WIDEST_CELL) for c in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
@@ -111,5 +146,5 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], numbers: range) 
         width = widths[column]
         return text.rjust(width) if column in numbers else set_cell_size(text, width)
 
-    shown = ("  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines)
-    return "\n".join(shown) if rows else ""
+    shown = ["  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines]
+    return shown if rows else []

@@ -1,67 +1,71 @@
-"""Gathers what is wrong with an organisation's rules: duplicates, conflicts and dead rules."""
+"""Gathers what is wrong with an organisation's rules, from Redis alone."""
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal
 
 from redis.asyncio import Redis
 
 from bot.publish.text import Link, Pieces, Quote, shorten
-from bot.report.dead import Dead, FileKnowledge
-from bot.report.model import Problems, RuleProblem
-from bot.report.pairs import Pair, Readings, plain_pairs, where_both_apply, wording_of
-from bot.report.paraphrases import stored_pairs
-from bot.report.statements import read_all
-from bot.rulebook.in_force import InForce, RuleInForce, RuleKey, load_in_force
-from bot.services import Services
+from bot.report.comparing import load_comparisons, stored_pairs
+from bot.report.obsolete import Verdict, stored_verdicts
+from bot.report.scans import MissingReference, Scans
+from bot.rulebook.duplicates import Pair, exact_duplicates, where_both_apply
+from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 
 MAX_OF_A_KIND = 3  # For one rule.
 QUOTE_LENGTH = 120
 
 
 @dataclass(frozen=True)
+class RuleProblem:
+    kind: Literal["duplicate", "conflict", "dead"]  # `dead` is about a missing file.
+    line: Pieces  # Follows "It", and quotes people's words.
+    by_model: bool = False
+    other: RuleKey | None = None  # The rule that it repeats or contradicts.
+
+    @property
+    def predicate(self) -> str:
+        def shown(part: str | Quote | Link) -> str:
+            if isinstance(part, Quote):
+                return part.text if '"' in part.text else f'"{part.text}"'
+            return part if isinstance(part, str) else part.text
+
+        return "".join(map(shown, self.line))
+
+
+Problems = Mapping[RuleKey, Sequence[RuleProblem]]
+
+
+@dataclass(frozen=True)
 class Diagnosis:
-    readings: Readings
     pairs: list[Pair]
-    dead: dict[RuleKey, list[Dead]]
+    missing: Mapping[RuleKey, list[MissingReference]]
+    verdicts: Mapping[RuleKey, Verdict]  # A model's, on the rules whose files are missing.
 
     @classmethod
-    async def of(cls, redis: Redis, in_force: InForce) -> Self:
-        """Work from Redis alone: nothing here asks the forge or a model."""
-        survey = await survey_of(redis, in_force)
-        plain = await asyncio.to_thread(plain_pairs, in_force, survey.readings)
-        by_model = await stored_pairs(redis, _org_of(in_force), in_force)
-        pairs = where_both_apply([*plain, *by_model]) if by_model else plain
-        return cls(survey.readings, pairs, await asyncio.to_thread(survey.dead_rules))
+    async def of(cls, redis: Redis, found: InForce) -> "Diagnosis":
+        scans, compared = await Scans.load(redis, found), await load_comparisons(redis, found)
+
+        def diagnose() -> Diagnosis:
+            pairs = where_both_apply([*exact_duplicates(found), *stored_pairs(found, compared)])
+            missing = scans.missing()
+            judged = {home: comparison.verdicts for home, comparison in compared.items()}
+            return cls(pairs, missing, stored_verdicts(found, missing, judged))
+
+        return await asyncio.to_thread(diagnose)
 
 
-def _org_of(in_force: InForce) -> str:
-    return next((each.home.repo.org for each in in_force.rules.values()), "")
-
-
-async def survey_of(redis: Redis, in_force: InForce) -> FileKnowledge:
-    readings = await read_all(map(wording_of, in_force.rules.values()))
-    return await FileKnowledge.load(redis, _org_of(in_force), in_force, readings)
-
-
-async def look_for_problems(services: Services, org: str, at_most: int | None = None) -> int:
-    """Look into the repositories that have moved. Returns how many `at_most` has left out."""
-    in_force = await load_in_force(services.redis, org)
-    if in_force is None:
-        return 0
-    return await (await survey_of(services.redis, in_force)).catch_up(services, at_most)
-
-
-async def problems_of(redis: Redis, in_force: InForce) -> Problems:
+async def problems_of(redis: Redis, found: InForce) -> Problems:
     """List each rule's problems. A conflict, or two equal rules, are listed for both."""
-    diagnosis = await Diagnosis.of(redis, in_force)
+    diagnosis = await Diagnosis.of(redis, found)
     problems: dict[RuleKey, list[RuleProblem]] = defaultdict(list)
-    for key, reasons in diagnosis.dead.items():
-        problems[key] += [
-            dead_problem(in_force.rules[key], dead) for dead in reasons[:MAX_OF_A_KIND]
-        ]
+    for key, its_missing in diagnosis.missing.items():
+        if (verdict := diagnosis.verdicts.get(key)) != "fine":
+            for missing in its_missing[:MAX_OF_A_KIND]:
+                problems[key].append(missing_problem(found.rules[key], missing, verdict))
     listed: Counter[tuple[RuleKey, str]] = Counter()
     for pair in diagnosis.pairs:
         listed[pair.rule.key, pair.kind] += 1
@@ -70,20 +74,26 @@ async def problems_of(redis: Redis, in_force: InForce) -> Problems:
     return dict(problems)
 
 
-def dead_problem(each: RuleInForce, dead: Dead) -> RuleProblem:
+def missing_problem(
+    each: RuleInForce, missing: MissingReference, verdict: Verdict | None
+) -> RuleProblem:
     """Of an organisation's rule it tells nothing that is particular to one repository."""
-    is_own, mention, lack = each.rule.scope == "repo", dead.need.mention, dead.lack
+    is_own, (paths, name), absence = each.rule.scope == "repo", missing.reference, missing.absence
     line: Pieces
-    if mention is None:
+    if paths:
         but = "no file matches" if is_own else "no repository has"
-        line = ("applies to ", Quote(", ".join(dead.need.paths)), f", which {but}")
+        line = ("applies to ", Quote(", ".join(paths)), f", which {but}")
+    elif is_own:
+        url = f"{each.home.repo.html_url}/commit/{absence.commit}"
+        commit = Link(f"commit {absence.commit[:10]}", url)
+        line = ("names ", Quote(name), ", which ", commit, " removed")
     else:
-        url = f"{each.home.repo.html_url}/commit/{lack.commit}"
-        gone = (", which ", Link(f"commit {lack.commit[:10]}", url), " removed")
-        everywhere = (", which is gone from every repository where it applies",)
-        line = ("names ", *mention.line, *(gone if is_own else everywhere))
-    line += (" (", Quote(lack.instead), ")") if lack.instead and is_own else ()
-    return RuleProblem(kind="dead", detail=_sentence(line), line=line)
+        line = ("names ", Quote(name), ", which is gone from every repository where it applies")
+    if absence.hint and is_own:
+        line += (" (", Quote(absence.hint), ")")
+    if verdict == "obsolete":
+        line += (", and a language model judged that it has no use left",)
+    return RuleProblem("dead", line, by_model=verdict is not None)
 
 
 def pair_problem(pair: Pair) -> RuleProblem:
@@ -95,34 +105,29 @@ def pair_problem(pair: Pair) -> RuleProblem:
     line: Pieces = ("repeats ", *name)
     if pair.kind == "conflict":
         line = ("says ", _quote(pair.quotes[0]), ", but ", *name, " says ", _quote(pair.quotes[1]))
-    line += (" (found by a language model)",) * pair.by_model
-    return RuleProblem(kind=pair.kind, detail=_sentence(line), line=line, other=other.key)
+    if pair.by_model:
+        line += (" (found by a language model)",)
+    return RuleProblem(pair.kind, line, pair.by_model, other.key)
 
 
 def _quote(text: str) -> Quote:
     return Quote(shorten(" ".join(text.replace("**", "").split()).rstrip("."), QUOTE_LENGTH))
 
 
-def _sentence(line: Pieces) -> str:
-    def shown(part: str | Quote | Link) -> str:
-        if isinstance(part, Quote):
-            return part.text if '"' in part.text else f'"{part.text}"'
-        return part if isinstance(part, str) else part.text
+def each_once(
+    rules: Sequence[RuleInForce], problems: Problems
+) -> Iterator[tuple[RuleInForce, RuleProblem]]:
+    """Yield a problem of two rules for the later one, so a repository's before the organisation's.
 
-    return f"It {''.join(map(shown, line))}."
-
-
-def to_list(in_force: InForce, problems: Problems) -> Iterator[tuple[RuleInForce, RuleProblem]]:
-    """Yield each problem once: for a repository's rule rather than for the organisation's.
-
-    So whoever may see the rule's repository and `.rules` may see the problem.
+    Whoever may see that rule's repository and `.rules` may then see the problem.
     """
-    seen: set[tuple[RuleKey | None, RuleKey]] = set()
-    for key, each in reversed(in_force.rules.items()):
-        for problem in problems.get(key, ()):
-            other = in_force.rules[problem.other] if problem.other else None
-            if other and (each.rule.scope, other.rule.scope) == ("org", "repo"):
+    seen: set[tuple[RuleKey | None, RuleKey | None]] = set()
+    listed = []
+    for each in reversed(rules):
+        for problem in reversed(problems.get(each.key, ())):
+            is_elsewhere = problem.other and problem.other.home != each.key.home
+            if (problem.other, each.key) in seen or (is_elsewhere and each.rule.scope == "org"):
                 continue
-            if (problem.other, key) not in seen:
-                seen |= {(key, other.key)} if other else set()
-                yield each, problem
+            seen.add((each.key, problem.other))
+            listed.append((each, problem))
+    return reversed(listed)

@@ -1,11 +1,12 @@
 """What rules take of an agent's context. No I/O."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from bot.base.wording import context_tokens
-from bot.rules.model import Preamble, Rule
+from bot.rulebook.in_force import InForce, RepoInForce, RuleInForce
+from bot.rules.model import Rule
 
 _tokens = lru_cache(2048)(context_tokens)  # An organisation's texts come up in every repository.
 
@@ -25,12 +26,22 @@ def tokens_of(rule: Rule) -> int:
     return rule_tokens(rule.title, rule.paths, rule.body)
 
 
-def total(rules: Iterable[tuple[Rule, int]], preambles: Iterable[Preamble]) -> Tokens:
-    """Add up a repository's rules, each given with its tokens."""
-    always, scoped = sum(_tokens(f"{preamble.text}\n\n") for preamble in preambles), 0
-    for rule, tokens in rules:
-        if rule.paths:
-            scoped += tokens
+def tokens_by_rule(found: InForce) -> dict[RuleInForce, int]:
+    return {each: tokens_of(each.rule) for each in found.rules.values()}
+
+
+def total(repo: RepoInForce, tokens: Mapping[RuleInForce, int]) -> Tokens:
+    """Add up what a repository's agents load."""
+    always, scoped = sum(_tokens(f"{preamble.text}\n\n") for preamble in repo.preambles), 0
+    instructions = set()
+    for each in repo.rules:
+        if each.is_instruction:
+            # Teams keep one copy for each kind of agent, and an agent loads only its own.
+            if (each.rule.body, each.rule.paths) in instructions:
+                continue
+            instructions.add((each.rule.body, each.rule.paths))
+        if each.rule.paths:
+            scoped += tokens[each]
         else:
-            always += tokens
+            always += tokens[each]
     return Tokens(always, scoped)

@@ -1,17 +1,21 @@
 """Every rule in force in an organisation, with the repositories where it applies."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from redis.asyncio import Redis
 
 from bot.forge.models import Repo
+from bot.rulebook.instructions import instructions_of, stored_instructions
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos
-from bot.rules.model import Preamble, Rule
+from bot.rulebook.sync import rulebook_of
+from bot.rules.instructions import Instruction
+from bot.rules.model import Preamble, Rule, Source
+from bot.services import Services
 
 
 class RuleKey(NamedTuple):
@@ -26,6 +30,7 @@ class RuleInForce:
     rule: Rule
     home: CachedRepo  # `.rules`, or the repository whose own rule it is.
     repos: list[Repo] = field(default_factory=list)  # Where it applies. Never `.rules` itself.
+    is_instruction: bool = False  # It is a section of a file such as AGENTS.md.
 
     @property
     def key(self) -> RuleKey:
@@ -35,7 +40,7 @@ class RuleInForce:
 @dataclass(frozen=True)
 class RepoInForce:
     cached: CachedRepo
-    rules: list[RuleInForce]  # In the order in which they are served.
+    rules: list[RuleInForce]  # In the order in which they are served, then the instructions.
     preambles: tuple[Preamble, ...]
 
 
@@ -47,8 +52,18 @@ class InForce:
     rules: dict[RuleKey, RuleInForce]  # The organisation's first, even those that apply nowhere.
     repos: dict[int, RepoInForce]  # By id, in the order of their names, without `.rules`.
 
+    @property
+    def homes(self) -> list[CachedRepo]:
+        """All the repositories, with `.rules`."""
+        source = self.rulebook.source
+        return [*([source] if source else []), *(repo.cached for repo in self.repos.values())]
 
-def in_force(rulebook: Rulebook, repos: Iterable[CachedRepo]) -> InForce:
+
+def in_force(
+    rulebook: Rulebook,
+    repos: Iterable[CachedRepo],
+    instructions: Mapping[int, Sequence[Instruction]] | None = None,
+) -> InForce:
     """Merge each repository's rules. A bare heading that switches a rule off is no rule."""
     shared: dict[str, RuleInForce] = {}
     if source := rulebook.source:
@@ -56,17 +71,48 @@ def in_force(rulebook: Rulebook, repos: Iterable[CachedRepo]) -> InForce:
     found = InForce(rulebook, {each.key: each for each in shared.values()}, {})
     served = (cached for cached in repos if cached.layer.scope == "repo")
     for cached in sorted(served, key=lambda cached: cached.repo.name.lower()):
-        merged, rules = rulebook.rules_for(cached), []
-        for rule in merged.rules:
-            if rule.scope == "org":
-                rules.append(shared[rule.id])
-            elif not rule.opts_out:
-                rules.append(own := RuleInForce(rule, cached))
-                found.rules[own.key] = own
+        merged = rulebook.rules_for(cached)
+        rules = [
+            shared[rule.id] if rule.scope == "org" else RuleInForce(rule, cached)
+            for rule in merged.rules
+            if not rule.opts_out
+        ]
+        rules += [_as_rule(each, cached) for each in (instructions or {}).get(cached.repo.id, ())]
         for each in rules:
             each.repos.append(cached.repo)
+            if each.home is cached:
+                found.rules[each.key] = each
         found.repos[cached.repo.id] = RepoInForce(cached, rules, merged.preambles)
     return found
+
+
+def _as_rule(instruction: Instruction, home: CachedRepo) -> RuleInForce:
+    layer = home.layer
+    source = Source(
+        repository=layer.repository, path=instruction.path, branch=layer.branch, commit=layer.commit
+    )
+    rule = Rule(
+        id=instruction.id,
+        kind="rules",
+        title=instruction.title,
+        body=instruction.body,
+        paths=instruction.paths,
+        locked=False,
+        scope="repo",
+        overrides_org=False,
+        source=source,
+    )
+    return RuleInForce(rule, home, is_instruction=True)
+
+
+async def with_instructions(
+    redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]
+) -> InForce:
+    """Merge the rules, and add the instructions that were last read."""
+    stored = await stored_instructions(redis, repos)
+    return await asyncio.to_thread(
+        lambda: in_force(rulebook, repos, {i: each.rules for i, each in stored.items()})
+    )
 
 
 async def load_in_force(redis: Redis, org: str) -> InForce | None:
@@ -74,4 +120,14 @@ async def load_in_force(redis: Redis, org: str) -> InForce | None:
     rulebook = (await load_org(redis, org)).rulebook
     if rulebook is None:
         return None
-    return await asyncio.to_thread(in_force, rulebook, await load_repos(redis, org))
+    return await with_instructions(redis, rulebook, await load_repos(redis, org))
+
+
+async def in_force_around(services: Services, home: CachedRepo) -> InForce:
+    """Load all that bears on one repository's own rules. For `.rules`, that is every repository."""
+    if home.layer.scope == "org":
+        repos = await load_repos(services.redis, home.repo.org)
+        return await asyncio.to_thread(in_force, Rulebook(home), repos)
+    rulebook = await rulebook_of(services, home.repo.org)
+    instructions = {home.repo.id: (await instructions_of(services, home)).rules}
+    return await asyncio.to_thread(in_force, rulebook, [home], instructions)

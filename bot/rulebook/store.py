@@ -192,13 +192,13 @@ async def load_listings(redis: Redis, repo_id: int) -> Listings:
     return _LISTINGS.validate_json(await redis.hget(keys.repo(repo_id), "listings") or "{}")
 
 
-def _obstacles_key(org: str) -> str:
+def obstacles_key(org: str) -> str:
     """Hash: why `.rules` could not be quoted in a repository, when the forge was last asked."""
     return f"{keys.org(org)}:withheld"
 
 
 async def note_obstacles(redis: Redis, org: str, found: Mapping[int, Obstacle | None]) -> None:
-    pipeline, key = redis.pipeline(transaction=False), _obstacles_key(org)
+    pipeline, key = redis.pipeline(transaction=False), obstacles_key(org)
     for repo_id, obstacle in found.items():
         if obstacle:
             pipeline.hset(key, str(repo_id), _OBSTACLE.dump_json(obstacle))
@@ -208,5 +208,5 @@ async def note_obstacles(redis: Redis, org: str, found: Mapping[int, Obstacle | 
 
 
 async def load_obstacles(redis: Redis, org: str) -> dict[int, Obstacle]:
-    stored = await redis.hgetall(_obstacles_key(org))
+    stored = await redis.hgetall(obstacles_key(org))
     return {int(repo_id): _OBSTACLE.validate_json(text) for repo_id, text in stored.items()}

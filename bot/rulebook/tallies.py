@@ -8,7 +8,7 @@ from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
 from bot.rules.model import Scope, Value
-from bot.store.records import ask_each, repo_key
+from bot.store.records import repo_key
 
 KEPT_SECONDS = 365 * 86_400
 
@@ -52,10 +52,14 @@ def add_up(tallies: Iterable[RuleTally]) -> list[RuleTally]:
     return sorted(sums.values(), key=lambda t: (-len(t.rejected_pulls), t.rule_id, t.scope))
 
 
+async def stored_tallies(redis: Redis, repo_ids: Sequence[int]) -> list[Any]:
+    return await redis.mget(list(map(tallies_key, repo_ids))) if repo_ids else []
+
+
 async def load_tallies(redis: Redis, repo_ids: Sequence[int]) -> dict[int, list[RuleTally]]:
     """Every id is in the answer, with an empty list if nothing was decided there."""
-    rows = await ask_each(redis, repo_ids, lambda ask, repo_id: ask.get(tallies_key(repo_id)))
-    return {repo_id: _TALLIES.validate_json(row) if row else [] for repo_id, row in rows.items()}
+    rows = zip(repo_ids, await stored_tallies(redis, repo_ids), strict=True)
+    return {repo_id: _TALLIES.validate_json(row) if row else [] for repo_id, row in rows}
 
 
 async def disputed_rules(redis: Redis, repo_id: int) -> list[RuleTally]:

@@ -1,11 +1,16 @@
 """The report's three forms, for an organisation in memory."""
 
-from bot.overview.worth import Worth
+from dataclasses import replace
+
+from bot.overview.costs import cost_section
 from bot.report.effect import Counts
 from bot.report.messages import terminal_text
+from bot.report.problems import pair_problem
 from bot.report.report import build_report
-from bot.rulebook.in_force import RuleKey, in_force
+from bot.rulebook.duplicates import exact_duplicates
+from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
+from tests.report.organisations import organisation
 from tests.rollout.samples import cached_of
 
 OWN = ".forgejo/RULES.md"
@@ -24,11 +29,11 @@ def report_with(served=7, pulls=30, corrected=1):
         3: Counts(periods={"logs": (1, 5, 0, 0), "echidna": (9, 9, 0, 1)}),
     }
     found = in_force(Rulebook(RULES), REPOS)
-    return build_report(found, counted, {RuleKey(1, "logs"): served}, {})
+    return replace(build_report(found, counted, {1: {"logs": served}}, {}), has_model=True)
 
 
 def overview(report, steady=False, visible=(1, 2)):
-    return "\n".join(Worth.of(report, Rulebook(RULES).may_name).blocks(visible, 10, steady))
+    return "\n".join(cost_section(report, lambda repo: repo.id in visible, 10, steady))
 
 
 def test_json_adds_up_a_repositorys_tokens_and_a_rules_periods():
@@ -40,6 +45,7 @@ def test_json_adds_up_a_repositorys_tokens_and_a_rules_periods():
         "title": "Logs",
         "repository": "acme/.rules",
         "path": "RULES.md",
+        "instruction": False,
         "tokens": 7,
         "repositories": ["acme/quoll", "acme/web"],
         "served": 7,
@@ -59,8 +65,8 @@ def test_the_operator_sees_everything_and_no_control_character():
 
 def test_the_overview_names_only_what_its_readers_may_see():
     text = overview(report_with())
-    assert "| 7 | 2 | under 100 | 5 of 25 before, 1 of 30 after (20% to 3%) |" in text
-    assert "tokens of rules; in the costliest, 93." in text
+    assert "| 7 | 2 | under 100 | 5 of 25 before, 1 of 30 since (20% to 3%) |" in text
+    assert "In the costliest repository it loads 93." in text and "| never |" in text
     assert "`@all ¦ 日志" in text
     assert not [word for word in ("quoll", "echidna", "galah") if word in text.lower()]
     assert "web" not in overview(report_with(), visible=[1])  # It has just turned private.
@@ -71,3 +77,24 @@ def test_only_a_new_correction_is_news_for_the_overview():
     assert overview(report_with(served=5000, pulls=31), steady=True) == steady
     assert overview(report_with(corrected=2), steady=True) != steady
     assert "| 1,000+ |" in overview(report_with(served=5000))
+
+
+def test_problems_come_first_and_a_small_organisation_fits_a_screen():
+    pin = "Pin each image by its digest."
+    own = {f"r{n}": "".join(f"## T{m}\nMind {m}.\n" for m in range(40)) for n in range(6)}
+    found = organisation(f"## Images\n{pin}", agents_md=f"## Docker\n{pin}", **own)
+    problems = {pair.rule.key: [pair_problem(pair)] for pair in exact_duplicates(found)}
+    report = build_report(found, {}, {}, problems)
+
+    lines = terminal_text("acme", report).splitlines()
+
+    assert lines[:4] == [
+        "acme: 242 rules in 6 repositories. 1 problem found.",
+        "",
+        "Duplicate rules. Agents read the same advice twice. Delete one copy.",
+        '  r0/AGENTS.md: "Docker" repeats "Images" in ".rules/RULES.md".',
+    ]
+    assert len(lines) <= 30 and "Before" not in "".join(lines)
+    assert len(terminal_text("acme", report, everything=True).splitlines()) > 242
+    first, second, *_ = (row.tokens.always for row in report.repos)
+    assert first - second == next(r.tokens for r in report.rules if r.in_force.is_instruction)

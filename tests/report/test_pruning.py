@@ -5,34 +5,41 @@ import pytest
 from bot.base.fingerprints import stamp
 from bot.proposals.editing import edit
 from bot.proposals.model import Pruning
-from bot.report.dead import FileKnowledge, Lack, Look, needs_of
-from bot.report.pairs import plain_pairs
 from bot.report.problems import Diagnosis
 from bot.report.pruning import removals, touchable
+from bot.report.references import references_of
+from bot.report.scans import Absence, ReferenceScan, Scans
+from bot.rulebook.duplicates import exact_duplicates
 from bot.rulebook.model import ConfigFile
 from bot.rules.config import parse_config
-from tests.report.organisations import OWN, organisation, readings_of
+from tests.report.organisations import OWN, organisation
 
 PIN = "Pin each image by its digest."
 SCRIPT = "Run `tools/gen.sh` before a commit."
 
 
-def going(found, home, lacking=(), moved=(), instead="", kept=""):
-    """`lacking` repositories have nothing that their rules count on but `kept`."""
-    readings, known, stamps = readings_of(found), {}, {}
+def going(found, home, lacking=(), moved=(), hint="", verdict="obsolete"):
+    """`lacking` repositories have nothing that their rules refer to. A model gives the verdict."""
+    known = {}
     for repo_id, repo in found.repos.items():
-        needs = [need for each in repo.rules for need in needs_of(each, readings)]
-        keys = {need.key for need in needs}
-        gone = [need.key for need in needs if not (need.mention and need.mention.name == kept)]
-        name, stamps[repo_id] = repo.cached.repo.name, stamp(repo.cached.layer.commit)
-        lacks = dict.fromkeys(gone if name in lacking else (), Lack(commit="c", instead=instead))
-        seen = "earlier" if name in moved else stamps[repo_id]
-        known[repo_id] = Look(stamp=seen, met=keys - lacks.keys(), lacks=lacks)
-    dead = FileKnowledge(found, readings, known, stamps).dead_rules()
-    homes = [found.rulebook.source, *(repo.cached for repo in found.repos.values())]
-    cached = next(each for each in homes if each.repo.name == home)
-    diagnosis = Diagnosis(readings, plain_pairs(found, readings), dead)
+        keys = [reference.key for each in repo.rules for reference in references_of(each)]
+        name, absence = repo.cached.repo.name, Absence(commit="c", hint=hint)
+        known[repo_id] = ReferenceScan(
+            stamp="earlier" if name in moved else stamp(repo.cached.layer.commit),
+            absent=dict.fromkeys(keys if name in lacking else (), absence),
+        )
+    missing = Scans(found, known).missing()
+    verdicts = dict.fromkeys(missing if verdict else (), verdict)
+    cached = next(each for each in found.homes if each.repo.name == home)
+    diagnosis = Diagnosis(exact_duplicates(found), missing, verdicts)
     return [each.rule.title for each in removals(found, diagnosis, cached)]
+
+
+@pytest.mark.parametrize("verdict", [None, "fine", "outdated"])
+def test_a_missing_file_is_no_reason_unless_a_model_finds_the_rule_obsolete(verdict):
+    found = organisation(web=f"## A\n{SCRIPT}\n## B\npaths: src/**/*.js\nNever add any here.")
+    assert going(found, "web", lacking=["web"], verdict=verdict) == []
+    assert going(found, "web", lacking=["web"]) == ["A", "B"]
 
 
 def test_an_organisations_rule_is_dead_only_where_all_agree():
@@ -51,17 +58,11 @@ def test_an_organisations_rule_is_dead_only_where_all_agree():
         (organisation(f"## A\n{SCRIPT}", 'locked = ["A"]', web=""), ".rules"),
         (organisation(f"## A\n{SCRIPT}", web="", api="## A\n"), ".rules"),
         (organisation("## A\nAny.", web=f"## A\n{SCRIPT}"), "web"),
-        (organisation(web=f"## A\n- {SCRIPT}\n- {PIN}"), "web"),
-        (organisation(web=f"## A\n{f'{PIN} ' * 5}\n- {SCRIPT}"), "web"),
-        (organisation(web=f"## A\n{PIN} See `docs/images.md`."), "web"),
-        (organisation(web="## A\nPin each image (see docs/images.md)."), "web"),
+        (organisation(web=f"## A\nforbid: x\n{SCRIPT}"), "web"),
         (organisation(web=f"## A\n{SCRIPT}\n\n# Frontend\n## B\nYes."), "web"),
         (organisation(web={".forgejo/DECISIONS.md": "## A\npaths: x/**\nYes."}), "web"),
     ],
-    ids=[
-        *("locked", "switched off", "override", "list says more"),
-        *("prose says more", "further reading", "aside", "title below", "decision"),
-    ],
+    ids=["locked", "switched off", "override", "has a check", "title below", "decision"],
 )
 def test_dead_rules_that_stay(found, home):
     assert going(found, home, lacking=["web", "api"]) == []
@@ -78,20 +79,7 @@ def test_nothing_is_touched_while_the_locks_cannot_be_read():
 def test_a_rule_that_only_needs_mending_stays():
     found = organisation(web=f"## A\n{SCRIPT}")
     assert going(found, "web", lacking=["web"]) == ["A"]
-    assert going(found, "web", lacking=["web"], instead="it may have moved") == []
-
-
-@pytest.mark.parametrize(
-    ("text", "kept", "goes"),
-    [
-        ("Run `tools/gen.sh` and `tools/lint.sh`.", "tools/lint.sh", False),
-        ("Run `tools/gen.sh`, then `make test`.", "test", False),
-        ("Run `tools/gen.sh` after changing `schema.sql`.", "schema.sql", True),
-        ("See `docs/images.md`.", "", True),
-    ],
-)
-def test_a_rule_stays_while_another_of_its_steps_works(text, kept, goes):
-    assert going(organisation(web=f"## A\n{text}"), "web", ["web"], kept=kept) == ["A"] * goes
+    assert going(found, "web", lacking=["web"], hint="it may have moved") == []
 
 
 def for_repos(names, title):
@@ -107,7 +95,17 @@ def for_repos(names, title):
         (organisation(f"## A\npaths: a/**\n{PIN}", web=f"## B\n{PIN}"), [], []),
         (organisation(web=f"## A\npaths: a/**\n{PIN}\n## B\n{PIN}"), [], ["A"]),
         (organisation(web=f"## A\n{PIN}\n## B\n{PIN}\n## C\n{PIN}"), [], ["C", "B"]),
-        (organisation(web=f"## Before a release\n{PIN}\n## B\n{PIN}"), [], ["Before a release"]),
+        (organisation(web="## Go\nIndent with 4 spaces.\n## C\nIndent with 4 spaces."), [], []),
+        (organisation(web=f"## A\n{PIN}\n## B\nforbid: latest\n{PIN}"), [], ["A"]),
+        (organisation(web=f"## A\n{PIN}", agents_md=f"## B\n{PIN}\n## C\n{PIN}"), [], []),
+        (
+            organisation(
+                {"RULES.md": f"## A\n{PIN}", "rules/b.md": f"---\npublic: true\n---\n## B\n{PIN}"},
+                web="",
+            ),
+            ["A"],
+            [],
+        ),
         (organisation(f"## A\n{PIN}\n## B\n{PIN}", 'locked = ["B"]', web=""), ["A"], []),
         (organisation(f"## A\n{PIN}\n## B\n{PIN}", web="## A\nAny.", api=""), ["A"], []),
         (

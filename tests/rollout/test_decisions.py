@@ -87,7 +87,7 @@ def test_what_needs_a_person_comes_before_the_rules(troubled):
     assert [line[4:] for line in body.splitlines() if line.startswith("### ")] == [
         "Invalid files (1)",
         "Blocked overrides (1)",
-        "Stale blocks (1)",
+        "Outdated rules in `AGENTS.md` (1)",
         "Open proposals (1)",
         "Disputed rules (1)",
         "Warnings (1)",
@@ -112,9 +112,9 @@ def test_repositories_that_may_not_be_named_are_only_counted(troubled):
     body = issue_body(report, rules.repo, {1})
     for private in ("web", "api", ".forgejo", "pulls/"):
         assert private not in body
-    assert "- 1 in a repository that is not named here" in body
+    assert "- 1, not listed here" in body
     assert "| `Logs` | 1 repository | 0 | 0 |" in body
-    assert "To name them, set `share_private = true`" in body
+    assert "Some repositories are only counted here." in body
 
 
 def test_a_thousand_repositories_stay_within_the_cap():
@@ -127,7 +127,7 @@ def test_a_thousand_repositories_stay_within_the_cap():
     blocks = {n: BlockState(status="waiting" if n % 40 else "open") for n in range(1, 1001)}
     body = issue_body(report_of(rules, repos, blocks), rules.repo, range(1001))
     assert len(body.encode()) <= MAX_BYTES
-    assert "### Stale blocks (25)" in body
-    assert "### Stale blocks that wait for their turn (975)" in body
+    assert "### Outdated rules in `AGENTS.md` (25)" in body
+    assert "### Updates that wait for the daily limit (975)" in body
     assert "more rules." in body
     assert len(body.splitlines()) < 150

@@ -25,8 +25,8 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     bot = await start_bot()
 
     issue = await overview_issue(rules)
-    assert "`Go` applies to `**/*.go`, which no repository has" in issue["body"]
-    assert "`Python` applies" not in issue["body"]
+    assert "RULES.md) applies to `**/*.go`, which no repository has" in issue["body"]
+    assert "`**/*.py`" not in issue["body"]
     assert "is kept by hand" in issue["body"]
     assert "| `Logs` | [`web`]" in issue["body"]
 
@@ -41,8 +41,8 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     block, broken = await served_block(bot, web), ".forgejo/DECISIONS.md"
     await bot.pushed(await web.commit({broken: b"\xff", "main.py": None}))
     assert "### Invalid files (1)" in await overview_text(rules)
-    assert "`Python` applies" not in await overview_text(rules)
-    assert "Python applies to **/*.py" in str(await overview_lines(bot.services, org.name))
+    assert "`**/*.py`" not in await overview_text(rules)
+    assert "RULES.md applies to **/*.py" in str(await overview_lines(bot.services, org.name))
 
     await bot.pushed(await web.commit({broken: None, "AGENTS.md": block, "a.go": "", "a.py": ""}))
     assert "Invalid files" not in await overview_text(rules)
@@ -55,7 +55,7 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     # The cache still says public: visibility is read again before each write.
     await web.api("PATCH", body={"private": True})
     assert "web" not in (await ensure_overview(bot.services, org.name)).body
-    assert "To name them, make `.rules` private" in await overview_text(rules)
+    assert "Some repositories are only counted here." in await overview_text(rules)
     assert "  Logs: overridden by web" in await overview_lines(bot.services, org.name)
 
     await rules.api("PATCH", f"/issues/{issue['number']}", {"state": "closed"})

@@ -160,7 +160,7 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(
     await bot.sweep()
 
     listed = await overview_text(rules)
-    assert "### Blocks that cannot be updated (4)" in listed
+    assert "### Rules that cannot be written to `AGENTS.md` (4)" in listed
     for cause in ("line 3: a lone start marker", "points outside", "is empty"):
         assert cause in listed
     assert listed.count("does branch protection cover") == 2

@@ -67,7 +67,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     await bot.delivered("push", '"ref": "refs/heads/main"', rules.full_name)
 
     listed = await overview_text(rules)
-    assert "### Stale blocks (12)" in listed
+    assert "### Outdated rules in `AGENTS.md` (12)" in listed
     assert [await repo.pulls("all") for repo in exempt] == [[]] * 8
     for name, repo in repos.items():
         (pull,), (files, written) = await repo.pulls("all"), files_of(name, "As text.")
@@ -94,7 +94,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     final = await overview_text(rules)
     assert "current in 20 of 20." in final
     # Only a person can move a block to where Codex reads it.
-    sections = ["Hidden blocks (2)", "Organisation rules", "Cost, use and effect"]
+    sections = ["Rules that some agents will miss (2)", "Organisation rules", "What the rules cost"]
     assert re.findall("### (.*)", final) == sections
 
     bot.proxy.calls.clear()

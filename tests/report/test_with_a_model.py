@@ -1,40 +1,24 @@
 """What a model is asked about the rules, and what becomes of its answers."""
 
 from functools import partial
-from itertools import combinations
 
 import pytest
 
 from bot.base.local.redis_server import embedded_redis
+from bot.model.batches import Session
 from bot.model.client import tokens_in
 from bot.model.errors import BadReply
-from bot.report.paraphrases import Comparer, homes_of, rules_to_compare, yet_to_compare
+from bot.report import comparing
 from bot.report.problems import problems_of
 from bot.store.connection import connect
 from bot.weekly.pruning import reworded
 from tests.learning.history import remark
-from tests.report.organisations import organisation, readings_of
-from tests.support.model import FakeModel, habit_in, sections
+from tests.report.organisations import faultless, organisation
+from tests.support.model import FakeModel
 
 SHARED = "## Clock\nTake the time from `now()`.\n## Logs\nWrite with `log()`, the numbat says.\n"
 OWN = "## Time\nOnly `now()` knows the hour.\n## Output\nSign off. Print, that is `!log()`.\n"
 FILLER = "".join(f"## Topic {n}\n{f'Mind subject {n} well. ' * 12}\n" for n in range(24))
-
-
-def faultless(_, data):
-    """Answer where advice is `name()` and its opposite `!name()`."""
-    if data.startswith("["):
-        ((_, rules),) = sections(f"Rules\n{data}")
-        habits = [(n, habit.lstrip("!")) for n, _, text in rules if (habit := habit_in(text))]
-        return {
-            "pairs": [[a, b] for (a, one), (b, other) in combinations(habits, 2) if one == other]
-        }
-    verdicts = []
-    for number, pair in enumerate(data.split("Pair ")[1:], 1):
-        said = {n: h for _, items in sections(pair) for n, text in items if (h := habit_in(text))}
-        verdict = "same" if len(set(said.values())) == 1 else "conflict"
-        verdicts.append({"pair": number, "verdict": verdict, "statements": list(said)})
-    return {"verdicts": verdicts}
 
 
 @pytest.fixture
@@ -49,13 +33,14 @@ async def compare(tmp_path, aiohttp_server):
 
         async def compare(found):
             model.asked.clear()
-            for home in homes_of(found):
-                await Comparer(redis, client, readings_of(found)).compare(
-                    home, rules_to_compare(found, home)
-                )
-            assert await yet_to_compare(redis, client.name, home.repo.org, found) == []
+            records, answers = comparing.comparisons(redis, "acme"), comparing.report_answers(redis)
+            for home in found.homes:
+                last = await records.get(home.repo.id) or comparing.RuleComparison()
+                rules = comparing.rules_to_compare(found, home)
+                now = await comparing.compare(Session(client), answers, home, rules, last)
+                await records.save(home.repo.id, now)
             problems = await problems_of(redis, found)
-            return {found.rules[key].rule.title: its[0].detail for key, its in problems.items()}
+            return {found.rules[k].rule.title: its[0].predicate for k, its in problems.items()}
 
         compare.model, compare.reword = model, partial(reworded, redis, client)
         yield compare
@@ -66,16 +51,14 @@ async def test_paraphrases_are_found_within_the_context_and_paid_once(compare):
     model.answer = lambda step, data: faultless(step, data) if data.startswith("[") else "Sorry?"
     with pytest.raises(BadReply):
         await compare(found)
-    assert sum(data.startswith("[") for _, data in model.asked) > 2
+    assert sum(data.startswith("[") for _, data in model.asked) > 1
 
     model.answer = faultless
     problems = await compare(found)
 
     assert not [data for _, data in model.asked if data.startswith("[")]
-    assert (
-        problems["Time"] == 'It repeats "Clock" in ".rules/RULES.md" (found by a language model).'
-    )
-    assert problems["Output"].startswith('It says "Print, that is `!log()`", but "Logs" in')
+    assert problems["Time"] == 'repeats "Clock" in ".rules/RULES.md" (found by a language model)'
+    assert problems["Output"].startswith('says "Print, that is `!log()`", but "Logs" in')
     prompts = ("".join(m["content"] for m in body["messages"]) for _, body in model.requests)
     assert max(map(tokens_in, prompts)) <= 3000 * 0.75
     assert await compare(found) == problems and model.asked == []
@@ -83,6 +66,15 @@ async def test_paraphrases_are_found_within_the_context_and_paid_once(compare):
     edited = organisation(SHARED, "model = true", web=FILLER + OWN.replace("`now()`", "the sun"))
     assert set(await compare(edited)) == {"Logs", "Output"}
     assert all("the sun" in data for _, data in model.asked)
+
+
+async def test_a_repository_costs_little_however_many_rules_the_organisation_has(compare):
+    many = "".join(f"## Topic {n}\nWrite each log line of part {n} well.\n" for n in range(400))
+    await compare(organisation(many + SHARED, "model = true"))
+    assert sum(data.count("\n") + 1 for _, data in compare.model.asked) < 3 * 400
+
+    problems = await compare(organisation(many + SHARED, "model = true", web=OWN))
+    assert set(problems) == {"Clock", "Time", "Logs", "Output"} and len(compare.model.asked) == 2
 
 
 async def test_a_model_reads_only_what_it_is_allowed_to(compare):

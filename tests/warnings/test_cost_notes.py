@@ -1,4 +1,4 @@
-"""What the comment on a pull request says of its rules' cost, duplicates and conflicts."""
+"""What the comment on a pull request says of its rules' cost and duplicates."""
 
 from bot.rulebook.cost import rule_tokens
 from bot.rulebook.rulebook import Rulebook
@@ -11,7 +11,7 @@ from tests.support.waiting import eventually
 
 __all__ = ["seed"]
 
-SHARED = "## Indentation\nUse tabs.\n\n## Images\nPin each image by its digest.\n"
+SHARED = "## Indentation\nIndent with tabs.\n\n## Images\nPin each image by its digest.\n"
 
 
 async def notes(before, after, edits=None):
@@ -22,24 +22,25 @@ async def notes(before, after, edits=None):
 
 async def test_only_what_the_pull_request_brings_is_noted():
     old = "## Docker\nPin each image by its digest.\n"
-    cost, found = await notes(old, f"{old}\n## @dev style\npaths: src/**\n\nNever use tabs.\n")
+    cost, found = await notes(old, f"{old}\n## @dev style\npaths: src/**\n\nIndent with tabs.\n")
 
-    tokens = rule_tokens("@dev style", ["src/**"], "Never use tabs.")
+    tokens = rule_tokens("@dev style", ["src/**"], "Indent with tabs.")
     assert cost == (
         f"Merging **adds about {tokens} tokens** in tasks on some paths, for this repository."
     )
     assert found == (
-        "- **Contradiction:** `@dev style` says `Never use tabs`, "
-        "but `Indentation` in `.rules/RULES.md` says `Use tabs`."
+        "- **Duplicate:** `@dev style` in `.forgejo/RULES.md` repeats `Indentation` in "
+        "`.rules/RULES.md`, so agents would read it twice."
     )
     assert "**saves about" in (await notes(old, ""))[0]
     assert await notes(old, f"\n{old}") == []
 
 
 async def test_an_agents_own_file_is_compared_too_but_not_its_block():
-    after = f"Be kind.\n\n- Pin each image by\n  its digest.\n\n{START}\nNever use tabs.\n{END}\n"
+    after = f"Be kind.\n\n- Pin each image by\n  its digest.\n\n{START}\nIndent with tabs.\n{END}\n"
     assert await notes("", "", {"AGENTS.md": ("Be kind.\n", after)}) == [
-        "- **Duplicate:** `AGENTS.md` repeats `Images` in `.rules/RULES.md`."
+        "- **Duplicate:** `AGENTS.md` repeats `Images` in `.rules/RULES.md`, "
+        "so agents would read it twice."
     ]
 
 
@@ -58,13 +59,13 @@ async def test_the_comment_names_only_what_its_readers_may_see(start_bot, seed, 
         assert combined["state"] == "success"
         return comment["body"]
 
-    in_public = await comment_on(web, {".forgejo/rules/a.md": "## Diet\nNever feed the numbat.\n"})
+    in_public = await comment_on(web, {".forgejo/rules/a.md": "## Diet\nAlways feed the numbat.\n"})
     assert "**adds about" in in_public
-    assert "Wombat" not in in_public and "Contradiction" not in in_public
+    assert "Wombat" not in in_public and "Duplicate" not in in_public
 
     await rules.api("PATCH", body={"private": False})
-    shared = await comment_on(rules, {"rules/a.md": "## Strings\nUse double quotes.\n"})
+    shared = await comment_on(rules, {"rules/a.md": "## Strings\nUse single quotes.\n"})
     assert "in every task, for 1 repository." in shared
     assert "for up to 1 repository not named here." in shared
-    assert "but `Quotes` in `web/.forgejo/RULES.md` says `Use single quotes`" in shared
+    assert "repeats `Quotes` in `web/.forgejo/RULES.md`" in shared
     assert "quoll" not in shared and "Echidna" not in shared
