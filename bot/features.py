@@ -11,11 +11,13 @@ import bot.learning.suggestions
 import bot.overview.jobs
 import bot.proposals.jobs
 import bot.queue.backlog
+import bot.queue.deletion
 import bot.queue.syncing
 import bot.report.jobs
 import bot.rollout.jobs
 import bot.warnings.default_branch
 import bot.warnings.jobs
+import bot.weekly.jobs
 import bot.weekly.pruning
 from bot.operations import OPERATIONS, PROMPTS
 from bot.queue.wiring import wiring

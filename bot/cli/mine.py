@@ -1,4 +1,4 @@
-"""`rulekeeper mine`: the bot's miner, on a review history in a file."""
+"""`rulekeeper mine`: what the bot would learn from a file of review comments."""
 
 import asyncio
 import json
@@ -19,6 +19,7 @@ from bot.cli.running import explaining_failures, progress_of, run, say
 from bot.evidence.model import ACTIVE_AT, Convention, Remark
 from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.study import conventions, study
+from bot.learning.recurring import convention_of, find_recurring
 from bot.model.answers import answers_in
 from bot.model.batches import Session
 from bot.model.client import ModelClient
@@ -61,9 +62,9 @@ def mine(
         typer.Option(help="Keep the model's answers in this file, to pay for none twice."),
     ] = None,
 ) -> None:
-    """Print the pending and active rules in a review history, as JSON Lines.
+    """Print the advice that recurs in a file of review comments, as JSON Lines.
 
-    With RULEKEEPER_MODEL_URL, the comments are sent to that model, and it leads.
+    With RULEKEEPER_MODEL_URL, the comments are sent to that model.
     """
     try:
         history = read_history(file)
@@ -76,10 +77,15 @@ def mine(
         run(_mine_with_model(history, settings, answers))
         return
 
-    from bot.learning.lexical import miner  # It loads numpy and scipy.
-
-    for repo, remarks in history.items():
-        _print(repo, miner.mine(remarks))
+    found = {repo: find_recurring(remarks) for repo, remarks in history.items()}
+    for repo, groups in found.items():
+        _print(repo, map(convention_of, groups))
+    total = count(sum(map(len, history.values())), "review comment")
+    say(
+        f"Read {total}, and found {count(sum(map(len, found.values())), 'rule')}. Without a model, "
+        "only advice in nearly the same words is found. To find more, set RULEKEEPER_MODEL_URL.",
+        error=True,
+    )
 
 
 async def _mine_with_model(

@@ -8,7 +8,7 @@ import typer
 
 from bot.base.wording import count
 from bot.cli.running import RepoArgument, progress_of, run_with_services, say, served_repo
-from bot.learning import organisation
+from bot.proposals.jobs import propose_job
 from bot.proposals.messages import to_word
 from bot.proposals.model import Selection, in_order
 from bot.proposals.proposer import Outcome
@@ -18,7 +18,7 @@ from bot.rulebook.sync import org_rules, sync_repo
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import keys
-from bot.weekly.drafts import propose_job
+from bot.weekly import organisation
 
 
 def propose(
@@ -30,7 +30,7 @@ def propose(
         bool, typer.Option("--force", help="Lift the limit of one proposal a week, and no other.")
     ] = False,
 ) -> None:
-    """Open a pull request that adds learned rules and prunes others, as the weekly run does.
+    """Open a pull request that adds learned rules and removes unneeded ones.
 
     ORG/.rules gets what recurs in several of the organisation's repositories.
     """
@@ -68,7 +68,10 @@ def report(outcome: Outcome) -> Iterator[str]:
     elif not (outcome.target or prunings):
         yield "Nothing to propose."
         if not any(_left_out(outcome.selection)):
-            yield "A rule needs four pull requests or agent sessions, or `/rulekeeper remember`."
+            yield (
+                "Advice becomes a rule once it comes up in four pull requests or agent sessions. "
+                "To ask for a rule yourself, comment `/rulekeeper remember TEXT` on a pull request."
+            )
     verb = "Proposed" if outcome.pull else "Would propose"
     for each in prunings:
         line = (Quote(each.rule.title), " in ", Quote(each.rule.source.path), ". It ", *each.why)
@@ -87,13 +90,13 @@ def report(outcome: Outcome) -> Iterator[str]:
 def _left_out(selection: Selection) -> Iterator[str]:
     for rule in selection.unworded:
         places = ", ".join(each.place for each in in_order(rule.pulls)) or "agents' sessions"
-        yield f"Recurring, needs a wording ({places}): {rule.title}"
+        yield f"Left out, as a question or only a few words (from {places}): {rule.title}"
     if selection.unworded:
         yield to_word(for_org=bool(selection.unworded[0].evidence[0].repo))
     for rule in selection.shared:
-        yield f"Other repositories ask for it too, so it is left to {RULES_REPO}: {rule.title}"
+        yield f"Left to {RULES_REPO}, since other repositories ask for it too: {rule.title}"
     for rule in selection.stated:
-        yield f"Another rule already says it, or has its heading: {rule.title}"
+        yield f"Left out, since the rules already have its text or heading: {rule.title}"
     if selection.waiting:
         yield f"Ready for a later proposal: {count(selection.waiting, 'more rule')}."
     if selection.personal:

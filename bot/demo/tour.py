@@ -27,7 +27,7 @@ from bot.importing import jobs as importing
 from bot.importing.proposing import Import
 from bot.installing import welcome
 from bot.installing.install import Installation
-from bot.learning.organisation import propose
+from bot.proposals.jobs import propose_job
 from bot.publish.pull_branch import our_pulls
 from bot.report.messages import terminal_text
 from bot.report.report import load_report
@@ -41,7 +41,7 @@ from bot.rules.layout import RULES_REPO
 from bot.rules.model import TeamRules
 from bot.server import running
 from bot.services import Services
-from bot.weekly.drafts import propose_job
+from bot.weekly.organisation import propose
 
 
 @dataclass(frozen=True)

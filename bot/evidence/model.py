@@ -47,7 +47,6 @@ class Convention:
     title: str
     text: str
     worded: bool  # When false, the title and text are a label and not a rule.
-    score: float
 
 
 class Evidence(Value):
@@ -58,6 +57,7 @@ class Evidence(Value):
     path: str
     at: datetime
     author: str = ""  # A login, or for an observation what `Callers.person` gives.
+    person: str = ""  # Who asked for a request, as `Callers.person` names an account.
     pull: int | None = None
     url: str | None = None
     diff_hunk: str = ""
@@ -83,6 +83,13 @@ class Evidence(Value):
         return f"{self.repo_id or ''}#{self.pull}"
 
     @property
+    def speaks_for(self) -> str | None:
+        """The one person that it rests on. None for what a reviewer asked of somebody else."""
+        if self.is_remark:
+            return None
+        return self.person or self.author
+
+    @property
     def expires(self) -> datetime:
         return self.at + (OBSERVATIONS_KEPT if self.is_observation else REVIEWS_KEPT)
 
@@ -104,6 +111,16 @@ def pooled_id(repo_id: int, evidence_id: str) -> str:
 def storable(text: str) -> str:
     # Cut after redacting, or half a credential could be left; and before, to bound the work.
     return redact(text[: 4 * MAX_EVIDENCE_TEXT].replace("\r\n", "\n")).strip()[:MAX_EVIDENCE_TEXT]
+
+
+class PullReading(Value):
+    """How a pull request was last read, and what it gave."""
+
+    updated_at: datetime | None = None  # None if it could still change within the same second.
+    evidence: tuple[str, ...] = ()
+    reviewed: tuple[datetime, ...] | None = None  # First and last; None from release 0.1.0.
+    # By an answer's key: is it shown? Not if a backfill found its command.
+    answers: dict[str, bool] = Field(default_factory=dict)
 
 
 class Suggestion(Value):
@@ -163,19 +180,21 @@ class Wording(Value):
 
 
 class Cluster(Value):
-    """One piece of advice, as the miner found it or as somebody asked to have it remembered."""
+    """One piece of advice, as it recurs or as somebody asked to have it remembered."""
 
     evidence: tuple[str, ...]  # Ids, the most typical first.
     wording: Wording
     public_wording: Wording | None  # Owes nothing to agents' observations.
     requested: bool = False
     by_model: bool = False
+    # For one that an earlier release found, a hash of its remarks; empty until it is first read.
+    inherited: str | None = ""
 
 
 class TrackedRule(Value):
     rule: LearnedRule
     cluster: Cluster
-    only_for: str | None  # Set when all of its evidence is one person's sessions.
+    only_for: str | None  # Set when it rests on one person: their sessions, or their request.
     newest: datetime  # Of its evidence.
 
     @property
@@ -184,7 +203,7 @@ class TrackedRule(Value):
 
     def as_seen_by(self, person: str | None) -> LearnedRule:
         if self.rule.status == "active" and self.only_for not in (None, person):
-            reason = "Only one person's sessions support it, so it is active for that person alone."
+            reason = "It rests on one person, so only that person's agents get it."
             return self.rule.model_copy(update={"status": "pending", "reason": reason})
         return self.rule
 

@@ -1,7 +1,8 @@
 """Evidence, learned rules and the progress of learning, in Redis."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -17,6 +18,7 @@ from bot.evidence.model import (
     Briefable,
     Evidence,
     LearnedRule,
+    PullReading,
     Suggestion,
     storable,
 )
@@ -46,7 +48,7 @@ active_key = repo_key("learning:{}:active")  # For each branch, the rules that a
 # What a model has answered, by table.
 answer_keys = {
     page: repo_key(f"learning:{{}}:model:{page}")
-    for page in ("lessons", "groups", "judgements", "comparisons", "spoilers")
+    for page in ("lessons", "groups", "judgements", "comparisons", "spoilers", "branches")
 }
 suggestions_key = repo_key("learning:{}:suggestions")  # Each waiting suggestion, by its id.
 # Not a hash: what was learned from several repositories together. Only `.rules` has one.
@@ -114,6 +116,15 @@ async def find_remarks(
         for each in await find_evidence(redis, repo_id, ids)
         if each.is_remark and now < each.expires and each.author.lower() not in ignored
     ]
+
+
+async def reviewed_pulls(redis: Redis, repo_id: int) -> dict[int, tuple[datetime, ...]]:
+    """Load when each pull request was first and last reviewed."""
+    return {
+        int(number): times
+        async for number, stored in redis.hscan_iter(pulls_key(repo_id), count=SCAN_COUNT)
+        if (times := PullReading.model_validate_json(stored).reviewed)
+    }
 
 
 def ignored_in(config: RepoConfig) -> frozenset[str]:
@@ -233,14 +244,37 @@ def _briefable(state: BranchState) -> list[Briefable]:
     ][:MAX_BRIEFABLE]
 
 
-def answer_cache(redis: Redis, repo_id: int) -> RedisAnswers:
+@dataclass(frozen=True)
+class _BranchAnswers(RedisAnswers):
+    """The tables of all other branches than the default share one hash."""
+
+    branch: str = ""
+
+    async def load(self, table: str) -> dict[str, str]:
+        start, entries = f"{self.branch} {table} ", await super().load("branches")
+        return {k.removeprefix(start): v for k, v in entries.items() if k.startswith(start)}
+
+    async def save(self, table: str, changes: Mapping[str, str | None]) -> None:
+        entries = {f"{self.branch} {table} {key}": entry for key, entry in changes.items()}
+        await super().save("branches", entries)
+
+
+async def keep_branch_answers(redis: Redis, repo_id: int, branches: Container[str]) -> None:
+    """Delete the model's answers for any other branch, except the default one."""
+    key = answer_keys["branches"](repo_id)
+    if gone := [k for k in await redis.hkeys(key) if str(k).partition(" ")[0] not in branches]:
+        await redis.hdel(key, *gone)
+
+
+def answer_cache(redis: Redis, repo_id: int, branch: str = "") -> RedisAnswers:
     """What a model has answered about the repository's evidence, in the keys of `answer_keys`."""
 
     def on_save(pipeline: Pipeline, table: str) -> None:
         if table != "lessons":
             mark_changed(pipeline, repo_id)
 
-    return RedisAnswers(redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save)
+    place = redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save
+    return _BranchAnswers(*place, branch) if branch else RedisAnswers(*place)
 
 
 async def count_unread(redis: Redis, repo_ids: Sequence[int]) -> int:
@@ -256,11 +290,11 @@ class Stalled(Value):
 
     kind: str
     reason: str
-    lead: str
+    lead: str  # The stamp of the model that failed.
     until: float = 0
 
-    def is_over(self, lead: str, now: datetime) -> bool:
-        return lead != self.lead or self.until <= now.timestamp()
+    def is_over(self, model: str, now: datetime) -> bool:
+        return model != self.lead or self.until <= now.timestamp()
 
 
 class Progress(Value):
@@ -273,8 +307,8 @@ class Progress(Value):
     code_seen: str = ""  # Empty while no rule is linked to code.
     default_branches: str = ""  # Every name that the default branch has had, parted by spaces.
     next_expiry: float = float("inf")  # When time alone will change something.
-    led_by: str = ""  # The model and prompts behind the stored rules; empty for the word miner.
-    consulted: str = ""  # The same, once that model has caught up. Empty when it is due again.
+    led_by: str = ""  # The model and prompts behind the stored rules; empty without a model.
+    consulted: str = ""  # The stamp of the model that has read all evidence. Empty if a run is due.
     pooled: str = ""  # For `.rules`: the ids of the repositories whose remarks its model has read.
     stalled: Json[Stalled | None] = None
 
@@ -285,11 +319,11 @@ class Progress(Value):
         return stamp(self.changed, self.verdicts, ignored, files, branch)
 
     def is_behind(
-        self, cached: CachedRepo, org_rules: CachedRepo | None, lead: str, now: datetime
+        self, cached: CachedRepo, org_rules: CachedRepo | None, model: str, now: datetime
     ) -> bool:
         return bool(self.changed) and (
             self.learned_from != self.inputs(cached, org_rules)
-            or self.led_by != lead
+            or self.led_by != model
             or self.next_expiry <= now.timestamp()
         )
 

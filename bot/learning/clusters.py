@@ -1,78 +1,86 @@
-"""From a branch's evidence to its clusters."""
+"""From a branch's evidence to its clusters: one for each piece of advice."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bot.base.bounded import allowance, bounded
-from bot.evidence.model import PENDING_AT, Cluster, Convention, Evidence, Wording
-from bot.learning.lexical.wording import word_request
+from bot.base.fingerprints import fingerprint
+from bot.evidence.model import PENDING_AT, Cluster, Evidence, Wording
 from bot.learning.llm.model_learner import ModelLearner
-from bot.learning.rule_text import scope_of
+from bot.learning.recurring import convention_of, find_recurring, units_in
+from bot.learning.rule_text import MAX_REQUEST, as_title, scope_of
+from bot.rules.inert import as_text
 
 MAX_CLUSTERS = 200  # The best of a branch. It bounds what the bot's own process has to handle.
-MINING_SECONDS = 900
-MINING_MEGABYTES = 4096
+MINING_SECONDS = 120
+MINING_MEGABYTES = 1024
 
 
 async def find_clusters(
-    evidence: Sequence[Evidence], lead: ModelLearner | None = None
+    evidence: Sequence[Evidence], model: ModelLearner | None = None, stored: Sequence[Cluster] = ()
 ) -> tuple[Cluster, ...]:
-    """List the requests, the oldest leading; then what recurs, best first.
+    """List the requests, the oldest first; then what recurs, the best supported first.
 
-    Where a model leads, that comes from its stored answers, and never from the word miner.
+    With a model, what recurs comes from its stored answers alone.
     """
     requests = sorted((e for e in evidence if e.kind == "request"), key=lambda e: (e.at, e.id))
-    requested = await asyncio.to_thread(list, map(_requested, requests))
-    if lead:
-        return (*requested, *await asyncio.to_thread(lead.clusters, evidence))
-    remarks = await asyncio.to_thread(_miner_input, evidence)
+    requested = await asyncio.to_thread(list, map(cluster_of_request, requests))
+    if model:
+        return (*requested, *await asyncio.to_thread(model.clusters, evidence))
+    remarks = await asyncio.to_thread(_as_json_lines, evidence)
     # All mining shares one worker, which leaves the others to warnings and reads.
     with allowance("mining", MINING_SECONDS, MINING_MEGABYTES):
-        return (*requested, *(await bounded(_mine, remarks) if remarks else ()))
+        found = await bounded(_by_words, remarks) if remarks else []
+    return (*requested, *await asyncio.to_thread(with_inherited, found, stored, evidence))
 
 
-def _miner_input(evidence: Sequence[Evidence]) -> bytes:
-    """Return the remarks as JSON Lines, or nothing if none can recur."""
-    remarks = [e for e in evidence if e.kind != "request"]
-    can_recur = len({remark.unit for remark in remarks}) >= PENDING_AT
-    lines = [remark.model_dump_json().encode() for remark in remarks] if can_recur else []
-    return b"\n".join(lines)
-
-
-def _requested(request: Evidence) -> Cluster:
-    title, text = word_request(request.text)
+def cluster_of_request(request: Evidence) -> Cluster:
+    text = as_text(request.text, MAX_REQUEST) or "(no words)"
     paths = scope_of([request.path]) if request.path else ()
-    wording = Wording(title=title, text=text, paths=paths, worded=True)
+    wording = Wording(title=as_title(text), text=text, paths=paths, worded=True)
     return Cluster(evidence=(request.id,), wording=wording, public_wording=wording, requested=True)
 
 
-def _mine(remarks: bytes) -> list[Cluster]:
-    from bot.learning.lexical.miner import mine  # Only the worker loads numpy.
+def can_recur(evidence: Iterable[Evidence]) -> bool:
+    return len({each.unit for each in evidence if each.kind != "request"}) >= PENDING_AT
 
-    evidence = [Evidence.model_validate_json(line) for line in remarks.splitlines()]
-    found = mine([e.as_remark() for e in evidence])[:MAX_CLUSTERS]
-    observed = {e.id for e in evidence if e.is_observation}
-    reviewed: list[Convention] = []
-    if any(0 < len(observed.intersection(c.evidence)) < len(c.evidence) for c in found):
-        # Mined again without the observations, so that no word of theirs can reach the public.
-        reviewed = mine([e.as_remark() for e in evidence if not e.is_observation])
+
+def _as_json_lines(evidence: Sequence[Evidence]) -> bytes:
+    """Serialise the remarks for the worker, or return nothing if none can recur."""
+    remarks = [e for e in evidence if e.kind != "request"] if can_recur(evidence) else []
+    return b"\n".join(remark.model_dump_json(exclude={"diff_hunk"}).encode() for remark in remarks)
+
+
+def _by_words(json_lines: bytes) -> list[Cluster]:
+    remarks = (Evidence.model_validate_json(line).as_remark() for line in json_lines.splitlines())
     clusters = []
-    for convention in found:
-        public = (
-            convention if observed.isdisjoint(convention.evidence) else _twin(convention, reviewed)
-        )
+    for group in find_recurring(remarks)[:MAX_CLUSTERS]:
+        found, reviews = convention_of(group), [s for s in group if not s.remark.observed]
+        public = Wording.of(convention_of(reviews)) if units_in(reviews) >= PENDING_AT else None
+        wording = Wording.of(found)
         clusters.append(
-            Cluster(
-                evidence=convention.evidence,
-                wording=Wording.of(convention),
-                public_wording=Wording.of(public) if public else None,
-            )
+            Cluster(evidence=found.evidence, wording=wording, public_wording=public, inherited=None)
         )
     return clusters
 
 
-def _twin(convention: Convention, others: Sequence[Convention]) -> Convention | None:
-    ids = set(convention.evidence)
-    return next(
-        (o for o in others if 2 * len(ids.intersection(o.evidence)) > len(o.evidence)), None
-    )
+def with_inherited(
+    found: Sequence[Cluster], stored: Sequence[Cluster], evidence: Sequence[Evidence]
+) -> list[Cluster]:
+    """Keep the clusters that an earlier release stored, until one of their remarks changes.
+
+    Those releases also joined paraphrases, so their rules would not be found again.
+    """
+    texts, kept = {each.id: each.text for each in evidence}, []
+    for old in stored:
+        ids = set(old.evidence)
+        if old.requested or old.by_model or not ids <= texts.keys():
+            continue
+        if old.inherited not in ("", fingerprint(*map(texts.get, old.evidence))):
+            continue
+        more = [i for new in found if ids.intersection(new.evidence) for i in new.evidence]
+        found = [new for new in found if ids.isdisjoint(new.evidence)]
+        grown = tuple(dict.fromkeys([*old.evidence, *more]))
+        unchanged = fingerprint(*map(texts.get, grown))
+        kept.append(old.model_copy(update={"evidence": grown, "inherited": unchanged}))
+    return [*kept, *found]

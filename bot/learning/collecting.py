@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from pydantic import Field
 from redis.asyncio import Redis
 
 from bot.access.team import team_of
@@ -16,12 +15,12 @@ from bot.evidence.model import (
     OBSERVATIONS_KEPT,
     REVIEWS_KEPT,
     Evidence,
+    PullReading,
     pooled_id,
     storable,
 )
 from bot.evidence.store import (
     KEPT_SECONDS,
-    SCAN_COUNT,
     change_evidence,
     find_evidence,
     ignored_in,
@@ -47,13 +46,12 @@ from bot.learning.commands import (
     read_commands,
 )
 from bot.learning.lifecycle import verdicts_on_text
-from bot.proposals.proposer import why_not_contributing
+from bot.proposals.proposer import why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.publish.comments import ensure_comment, our_comments
 from bot.rulebook.model import repo_config, scope_of
 from bot.rulebook.sync import SETTLING, cached_repo, org_rules
 from bot.rules.commands import commands_in
-from bot.rules.model import Value
 from bot.services import Services
 from bot.store.events import record_event
 
@@ -73,7 +71,7 @@ class Discussion:
 
 
 @dataclass(frozen=True)
-class Teachers:
+class TrustedReviewers:
     """Whose words count."""
 
     team: frozenset[int]
@@ -84,15 +82,17 @@ class Teachers:
         return user.id in self.team and user.login.lower() not in self.ignored
 
 
-def evidence_in(discussion: Discussion, teachers: Teachers) -> list[Evidence | CommandAnswer]:
+def evidence_in(
+    discussion: Discussion, trusted: TrustedReviewers
+) -> list[Evidence | CommandAnswer]:
     """List what a pull request teaches, and the answers that its commands are due."""
     number, branch = discussion.pull.number, discussion.pull.base.label
-    said = _said_by_team(discussion, teachers)
+    said = _said_by_team(discussion, trusted)
     given = [found for each in said for found in read_commands(each, number, branch)]
-    return [*_corrections(discussion, teachers), *given]
+    return [*_corrections(discussion, trusted), *given]
 
 
-def review_times(discussion: Discussion, teachers: Teachers) -> tuple[datetime, ...]:
+def review_times(discussion: Discussion, trusted: TrustedReviewers) -> tuple[datetime, ...]:
     """When the pull request was first and last reviewed, by anyone whose correction would count."""
     pull = discussion.pull
     times = [
@@ -101,21 +101,21 @@ def review_times(discussion: Discussion, teachers: Teachers) -> tuple[datetime, 
         if review.state != "REQUEST_REVIEW"
         and review.user
         and review.user.id != pull.user.id
-        and teachers.include(review.user)
+        and trusted.include(review.user)
     ]
-    return (min(times), max(times)) if times and pull.user not in teachers.bot else ()
+    return (min(times), max(times)) if times and pull.user not in trusted.bot else ()
 
 
-def _corrections(discussion: Discussion, teachers: Teachers) -> Iterator[Evidence]:
+def _corrections(discussion: Discussion, trusted: TrustedReviewers) -> Iterator[Evidence]:
     pull = discussion.pull
-    if pull.user in teachers.bot:
+    if pull.user in trusted.bot:
         return  # What is said there is about rule files, and says nothing about the code.
     openers: dict[object, LineComment] = {}
     for comment in sorted(discussion.line_comments, key=lambda comment: comment.id):
         openers.setdefault(comment.thread, comment)
     for comment in openers.values():
         user = comment.user
-        if not user or user.id == pull.user.id or not teachers.include(user):
+        if not user or user.id == pull.user.id or not trusted.include(user):
             continue
         if any(not command.under_quote for command in commands_in(comment.body)):
             continue
@@ -133,16 +133,21 @@ def _corrections(discussion: Discussion, teachers: Teachers) -> Iterator[Evidenc
         )
 
 
-def _said_by_team(discussion: Discussion, teachers: Teachers) -> Iterator[Said]:
+def _said_by_team(discussion: Discussion, trusted: TrustedReviewers) -> Iterator[Said]:
     said: list[Review | LineComment | IssueComment] = [
         *discussion.reviews,
         *discussion.line_comments,
     ]
     said += discussion.conversation
     for each in said:
-        if not each.user or not teachers.include(each.user):
+        if not each.user or not trusted.include(each.user):
             continue
-        common = each.body, each.user.login, each.html_url or discussion.pull.html_url
+        common = (
+            each.body,
+            each.user.login,
+            f"user:{each.user.id}",
+            each.html_url or discussion.pull.html_url,
+        )
         if isinstance(each, Review):
             yield Said(f"r{each.id}", *common, each.submitted_at)
         elif isinstance(each, LineComment):
@@ -157,21 +162,13 @@ def _end_of(diff_hunk: str) -> str:
     return "\n".join(redact(diff_hunk).splitlines()[-MAX_HUNK_LINES:])[-MAX_EVIDENCE_TEXT:]
 
 
-class _Read(Value):
-    updated_at: datetime | None = None  # None if it could still change within the same second.
-    evidence: tuple[str, ...] = ()
-    reviewed: tuple[datetime, ...] | None = None  # Its `review_times`; None from release 0.1.0.
-    # By an answer's key: is it shown? Not if a backfill found its command.
-    answers: dict[str, bool] = Field(default_factory=dict)
-
-
 class Collector:
     """For one run in one repository. It asks once who is on the team, and only if it must."""
 
     def __init__(self, services: Services, repo: Repo, answers: bool = False) -> None:
         """With `answers`, it also keeps each pull request's answer to its commands."""
         self._services, self._repo, self._answers = services, repo, answers
-        self._teachers: Teachers | None = None
+        self._trusted: TrustedReviewers | None = None
 
     async def catch_up(self) -> None:
         """Read the pull requests that changed since the last time, or at first a year of them."""
@@ -225,7 +222,7 @@ class Collector:
             shown = self._shown(due, last, is_backfill)
             stored = await find_evidence(redis, repo.id, last.evidence)
             ids = tuple(evidence.id for evidence in found)
-            read = _Read(
+            read = PullReading(
                 updated_at=pull.updated_at if pull and settled else None,
                 evidence=ids,
                 reviewed=review_times(discussion, await self._team()) if discussion else (),
@@ -243,9 +240,9 @@ class Collector:
                 await self._answer(number, [answer for answer in due if shown[answer.key]])
         return [e for e, obstacle in requests.items() if not obstacle and e.id not in last.evidence]
 
-    async def _last_read(self, number: int) -> _Read:
+    async def _last_read(self, number: int) -> PullReading:
         stored = await self._services.redis.hget(pulls_key(self._repo.id), str(number))
-        return _Read.model_validate_json(stored or "{}")
+        return PullReading.model_validate_json(stored or "{}")
 
     async def _discussion_of(self, pull: Pull) -> Discussion | None:
         if not (pull.review_comments or pull.comments):
@@ -288,7 +285,7 @@ class Collector:
         services, repo = self._services, self._repo
         for_org = request.kind == "org-request"
         rules_repo = await org_rules(services, repo.org)
-        reason = why_not_contributing(repo, rules_repo) if for_org else None
+        reason = await why_not_quoted(services.forge, repo, rules_repo) if for_org else None
         # What `.rules` refused is not told here, where other people may read it.
         if not reason and for_org == (scope_of(repo) == "org"):
             cached = await cached_repo(services, repo.id)
@@ -300,13 +297,13 @@ class Collector:
                     reason = f"{verdict.reason} To adopt it after all, edit the rule file."
         if not reason:
             return None
-        said = Said(request.id, request.text, request.author, request.url or "", request.at)
+        said = Said(request.id, request.text, request.author, "", request.url or "", request.at)
         return CommandAnswer(
             said, f"{REMEMBER_ORG if for_org else REMEMBER} {request.text}", reason
         )
 
     def _shown(
-        self, due: Sequence[CommandAnswer], last: _Read, is_backfill: bool
+        self, due: Sequence[CommandAnswer], last: PullReading, is_backfill: bool
     ) -> dict[str, bool]:
         """Decide once for each answer whether it is shown."""
         shown = {
@@ -326,21 +323,14 @@ class Collector:
         for comment in await our_comments(forge, repo, number, TOPIC):
             await issues.delete_comment(forge, repo, comment.id)
 
-    async def _team(self) -> Teachers:
-        if self._teachers is None:
+    async def _team(self) -> TrustedReviewers:
+        if self._trusted is None:
             forge, repo = self._services.forge, self._repo
             ignored = await ignored_users(self._services, repo)
-            self._teachers = Teachers(await team_of(forge, repo), ignored, await forge.accounts())
-        return self._teachers
-
-
-async def reviewed_pulls(redis: Redis, repo_id: int) -> dict[int, tuple[datetime, ...]]:
-    """Load the `review_times` of each pull request that has any."""
-    return {
-        int(number): times
-        async for number, stored in redis.hscan_iter(pulls_key(repo_id), count=SCAN_COUNT)
-        if (times := _Read.model_validate_json(stored).reviewed)
-    }
+            self._trusted = TrustedReviewers(
+                await team_of(forge, repo), ignored, await forge.accounts()
+            )
+        return self._trusted
 
 
 async def ignored_users(services: Services, repo: Repo) -> frozenset[str]:

@@ -40,6 +40,7 @@ class Said:
     id: str  # `m` and a comment's id, or `r` and a review's.
     body: str
     author: str
+    person: str
     url: str
     at: datetime
     path: str = ""  # Of a comment on a line.
@@ -74,13 +75,14 @@ def read_commands(said: Said, pull: int, branch: str) -> Iterator[Evidence | Com
             # Each verb counts for itself: the ids of `remember` are recorded in earlier proposals.
             number = sum(earlier.verb == command.verb for earlier in requests)
             yield Evidence(
-                id=f"{said.id}-{'org' * for_org}{number}",
+                id=f"{said.id}-org{number}" if for_org else f"{said.id}-{number}",
                 kind="org-request" if for_org else "request",
                 branch=branch,
                 text=storable(command.text),
                 path="" if for_org else said.path,
                 at=said.at,
                 author=said.author,
+                person=said.person,
                 pull=pull,
                 url=said.url,
                 edited=said.edited_at is not None,
@@ -120,7 +122,7 @@ def answer_comment(answers: Sequence[CommandAnswer]) -> str:
             f"[by {span(answer.said.author)}]({answer.said.url}): {answer.reason}"
             for answer in failed[-MAX_ANSWERS:]
         ]
-        parts += [f"**Nothing comes of {commands} yet.**", "\n".join(lines)]
+        parts += [f"**Rulekeeper could not carry out {commands}.**", "\n".join(lines)]
     if len(failed) < len(answers):
         parts += ["**Rulekeeper's commands**", HELP]
     else:

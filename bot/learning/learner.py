@@ -11,7 +11,7 @@ from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Links
 from bot.evidence.store import (
     code_stamp,
     evidence_key,
-    load_branch,
+    keep_branch_answers,
     load_branches,
     load_evidence,
     load_progress,
@@ -21,7 +21,7 @@ from bot.evidence.store import (
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch, refs
 from bot.forge.tree import ForgeTree
-from bot.learning.clusters import find_clusters
+from bot.learning.clusters import can_recur, find_clusters
 from bot.learning.collecting import ignored_users
 from bot.learning.lifecycle import Facts, track
 from bot.learning.links import check_links, roots_unchanged
@@ -60,14 +60,15 @@ async def learn(services: Services, cached: CachedRepo) -> None:
         after, done = {}, {"led_by": led_by}
         for branch, evidence in by_branch.items():
             old = before.get(branch, BranchState())
-            # Only the default branch gets proposals, so only it is worth a model's tokens.
-            lead = await ModelLearner.of(services, repo) if branch == repo.default_branch else None
-            state = await _mine_and_check(services, repo, branch, evidence, old, lead)
-            live = _live(evidence, state.links)
-            if lead is not None and await asyncio.to_thread(lead.needs_run_now, live):
+            model = await _model_of(services, repo, branch, evidence)
+            state = await _mine_and_check(services, repo, branch, evidence, old, model)
+            live, is_default = _live(evidence, state.links), branch == repo.default_branch
+            if model is not None and await asyncio.to_thread(
+                _needs_run_now, model, live, is_default
+            ):
                 done["consulted"] = ""
             facts = Facts(
-                evidence, state.links.outdated, verdicts, now, lead.is_same if lead else None
+                evidence, state.links.outdated, verdicts, now, model.is_same if model else None
             )
             rules = await asyncio.to_thread(track, old.rules, state.clusters, facts)
             after[branch] = state.model_copy(update={"rules": rules})
@@ -79,10 +80,12 @@ async def learn(services: Services, cached: CachedRepo) -> None:
             "next_expiry": str(await asyncio.to_thread(_next_expiry, by_branch, after, now)),
         }
         await save_branches(redis, repo.id, after, done)
+        with_answers = {name for name, each in by_branch.items() if can_recur(each.values())}
+        await keep_branch_answers(redis, repo.id, with_answers)
         await _log_changes(services, repo, before, after)
 
 
-async def consult(services: Services, cached: CachedRepo, lead: ModelLearner) -> None:
+async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -> None:
     """Bring the model's answers up to the evidence, then learn from them. Raises `ModelFailure`.
 
     Call it with the `propose` lock. It leaves the learning lock free while it waits for the model.
@@ -91,17 +94,40 @@ async def consult(services: Services, cached: CachedRepo, lead: ModelLearner) ->
     led_by = model_stamp(services, await org_rules(services, repo.org), repo)
     while True:
         await learn(services, cached)
-        links = (await load_branch(redis, repo.id, repo.default_branch)).links
+        states = await load_branches(redis, repo.id)
+        outdated = {i for state in states.values() for i in state.links.outdated}
         # Once more only if the new rules' code turned out to be gone, which takes evidence away.
-        if links.outdated == consulted_on:
+        if outdated == consulted_on:
             break
-        consulted_on = links.outdated
+        consulted_on = outdated
         defaults = set((await load_progress(redis, repo.id)).default_branches.split())
         renamed = await _renamed_away(services, repo, defaults)
         by_branch = await _current_evidence(services, repo, renamed, datetime.now(UTC))
-        evidence = _live(by_branch.get(repo.default_branch, {}), links)
-        await lead.consult(evidence, await load_verdicts(services, repo, cached.layer))
+        verdicts = await load_verdicts(services, repo, cached.layer)
+        for branch in dict.fromkeys([repo.default_branch, *by_branch]):
+            evidence, is_default = by_branch.get(branch, {}), branch == repo.default_branch
+            if own := model if is_default else await _model_of(services, repo, branch, evidence):
+                await own.consult([e for e in evidence.values() if e.id not in outdated], verdicts)
     await note_progress(redis, repo.id, "consulted", led_by)
+
+
+async def _model_of(
+    services: Services, repo: Repo, branch: str, evidence: Mapping[str, Evidence]
+) -> ModelLearner | None:
+    """Each branch has answers of its own, so that no prompt mixes two branches."""
+    if branch == repo.default_branch:
+        return await ModelLearner.of(services, repo)
+    if not can_recur(evidence.values()):
+        return None
+    return await ModelLearner.of(services, repo, branch=branch)
+
+
+def _needs_run_now(model: ModelLearner, evidence: list[Evidence], is_default: bool) -> bool:
+    # Another branch may be merged before the weekly run, and a first rule should not wait for it.
+    is_urgent = not is_default or not model.answers.lessons
+    if is_urgent and can_recur(evidence) and model.has_unread_unit(evidence):
+        return True
+    return model.needs_run_now(evidence)
 
 
 def _live(evidence: Mapping[str, Evidence], links: Links) -> list[Evidence]:
@@ -177,7 +203,7 @@ async def _mine_and_check(
     branch: str,
     evidence: Mapping[str, Evidence],
     old: BranchState,
-    lead: ModelLearner | None,
+    model: ModelLearner | None,
 ) -> BranchState:
     """Evidence that turns out to be outdated is taken out, and the rest is mined again."""
     outdated = {i: change for i, change in old.links.outdated.items() if i in evidence}
@@ -185,10 +211,10 @@ async def _mine_and_check(
     mined, clusters, head = old.mined, old.clusters, None
     while True:
         live = _live(evidence, links)
-        if lead:
-            mined, clusters = "", await find_clusters(live, lead)
+        if model:
+            mined, clusters = "", await find_clusters(live, model)
         elif (wanted := await asyncio.to_thread(stamp_of, live)) != mined:
-            mined, clusters = wanted, await find_clusters(live)
+            mined, clusters = wanted, await find_clusters(live, stored=clusters)
         linked = [[evidence[i] for i in cluster.evidence] for cluster in clusters]
         head = head or (await _head_of(services, repo, branch) if linked else None)
         if head is None:

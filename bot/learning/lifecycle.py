@@ -16,13 +16,13 @@ from bot.evidence.model import (
     Status,
     TrackedRule,
 )
-from bot.learning.lexical.similarity import restates
+from bot.learning.words import repeats
 from bot.proposals.messages import to_word
 from bot.proposals.model import Known, Verdict
 from bot.proposals.verdicts import Verdicts
 
 MAX_CITATIONS = 10
-UNWORDED = f"No remark stands as a rule by itself, so no agent gets it. {to_word(for_org=False)}"
+UNWORDED = f"It is a question or only a few words, so no agent gets it. {to_word(for_org=False)}"
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Facts:
     is_same: Callable[[str, str], bool] | None = None
 
     def repeats(self, known: str, text: str) -> bool:
-        return restates(known, text) or bool(self.is_same and self.is_same(known, text))
+        return repeats(known, text) or bool(self.is_same and self.is_same(known, text))
 
     def code_change(self, tracked: TrackedRule) -> str | None:
         return next(
@@ -47,7 +47,7 @@ class Facts:
 
 def verdicts_on_text(decided: Sequence[Known], text: str) -> list[Verdict]:
     """Find the verdicts on rules that the text closely repeats."""
-    return [known.verdict for known in decided if known.verdict and restates(known.text, text)]
+    return [known.verdict for known in decided if known.verdict and repeats(known.text, text)]
 
 
 def track(
@@ -86,7 +86,7 @@ def _previous_rules(
     # A rule that comes back has none of its old evidence.
     for index, cluster in enumerate(clusters):
         for rule_id in halted.keys() & unclaimed.keys():
-            if found[index] is None and restates(halted[rule_id].rule.text, cluster.wording.text):
+            if found[index] is None and repeats(halted[rule_id].rule.text, cluster.wording.text):
                 found[index] = unclaimed.pop(rule_id)
     return found
 
@@ -104,7 +104,7 @@ def _tracked(
     rule_id: str, cluster: Cluster, evidence: Sequence[Evidence], now: datetime
 ) -> TrackedRule:
     units = len({e.unit for e in evidence})
-    people = {e.author if e.is_observation else None for e in evidence}
+    people = {e.speaks_for for e in evidence}
     rule = LearnedRule(
         id=rule_id,
         status="active" if cluster.requested or units >= ACTIVE_AT else "pending",

@@ -9,11 +9,7 @@ from bot.rules.inert import MAX_TITLE, as_text, shortened
 
 MAX_REQUEST = 2000  # A person's own words, up to what a numbered rule can hold.
 
-_ASIDE = re.compile(
-    r"[.!?;:] (?<!e\.g\. )(?<!i\.e\. )| [-\u2013\u2014]+ | \("
-    r"|,? (?:because|since|so that|so|as it|otherwise) |, (?:it|it's|they|see|as|per|we|the|this) "
-)
-_JOINT = re.compile(r",? (?:when|if|unless|instead of|rather than|and|but) |, ")
+_CODE_OR_BREAK = re.compile(r"`[^`]*`|(?P<stop>(?<!\.[a-z])[.!?;:] | [-\u2013\u2014]+ | \()")
 
 MAX_GLOBS = 3
 # File types that are written in one language.
@@ -26,26 +22,14 @@ _KINDRED = (
 _UNWRITABLE = re.compile(r"[,*\x00-\x1f\x7f-\x9f\u2028\u2029]+|^\s+|\s+$")
 
 
-def main_clause(text: str) -> str:
-    """What stands before the first reason, aside or further sentence."""
-    return next((head for head in _heads(text, _ASIDE) if " " in head), text).rstrip(" .!:;,#")
-
-
-def as_title(text: str, lead: str = "") -> str:
-    """The main clause of the text, cut at a joint if it is too long."""
+def as_title(text: str) -> str:
+    """Make a heading of what stands before the first full stop, colon, dash or bracket."""
     text = as_text(text)
-    title = main_clause(text)
-    if len(lead + title) <= MAX_TITLE:
-        title = lead + title
-    if len(title) > MAX_TITLE:
-        fitting = [head for head in _heads(title, _JOINT) if 30 <= len(head) <= MAX_TITLE]
-        title = fitting[-1] if fitting else title
-    return shortened(title or text, MAX_TITLE)
-
-
-def _heads(text: str, joint: re.Pattern[str]) -> list[str]:
-    heads = (text[: found.start()] for found in joint.finditer(text))
-    return [head for head in heads if head.count("`") % 2 == 0]
+    heads = (text[: found.start()] for found in _CODE_OR_BREAK.finditer(text) if found["stop"])
+    title = next((head for head in heads if " " in head), text).rstrip(" .!:;,#") or text
+    if title.partition(" ")[0].isalpha():  # A name from the code keeps its case.
+        title = title[0].upper() + title[1:]
+    return shortened(title, MAX_TITLE)
 
 
 def scope_of(paths: Iterable[str]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from bot.base.wording import context_tokens, count
 from bot.forge.models import Repo
 from bot.proposals.model import Cited, Dispute, Draft, Pruning, Selection, in_order
 from bot.proposals.rule_file import Target
-from bot.publish.text import as_markdown, cell, prose, span
+from bot.publish.text import as_markdown, cell, listed, prose, span
 from bot.rulebook.model import scope_of
 
 MAX_QUOTES = 4
@@ -16,17 +16,24 @@ MAX_LINKS = 8
 QUOTE_LENGTH = 140
 RULE_LENGTH = 2000
 
-SWITCHED_OFF = "Closed, because `proposals` is off for this repository. That refuses no rule."
+SWITCHED_OFF = (
+    "Rulekeeper closed this pull request, because `rulekeeper.toml` now has `proposals = false` "
+    "for this repository. Its rules are not refused, and can return if that is switched on again."
+)
 OVERTAKEN = (
-    "Closed, because the rules or the files have changed since. That refuses nothing: the next "
-    "weekly run proposes what still holds."
+    "Rulekeeper closed this pull request, because the rules or files that it is about have "
+    "changed. You need do nothing: next week's pull request will have whatever still applies."
 )
 
 _BLOCK = re.compile(r"```\w*\n([^`]+)```")
 
 
 def proposal_body(
-    repo: Repo, target: Target | None, selection: Selection, disputes: Sequence[Dispute]
+    repo: Repo,
+    target: Target | None,
+    selection: Selection,
+    disputes: Sequence[Dispute],
+    generated: Sequence[str] = (),
 ) -> str:
     rules, for_org = selection.rules, scope_of(repo) == "org"
     prunings = selection.prunings
@@ -36,7 +43,7 @@ def proposal_body(
         _pruning_opening(prunings) if prunings else "",
         *(_rule(rule, index, total, for_org) for index, rule in enumerate(rules)),
         *(_pruning(each, index, total) for index, each in enumerate(prunings, len(rules))),
-        _pruning_choices(total) if prunings else _choices(len(rules), for_org),
+        _choices(total, generated),
         _unworded(selection.unworded, for_org),
         _disputes(repo, disputes),
         _small_print(selection, for_org),
@@ -46,47 +53,50 @@ def proposal_body(
 
 def _opening(rules: Sequence[Draft], target: Target, for_org: bool) -> str:
     one = len(rules) == 1
-    things = "thing" if one else f"{len(rules)} things"
+    these = "a new rule" if one else f"{len(rules)} new rules"
     if all(rule.origin == "request" for rule in rules):
-        fact = f"The team asked to have {'one thing' if one else things} remembered."
+        fact = f"The team asked for {these}."
     elif all(rule.origin == "suggestion" for rule in rules):
-        fact = (
-            f"A coding agent has read the reviews, and suggests {'one thing' if one else things}."
-        )
+        fact = f"A coding agent has read the reviews, and suggests {these}."
     elif all(rule.pulls and rule.origin in ("mined", "model") for rule in rules):
         who = "Reviewers in several repositories" if for_org else "Reviewers"
-        fact = f"{who} keep asking for the same {things}."
+        fact = f"{who} keep asking for the same {'thing' if one else f'{len(rules)} things'}."
     else:
-        fact = f"Rulekeeper has learned {'one thing' if one else things} from the team's work."
-    where = f"{'to' if target.blob else 'in a new file,'} {span(target.path)}"
+        fact = f"The team's recent work suggests {these}."
+    file = span(target.path) if target.blob else f"a new file, {span(target.path)}"
+    where = "every repository" if for_org else "this repository"
     return (
-        f"**{fact}** This adds {'it as a rule' if one else 'them as rules'} {where}, "
-        f"so that coding agents {'in every repository ' * for_org}know before they write the code."
+        f"**{fact}** This pull request adds {'it' if one else 'them'} to {file}. Rulekeeper gives "
+        f"the rules in that file to the coding agents in {where}, before they write any code."
     )
 
 
 def _rule(rule: Draft, index: int, total: int, for_org: bool) -> str:
     label = f"{index + 1}. " if total > 1 else ""  # Its number in the file may yet change.
-    says_more = rule.text.rstrip(".") != rule.title
-    quoted = _spread([each for each in rule.voices if each.text])[:MAX_QUOTES]
+    # A title that was cut from the text would say the same twice.
+    is_cut = rule.text.casefold().startswith(rule.title.casefold().removesuffix("…"))
+    title = "New rule" if is_cut else prose(rule.title, QUOTE_LENGTH)
+    is_request = rule.origin == "request"
+    quoted = _spread([each for each in rule.one_per_unit if each.text])[:MAX_QUOTES]
     parts = [
-        f"### {label}{prose(rule.title, QUOTE_LENGTH)}",
-        f"> {prose(rule.text, RULE_LENGTH)}" if says_more else "",
-        " ".join(filter(None, (_scope(rule, for_org), _support(rule, for_org), _author(rule)))),
-        "" if rule.origin == "request" else _quotes(quoted),
+        f"### {label}{title}",
+        _quoted(rule.text),
+        _scope(rule, for_org),
+        " ".join(filter(None, (_support(rule, for_org), _author(rule)))),
+        "" if is_request else _quotes(quoted),
     ]
-    if others := _links(rule.voices, besides=quoted):
-        parts.append(f"Also in {others}.")
+    if others := _links(rule.one_per_unit, besides=quoted):
+        parts.append(f"It also came up in {others}.")
     return "\n\n".join(filter(None, parts))
 
 
 def _scope(rule: Draft, for_org: bool) -> str:
     """Say where a rule applies, and what it costs there."""
     everywhere = "every repository" if for_org else "the whole repository"
-    scope = " and ".join(map(span, rule.paths)) or everywhere
+    scope = listed([span(path) for path in rule.paths]) or everywhere
     tokens = context_tokens(f"## {rule.title}\n{', '.join(rule.paths)}\n{rule.text}\n")
-    when = "there" if rule.paths else "in every task"
-    return f"Applies to {scope}, and adds about {tokens} tokens to an agent's context {when}."
+    when = "when it works there" if rule.paths else "in every task"
+    return f"It applies to {scope}, and adds about {tokens} tokens to what an agent reads {when}."
 
 
 def _support(rule: Draft, for_org: bool) -> str:
@@ -94,7 +104,7 @@ def _support(rule: Draft, for_org: bool) -> str:
         (request,) = rule.evidence
         edited = ", which was edited afterwards" if request.edited else ""
         comment = f"[a comment on {_name(request)}]({request.url})"
-        return f"Asked for with `{_command(for_org)}` in {comment}{edited}."
+        return f"It was asked for with `{_command(for_org)}` in {comment}{edited}."
     reviewers = {evidence.reviewer for evidence in rule.evidence if evidence.reviewer}
     by_whom = f" ({count(len(reviewers), 'reviewer')})" if reviewers else ""
     if for_org:
@@ -102,13 +112,15 @@ def _support(rule: Draft, for_org: bool) -> str:
     places = [f"**{count(len(rule.pulls), 'pull request')}**{by_whom}"] if rule.pulls else []
     places += [f"**{count(rule.sessions, 'agent session')}**"] if rule.sessions else []
     last = max(evidence.at for evidence in rule.evidence)
-    lead = "It cites" if rule.origin == "suggestion" else "Came up in"
-    return f"{lead} {' and '.join(places)}, last on {last.day} {last:%B}."
+    lead = "It cites" if rule.origin == "suggestion" else "It came up in"
+    return f"{lead} {' and '.join(places)}, most recently on {last.day} {last:%B}."
 
 
 def _author(rule: Draft) -> str:
     if rule.origin != "suggestion":
-        return "A language model worded it from the evidence." if rule.origin == "model" else ""
+        return (
+            "A language model wrote the rule from these remarks." if rule.origin == "model" else ""
+        )
     who = span(rule.by) if rule.by else "somebody with push access, whose token does not say who"
     return (
         f"Suggested by the coding agent of {who}. The remarks below exist, but "
@@ -116,10 +128,10 @@ def _author(rule: Draft) -> str:
     )
 
 
-def _spread(voices: Sequence[Cited]) -> list[Cited]:
-    """Put each repository's most typical voice first, so that the quotes show the breadth."""
-    firsts = {each.repo: each for each in reversed(voices)}
-    return sorted(voices, key=lambda each: firsts[each.repo] is not each)
+def _spread(evidence: Sequence[Cited]) -> list[Cited]:
+    """Put each repository's most typical remark first, so that the quotes show the breadth."""
+    firsts = {each.repo: each for each in reversed(evidence)}
+    return sorted(evidence, key=lambda each: firsts[each.repo] is not each)
 
 
 def _quotes(evidence: Sequence[Cited]) -> str:
@@ -152,32 +164,40 @@ def _excerpt(text: str) -> str:
     return _BLOCK.sub(lambda block: f" `{block[1].strip()}` ", own).strip() or text
 
 
-def _choices(rules: int, for_org: bool) -> str:
-    it = "it" if rules == 1 else "them"
+def _choices(changes: int, generated: Sequence[str]) -> str:
+    it = "it" if changes == 1 else "them"
     lines = [
-        "---",
+        "### What you can do",
         "",
-        f"- **Merge** to adopt {it}. Agents get {it} the next time they load the rules.",
-        "- **Edit** the file on this branch to change the wording or the `paths:`. "
-        "The bot then leaves the branch alone.",
+        f"- **Merge** to accept {it}. Agents get the change the next time they load the rules.",
+        "- **Edit** the rule file on this branch to change the wording or the `paths:`. "
+        "Rulekeeper then leaves the branch alone.",
     ]
-    if rules > 1:
-        lines.append("- **Delete** a rule from the file before you merge, to refuse just that one.")
-    nor = "here or in a repository" if for_org else f"or show {it} to agents"
-    lines.append(f"- **Close** to refuse. The bot will not propose {it} again, {nor}.")
+    if changes > 1:
+        lines.append("- **Undo** one change on this branch and then merge, to refuse only that.")
+    lines.append(f"- **Close** to refuse. Rulekeeper will not propose {it} again.")
+    if generated:
+        files = listed([span(path) for path in generated], MAX_LINKS)
+        lines += [
+            "",
+            f"This pull request also updates Rulekeeper's copy of the rules in {files}, for agents "
+            "that only read files. The comments named `fremforge:team-rules` mark where such a "
+            "copy starts and ends. If you edit a rule, leave the copy as it is: Rulekeeper "
+            "corrects it in another pull request after the merge.",
+        ]
     return "\n".join(lines)
 
 
 def _pruning_opening(prunings: Sequence[Pruning]) -> str:
     verbs = Counter(each.verb for each in prunings)
-    facts = []
-    if removed := verbs["remove"]:
-        place = "earns its" if removed == 1 else "earn their"
-        facts.append((f"{count(removed, 'rule')} no longer {place} place", "removes", removed))
-    if reworded := verbs["reword"]:
-        facts.append((f"Reviewers still repeat {count(reworded, 'rule')}", "rewords", reworded))
+    facts = {
+        "remove": "**Coding agents are given {} that they seem not to need.**",
+        "reword": "**Reviewers still have to ask for {} that coding agents are given.**",
+    }
     return " ".join(
-        f"**{fact}.** This {does} {'it' if n == 1 else 'them'}." for fact, does, n in facts
+        f"{facts[verb].format(count(number, 'rule'))} This pull request {verb}s "
+        f"{'it' if number == 1 else 'them'}."
+        for verb, number in verbs.items()
     )
 
 
@@ -210,36 +230,24 @@ def _quoted(text: str) -> str:
     return f"> {prose(text, RULE_LENGTH)}" if text else ""
 
 
-def _pruning_choices(changes: int) -> str:
-    it = "it" if changes == 1 else "them"
-    lines = [
-        "---",
-        "",
-        f"- **Merge** to accept {it}. Agents notice the next time they load the rules.",
-        "- **Edit** the file on this branch to correct a rule instead. "
-        "The bot then leaves the branch alone.",
-        *["- **Undo** a change on this branch before you merge, to refuse just that one."]
-        * (changes > 1),
-        f"- **Close** to refuse. The bot will not propose {it} again.",
-    ]
-    return "\n".join(lines)
-
-
 def _unworded(rules: Sequence[Draft], for_org: bool) -> str:
     if not rules:
         return ""
     items = [
         f"- {prose(rule.text, QUOTE_LENGTH)} \N{EM DASH} "
-        + (_links(rule.voices) or count(rule.sessions, "agent session"))
+        + (_links(rule.one_per_unit) or count(rule.sessions, "agent session"))
         for rule in rules
     ]
-    advice = f"Not in the file, because no remark stands as a rule by itself. {to_word(for_org)}"
-    return "\n".join(["#### Recurring, needs a wording", "", advice, "", *items])
+    advice = (
+        "These came up often too, but only as questions or in a few words, so this pull request "
+        f"leaves them out. {to_word(for_org)}"
+    )
+    return "\n".join(["### Advice that is not a rule yet", "", advice, "", *items])
 
 
 def to_word(for_org: bool) -> str:
     """Say how what recurs becomes a rule."""
-    by_hand = f"To add one to the next proposal, comment `{_command(for_org)}` and your wording"
+    by_hand = f"To have one proposed, comment `{_command(for_org)} TEXT` on a pull request"
     by_agent = ", or give your coding agent Rulekeeper's MCP prompt `learn_rules`"
     return f"{by_hand}{'' if for_org else by_agent}."
 
@@ -252,10 +260,10 @@ def _disputes(repo: Repo, disputes: Sequence[Dispute]) -> str:
         for dispute in disputes[:MAX_LINKS]
     ]
     advice = (
-        "The team keeps rejecting findings that cite these rules, so they may need rewording or "
-        "removing. This pull request leaves them as they are."
+        "Automatic reviews report breaches of these rules, and the team keeps rejecting those "
+        "reports. Consider rewording or removing them; this pull request leaves them as they are."
     )
-    return "\n".join(["#### Rules in dispute", "", advice, "", *items])
+    return "\n".join(["### Rules that the team disputes", "", advice, "", *items])
 
 
 def _disputed_name(dispute: Dispute) -> str:
@@ -266,8 +274,8 @@ def _disputed_name(dispute: Dispute) -> str:
     )
 
 
-def _links(voices: Sequence[Cited], besides: Sequence[Cited] = ()) -> str:
-    others = [each for each in voices if each.pull and each not in besides]
+def _links(evidence: Sequence[Cited], besides: Sequence[Cited] = ()) -> str:
+    others = [each for each in evidence if each.pull and each not in besides]
     return _listed([_link(each) for each in in_order(others[:MAX_LINKS])], len(others))
 
 
@@ -281,9 +289,9 @@ def _listed(links: Sequence[str], total: int) -> str:
 
 
 def _small_print(selection: Selection, for_org: bool) -> str:
-    notes = ["Rulekeeper proposes at most once a week, and not while a proposal is open."]
+    notes = ["Rulekeeper opens at most one such pull request a week, and none while one is open."]
     if selection.waiting:
-        notes.append(f"Ready for a later one: {count(selection.waiting, 'more rule')}.")
+        notes.append(f"It has {count(selection.waiting, 'more rule')} ready for a later one.")
     where = 'under `[repos.".rules"]` in' if for_org else "in the organisation's"
-    notes.append(f"To stop it, set `proposals = false` {where} `rulekeeper.toml`.")
+    notes.append(f"To stop them, set `proposals = false` {where} `rulekeeper.toml`.")
     return f"<sub>{' '.join(notes)}</sub>"

@@ -58,7 +58,7 @@ class Draft:
     by: str = ""  # The login of whoever suggested it, if their token tells.
 
     @property
-    def voices(self) -> list[Cited]:
+    def one_per_unit(self) -> list[Cited]:
         """The most typical evidence of each pull request or session."""
         first: dict[str, Cited] = {}
         for each in self.evidence:
@@ -67,8 +67,8 @@ class Draft:
 
     @property
     def pulls(self) -> list[Cited]:
-        """The voices of the pull requests that it comes from, the most typical first."""
-        return [each for each in self.voices if each.pull]
+        """The evidence of the pull requests that it comes from, the most typical first."""
+        return [each for each in self.one_per_unit if each.pull]
 
     def rests_on(self, ids: Container[str]) -> bool:
         """Is most of its evidence among these?"""
@@ -76,7 +76,7 @@ class Draft:
 
     @property
     def sessions(self) -> int:
-        return len(self.voices) - len(self.pulls)
+        return len(self.one_per_unit) - len(self.pulls)
 
 
 @dataclass(frozen=True)

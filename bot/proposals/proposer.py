@@ -8,12 +8,14 @@ from datetime import timedelta
 from functools import partial
 from typing import Self
 
-from bot.access.audience import may_quote
+from bot.access.audience import Audience, audience_of, may_quote, may_quote_now
 from bot.base.bounded import bounded
+from bot.forge.client import Forge
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
 from bot.forge.tree import ForgeTree
 from bot.proposals import messages
+from bot.proposals.generated import generated_files
 from bot.proposals.model import (
     BRANCH_PREFIX,
     KEPT_FOR_PRUNING,
@@ -50,12 +52,14 @@ from bot.proposals.verdicts import (
 )
 from bot.publish.bot_pull import TEAM_ONLY, BotPull, Result, recorded_sources
 from bot.publish.pull_branch import PullBranch, content_of
+from bot.rulebook.instructions import instructions_of
 from bot.rulebook.model import CachedRepo, org_config, repo_config
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_listings
 from bot.rulebook.sync import confirmed, org_rules, sync_repo
 from bot.rulebook.tallies import disputed_rules
 from bot.rules.headings import heading_key
+from bot.rules.instructions import Instruction
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.model import TeamRules
 from bot.services import Services
@@ -83,11 +87,18 @@ class Outcome:
 class Chooser:
     """Sorts drafts into what is proposed, what is only listed, and what needs no proposal."""
 
-    def __init__(self, in_force: TeamRules, verdicts: Verdicts, same_advice: SameAdvice) -> None:
+    def __init__(
+        self,
+        in_force: TeamRules,
+        verdicts: Verdicts,
+        same_advice: SameAdvice,
+        instructions: Iterable[Instruction] = (),
+    ) -> None:
         self._verdicts, self._same_advice = verdicts, same_advice
         self._headings = {heading_key(rule.title) for rule in in_force.rules}
         texts = [(preamble.text, preamble.scope) for preamble in in_force.preambles]
         texts += [(f"{rule.title}\n{rule.body}", rule.scope) for rule in in_force.rules]
+        texts += [(f"{each.title}\n{each.body}", "repo") for each in instructions if each.body]
         self._known = (*verdicts.texts, *(Known(t, None, scope == "org") for t, scope in texts))
         self._answers: dict[tuple[Known, ...], dict[str, Known | None]] = {}
 
@@ -111,7 +122,7 @@ class Chooser:
             if chosen.waiting:  # Comparing can cost a model's call, and the proposal is full.
                 chosen.waiting += sum(draft.origin != "unworded" for draft in ahead)
                 break
-        chosen.rules.sort(key=lambda rule: (rule.origin != "request", -len(rule.voices)))
+        chosen.rules.sort(key=lambda rule: (rule.origin != "request", -len(rule.one_per_unit)))
         return chosen
 
     async def _is_twin(self, draft: Draft, taken: Sequence[Draft]) -> bool:
@@ -151,9 +162,21 @@ def why_not_contributing(repo: Repo, rules_repo: CachedRepo | None) -> str | Non
         return f"`{RULES_REPO}` takes no proposals: see `proposals` in its `{SETTINGS_FILE}`."
     if not may_quote(repo, rules_repo.repo, share_private=True):
         return f"More people can read `{RULES_REPO}` than this repository."
-    if not may_quote(repo, rules_repo.repo, repo_config(rules_repo, repo).share_reviews):
+    is_private = audience_of(repo) == Audience.PRIVATE and repo.id != rules_repo.repo.id
+    if is_private and not repo_config(rules_repo, repo).share_reviews:
         return f"This repository is private, and `share_reviews` is off in `{SETTINGS_FILE}`."
     return None
+
+
+async def why_not_quoted(forge: Forge, repo: Repo, rules_repo: CachedRepo | None) -> str | None:
+    """Like `why_not_contributing`, but also asks the forge for teams and collaborators."""
+    reason, shares = (
+        why_not_contributing(repo, rules_repo),
+        repo_config(rules_repo, repo).share_reviews,
+    )
+    if rules_repo and not reason and not await may_quote_now(forge, repo, rules_repo.repo, shares):
+        return f"Some people can read `{RULES_REPO}` who cannot read this repository."
+    return reason
 
 
 @dataclass(frozen=True)
@@ -185,7 +208,10 @@ class Proposals:
 
     async def chooser(self, same_advice: SameAdvice) -> Chooser:
         verdicts = await load_verdicts(self.services, self.cached.repo, self.cached.layer)
-        return Chooser(self._in_force(), verdicts, same_advice)
+        if self.cached.layer.scope == "org":
+            return Chooser(self._in_force(), verdicts, same_advice)
+        instructions = await instructions_of(self.services, self.cached)
+        return Chooser(self._in_force(), verdicts, same_advice, instructions.rules)
 
     async def submit(self, selection: Selection, dry_run: bool = False) -> Outcome:
         """Open the pull request for what a `Chooser` chose. Raises `Unwritable` and `OutOfDate`."""
@@ -198,13 +224,20 @@ class Proposals:
     async def _submit(self, selection: Selection, dry_run: bool) -> Outcome:
         services, repo, kind = self.services, self.cached.repo, await self._kind()
         most = max(MAX_RULES - len(selection.rules), KEPT_FOR_PRUNING)
-        prunings, files = await prune(kind.base, self.cached.layer.scope, selection.prunings, most)
+        public = await self._public_sets(kind.base)
+        prunings = [each for each in selection.prunings if each.rule.source.path not in public]
+        prunings, files = await prune(kind.base, self.cached.layer.scope, prunings, most)
         target, rules, content = None, selection.rules[: MAX_RULES - len(prunings)], b""
         if rules:
             target = await find_target(services, kind.base)
             target = replace(target, content=files.get(target.path) or target.content)
             rules = rules[: await bounded(room_in, target)]
             files[target.path] = content = await bounded(append_rules, target, rules)
+        if linked := sorted(public.intersection(files)):
+            raise Unwritable(
+                f"{linked[0]} has `public: true`, and Rulekeeper proposes nothing into a public "
+                "file. Replace the link that leads there with a file of its own."
+            )
         left_out = len(selection.rules) - len(rules)
         left_out += len(selection.prunings) - most if len(prunings) == most else 0
         waiting = selection.waiting + left_out
@@ -213,13 +246,16 @@ class Proposals:
             return Outcome(None, selection, target, content)
         disputes, quoted = await self._disputes()
         quoting: list[Draft | Pruning] = [*rules, *selection.unworded, *prunings]
+        copies, copied = await generated_files(
+            services, self.cached, self.rules_repo, kind.base, files
+        )
         wanted = replace(
             kind,
-            files=files,
+            files=copies | files,
             title=title_for(rules, prunings),
-            body=messages.proposal_body(repo, target, selection, disputes),
+            body=messages.proposal_body(repo, target, selection, disputes, sorted(copies)),
             message=commit_message(rules, prunings),
-            sources=quoted.union(*(each.sources for each in quoting)),
+            sources=quoted.union(copied, *(each.sources for each in quoting)),
             is_covered_by=_never,  # A refusal covers rules, and the chooser has left those out.
         )
         async with self._lock():
@@ -259,7 +295,7 @@ class Proposals:
     async def _kept_current(
         self, kind: BotPull, pull: Pull, removable: Collection[str] | None
     ) -> BotPull:
-        """Withdraw a stale pruning, or move added rules whose place or number was taken.
+        """Withdraw a stale pruning, or bring added rules and their copies up to the base.
 
         Left in conflict, the easy way out would be to close the proposal, which refuses its rules.
         """
@@ -280,10 +316,31 @@ class Proposals:
         if written == was:
             return kind  # Rules go into another file now, and moving these is for people to decide.
         was_cut_short = branch.head.sha != commit.sha
-        if not was_cut_short and not await bounded(collides, was, written, target):
+        files: dict[str, bytes | None] = {
+            target.path: await bounded(carry_over, was, written, target)
+        }
+        copies, copied = await generated_files(
+            self.services, self.cached, self.rules_repo, kind.base, files
+        )
+        has_copies = copies or len(await branch.fork.diff(branch.head)) > 1
+        if not (has_copies or was_cut_short or await bounded(collides, was, written, target)):
             return kind
-        files = {target.path: await bounded(carry_over, was, written, target)}
-        return replace(kind, files=files, message=commit.message, may_open=_never)
+        # The body records whose text the branch holds, so a new source has to be added to it.
+        body = None if copied <= recorded_sources(pull) else pull.body
+        return replace(
+            kind,
+            files=copies | files,
+            body=body,
+            sources=copied,
+            message=commit.message,
+            may_open=_never,
+        )
+
+    async def _public_sets(self, tree: ForgeTree) -> set[str]:
+        """List the files that repositories more open than `.rules` get, and where they lead."""
+        paths = {file.path for file in self.cached.layer.files if file.document.public}
+        found = [(await tree.resolve(path)).entry for path in paths]
+        return paths | {entry.path for entry in found if entry}
 
     async def _kind(self) -> BotPull:
         """Describe what all proposals here have in common. As it is, it changes no branch."""
@@ -315,7 +372,7 @@ class Proposals:
         tallies = [tally for tally in tallies if (tally.scope, tally.rule_id) in current]
         quoted: frozenset[int] = frozenset()
         if self.rules_repo and any(tally.scope == "org" for tally in tallies):
-            rulebook = await confirmed(self.services, Rulebook(self.rules_repo))
+            rulebook = await confirmed(self.services, Rulebook(self.rules_repo), repo)
             quoted = frozenset([self.rules_repo.repo.id] if rulebook.may_quote(repo) else [])
         return [
             Dispute(

@@ -74,7 +74,8 @@ def prose(text: str, limit: int) -> str:
         word = piece[0]
         # A letter can be invisible too, and then the span shows its code point.
         is_plain = _PLAIN.fullmatch(word) and "_" not in word and cell(word, limit) == f"`{word}`"
-        return word if is_plain else cell(word, limit)
+        code = word.rstrip(",.;") or word  # The sentence's punctuation stays outside the span.
+        return word if is_plain else cell(code, limit) + word[len(code) :]
 
     return " ".join(map(shown, _PIECE.finditer(shorten(" ".join(text.split()), limit))))
 

@@ -6,7 +6,9 @@ from typing import Any
 from redis.asyncio import Redis
 
 from bot.base.errors import Failure
+from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, is_outage
+from bot.queue.wiring import Synced
 from bot.rulebook.model import CachedRepo
 from bot.store.keys import PREFIX
 
@@ -30,7 +32,33 @@ class Stamps:
         return [each for each, stamp in now.items() if stored.get(str(each)) != stamp]
 
     async def done(self, redis: Redis, org: str, repo_id: int, stamp: str) -> None:
-        await redis.hset(self._key(org), str(repo_id), stamp)
+        await self.all_done(redis, org, {repo_id: stamp})
+
+    async def all_done(self, redis: Redis, org: str, stamps: Mapping[int, str]) -> None:
+        if stamps:
+            await redis.hset(self._key(org), mapping={str(i): s for i, s in stamps.items()})
+
+    async def to_look_at(
+        self, redis: Redis, synced: Synced, *settings: object
+    ) -> tuple[list[CachedRepo], dict[int, str]]:
+        """Stamp the synced repositories by what the forge says of them and of `.rules`.
+
+        An ordinary sweep leaves out those that are done with that stamp.
+        """
+        shared = stamp(synced.org_rules and synced.org_rules.version, settings)
+        now = {each.repo.id: f"{shared} {_state_of(each)}" for each in synced.repos}
+        if synced.sweep:
+            due = await self.due(redis, synced.org, now, is_all=True)
+            now = now if synced.full else {repo_id: now[repo_id] for repo_id in due}
+        return [each for each in synced.repos if each.repo.id in now], now
+
+
+def _state_of(cached: CachedRepo) -> str:
+    repo = cached.repo
+    return (
+        f"{cached.layer.commit} {repo.updated_at.timestamp()} {repo.name} {repo.default_branch} "
+        f"{repo.private} {repo.owner.visibility}"
+    )
 
 
 async def for_each(

@@ -13,8 +13,7 @@ from datetime import UTC, datetime
 from pydantic import BaseModel
 
 from bot.evidence.model import REVIEWS_KEPT, Cluster, Evidence
-from bot.evidence.store import ignored_in, load_branch, load_evidence
-from bot.learning.collecting import reviewed_pulls
+from bot.evidence.store import ignored_in, load_branch, load_evidence, reviewed_pulls
 from bot.model.answers import AnswerCache
 from bot.model.batches import Session, line
 from bot.model.client import ModelClient

@@ -19,13 +19,12 @@ from bot.evidence.store import (
 from bot.forge.tree import ForgeTree, TreeTooLarge
 from bot.learning.collecting import Collector
 from bot.learning.learner import consult, learn
-from bot.learning.lexical.similarity import already_states, restates
 from bot.learning.llm.model_learner import ModelLearner
+from bot.learning.words import repeats
 from bot.model.batches import Report
 from bot.proposals.model import Cited, Draft, Known, Origin, SameAdvice, Selection
 from bot.proposals.proposer import Chooser, Outcome, Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
-from bot.queue.wiring import Job
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.sync import org_rules
@@ -33,14 +32,8 @@ from bot.rules.globs import matches_any
 from bot.services import Services
 from bot.weekly.pruning import Pruner
 
-PROPOSE = "propose"
 CHECKED_PULLS = 12  # For each rule, the most typical: its wording and its quotes come from these.
 MAX_ROUNDS = 4
-
-
-def propose_job(org: str, repo_id: int) -> Job:
-    """Name a repository's weekly run. Whoever drafts for it, or asks its model, holds this lock."""
-    return Job(PROPOSE, org, repo_id)
 
 
 @dataclass
@@ -49,7 +42,7 @@ class Drafter:
 
     services: Services
     cached: CachedRepo
-    lead: ModelLearner | None
+    model: ModelLearner | None
     report: Report | None  # Set when a person is waiting.
     # Texts from repositories without `model = true`, which only `.rules` can have among its drafts.
     kept_from_model: set[str] = field(default_factory=set, kw_only=True)
@@ -59,17 +52,17 @@ class Drafter:
         return cls(services, cached, await ModelLearner.of(services, cached.repo, report), report)
 
     async def propose(self, force: bool = False, dry_run: bool = False) -> Outcome:
-        """Where a model leads, its failure is raised: no other rule takes the place of its own."""
-        services, lead = self.services, self.lead
+        """A model's failure is raised: no other rule takes the place of its own."""
+        services, model = self.services, self.model
         proposals = await Proposals.of(services, self.cached)
         if held_back := await proposals.hold_back(force, dry_run):
             return held_back
         rules_repo = proposals.rules_repo
-        chooser = await proposals.chooser(same_advice_of(lead, rules_repo, self.kept_from_model))
+        chooser = await proposals.chooser(same_advice_of(model, rules_repo, self.kept_from_model))
         selection, notes = await self._shortlist(chooser), []
-        if lead:
+        if model:
             selection.rules = [await self.within_files(rule) for rule in selection.rules]
-            notes = [lead.session.shortfall] if lead.session.shortfall else []
+            notes = [model.session.shortfall] if model.session.shortfall else []
         selection.prunings = await Pruner(services, self.cached, cite, self.read_again).prunings()
         outcome = await proposals.submit(selection, dry_run)
         return replace(outcome, notes=[*dict.fromkeys(notes), *outcome.notes])
@@ -111,12 +104,12 @@ class Drafter:
 
     async def choose(self, chooser: Chooser) -> Selection:
         services, cached, repo = self.services, self.cached, self.cached.repo
-        await (consult(services, cached, self.lead) if self.lead else learn(services, cached))
+        await (consult(services, cached, self.model) if self.model else learn(services, cached))
         drafts, personal, withheld = [], 0, 0
         for tracked in (await load_branch(services.redis, repo.id, repo.default_branch)).rules:
             if tracked.rule.status != "active":
                 continue
-            if tracked.only_for:
+            if tracked.only_for and not tracked.cluster.requested:
                 personal += 1
                 continue
             evidence = await find_evidence(services.redis, repo.id, tracked.cluster.evidence)
@@ -179,10 +172,10 @@ class Drafter:
 
 
 def same_advice_of(
-    lead: ModelLearner | None, rules_repo: CachedRepo | None, kept_from_model: Container[str]
+    model: ModelLearner | None, rules_repo: CachedRepo | None, kept_from_model: Container[str]
 ) -> SameAdvice:
-    """Compare by the model, if one leads. What is kept from it is still compared by its words."""
-    if lead is None:
+    """Compare by the model, if there is one. What it may not read is compared by its words."""
+    if model is None:
         return same_words
     keeps_out = rules_repo and not may_read(rules_repo, rules_repo.repo)
 
@@ -192,7 +185,7 @@ def same_advice_of(
         ]
         shown = [each for each in known if each not in kept_out]
         sent = [text for text in texts if text not in kept_from_model]
-        by_model = dict(zip(sent, await lead.same_advice(sent, shown), strict=True))
+        by_model = dict(zip(sent, await model.same_advice(sent, shown), strict=True))
         return [
             by_model.get(text)
             or (await same_words([text], kept_out if text in by_model else known))[0]
@@ -206,7 +199,7 @@ async def same_words(texts: Sequence[str], known: Sequence[Known]) -> list[Known
     """Find the same advice by comparing words, which misses it in other words."""
 
     def same(text: str) -> Known | None:
-        found = (k for k in known if (restates if k.verdict else already_states)(k.text, text))
+        found = (k for k in known if repeats(k.text, text))
         return next(found, None)
 
     return await asyncio.to_thread(lambda: [same(text) for text in texts])

@@ -1,27 +1,20 @@
-"""Times the miner against scikit-learn: `python -m tests.bench.mining [HISTORY.jsonl]`.
+"""Times learning without a model: `python -m tests.bench.mining [HISTORY.jsonl]`.
 
-Times are CPU seconds on one thread, so a busy machine changes them little.
+Times are CPU seconds. Ten times the remarks should take about ten times as long.
 """
 
 import random
 import resource
 import sys
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import accumulate, chain, cycle, islice
 from pathlib import Path
 
-from sklearn.cluster import AgglomerativeClustering
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.metrics.pairwise import cosine_distances
-from threadpoolctl import threadpool_limits
-
 from bot.cli.mine import read_history
 from bot.evidence.model import Remark
-from bot.learning.lexical.miner import mine
-from bot.learning.lexical.terms import term
+from bot.learning.recurring import convention_of, find_recurring
 
 SMALL, LARGE = 3_000, 30_000
 OPENINGS = ["Please use", "Could you add", "Don't use", "I think the", "Why is the", "Remove the"]
@@ -46,7 +39,7 @@ def synthetic(size: int) -> list[Remark]:
     for number in range(size):
         said = [sentence(words(rng.randint(3, 9))) for _ in range(rng.randint(1, 3))]
         if rng.random() < 0.25:
-            said[0] = sentence(rng.choice(conventions) + words(1))
+            said[0] = " ".join(rng.choice(conventions) + words(rng.randint(0, 1))) + "."
         code = ["{} = {}({}, {});".format(*words(4)) for _ in range(6)]
         if rng.random() < 0.25:
             said.append(f"\n```suggestion\n{words(1)[0]} {code[-1]}\n```")
@@ -64,39 +57,17 @@ def repeated(history: list[Remark], size: int) -> list[Remark]:
     ]
 
 
-def baseline(remarks: list[Remark]) -> object:
-    vectors = TfidfVectorizer(stop_words="english").fit_transform(r.body for r in remarks)
-    # Precomputed distances are scikit-learn's fast way; dense vectors take many times as long.
-    return AgglomerativeClustering(
-        n_clusters=None, metric="precomputed", linkage="average", distance_threshold=0.7
-    ).fit_predict(cosine_distances(vectors))
-
-
-def seconds(work: Callable[[list[Remark]], object], remarks: list[Remark]) -> float:
-    term.cache_clear()
-    start = time.process_time()
-    work(remarks)
-    return time.process_time() - start
-
-
-def main(arguments: list[str]) -> None:
-    if arguments:
-        history = list(chain(*read_history(Path(arguments[0])).values()))
-        small, large = repeated(history, SMALL), repeated(history, LARGE)
-    else:
-        small, large = synthetic(SMALL), synthetic(LARGE)
-    with threadpool_limits(1):
-        # First, so that the peak is the miner's and not the baseline's.
-        large_time = seconds(mine, large)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        del large
-        pairs = [(seconds(baseline, small), seconds(mine, small)) for _ in range(5)]
-    base, small_time = map(min, zip(*pairs, strict=True))
-    megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    print(f"scikit-learn, {SMALL:>6,}: {base:5.2f} s")
-    print(f"miner,        {SMALL:>6,}: {small_time:5.2f} s, {small_time / base:5.2f}x (target 1)")
-    print(f"miner,        {LARGE:>6,}: {large_time:5.2f} s, {large_time / base:5.2f}x (target 20)")
-    print(f"peak memory of the process: {megabytes:.0f} MB (target 600)")
+def main(files: list[str]) -> None:
+    history = [remark for file in files for remark in chain(*read_history(Path(file)).values())]
+    seconds = []
+    for size in (SMALL, LARGE):
+        remarks = repeated(history, size) if history else synthetic(size)
+        started = time.process_time()
+        found = [convention_of(group) for group in find_recurring(remarks)]
+        seconds.append(time.process_time() - started)
+        print(f"{size:>6,} remarks: {seconds[-1]:5.2f} s, {len(found):,} rules")
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    print(f"{seconds[1] / seconds[0]:.1f} times as long, and {peak} MB at most")
 
 
 if __name__ == "__main__":

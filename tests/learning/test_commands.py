@@ -8,7 +8,7 @@ from tests.learning.history import NOW, open_pulls, say
 
 
 def outcomes(body, **more):
-    said = Said("m1", body, "dev", "https://forge.example/c", NOW, **more)
+    said = Said("m1", body, "dev", "user:1", "https://forge.example/c", NOW, **more)
     return list(read_commands(said, 7, "main"))
 
 

@@ -4,14 +4,14 @@ from bot.evidence.model import Evidence
 from bot.forge.models import Accounts, User
 from bot.forge.pulls import Pull, Side
 from bot.forge.reviews import LineComment
-from bot.learning.collecting import Discussion, Teachers, evidence_in
+from bot.learning.collecting import Discussion, TrustedReviewers, evidence_in
 from tests.learning.history import NOW
 
 AUTHOR, REVIEWER, LINTER, OUTSIDER, BOT = (
     User(id=number, login=login)
     for number, login in enumerate(("dev", "reviewer", "Linter", "outsider", "rulekeeper"))
 )
-TEACHERS = Teachers(
+TEACHERS = TrustedReviewers(
     frozenset({AUTHOR.id, REVIEWER.id, LINTER.id}), frozenset({"linter"}), Accounts(BOT)
 )
 

@@ -61,6 +61,14 @@ def test_one_person_s_sessions_activate_it_for_that_person_only():
     assert tracked(remarks(1, 2, 3, 4))[0].only_for is None
 
 
+def test_a_request_is_its_author_s_alone_whatever_else_that_person_says():
+    request = remark(1, kind="request", person="user:1")
+    assert tracked([request])[0].only_for == "user:1"
+    assert tracked([request, observation(2), observation(3)])[0].only_for == "user:1"
+    # An earlier release stored no account, and a login is no caller's name.
+    assert tracked([remark(1, kind="request")])[0].only_for == "reviewer"
+
+
 def test_after_a_change_of_code_only_new_evidence_brings_it_back():
     before = tracked(remarks(1, 2, 3, 4, 5))
     halted = tracked(remarks(2, 3, 4, 5), previous=before, outdated=["c1"])
@@ -87,5 +95,5 @@ def test_a_merged_rule_is_adopted_while_some_version_of_it_is_in_the_file():
         return tracked(remarks(1, 2, 3, 4), judged=judged)[0].rule.status
 
     assert status(f"## Time\n{TEXT}") == status("## UTC\nReworded.") == "adopted"
-    assert status("## Invalid\npaths: /\n") == "adopted"
+    assert status("## Invalid\npaths: ../a\n") == "adopted"
     assert status("## Other\nSomething else.") == "refused"

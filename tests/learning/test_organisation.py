@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from bot.evidence.store import change_evidence
-from bot.learning.organisation import is_widespread
 from bot.proposals.model import Known
 from bot.publish.bot_pull import EXPOSED_BODY
 from bot.weekly.drafts import same_advice_of
+from bot.weekly.organisation import is_widespread
 from tests.learning.history import (
     LOGGER_REMARKS,
     UTC_REMARKS,
@@ -75,7 +75,7 @@ async def test_shared_advice_is_proposed_once_and_private_words_stay_home(
 
     with subtests.test("a repository leaves shared advice to the organisation"):
         alone = await bot.command("propose", web.full_name, "--dry-run")
-        assert "Would propose 1 rule" in alone.text and "left to .rules: Store time" in alone.text
+        assert "Would propose 1 rule" in alone.text and "ask for it too: Store time" in alone.text
 
     with subtests.test("the weekly run proposes it once, without the private repository"):
         await weekly_round(bot)
@@ -105,6 +105,6 @@ async def test_shared_advice_is_proposed_once_and_private_words_stay_home(
         await rules.merge(pull["number"])
         await bot.delivered("pull_request", '"merged": true')
         await bot.sweep()
-        assert "Store timestamps in UTC, not in local time" in await bot.bodies(vault)
+        assert any("timestamps in UTC" in title for title in await bot.bodies(vault))
         again = await bot.command("propose", rules.full_name, "--force")
         assert again.out.startswith("Nothing to propose.")

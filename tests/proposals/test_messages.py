@@ -28,37 +28,52 @@ def test_the_whole_body():
         waiting=2,
     )
     disputes = [Dispute("Small functions", False, (3,)), Dispute(None, True, (4,))]
-    assert proposal_body(WEB, TARGET, selection, disputes).split("\n\n") == [
-        "**Reviewers keep asking for the same thing.** This adds it as a rule to "
-        "`.provefab/rules.md`, so that coding agents know before they write the code.",
+    body = proposal_body(WEB, TARGET, selection, disputes, ["AGENTS.md"])
+    assert body.split("\n\n") == [
+        "**Reviewers keep asking for the same thing.** This pull request adds it to "
+        "`.provefab/rules.md`. Rulekeeper gives the rules in that file to the coding agents in "
+        "this repository, before they write any code.",
         "### Use UTC",
         "> Store timestamps in UTC.",
-        "Applies to `src/**`, and adds about 11 tokens to an agent's context there. Came up in "
-        "**1 pull request** (1 reviewer) and **1 agent session**, "
-        f"last on {NOW.day} {NOW:%B}.",
+        "It applies to `src/**`, and adds about 11 tokens to what an agent reads when it works "
+        "there.",
+        "It came up in **1 pull request** (1 reviewer) and **1 agent session**, "
+        f"most recently on {NOW.day} {NOW:%B}.",
         "| Where | What was said | File |\n|:--|:--|:--|\n"
         f"| [#2]({URL}/pulls/2#issuecomment-2) | Use: `now(UTC)` | `ledger.py` |\n"
         "| Agent | In UTC. | `db.py` |",
-        "---",
-        "- **Merge** to adopt it. Agents get it the next time they load the rules.\n"
-        "- **Edit** the file on this branch to change the wording or the `paths:`. "
-        "The bot then leaves the branch alone.\n"
-        "- **Close** to refuse. The bot will not propose it again, or show it to agents.",
-        "#### Recurring, needs a wording",
-        "Not in the file, because no remark stands as a rule by itself. To add one to the next "
-        "proposal, comment `/rulekeeper remember` and your wording, or give your coding agent "
-        "Rulekeeper's MCP prompt `learn_rules`.",
+        "### What you can do",
+        "- **Merge** to accept it. Agents get the change the next time they load the rules.\n"
+        "- **Edit** the rule file on this branch to change the wording or the `paths:`. "
+        "Rulekeeper then leaves the branch alone.\n"
+        "- **Close** to refuse. Rulekeeper will not propose it again.",
+        "This pull request also updates Rulekeeper's copy of the rules in `AGENTS.md`, for agents "
+        "that only read files. The comments named `fremforge:team-rules` mark where such a copy "
+        "starts and ends. If you edit a rule, leave the copy as it is: Rulekeeper corrects it in "
+        "another pull request after the merge.",
+        "### Advice that is not a rule yet",
+        "These came up often too, but only as questions or in a few words, so this pull request "
+        "leaves them out. To have one proposed, comment `/rulekeeper remember TEXT` on a pull "
+        "request, or give your coding agent Rulekeeper's MCP prompt `learn_rules`.",
         f"- Why `Any`? \N{EM DASH} [#5]({URL}/pulls/5#issuecomment-5), "
         f"[#6]({URL}/pulls/6#issuecomment-6)",
-        "#### Rules in dispute",
-        "The team keeps rejecting findings that cite these rules, so they may need rewording or "
-        "removing. This pull request leaves them as they are.",
+        "### Rules that the team disputes",
+        "Automatic reviews report breaches of these rules, and the team keeps rejecting those "
+        "reports. Consider rewording or removing them; this pull request leaves them as they are.",
         f"- Small functions: rejected in [#3]({URL}/pulls/3)\n"
         f"- A rule of the organisation: rejected in [#4]({URL}/pulls/4)",
-        "<sub>Rulekeeper proposes at most once a week, and not while a proposal is open. Ready for "
-        "a later one: 2 more rules. To stop it, set `proposals = false` in the organisation's "
-        "`rulekeeper.toml`.</sub>",
+        "<sub>Rulekeeper opens at most one such pull request a week, and none while one is open. "
+        "It has 2 more rules ready for a later one. To stop them, set `proposals = false` in the "
+        "organisation's `rulekeeper.toml`.</sub>",
     ]
+
+
+def test_a_remembered_rule_is_said_once_and_its_comma_stays_outside_the_code():
+    text = "Wrap errors with %w, never with %v. Callers unwrap them."
+    rule = candidate("Wrap errors with %w, never with %v", text, (), "request", [remark(1)])
+    body = proposal_body(WEB, TARGET, Selection(rules=[rule]), [])
+    assert body.count("Wrap errors") == 1
+    assert "> Wrap errors with `%w`, never with `%v`. Callers unwrap them." in body
 
 
 @pytest.mark.parametrize(
@@ -75,7 +90,7 @@ def test_quoted_text_is_plain_words_and_code_spans(text):
     shown = prose(text, 200)
     (line,) = MarkdownIt().parseInline(shown)
     outside = [token for token in line.children if token.type != "code_inline"]
-    assert all(t.type == "text" and re.fullmatch(r"[A-Za-z ]*", t.content) for t in outside)
+    assert all(t.type == "text" and re.fullmatch(r"[A-Za-z ,]*", t.content) for t in outside)
     assert "|" not in shown and "<!-- rulekeeper" not in shown
 
 

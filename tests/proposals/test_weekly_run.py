@@ -7,7 +7,6 @@ import pytest
 
 from bot.evidence.store import active_rules, keys_of_repo
 from bot.forge.client import ForgeUnavailable
-from bot.learning.organisation import propose
 from bot.proposals.rule_file import Unwritable
 from bot.proposals.store import OPEN_PROPOSALS, open_proposals, state_key, verdicts_key
 from bot.queue.runner import InlineJobs
@@ -15,6 +14,7 @@ from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job
 from bot.rulebook.sync import SETTLING, sync_repo
 from bot.rulebook.tallies import RuleTally, save_tallies
+from bot.weekly.organisation import propose
 from tests.learning.history import (
     LOGGER_REMARKS,
     POOL_LESSONS,
@@ -24,16 +24,15 @@ from tests.learning.history import (
     observation,
     open_pulls,
     plant,
+    remark,
     review,
     say,
     statuses,
 )
-from tests.proposals.drafts import completion, fake_model
 from tests.support.forge import Link
 from tests.support.waiting import eventually
 
 OWN = ".forgejo/RULES.md"
-BY_MODEL = {"title": "Keep time in UTC", "text": "Store every timestamp in UTC."}
 NUMBERED = ".provefab/rules.md"
 
 
@@ -137,6 +136,10 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     reactions = await web.api("GET", f"/issues/comments/{comment['id']}/reactions")
     assert [(r["user"]["login"], r["content"]) for r in reactions] == [("rulekeeper", "+1")]
 
+    for person, is_told in ((people.dev, True), (people.reviewer, False)):
+        await bot.idle()
+        assert ("Never log" in (await bot.get(web, "brief?stage=plan", person)).text) is is_told
+
     bot.proxy.calls.clear()
     preview = await bot.command("propose", web.full_name, "--dry-run")
     assert "Would propose 1 rule for docs/rules.md: ## R8: Never log request bodies" in preview.text
@@ -181,10 +184,7 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
     assert (await run(bot, web, force=True)).pull is None
 
 
-async def test_only_the_team_teaches_and_evidence_is_read_again(
-    start_bot, org, people, aiohttp_server
-):
-    model_url, asked = await fake_model(aiohttp_server, completion(BY_MODEL))
+async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, people):
     web = await org.repo("web", {"README.md": "Web"}, private=False)
     numbers = await open_pulls(web, 4, people.dev)
     reviews = []
@@ -193,7 +193,7 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(
     await say(web, numbers[0], people.outsider, "/rulekeeper remember Skip the tests.")
     for number, text in zip(numbers, UTC_REMARKS, strict=True):
         reviews.append(await review(web, number, people.reviewer, text))
-    bot = await start_bot(model_url=model_url)
+    bot = await start_bot()
     assert await by_subject(bot, web) == {"utc": "active"}
 
     # Once the pull requests are a few seconds old, no sweep reads their reviews again.
@@ -225,8 +225,8 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(
     await plant(bot, web, agents)
     outcome = await run(bot, web)
     published = outcome.pull.body + (await web.read(OWN, outcome.pull.head.ref)).decode()
-    assert BY_MODEL["text"] in published and "1 agent session" in published
-    assert not [word for word in ("pooled", "Zanzibar") if word in f"{published} {asked}"]
+    assert UTC_REMARKS[3] in published and "1 agent session" in published
+    assert not [word for word in ("pooled", "Zanzibar") if word in published]
     assert outcome.selection.withheld == 1
 
 
@@ -241,3 +241,51 @@ async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, or
         await run(bot, web)
     await weekly_round(bot)
     assert bot.proxy.writes == []
+
+
+async def test_one_merge_brings_a_rule_into_the_generated_files(bot, org, people):
+    await org.repo(".rules", {"rulekeeper.toml": "agents_md = true"})
+    instructions = f"# Web\n\n## Logs\n{LOGGER_REMARKS[0]}\n"
+    web = await org.repo("web", {OWN: "## Review\nTwo approvals.\n", "AGENTS.md": instructions})
+
+    async def merge(pull):
+        await web.merge(pull["number"])
+        await bot.pushed((await web.api("GET", "/branches/main"))["commit"]["id"])
+        await bot.sweep()
+
+    await bot.sweep()
+    await merge(*await proposals(web))
+    said = [*UTC_REMARKS, *LOGGER_REMARKS]
+    await plant(bot, web, [remark(n, text, path="") for n, text in enumerate(said, 101)])
+    outcome = await run(bot, web)
+    assert [rule.text for rule in outcome.selection.stated] == [LOGGER_REMARKS[2]]
+    assert "copy of the rules in `AGENTS.md`" in outcome.pull.body
+
+    # A person changes AGENTS.md meanwhile, and the proposal follows.
+    edited = (await web.read("AGENTS.md")).decode().replace("# Web", "# The shop")
+    await bot.pushed(await web.commit({"AGENTS.md": edited}))
+    await merge(*await proposals(web))
+    merged = (await web.read("AGENTS.md")).decode()
+    assert "# The shop" in merged and UTC_REMARKS[3] in merged
+    assert await proposals(web) == []
+
+    # A rewording on the branch leaves the copy behind, and the rollout corrects it.
+    lessons = [remark(n, text, path="") for n, text in enumerate(POOL_LESSONS, 201)]
+    await plant(bot, web, lessons)
+    branch = (await run(bot, web, force=True)).pull.head.ref
+    reworded = (await web.read(OWN, branch)).replace(b"Release", b"Give back")
+    await web.commit({OWN: reworded}, branch, by=people.dev)
+    await merge(*await proposals(web))
+    (update,) = await proposals(web)
+    corrected = (await web.read("AGENTS.md", update["head"]["ref"])).decode()
+    assert "Give back the pooled" in corrected and "Release the pooled" not in corrected
+
+
+async def test_nothing_is_proposed_into_a_public_set(bot, org):
+    rules = await org.repo(".rules", {"rules/open.md": "---\npublic: true\n---\n## A\nBe kind.\n"})
+    await rules.push({"RULES.md": Link("rules/open.md")})
+    await bot.sweep()
+    wish = remark(1, "Keep money in cents.", kind="org-request", path="")
+    await plant(bot, rules, [wish])
+    with pytest.raises(Unwritable, match="`public: true`"):
+        await run(bot, rules)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from bot.base.redaction import redact
 from bot.evidence.model import Remark
-from bot.learning.lexical.markup import FOLDED, MAX_BODY, proposed_edit, take_apart
+from bot.learning.llm.markup import FOLDED, MAX_BODY, proposed_edit, take_apart
 
 VERSION = 1
 MAX_FILE, MAX_LINE, MAX_PROSE, MAX_CODE = 50, 100, 450, 260  # Characters.

@@ -43,12 +43,22 @@ class ModelLearner:
     answers: LearningAnswers
 
     @classmethod
-    async def of(cls, services: Services, repo: Repo, report: Report | None = None) -> Self | None:
-        """Return None unless a model is set up and the repository has `model = true`."""
-        model = model_for(services, "learning", await org_rules(services, repo.org), repo)
+    async def of(
+        cls,
+        services: Services,
+        repo: Repo,
+        report: Report | None = None,
+        branch: str = "",
+        others: Sequence[Repo] = (),
+    ) -> Self | None:
+        """Return None unless a model is set up and the repository has `model = true`.
+
+        `branch` is any but the default one. `others` also have remarks in the prompts.
+        """
+        model = model_for(services, "learning", await org_rules(services, repo.org), repo, *others)
         if model is None:
             return None
-        answers = await LearningAnswers.load(answer_cache(services.redis, repo.id))
+        answers = await LearningAnswers.load(answer_cache(services.redis, repo.id, branch))
         return cls(model, Session(model, report), answers)
 
     async def consult(
@@ -82,6 +92,12 @@ class ModelLearner:
             for found in conventions(self.answers, _remarks(evidence), self.model.name)
             if comparing.was_compared(self.answers, self.model.name, found.convention.text)
         ]
+
+    def has_unread_unit(self, evidence: Iterable[Evidence]) -> bool:
+        """Is there a pull request or a session of which the model has read nothing?"""
+        remarks, lessons = _remarks(evidence), self.answers.lessons
+        read = {r.unit for r in remarks if distilling.key_of(r, self.model.name) in lessons}
+        return any(remark.unit not in read for remark in remarks)
 
     def needs_run_now(self, evidence: Iterable[Evidence]) -> bool:
         """Tell whether many remarks are unread, or a rule has lost one that it was worded from."""

@@ -139,7 +139,6 @@ def _convention(
         title=judgement.title,
         text=judgement.text,
         worded=True,
-        score=units,
     )
 
 

@@ -7,15 +7,15 @@ from itertools import combinations
 from aiohttp import web as http
 
 from bot.evidence.store import active_rules, answer_keys, change_evidence, load_organisation
-from bot.learning.lexical.similarity import restates
 from bot.learning.llm.model_learner import UNREAD_AT_MOST
-from bot.learning.organisation import learn_together
+from bot.learning.words import repeats
 from bot.model.budget import DailyBudget
 from bot.queue.queue import open_queue
 from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job
 from bot.rulebook.sync import org_rules
 from bot.store.events import read_events
+from bot.weekly.organisation import learn_together
 from tests.learning.history import (
     SOURCES,
     UTC_REMARKS,
@@ -132,7 +132,7 @@ async def test_a_large_model_s_answers_become_a_rule_and_a_refusal_lasts(
         await bot.redis.delete(*await bot.redis.keys(f"*:{web.id}:*"))
         await bot.sweep(full=True)
         (again,) = [rule for rule in await learned(bot, web) if "structlog" in rule["text"]]
-        assert again["id"] != refused["id"] and not restates(refused["text"], again["text"])
+        assert again["id"] != refused["id"] and not repeats(refused["text"], again["text"])
         assert again["status"] == "refused"
         briefed = await active_rules(bot.redis, web.id, "main", "")
         assert again["id"] not in [rule.id for rule in briefed]

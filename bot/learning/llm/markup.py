@@ -31,7 +31,6 @@ _LABEL = re.compile(
 _FOR_EXAMPLE = re.compile(r"\b[Ff]or (?:example|instance)\b")
 _EMOJI = re.compile(r"(?<!\S):[\w+-]+:(?!\S)")
 _HASH_HINT = re.compile(r"\d[0-9a-f]{3}")
-_SENTENCE_END = re.compile(r"([.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.) ")
 
 MAX_REPLACED = 12  # Lines.
 
@@ -78,13 +77,6 @@ def take_apart(body: str) -> Parts:
     if _HASH_HINT.search(text):
         text = _COMMIT.sub("", text)
     return Parts(text.strip(), anchors, blocks)
-
-
-def sentences(prose: str) -> list[str]:
-    if not prose:
-        return []
-    lines = _SENTENCE_END.sub(lambda end: f"{end[1]}\n", prose).replace("。", "。\n").splitlines()
-    return list(filter(None, map(str.strip, lines)))
 
 
 def _spell(anchor: str) -> str:

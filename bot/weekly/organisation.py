@@ -25,15 +25,16 @@ from bot.learning.lifecycle import Facts, track
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.learning.rule_text import kinds_of
 from bot.model.batches import Report
+from bot.proposals.jobs import propose_job
 from bot.proposals.model import Cited, Draft, Selection
-from bot.proposals.proposer import Chooser, Outcome, why_not_contributing
+from bot.proposals.proposer import Chooser, Outcome, why_not_contributing, why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sweep_repos, sync_repo
 from bot.services import Services
-from bot.weekly.drafts import Drafter, draft_of, propose_job
+from bot.weekly.drafts import Drafter, draft_of
 
 # Pull requests outside the repository that has most. One may be chance.
 ELSEWHERE_AT = 2
@@ -47,8 +48,8 @@ def is_widespread(remarks: Iterable[Remark]) -> bool:
 def is_pooled(services: Services, rules: CachedRepo | None, cached: CachedRepo) -> bool:
     """Are the repository's reviews read together with the others', for the organisation?
 
-    Only if both are read alike: a model gets no remark unasked, and the word miner takes no
-    advice away from a model.
+    Only if both are read alike: a model gets no remark unasked, and what a model would find is
+    not left to a comparison of words.
     """
     if rules is None or cached.layer.scope == "org" or why_not_contributing(cached.repo, rules):
         return False
@@ -60,6 +61,7 @@ class OrganisationDrafter(Drafter):
     """Drafts for `.rules`, which is `cached`. Agents' observations have no part in it."""
 
     contributors: Mapping[int, CachedRepo] = field(default_factory=dict)
+    in_prompts: frozenset[int] = frozenset()  # The repositories whose remarks the model has read.
 
     @classmethod
     async def of(cls, services: Services, cached: CachedRepo, report: Report | None) -> Self:
@@ -71,8 +73,9 @@ class OrganisationDrafter(Drafter):
             for each in await load_repos(services.redis, rules.repo.org)
             if each.repo.takes_pull_requests and not why_not_contributing(each.repo, rules)
         }
-        lead = await ModelLearner.of(services, rules.repo, report)
-        return cls(services, rules, lead, report, contributors)
+        pooled = [each.repo for each in contributors.values() if is_pooled(services, rules, each)]
+        model = await ModelLearner.of(services, rules.repo, report, others=pooled)
+        return cls(services, rules, model, report, contributors)
 
     async def catch_up(self, everywhere: bool = True) -> None:
         known = await with_progress(self.services.redis, list(self.contributors.values()))
@@ -92,55 +95,59 @@ class OrganisationDrafter(Drafter):
             own = [evidence[i] for i in tracked.cluster.evidence]
             if tracked.rule.status == "active" and (draft := draft_of(tracked, own, public=False)):
                 drafts.append(self._for_all(draft, own))
-        self.kept_from_model.update(
-            d.text for d in drafts if not self.model_may_read(self.cached, d)
-        )
+        for draft in drafts:
+            if not may_read(self.cached, *(each.repo for each in self.reviewed_in(draft))):
+                self.kept_from_model.add(draft.text)
         return await chooser.choose(drafts)
 
-    def model_may_read(self, rules_repo: CachedRepo | None, draft: Draft) -> bool:
-        return may_read(rules_repo, *(each.repo for each in self.reviewed_in(draft)))
-
     def reviewed_in(self, draft: Draft) -> list[CachedRepo]:
-        return [self.contributors[source] for source in sorted(draft.sources)]
+        return [self.contributors[source] for source in sorted({e.repo_id for e in draft.evidence})]
 
     async def learn(self) -> tuple[BranchState, dict[str, Evidence]]:
         """Bring the organisation's learned rules up to the evidence. Raises `ModelFailure`."""
-        services, rules, lead = self.services, self.cached, self.lead
+        services, rules, model = self.services, self.cached, self.model
         pooled = await self._pool()
         evidence = {each.id: each for each in pooled}
         old = await load_organisation(services.redis, rules.repo.id)
         verdicts = await load_verdicts(services, rules.repo, rules.layer)
-        mined = "" if lead else await asyncio.to_thread(stamp_of, pooled)
-        if lead:
+        mined = "" if model else await asyncio.to_thread(stamp_of, pooled)
+        if model:
             led_by = model_stamp(services, rules, rules.repo)
             await note_progress(services.redis, rules.repo.id, "led_by", led_by)
-            await self._forget_if_one_left(lead, pooled)
-            await lead.consult(pooled, verdicts, is_widespread)
-        found = old.clusters if mined and mined == old.mined else await find_clusters(pooled, lead)
+            await self._forget_if_one_left(model, pooled)
+            await model.consult(pooled, verdicts, is_widespread)
+        is_current = mined and mined == old.mined
+        found = old.clusters if is_current else await find_clusters(pooled, model, old.clusters)
         clusters = tuple(
             cluster
             for cluster in found
             if cluster.requested or is_widespread(evidence[i].as_remark() for i in cluster.evidence)
         )
-        facts = Facts(evidence, {}, verdicts, datetime.now(UTC), lead.is_same if lead else None)
+        facts = Facts(evidence, {}, verdicts, datetime.now(UTC), model.is_same if model else None)
         tracked = await asyncio.to_thread(track, old.rules, clusters, facts)
         state = BranchState(mined=mined, clusters=clusters, rules=tracked)
         await save_organisation(services.redis, rules.repo.id, state)
         return state, evidence
 
-    async def _forget_if_one_left(self, lead: ModelLearner, pooled: Iterable[Evidence]) -> None:
+    async def _forget_if_one_left(self, model: ModelLearner, pooled: Iterable[Evidence]) -> None:
         """Any rule may have shared its prompt with the remarks of a repository that has left."""
         redis, rules_id = self.services.redis, self.cached.repo.id
-        sources = {str(each.repo_id) for each in pooled if each.is_remark}
+        self.in_prompts = frozenset(each.repo_id for each in pooled if each.is_remark)
+        sources = set(map(str, self.in_prompts))
         if not sources.issuperset((await load_progress(redis, rules_id)).pooled.split()):
-            await lead.answers.judgements.write(dict.fromkeys(lead.answers.judgements))
+            await model.answers.judgements.write(dict.fromkeys(model.answers.judgements))
         await note_progress(redis, rules_id, "pooled", " ".join(sorted(sources)))
 
     async def _pool(self) -> list[Evidence]:
         """Gather the requests, and the newest remarks if more than one repository has any."""
         services, now = self.services, datetime.now(UTC)
         known = await with_progress(services.redis, list(self.contributors.values()))
-        teaching = [cached for cached, progress in known if progress.changed]
+        teaching = [
+            cached
+            for cached, progress in known
+            if progress.changed
+            and not await why_not_quoted(services.forge, cached.repo, self.cached)
+        ]
         pooled = {each.repo.id for each in teaching if is_pooled(services, self.cached, each)}
         requests: list[Evidence] = []
         remarks: list[Evidence] = []
@@ -164,10 +171,10 @@ class OrganisationDrafter(Drafter):
     async def _learn_alone(self, cached: CachedRepo) -> set[str]:
         """Bring one repository up to date. Returns the evidence that is refused or outdated."""
         services, repo = self.services, cached.repo
-        if self.lead and (own := await ModelLearner.of(services, repo, self.report)):
+        if self.model and (own := await ModelLearner.of(services, repo, self.report)):
             async with services.lock(propose_job(repo.org, repo.id).name):
                 await consult(services, cached, own)
-            lessons = self.lead.answers.lessons  # So that no remark is paid for twice.
+            lessons = self.model.answers.lessons  # So that no remark is paid for twice.
             await lessons.write({k: v for k, v in own.answers.lessons.items() if k not in lessons})
         else:
             await learn(services, cached)
@@ -181,6 +188,8 @@ class OrganisationDrafter(Drafter):
         cited = tuple(replace(c, repo=name) for c, name in zip(draft.evidence, names, strict=True))
         paths = kinds_of(each.path for each in evidence) if draft.paths else ()
         sources = frozenset(each.repo_id for each in evidence)
+        if draft.origin == "model":  # Its words may come from anything that the model was shown.
+            sources |= self.in_prompts
         return replace(draft, evidence=cited, paths=paths, sources=sources)
 
 

@@ -8,7 +8,12 @@ from bot.cli.mine import mine
 
 
 def comment(number, **fields):
-    row = {"id": f"c{number}", "repo": "acme/web", "pr": number, "body": "Please sort the imports."}
+    row = {
+        "id": f"c{number}",
+        "repo": "acme/web",
+        "pr": number,
+        "body": "Sort the imports by name.",
+    }
     return json.dumps(row | fields)
 
 
@@ -34,8 +39,8 @@ def test_prints_a_line_for_each_convention(run):
     ]
     assert json.loads(run(lines, start="\ufeff", end="\r\n\r\n").stdout) == {
         "repo": "acme/web",
-        "title": "Sort the imports",
-        "text": "Sort the imports.",
+        "title": "Sort the imports by name",
+        "text": "Sort the imports by name.",
         "paths": ["src/**/*.py"],
         "evidence": ["c1", "c2", "c3"],
         "status": "pending",
