@@ -14,13 +14,14 @@ from pydantic import (
     StrictInt,
     ValidationError,
     field_serializer,
+    model_validator,
 )
 from pydantic_core import ErrorDetails
 
-from bot.rules.globs import glob_error
 from bot.rules.model import Invalid, Problem, Value
 from bot.rules.selectors import names_any
 from bot.rules.text import quoted, read_text
+from bot.rules.typed_paths import meant_patterns
 
 MAX_SETTINGS_BYTES = 256 * 1024
 
@@ -40,6 +41,7 @@ _EXPECTED = {
 _SETTING_ADVICE = 'settings look like warn = "all" and proposals = false'
 _PATTERN_ADVICE = 'a pattern needs quotes, as in [repos."dotnet-*"]'
 _BARE_PATTERN = re.compile(r'"\s*\[repos\.[\w-]*\*')
+_BOOLEAN = re.compile(r"=[ \t]*+(?:true|false)(?=[ \t]*+(?:#|$))", re.IGNORECASE | re.MULTILINE)
 _KEY_PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
 # tomllib takes time and memory in the square of a dotted key's length.
 _ENDLESS_KEY = re.compile(
@@ -47,10 +49,19 @@ _ENDLESS_KEY = re.compile(
 )
 
 
-def _valid_glob(pattern: str) -> str:
-    if error := glob_error(pattern):
-        raise ValueError(f"the pattern {quoted(pattern)} {error}")
-    return pattern
+def _watched(typed: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return meant_patterns(list(typed), 0)[0] if typed else ()
+    except Invalid as invalid:
+        raise ValueError(invalid.problem.message) from None
+
+
+def _lower(typed: object) -> object:
+    return typed.strip().lower() if isinstance(typed, str) else typed
+
+
+def _key(typed: str) -> str:
+    return typed.lower().replace("-", "_")
 
 
 def known_target(typed: object) -> Target:
@@ -72,8 +83,8 @@ def _null_is_false(value: object) -> object:
 class RepoConfig(Value):
     model_config = ConfigDict(extra="forbid")
 
-    warn: Literal["public", "all"] = "public"
-    watch: tuple[Annotated[str, AfterValidator(_valid_glob)], ...] = ()
+    warn: Annotated[Literal["public", "all"], BeforeValidator(_lower)] = "public"
+    watch: Annotated[tuple[str, ...], AfterValidator(_watched)] = ()
     proposals: StrictBool = True
     model: Annotated[StrictBool, BeforeValidator(_null_is_false)] = False
     model_review: StrictBool = False
@@ -87,6 +98,14 @@ class RepoConfig(Value):
     disabled_triggers: tuple[str, ...] = ()
     disabled_rules: tuple[str, ...] = ()
     test_first_guard: StrictBool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_in_any_case(cls, typed: object) -> object:
+        if not isinstance(typed, dict):
+            return typed
+        table = {_key(k) if _key(k) in cls.model_fields else k: v for k, v in typed.items()}
+        return table if len(table) == len(typed) else typed  # Of two spellings, one is unknown.
 
 
 class OrgConfig(RepoConfig):
@@ -147,12 +166,14 @@ def _load_toml(text: str) -> dict[str, Any]:
         message = "this name has over 30 dots; no setting is nested so deeply"
         raise Invalid("invalid-toml", text.count("\n", 0, endless.start()) + 1, message)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(
+            _BOOLEAN.sub(lambda found: found[0].lower(), text.replace("\xa0", " "))
+        )
     except (ValueError, RecursionError) as error:
         reason, _, place = str(error).partition(" (at ")
         found = re.match(r"line (\d+)", place)
         line = int(found[1]) if found else None
-        # Quoting the line shows a no-break space or a curly quote for what it is.
+        # Quoting the line shows a curly quote or an invisible character for what it is.
         subject = quoted(text.split("\n")[line - 1]) if line else "the file"
         raise Invalid(
             "invalid-toml",
@@ -198,6 +219,7 @@ def _line_of(path: tuple[str, ...], text: str) -> int | None:
         elif not equals:
             continue
         named = (table + parts)[: len(path)]
-        if named == path[: len(named)] and len(named) > best_length:
+        is_same = named == path[: len(named)] or tuple(map(_key, named)) == path[: len(named)]
+        if is_same and len(named) > best_length:
             best, best_length = number, len(named)
     return best

@@ -17,6 +17,7 @@ _NUMBERED_FIELDS = ("paths:", "sources:")
 _TEAM_FIELDS = (*_NUMBERED_FIELDS, "forbid:", "forbid-code:")
 _BULLET = re.compile(r"\s*[-*+]\s+")
 _LIKE_A_PATH = re.compile(r"[*/]|\.\w")
+_OPENS_WITH_A_PATH = re.compile(r"[^\s*/]*(?:/|\*\.|\*\*/)|`\S+`")
 _CODE_SPAN = re.compile(r"(`++)(.+?)(?<!`)\1(?!`)(?:\s*(?:,|and|or)\s*(?=`))?\s*")
 
 
@@ -60,6 +61,8 @@ def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool)
         if name in seen and name in ("paths", "sources"):
             raise Invalid("repeated-field", line, f"a rule has one {name}: line; join the two")
         seen.add(name)
+        if not value and not strict and ahead and ahead[-1][1].startswith("`"):
+            value = ahead.pop()[1].strip()  # A formatter has wrapped the line.
         rest = ""
         if name == "sources":
             body.sources = value
@@ -121,7 +124,7 @@ def _continued(value: str, ahead: list[tuple[int, str]]) -> str:
             text = text[bullet.end() :]
             if " " in text.rpartition("/")[2]:
                 break
-        elif is_list or _FIELD.match(text) or not re.match(r"[^\s*/]*(?:/|\*\.|\*\*/)", text):
+        elif is_list or _FIELD.match(text) or not _OPENS_WITH_A_PATH.match(text):
             break
         ahead.pop()
         value += f" {text}," if is_list else f" {text}"

@@ -1,13 +1,14 @@
 """A rule set: a team-format file whose frontmatter says which repositories and paths it is for."""
 
 import re
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 from bot.rules.frontmatter import Field, find_frontmatter, read_fields
 from bot.rules.model import Document, Invalid, Problem, Scope, Selector
 from bot.rules.team_format import read_rules
 from bot.rules.text import quoted
-from bot.rules.typed_paths import meant_patterns, split_list
+from bot.rules.typed_paths import meant_patterns, split_list, unformatted
 
 SELECTORS = ("repos", "topics", "except")
 _KEYS = (*SELECTORS, "paths", "public")
@@ -35,7 +36,7 @@ def read_set(text: str, scope: Scope) -> Document:
     frontmatter = find_frontmatter(lines)
     fields: dict[str, Field] = {}
     warnings = []
-    as_yaml = list(map(_as_yaml, lines[: frontmatter.lines.stop]))
+    as_yaml = [_as_yaml(line) for line in _unescaped(lines, frontmatter.lines)]
     for field in read_fields(as_yaml, frontmatter.lines):
         if field.key in (_KEYS if scope == "org" else ("paths",)):
             fields[field.key] = field
@@ -68,6 +69,20 @@ def read_set(text: str, scope: Scope) -> Document:
         public="public" in fields and _is_true(fields["public"]),
         warnings=(*warnings, *odd, *document.warnings),
     )
+
+
+def _unescaped(lines: list[str], frontmatter: range) -> Iterator[str]:
+    """Below the first line, a formatter takes frontmatter for Markdown and rewrites its stars."""
+    for index, line in enumerate(lines[: frontmatter.stop]):
+        if frontmatter.start and index in frontmatter:
+            line, mangled = unformatted(line, index + 1)
+            if mangled:
+                message = (
+                    "a formatter such as Prettier seems to have turned * into _ here; "
+                    "mend that, and move the frontmatter to the first line of the file"
+                )
+                raise Invalid("invalid-frontmatter", index + 1, message)
+        yield line
 
 
 def _as_yaml(line: str) -> str:
@@ -115,7 +130,7 @@ def _paths(field: Field) -> tuple[tuple[str, ...], list[Problem]]:
 def _names(field: Field | None) -> tuple[str, ...]:
     if field is None:
         return ()
-    typed = (part.strip(" `").replace("\\*", "*") for part in ",".join(_values(field)).split(","))
+    typed = (part.strip(" `") for part in ",".join(_values(field)).split(","))
     names = tuple(dict.fromkeys(name.lower() for name in typed if name))
     for name in names:
         if not _NAME.fullmatch(name):

@@ -16,10 +16,11 @@ _ALTERNATIVES = re.compile(r"\{([^{},]*,[^{}]*)\}")
 _YAML_LIST = re.compile(r"\[(?![^\[\]]*\])(.*)\]|\[([^\[\]]*[*/,\"'][^\[\]]*)\]")
 # A space after this ends the pattern. Any other space is part of a name, as in `My Docs/**`.
 _FINISHED = re.compile(rf"(?:[/{_QUOTES}]|[*.][^/]*)$")
+_NO_NAME = re.compile(r"# |<!--|\S+: |(?:[^\s/*.]+ ){3}")
 _UNSUPPORTED = re.compile(r"^!|\?")
 _UNSUPPORTED_IF_STRICT = re.compile(r"""^["'`!]|["'`]$|^\[[^\]]*$|^\[.*\]$|[{}?\\;]|\*\S*\s""")
 # Formatters take two stars for emphasis, and write that with underscores.
-_CLOSING_STAR = re.compile(r"__[a-z]+__|(_)(?=[./,\s]|$)")
+_CLOSING_STAR = re.compile(r"__[a-z]+__|(_(?=[./,\s]|$)|(?<!\w)__)")
 _ANY_STAR = re.compile(r"__[a-z]+__|(_(?=[./,\s]|$)|(?<![\w*])_)")
 
 
@@ -36,7 +37,7 @@ def split_list(typed: str) -> tuple[list[str], str]:
         elif is_next or (is_finished and re.search("[*/]", word)):
             items.append(word)
             is_next = False
-        elif is_finished or word == "#" or word.startswith("<!--") or word.endswith(":"):
+        elif is_finished or _NO_NAME.match(typed, found.start()):
             rest = "" if word.startswith(("#", "<!--")) else typed[found.start() :]
             break
         else:
@@ -50,6 +51,7 @@ def unformatted(typed: str, line: int) -> tuple[str, list[Problem]]:
         return typed, []
     plain = re.sub(r"(?<![\w*])\\(?=\*)|(?<=\*)\\(?=\*)|\\(?=[_\[])", "", typed)
     meant = re.sub(r"(?<![^/\s])\*\*([a-z]+)\*\*", r"__\1__", plain)
+    meant = re.sub(r"\b_\*(?=[a-z])|(?<=[a-z])\*_\b", lambda swapped: swapped[0][::-1], meant)
     if any(_CLOSING_STAR.findall(meant)):  # A star also matches `_`, so no file is lost.
         meant = _ANY_STAR.sub(lambda found: "*" if found[1] else found[0], meant)
     if meant == plain:

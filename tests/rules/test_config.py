@@ -30,16 +30,18 @@ def test_a_table_replaces_only_the_keys_it_sets_also_after_storage():
         )
 
 
-def test_bom_and_crlf():
-    saved = b"\xef\xbb\xbf" + SETTINGS.replace(b"\n", b"\r\n")
-    assert parse_config(saved) == parse_config(SETTINGS)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_settings_as_people_save_and_type_them(encoding):
+    typed = 'Warn =\xa0"All"\r\nwatch = ["docs/"]\r\n[Repos.Web]\r\nAgents-MD = True # Für alle\r\n'
+    clean = b'warn = "all"\nwatch = ["docs/**"]\n[repos.Web]\nagents_md = true'
+    assert parse_config(typed.encode(encoding)) == parse_config(clean)
 
 
 @pytest.mark.parametrize(
     ("text", "line", "cause"),
     [
         ("# note\nlock = []", 2, "did you mean locked?"),
-        ("Agents-MD = true", 1, "did you mean agents_md?"),
+        ("agent_md = true", 1, "did you mean agents_md?"),
         ("[repo.web]\nwarn = 'all'", 1, "did you mean repos?"),
         ("proposals = true\n[repos.a]\nproposals = 'no'", 3, "true or false"),
         ("agents_md = 1", 1, "true or false"),
@@ -48,14 +50,15 @@ def test_bom_and_crlf():
         pytest.param("agents_md_per_day = 0x" + "f" * 5000, 1, "a smaller number", id="huge"),
         ("locked = 'Secrets'", 1, "a list"),
         ("locked = [1]", 1, "texts in quotes"),
-        ("warn = 'ALL'", 1, '"public" or "all"'),
-        ("watch = ['docs/']", 1, "ends with /"),
+        ("Warn = 'every'", 1, '"public" or "all"'),
+        ("watch = ['docs**']", 1, "inside a name"),
         ("[repos.a]\nlocked = []", 2, "whole organisation"),
         ("[repos.my.site]\nwarn = 'all'", 1, '[repos."my.site"]'),
         ("[repos.'acme/web']", 1, "leave out the owner"),
         ("[repos.a]\n[repos.A]", 2, "a table already"),
-        ("\nproposals = True", 2, "not valid TOML"),
-        ("warn =\u00a0'all'", 1, "<U+00A0>"),
+        ("\nproposals = yes", 2, "not valid TOML"),
+        ("warn =\u200b'all'", 1, "<U+200B>"),
+        ("model = false\nModel = true", 2, "did you mean model?"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(text, line, cause):
@@ -74,4 +77,4 @@ def test_size_and_nesting_are_limited():
 def test_an_endless_dotted_key_never_reaches_the_parser(part):
     assert parse_config(part * 30 + b"a = 1").code == "unknown-setting"
     assert str(parse_config(b"\n" + part * 31 + b"a = 1")).startswith("line 2: this name has over")
-    assert len(parse_config(b"watch = [" + b'"a.b.c", ' * 99 + b"]").watch) == 99
+    assert len(parse_config(b"locked = [" + b'"a.b.c", ' * 99 + b"]").locked) == 99

@@ -97,6 +97,7 @@ def test_a_set_as_people_type_it(clean, typed):
         ("## A\nText.\n## B\n**Topics:** `python`", 4, "between two --- lines"),
         ("## A\nText.\n\ntopics: python", 4, "between two --- lines"),
         ("---\n\n## repos: web", 3, "between two --- lines"),
+        ("# Title\n\n---\n\nexcept: a-_, b-_\n---", 5, "Prettier"),
         ("<!-- repos: web -->", 1, "between two --- lines"),
         ("```yaml\nrepos:\n  - web\n```", 2, "between two --- lines"),
         ("# Title\npaths: db/**", 2, "between two --- lines"),

@@ -229,6 +229,7 @@ def test_paths_as_people_type_them(typed, paths):
         ("src/_.py, tests/_.py", ("src/*.py", "tests/*.py")),
         ("**/test__.py, \\**/__test.py", ("**/test_*.py", "**/*_test.py")),
         ("src/_\\_test.go, lib/_.go", ("src/*_test.go", "lib/*.go")),
+        ("db/_*add*_.rb", ("db/*_add_*.rb",)),
         ("**/**tests**/**", ("**/__tests__/**",)),
     ],
 )
@@ -239,7 +240,7 @@ def test_patterns_that_prettier_mangled_are_mended_and_named(formatted, paths):
 
 
 def test_lines_that_a_formatter_joined_are_told_apart():
-    (rule,) = read("## A\npaths: `a/**` forbid: `x y` Be\nkind.").sections
+    (rule,) = read("## A\npaths: `a/**` forbid:\n`x y` Be\nkind.").sections
     assert (rule.paths, rule.checks[0].pattern, rule.body) == (("a/**",), "x y", "Be\nkind.")
 
 
