@@ -1,7 +1,5 @@
 """What people change after installing: the bot's account, teams, tokens and the forge's address."""
 
-import os
-
 import pytest
 
 from bot.base.errors import Failure
@@ -21,7 +19,6 @@ from bot.services import open_services
 from bot.store import keys
 from tests.learning.history import observe
 from tests.support.forge import Repo
-from tests.support.people import Account
 
 
 @pytest.fixture
@@ -30,14 +27,6 @@ async def org(forge):
     yield org
     for hook in await org.api("GET", "/hooks"):
         await org.api("DELETE", f"/hooks/{hook['id']}")
-
-
-async def new_account(forge):
-    login = f"Bot{os.urandom(4).hex()}"
-    account = {"username": login, "email": f"{login}@example.com", "password": forge.password}
-    account["must_change_password"] = False
-    await forge.api(forge.people.admin, "POST", "/admin/users", account)
-    return await forge.new_token(Account(login, ""), *BOT_SCOPES)
 
 
 async def install(services, org, people):
@@ -49,7 +38,7 @@ async def install(services, org, people):
 async def test_refusals_comments_and_the_overview_outlive_the_bots_account(
     start_bot, forge, org, people, variables, subtests
 ):
-    first, rules = await new_account(forge), Repo(forge, org.name, ".rules", 0)
+    first, rules = await forge.new_account(*BOT_SCOPES), Repo(forge, org.name, ".rules", 0)
     bot = await start_bot(admitted=False, forge_token=first.token)
     await install(bot.services, org, people)
     repo = await repo_by_name(bot.services.forge, org.name, ".rules")
@@ -118,7 +107,7 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
         assert forge.url not in installed + overview["body"] + block.text
         assert "exposes nothing today" in await doctor()
 
-    newcomer, leaver = people.outsider, await new_account(forge)
+    newcomer, leaver = people.outsider, await forge.new_account(*BOT_SCOPES)
     team = await org.add_team("web", newcomer, level="read", units=["repo.code"], repos=[web])
     await org.add_team("admins", level="admin", repos=[])
     await org.add_team("rules-readers", leaver, people.dev, level="read", repos=[rules])

@@ -28,11 +28,11 @@ LESSON = "Release the pooled cassowary connection before retrying a query."
 PRIVATE_RULES = "## Review\nThe echidna approves.\n\n## Galah\npaths: galah/**\nYes.\n"
 
 
-async def use_every_feature(bot, rules_are_private=True):
+async def use_every_feature(bot):
     """Returns the public repository and the private one."""
     org, people = bot.org, bot.forge.people
     rules, web, vault = await asyncio.gather(
-        org.repo(".rules", RULES_REPO, private=rules_are_private),
+        org.repo(".rules", RULES_REPO),
         org.repo("web", {OWN: "## Own\nYes.\n", ".provefab/rules.md": "## R1: One\nYes.\n"}, False),
         org.repo(PRIVATE_NAME, {OWN: PRIVATE_RULES}),
     )

@@ -47,6 +47,14 @@ class Forge:
         async with self.session.post(url, json=body, headers=headers) as reply:
             return Account(who.login, (await reply.json())["sha1"])
 
+    async def new_account(self, *scopes):
+        login = f"User{os.urandom(4).hex()}"
+        account = {"username": login, "email": f"{login}@example.com", "password": self.password}
+        await self.api(
+            self.people.admin, "POST", "/admin/users", account | {"must_change_password": False}
+        )
+        return await self.new_token(Account(login, ""), *scopes)
+
     async def revoke(self, who):
         headers = basic_auth(who.login, self.password)
         url = f"{self.url}/api/v1/users/{who.login}/tokens"
