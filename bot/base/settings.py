@@ -18,6 +18,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_va
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from yarl import URL
 
+from bot.base.decoding import decoded, to_text
 from bot.base.env_file import ENV_FILE, why_not_read
 from bot.base.errors import WrongUse
 
@@ -127,7 +128,6 @@ class ClientSettings(BaseSettings):
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
-        env_file_encoding="utf-8-sig",
         env_ignore_empty=True,
         extra="ignore",
         allow_inf_nan=False,
@@ -149,12 +149,13 @@ class ClientSettings(BaseSettings):
     def load(cls) -> Self:
         try:
             reason = why_not_read(must_be_private=cls.runs_in_checkouts)
-            if reason and PREFIX.encode() in ENV_FILE.read_bytes().upper():
+            if reason and PREFIX in to_text(ENV_FILE.read_bytes()).upper():
                 print(f"The settings in .env are not used: {reason}.", file=sys.stderr)
             env_file = None if reason else ENV_FILE
             variables = _variables(env_file)
             _pass_on_network_variables(variables)
-            return cls(_env_file=env_file, **_secrets_from_files(cls.model_fields, variables))
+            secrets = _secrets_from_files(cls.model_fields, variables)
+            return cls(_env_file=env_file, _env_file_encoding=_codec(env_file), **secrets)
         except ValidationError as error:
             problems = [_explain(str(e["loc"][0]), e["type"], e["msg"]) for e in error.errors()]
             raise WrongUse("\n".join(problems)) from None
@@ -281,7 +282,7 @@ def _secrets_from_files(wanted: Container[str], variables: _Variables) -> dict[s
         variable = f"{PREFIX}{name.upper()}_FILE"
         if name in wanted and (path := variables.get(variable)):
             try:
-                secrets[name] = _at_home(path).read_text("utf-8-sig").strip()
+                secrets[name] = to_text(_at_home(path).read_bytes()).strip()
             except (OSError, ValueError) as error:
                 # The path is not repeated: it may be the secret itself, in the wrong variable.
                 raise WrongUse(
@@ -293,11 +294,18 @@ def _secrets_from_files(wanted: Container[str], variables: _Variables) -> dict[s
 def _why_unreadable(error: OSError | ValueError) -> str:
     if isinstance(error, FileNotFoundError):
         return "missing"
-    return f"not readable ({error.strerror})" if isinstance(error, OSError) else "not UTF-8 text"
+    return f"not readable ({error.strerror})" if isinstance(error, OSError) else "not text"
+
+
+def _codec(env_file: Path | None) -> str:
+    """Name the file's encoding so that Python also drops a byte order mark."""
+    data = env_file.read_bytes() if env_file and env_file.is_file() else b""
+    encoding = decoded(data).encoding
+    return "utf-8-sig" if encoding == "utf-8" else encoding.removesuffix("le").removesuffix("be")
 
 
 def _variables(env_file: Path | None = ENV_FILE) -> _Variables:
-    return (dotenv_values(env_file, encoding="utf-8-sig") if env_file else {}) | os.environ
+    return (dotenv_values(env_file, encoding=_codec(env_file)) if env_file else {}) | os.environ
 
 
 def _pass_on_network_variables(variables: _Variables) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pathspec import GitIgnoreSpec
 
+from bot.base.decoding import to_text
 from bot.forge.tree import Found, Tree
 
 MAX_IGNORE_BYTES = 256 * 1024
@@ -37,7 +38,7 @@ class Ignored:
             specs = self._patterns[folder] = []
             path = posixpath.join(folder, ".gitignore")
             file = await self._tree.read_file(path, MAX_IGNORE_BYTES)
-            text = file.data.decode("utf-8-sig", "replace") if isinstance(file, Found) else ""
+            text = to_text(file.data) if isinstance(file, Found) else ""
             # Line by line, since git skips a malformed pattern and keeps the others.
             for line in text.splitlines():
                 if line.count("*") <= MAX_STARS:

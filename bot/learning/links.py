@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 
 from bot.base.bounded import TooCostly, allowance, bounded
+from bot.base.decoding import to_text
 from bot.evidence.model import Evidence, Links, SymbolLink
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.forge.repos import file_history
@@ -114,7 +115,7 @@ class _Check:
         if entry.size > MAX_SOURCE_BYTES:
             return None
         if entry.sha not in self._too_costly:
-            source = (await tree.read(entry)).decode(errors="replace")
+            source = to_text(await tree.read(entry))
             try:
                 with allowance(tree.repo.id, PARSE_SECONDS):
                     found = await bounded(_signatures, entry.path, source, seen.symbol or "")

@@ -227,3 +227,13 @@ def test_a_commands_result_is_never_turned_into_text():
 
     assert isinstance(run(work()), Large)
     assert shown == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_files_as_windows_saves_them(env_file, encoding):
+    Path("token").write_text("from-a-file\r\n", encoding)
+    env_file(forge_token="", forge_token_file="token", data_dir="/srv/Größe")
+    Path(".env").write_text(Path(".env").read_text("utf-8-sig"), encoding)
+    settings = Settings.load()
+    assert settings.forge_token.get_secret_value() == "from-a-file"
+    assert settings.data_dir == Path("/srv/Größe")
