@@ -1,8 +1,12 @@
 """A developer's clone, in which git may have written symbolic links as small text files."""
 
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from bot.forge.tree import LINK, DiskTree, Entry
+from bot.forge.tree import FILE, LINK, DiskTree, Entry, TreeTooLarge
 from bot.rules.agent_files import kind_of
 
 MAX_LINK_BYTES = 300
@@ -19,6 +23,30 @@ class DeveloperClone(DiskTree):
     async def read(self, entry: Entry) -> bytes:
         path = Path(entry.sha)
         return await super().read(entry) if path.is_symlink() else path.read_bytes()
+
+    async def files(self, folder: str = "") -> dict[str, Entry]:
+        """List what git has or would add, so that a developer's own files decide nothing."""
+        if folder:
+            return await super().files(folder)
+        names = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        if not names:
+            raise TreeTooLarge("a folder that git does not list")
+        found = {}
+        for path in filter(None, os.fsdecode(names).split("\0")):
+            size = 0  # A sparse checkout lacks the file.
+            with suppress(OSError):
+                size = Path(self.sha, path).stat().st_size
+            found[path] = Entry.model_construct(path=path, mode=FILE, type="blob", size=size)
+        return found
+
+    def committed_versions(self, path: str, most: int) -> Iterator[bytes]:
+        for commit in self._git("log", f"-{most}", "--format=%H", "--", path).decode().split():
+            yield self._git("show", f"{commit}:./{path}")
+
+    def _git(self, *arguments: str) -> bytes:
+        with suppress(OSError):
+            return subprocess.run(["git", "-C", self.sha, *arguments], capture_output=True).stdout
+        return b""
 
 
 def _link_as_text(file: Path) -> Path | None:

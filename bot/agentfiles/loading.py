@@ -1,34 +1,43 @@
-"""Puts the block where each agent really loads it."""
+"""Puts the block where each agent really loads it, once.
 
-import codecs
+An agent that does not read AGENTS.md gets a copy of the block. An import would also bring it all
+that people wrote in AGENTS.md for other agents, and Claude Code skips imports in a subfolder.
+"""
+
 import posixpath
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from bot.agentfiles.store import FileNote
-from bot.agentfiles.workspace import (
-    BrokenMarkers,
-    LeftAlone,
-    OpenedFile,
-    Workspace,
-    in_line_ends_of,
+from bot.agentfiles.hand_edits import lines_added_to_block
+from bot.agentfiles.in_use import (
+    AGENTS,
+    CLAUDE_FILES,
+    GEMINI,
+    LEAD_LINE,
+    OVERRIDE,
+    codex_settings,
+    gemini_files,
+    own_text,
 )
+from bot.agentfiles.store import FileNote
+from bot.agentfiles.workspace import BrokenMarkers, LeftAlone, OpenedFile, Workspace
 from bot.base.bounded import bounded
-from bot.rules.agent_files import CODEX_BYTES, find_imports
+from bot.rules.agent_files import find_imports
 from bot.rules.block import END, START
-from bot.rules.commented_json import JsonError, load
 from bot.rules.config import Target
 from bot.rules.formatting import says_the_same
-from bot.rules.model import Invalid
+from bot.rules.instructions import LEAD
 from bot.rules.native import AGENT_NAMES, CLAUDE_LOADER
 from bot.rules.parse import MAX_FILE_BYTES
-from bot.rules.splice import Block, SpliceError, find_block, splice
+from bot.rules.splice import Block, SpliceError, find_block, splice, without_block
 
-AGENTS = "AGENTS.md"
-LEAD = "Also follow `{}`, unless it is already loaded."
-OVERRIDE = "AGENTS.override.md"
-CLAUDE_FILES = ("CLAUDE.md", ".claude/CLAUDE.md")
-HIDDEN_BY_AGENTS = ("CLAUDE.md", "AGENT.md")  # For opencode and for Amp.
+CLAUDE_LOCAL = "CLAUDE.local.md"
+MAX_IMPORT_HOPS = 4
+# For Claude Code where no CLAUDE.md exists: only its newer versions read AGENTS.md by themselves.
+_LOADERS = {
+    CLAUDE_LOADER: b"@../../AGENTS.md\n",
+    "CLAUDE.md": b"Rulekeeper added this file, to lead Claude Code to @AGENTS.md\n",
+}
 
 
 async def block_in(file: OpenedFile) -> Block | None:
@@ -44,225 +53,195 @@ async def block_in(file: OpenedFile) -> Block | None:
 
 async def blocks_kept(space: Workspace) -> list[tuple[str, Block]]:
     """Find the blocks that the repository has, each with the name of its file."""
+    fallbacks = (await codex_settings(space)).fallbacks
     found = {}
-    for name in (AGENTS, *CLAUDE_FILES):
+    for name in (AGENTS, *fallbacks, *CLAUDE_FILES, OVERRIDE, GEMINI, *await gemini_files(space)):
+        file = await space.peek(name)
         try:
-            file = await space.read(name)
-            if file.path not in found and (block := await block_in(file)):
+            has_marker = START.encode() in file.data or END.encode() in file.data
+            if has_marker and file.path not in found and (block := await block_in(file)):
                 found[file.path] = name, block
         except LeftAlone as reason:
             space.leave(name, reason)
     return list(found.values())
 
 
+async def home_name(space: Workspace, targets: Collection[Target]) -> str:
+    """Name the block's file: AGENTS.md, unless a new one would hide the file that Codex reads."""
+    needs_agents_md = any(target in targets for target in ("copilot", "cursor", "opencode"))
+    if needs_agents_md or await space.has(AGENTS):
+        return AGENTS
+    fallbacks = (await codex_settings(space)).fallbacks
+    return next(iter([name for name in fallbacks if await space.has(name)]), AGENTS)
+
+
 async def put_block(
-    space: Workspace, file: OpenedFile, block: str, why: str = "", for_codex: bool = False
+    space: Workspace, file: OpenedFile, block: str, reason: str = "", within: int | None = None
 ) -> OpenedFile:
-    """Add the block or bring it up to date, unless only a formatter has changed it."""
+    """Add the block or bring it up to date, unless only a formatter has changed it.
+
+    It goes to the top if at the end it would not be `within` so many bytes.
+    """
     old = await block_in(file)
-    if old and (old.text == block or await bounded(says_the_same, old.text, block)):
-        return file
+    is_same = old and (old.text == block or await bounded(says_the_same, old.text, block))
+    added = await lines_added_to_block(space, file, old, block) if old and not is_same else ""
+    why = "gets the current rules" if old else "gets the rules, after its own text"
+    if file.content is None:
+        why = "is new, and holds the rules"
     try:
-        content = await bounded(splice, file.data, block)
+        content = file.data if is_same else await bounded(splice, file.content, block, added)
+        is_last = content.rstrip().endswith(END.encode())  # Elsewhere, people have placed it.
+        if within and is_last and len(block.encode()) < within < len(content.rstrip()):
+            rest = await bounded(without_block, content)
+            content = await bounded(splice, rest, block, "", True)
+            why = "gets the rules at its top, since Codex does not read as far as its end"
     except SpliceError as error:
         raise LeftAlone(str(error)) from None
-    if for_codex and not old and len(block.encode()) < CODEX_BYTES < len(content):
-        text = file.data.removeprefix(codecs.BOM_UTF8)
-        content = file.data.removesuffix(text) + in_line_ends_of(text, f"{block}\n".encode()) + text
     if len(content) > MAX_FILE_BYTES:
-        raise LeftAlone(f"the block would make it {len(content):,} bytes; the limit is 1 MiB")
-    done = "has its block brought up to date" if old else f"gets the block{why}"
-    return space.write(file, content, done)
+        raise LeftAlone(f"the rules would make it {len(content):,} bytes; the limit is 1 MiB")
+    if added:
+        space.moved.append(FileNote(path=file.path, message=added))
+    return space.write(file, content, why if old else why + reason, is_rule_text=True)
+
+
+async def take_block_out(space: Workspace, name: str, why: str, new: str = "") -> None:
+    """Leave the file as it was before the block, with any lines that people added to the block."""
+    try:
+        file = await space.open(name)
+        if old := await block_in(file):
+            added = await lines_added_to_block(space, file, old, new)
+            if added:
+                space.moved.append(FileNote(path=file.path, message=added))
+            rest = await bounded(without_block, _without_leads(file.data), added)
+            space.write(file, rest, why if rest is not None else "is deleted", is_rule_text=True)
+    except LeftAlone as reason:
+        space.leave(name, reason)
+
+
+def _without_leads(content: bytes) -> bytes:
+    text = content.decode()
+    while found := LEAD_LINE.match(text):
+        text = text[found.end() :]
+    return text.encode()
 
 
 async def lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool) -> OpenedFile:
     """Keep a line in AGENTS.md for each file that agents read only while there was no AGENTS.md."""
     content = home.data
-    for name in HIDDEN_BY_AGENTS:
-        line = in_line_ends_of(content, f"{LEAD.format(name)}\n\n".encode())
-        if is_new or line in content:
-            is_needed = await _has_own_text(await space.peek(name))
-            kept = line if is_needed else b""
-            content = kept + content if is_new else content.replace(line, kept)
-    why = "leads to the file that it hides from some agents" if is_new else "loses a spent line"
-    return home if content == home.data else space.write(home, content, why)
+    # The first is for opencode, and the second for Amp.
+    for name in dict.fromkeys(["CLAUDE.md", "AGENT.md", *(await codex_settings(space)).fallbacks]):
+        line = f"{LEAD.format(name)}\n\n".encode()
+        words = own_text(await space.peek(name)).split()
+        is_needed = name != home.name and any(not word.startswith("@") for word in words)
+        if is_new and is_needed:
+            content = line + content
+        elif not is_needed:
+            content = content.removeprefix(line)
+    why = "loses a line that leads nowhere any more"
+    if is_new:
+        why = "names the file that some agents read until now in its place"
+    return space.write(home, content, why, is_rule_text=True)
 
 
-async def _has_own_text(file: OpenedFile) -> bool:
-    try:
-        return any(
-            not word.startswith(b"@") for word in file.data.partition(START.encode())[0].split()
-        )
-    except Invalid:
-        return True
-
-
-async def _leads_to(file: OpenedFile, home: OpenedFile) -> bool:
-    typed = await bounded(find_imports, file.data, True) if b"@" in file.data else ()
-    folders = {posixpath.dirname(file.name), posixpath.dirname(file.path)}
-    imported = {posixpath.normpath(posixpath.join(f, path)) for f in folders for path in typed}
-    return file.path == home.path or not imported.isdisjoint((AGENTS, home.path))
-
-
-async def copy_for_claude(space: Workspace, home: OpenedFile, block: str, may_add: bool) -> None:
-    """Give the block to a file that makes Claude Code skip AGENTS.md. Keep any copy current."""
-    files = [await space.peek(name) for name in CLAUDE_FILES]
-    is_served = not may_add or any([await _leads_to(file, home) for file in files])
-    has_block = [START.encode() in file.data for file in files]
-    for name, has_one in zip(CLAUDE_FILES, has_block, strict=True):
+async def make_agents_load(
+    space: Workspace, home: OpenedFile, block: str, targets: Collection[Target]
+) -> None:
+    """Give a copy to each agent that does not get to the block, and keep other copies current."""
+    holders = {home.path}  # The files that some agent needs the block in.
+    served: list[str] = []  # The files of agents that get it from those.
+    if "claude" in targets:
+        await _serve_claude(space, home, block, targets, holders)
+        served += CLAUDE_FILES
+    else:
+        await remove_loaders(space)
+    if "codex" in targets and (await space.peek(OVERRIDE)).data.strip():
+        limit = (await codex_settings(space)).limit
+        await _copy_into(space, [OVERRIDE], block, "codex", holders, limit)
+    if "gemini" in targets:
+        names = await gemini_files(space)
+        if not await _leads_to(space, names, holders):
+            await _copy_into(space, await _existing_first(space, names), block, "gemini", holders)
+        served += names
+    for name, _ in await blocks_kept(space):
         try:
-            file = await space.read(name)
-            if file.content is None or file.path == home.path:
-                continue
-            if await block_in(file) or not (is_served or (any(has_block) and not has_one)):
-                line = _import_line(name)
-                why = f", since Claude Code then skips `AGENTS.md`; a line `{line}` would do too"
-                await put_block(space, await space.open(name), block, why)
-                is_served = True
+            file = await space.open(name)
+            if file.path not in holders and name in served:
+                await take_block_out(space, name, "loses a second copy of the rules", block)
+            elif file.path not in holders:
+                await put_block(space, file, block)
         except LeftAlone as reason:
             space.leave(name, reason)
 
 
-async def loading_obstacle(
-    space: Workspace, home: OpenedFile, target: Target, targets: Collection[Target]
-) -> FileNote | None:
-    """Say why an agent cannot be made to load the block, if it cannot."""
-    names = await _entry_files(space, target, targets)
-    try:
-        if not await _any_leads_to(space, names, home):
-            await block_in(await _entry_to_change(space, names))
-    except LeftAlone as reason:
-        return FileNote(path=names[-1], message=str(reason))
-    return None
+async def _serve_claude(
+    space: Workspace, home: OpenedFile, block: str, targets: Collection[Target], holders: set[str]
+) -> None:
+    own = (*CLAUDE_FILES, CLAUDE_LOCAL)
+    if await _leads_to(space, (*own, CLAUDE_LOADER), holders):
+        return
+    if home.name == AGENTS and not any([await space.has(name) for name in own]):
+        for name, content in _LOADERS.items():
+            with suppress(LeftAlone):
+                if (file := await space.open(name)).content is None:
+                    why = "is new, and imports `AGENTS.md` for Claude Code"
+                    space.write(file, content, why, is_rule_text=True)
+                    return
+    # Copilot and Cursor read the root's CLAUDE.md beside AGENTS.md, and would get the block twice.
+    is_shared = "copilot" in targets or "cursor" in targets
+    names = CLAUDE_FILES[::-1] if is_shared else await _existing_first(space, CLAUDE_FILES)
+    await _copy_into(space, names, block, "claude", holders)
 
 
-async def _entry_files(
-    space: Workspace, target: Target, targets: Collection[Target]
-) -> Sequence[str]:
-    """Name the files of which one must import AGENTS.md, the best first.
-
-    None, where the agent reads it anyway.
-    """
-    if target == "claude":
-        return await _entries_for_claude(space, "copilot" in targets)
-    if target != "gemini":
-        return ()
-    names: object = "GEMINI.md"
-    with suppress(JsonError, LookupError, TypeError):
-        names = load((await space.peek(".gemini/settings.json")).data)["context"]["fileName"]
-    listed = names if isinstance(names, list) else [names]
-    plain = [n for n in listed if isinstance(n, str) and n.endswith(".md") and "/" not in n]
-    return () if AGENTS in plain else await _existing_first(space, plain or ["GEMINI.md"])
-
-
-async def _entries_for_claude(space: Workspace, beside_copilot: bool) -> Sequence[str]:
-    # Copilot CLI follows an import in the root's CLAUDE.md, and so would load the block twice.
-    names = CLAUDE_FILES[::-1] if beside_copilot else await _existing_first(space, CLAUDE_FILES)
-    loader = (await space.peek(CLAUDE_LOADER)).content
-    if loader is not None and not _is_only_the_import(loader):
-        return names
-    if loader is None and any([(await space.peek(name)).content is not None for name in names]):
-        return names
-    # A new CLAUDE.md would hide AGENTS.md from a session in a subfolder, which skips the import.
-    return (CLAUDE_LOADER, *names)
-
-
-def _is_only_the_import(loader: bytes) -> bool:
-    return loader.strip() == _import_line(CLAUDE_LOADER).encode()
-
-
-def _import_line(importer: str) -> str:
-    return f"@{posixpath.relpath(AGENTS, posixpath.dirname(importer) or '.')}"
+async def _copy_into(
+    space: Workspace,
+    names: Sequence[str],
+    block: str,
+    target: Target,
+    holders: set[str],
+    within: int | None = None,
+) -> None:
+    """Put the block into the first of these files that can take it."""
+    reason = f", since {AGENT_NAMES[target]} does not read `{AGENTS}` here"
+    faults = []
+    for name in names:
+        try:
+            file = await space.open(name)
+            if file.path not in holders:
+                holders.add((await put_block(space, file, block, reason, within)).path)
+            return
+        except LeftAlone as fault:
+            faults.append((name, fault))
+            if isinstance(fault, BrokenMarkers):  # It has the block, so no other file may.
+                break
+    for name, cause in faults:
+        space.leave(name, cause)
 
 
 async def _existing_first(space: Workspace, names: Sequence[str]) -> list[str]:
-    present = [name for name in names if (await space.peek(name)).content is not None]
-    return list(dict.fromkeys([*present, *names]))
-
-
-async def _any_leads_to(space: Workspace, names: Sequence[str], home: OpenedFile) -> bool:
-    return not names or any([await _leads_to(await space.peek(name), home) for name in names])
-
-
-async def _entry_to_change(space: Workspace, names: Sequence[str]) -> OpenedFile:
-    for name in names[:-1]:
-        with suppress(LeftAlone):
-            return await space.open(name)
-    return await space.open(names[-1])
-
-
-async def make_it_load(
-    space: Workspace, home: OpenedFile, block: str, target: Target, targets: Collection[Target]
-) -> None:
-    """Have the agent load the block, once. Raises `LeftAlone`."""
-    if target == "codex" and await is_overridden(space, home):
-        why = ", since Codex reads it in place of `AGENTS.md`"
-        await put_block(space, await space.open(OVERRIDE), block, why, for_codex=True)
-    names = await _entry_files(space, target, targets)
-    if not await _any_leads_to(space, names, home):
-        file = await _entry_to_change(space, names)
-        if file.path != file.name:  # Agents differ on where an import in a linked file leads.
-            await put_block(space, file, block)
-            return
-        text = file.data.removeprefix(codecs.BOM_UTF8)
-        added = in_line_ends_of(text, f"{_import_line(file.name)}\n".encode() + b"\n" * bool(text))
-        content = file.data.removesuffix(text) + added + text
-        why = f"imports `AGENTS.md`, so that {AGENT_NAMES[target]} loads the block"
-        space.write(file, content, why)
-    for name in names:
-        file = await space.peek(name)
-        if file.path != home.path and (copy := await block_in(file)):
-            rest = file.data[: copy.start_byte].rstrip() + file.data[copy.end_byte :]
-            space.write(await space.open(name), rest, "loses its copy of the block")
-
-
-async def remove_loader(space: Workspace) -> None:
-    loader = await space.peek(CLAUDE_LOADER)
-    if loader.path == loader.name and _is_only_the_import(loader.data):
-        space.write(loader, None, "goes, since Claude Code is a target no more")
-
-
-async def doubled(
-    space: Workspace, home: OpenedFile, targets: Collection[Target]
-) -> list[FileNote]:
-    """Say where an import that people keep gives Copilot CLI the block a second time."""
-    if "copilot" not in targets:
-        return []
-    file = await space.peek(CLAUDE_FILES[0])
-    if file.path == home.path or not await _leads_to(file, home):
-        return []
-    message = (
-        "imports `AGENTS.md`, so Copilot CLI loads the block twice. Remove that line: "
-        "with the target `claude`, the bot leads Claude Code there by another file"
+    files = {name: await space.peek(name) for name in names}
+    return sorted(
+        names, key=lambda n: (START.encode() not in files[n].data, files[n].content is None)
     )
-    return [FileNote(path=file.name, message=message)]
 
 
-async def is_overridden(space: Workspace, home: OpenedFile) -> bool:
-    override = await space.peek(OVERRIDE)
-    return bool(override.content) and override.path != home.path
+async def _leads_to(space: Workspace, names: Sequence[str], paths: Collection[str]) -> bool:
+    """Is one of these files among `paths`, or does it import one?"""
+    for _ in range(1 + MAX_IMPORT_HOPS):
+        files = [await space.peek(name) for name in names]
+        if any(file.path in paths for file in files):
+            return True
+        imported = {
+            posixpath.normpath(posixpath.join(posixpath.dirname(file.path), typed))
+            for file in files
+            if b"@" in file.data
+            for typed in await bounded(find_imports, file.data, True)
+        }
+        names = sorted(path for path in imported if path in paths or path.endswith(".md"))[:20]
+    return False
 
 
-async def hiding_places(
-    space: Workspace, home: OpenedFile, targets: Collection[Target] = ()
-) -> list[FileNote]:
-    """Say where Codex will miss the block."""
-    block = await block_in(home)
-    override = await space.peek(OVERRIDE)
-    is_hidden = await is_overridden(space, home) and START.encode() not in override.data
-    is_of_interest = not targets or "codex" in targets
-    return list(_codex_notes(block, is_hidden)) if block and is_of_interest else []
-
-
-def _codex_notes(block: Block, is_hidden: bool) -> Iterator[FileNote]:
-    if is_hidden:
-        message = "is read by Codex in place of `AGENTS.md`, so Codex will not see the block"
-        yield FileNote(path=OVERRIDE, message=message)
-    if block.end_byte > CODEX_BYTES:
-        fits = block.end_byte - block.start_byte <= CODEX_BYTES
-        advice = "Move the block up; it stays where you put it" if fits else "Shorten the rules"
-        message = (
-            f"holds the block up to byte {block.end_byte:,}, "
-            f"and Codex reads only the first 32 KiB. {advice}"
-        )
-        yield FileNote(path=AGENTS, message=message)
+async def remove_loaders(space: Workspace) -> None:
+    for name, content in _LOADERS.items():
+        file = await space.peek(name)
+        if file.path == name and file.data.strip() == content.strip():
+            space.write(file, None, "is deleted", is_rule_text=True)

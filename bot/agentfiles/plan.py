@@ -3,21 +3,20 @@
 The rollout commits them, `rulekeeper agents-md` writes or checks them, and the warning passes them.
 """
 
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydantic import field_serializer
 
 from bot.access.audience import is_public
-from bot.agentfiles import loading
+from bot.agentfiles import codex, loading
+from bot.agentfiles.checkout import DeveloperClone
 from bot.agentfiles.connecting import connect
 from bot.agentfiles.connections import Connection
-from bot.agentfiles.loading import AGENTS
-from bot.agentfiles.scoped import write_scoped
+from bot.agentfiles.in_use import AGENTS, agents_in_use, codex_settings
+from bot.agentfiles.scoped import remove_scoped, write_scoped
 from bot.agentfiles.store import FileNote
-from bot.agentfiles.workspace import LeftAlone, OpenedFile, PlannedChange, Workspace
+from bot.agentfiles.workspace import LeftAlone, PlannedChange, UndoneEdit, Workspace
 from bot.base.bounded import bounded
 from bot.base.settings import Settings
 from bot.forge.ignored import Ignored
@@ -44,7 +43,7 @@ class RolloutInputs(Value):
     rules: TeamRules  # Only those that may be committed there.
     forge_url: str
     connection: Connection
-    targets: tuple[Target, ...] = ()
+    targets: tuple[Target, ...] = ()  # By default, the agents that it has files for.
     connect: bool = False
 
     @classmethod
@@ -57,11 +56,6 @@ class RolloutInputs(Value):
             connect=connects(book, repo),
         )
 
-    @property
-    def setup(self) -> Setup:
-        targets = tuple(target for target in TARGETS if target in self.targets)
-        return Setup(targets, connected=bool(targets) and self.connect)
-
     @field_serializer("rules")
     def _with_what_agents_are_not_served(self, team: TeamRules) -> dict[str, Any]:
         return team.model_dump() | {
@@ -73,12 +67,28 @@ class RolloutInputs(Value):
 @dataclass(frozen=True)
 class FilePlan:
     changes: tuple[PlannedChange, ...] = ()
+    targets: tuple[Target, ...] = ()
     faults: tuple[FileNote, ...] = ()  # Files that cannot be changed safely.
-    hidden: tuple[FileNote, ...] = ()  # Blocks that some agents will not read.
-    doubled: tuple[FileNote, ...] = ()  # Files through which an agent gets the block twice.
+    is_blocked: bool = False  # The block's own file is one of them, so nothing is changed.
+    hidden: tuple[FileNote, ...] = ()  # Blocks that Codex will not read.
+    cut_off: tuple[FileNote, ...] = ()  # People's text that the changes put out of its reach.
+    moved: tuple[FileNote, ...] = ()  # Lines that people added to a block, and that leave it.
+    undone: tuple[UndoneEdit, ...] = ()
     block: str = ""
     old_block: str = ""
+    codex_bytes: int = 0  # The most that Codex is given in any folder.
+    codex_limit: int = 0  # 0 where it is not in use.
     watched: frozenset[str] = frozenset()  # The root's entries on which all this depends.
+
+    @classmethod
+    def of(cls, space: Workspace, first: str = AGENTS) -> Self:
+        return cls(
+            changes=tuple(sorted(space.changes.values(), key=lambda c: (c.path != first, c.path))),
+            faults=tuple(space.faults),
+            moved=tuple(space.moved),
+            undone=tuple(space.undone),
+            watched=frozenset(space.watched),
+        )
 
     @property
     def files(self) -> dict[str, bytes | None]:
@@ -86,85 +96,84 @@ class FilePlan:
 
     @property
     def warnings(self) -> tuple[FileNote, ...]:
-        return (*self.hidden, *self.doubled)
-
-    @property
-    def is_blocked(self) -> bool:
-        return any(note.path == AGENTS for note in self.faults)
+        return self.hidden or self.cut_off
 
 
 async def plan_files(
-    tree: Tree, order: RolloutInputs, wants_first_block: bool = True, minds_ignored: bool = True
+    tree: Tree, inputs: RolloutInputs, wants_first_block: bool = True, only_in: str | None = None
 ) -> FilePlan:
-    """Work out the changes. If AGENTS.md cannot take the block, there are none."""
-    ignored = Ignored(tree) if minds_ignored else None
-    space = Workspace(tree, order.rules, ignored)
-    blocks = [block.text for _, block in await loading.blocks_kept(space)]
+    """Work out the changes. With `only_in`, that file gets all the rules, and no other changes."""
+    # An AGENTS.md that git ignores is a developer's own, who may ask for the block in it.
+    ignored = None if only_in or await _is_developers_own(tree) else Ignored(tree)
+    space = Workspace(tree, inputs.rules, inputs.forge_url, ignored)
+    blocks = [] if only_in else [block.text for _, block in await loading.blocks_kept(space)]
     if not blocks and not wants_first_block:
         return FilePlan(watched=frozenset(space.watched))
-    before = setup_of(blocks[0]) if blocks else Setup()
+    old_block, name = next(iter(blocks), ""), only_in or AGENTS
     try:
-        space.faults.clear()
-        wanted = await _arrange(space, order, before)
-        return replace(wanted, old_block=blocks[0] if blocks else "")
+        if only_in:
+            block = await bounded(render_block, inputs.rules, inputs.forge_url)
+            await loading.put_block(space, await space.open(only_in), block)
+            return FilePlan.of(space)
+        targets = inputs.targets or await agents_in_use(space)
+        name = await loading.home_name(space, targets)
+        plan = await _arrange(space, inputs, name, targets, setup_of(old_block))
+        if plan.moved and not inputs.targets and (now := await agents_in_use(space)) != targets:
+            # People's lines make AGENTS.md theirs, which must not take a second pull request.
+            space = Workspace(tree, inputs.rules, inputs.forge_url, space.ignored)
+            plan = await _arrange(space, inputs, name, now, setup_of(old_block))
+        return replace(plan, old_block=old_block)
     except LeftAlone as reason:
-        fault = FileNote(path=AGENTS, message=str(reason))
-        return FilePlan(faults=(fault,), watched=frozenset(space.watched))
+        fault = FileNote(path=name, message=str(reason))
+        return FilePlan(faults=(fault,), is_blocked=True, watched=frozenset(space.watched))
 
 
-async def _arrange(space: Workspace, order: RolloutInputs, before: Setup) -> FilePlan:
-    setup, rules = order.setup, order.rules
-    targets = setup.targets
-    home = await space.open(AGENTS)
+async def _is_developers_own(tree: Tree) -> bool:
+    return isinstance(tree, DeveloperClone) and bool(await Ignored(tree).by(AGENTS))
+
+
+async def _arrange(
+    space: Workspace, inputs: RolloutInputs, name: str, agents: tuple[Target, ...], before: Setup
+) -> FilePlan:
+    targets = tuple(target for target in TARGETS if target in agents)
+    home = await space.open(name)
     await loading.block_in(home)
-    is_new = home.content is None
-    reached = await _reachable(space, home, targets)
-    pointers: list[str] = []
-    if targets or before.targets:
-        scoped = await write_scoped(space, rules, order.forge_url, targets)
-        pointers = scoped.pointers
-    if targets:
-        always = [r for r in rules.rules if not r.paths]
-        rules = rules.model_copy(update={"rules": (*always, *scoped.unplaced)})
-    block = await bounded(render_block, rules, order.forge_url, setup, pointers)
+    limit = (await codex_settings(space)).limit if "codex" in targets or not targets else 0
 
-    home = await loading.lead_to_hidden_files(space, await space.open(AGENTS), is_new)
-    home = await loading.put_block(space, home, block, for_codex="codex" in targets)
-    for target in reached:
-        try:
-            await loading.make_it_load(space, home, block, target, targets)
-        except LeftAlone as reason:
-            space.leave(loading.OVERRIDE if target == "codex" else loading.CLAUDE_FILES[0], reason)
-    if "claude" in before.targets and "claude" not in targets:
-        await loading.remove_loader(space)
-    await loading.copy_for_claude(space, home, block, may_add=not targets)
-    if "codex" not in targets:
-        await _keep_override_current(space, home, block)
-    await connect(space, order.connection, setup.connected_targets, before.connected_targets)
-    hidden = await loading.hiding_places(space, home, targets)
-    return FilePlan(
-        changes=tuple(sorted(space.changes.values(), key=lambda c: (c.path != home.path, c.path))),
-        faults=tuple(space.faults),
+    scoped = await write_scoped(space, inputs.rules, targets, shares_files=not inputs.targets)
+    setup = Setup(targets, bool(targets) and inputs.connect, are_found=not inputs.targets)
+    if not (inputs.targets or setup.connected or scoped.placed):
+        setup = Setup()  # The block is then the same for any agents, and so changes less often.
+    block = await bounded(
+        render_block, inputs.rules, inputs.forge_url, setup, scoped.pointers, scoped.placed
+    )
+    is_new = home.content is None
+    home = await loading.put_block(space, home, block, within=limit)
+    home = await loading.lead_to_hidden_files(space, home, is_new)
+    await loading.make_agents_load(space, home, block, targets)
+    await connect(space, inputs.connection, setup.connected_targets, before.connected_targets)
+
+    hidden = await codex.hiding_places(space, home) if limit else []
+    size, cut_off = await codex.longest_reading(space, home)
+    return replace(
+        FilePlan.of(space, home.path),
+        targets=targets,
         hidden=tuple(hidden),
-        doubled=tuple(await loading.doubled(space, home, targets)),
+        cut_off=tuple(cut_off) if limit else (),
         block=block,
-        watched=frozenset(space.watched),
+        codex_bytes=size,
+        codex_limit=limit,
     )
 
 
-async def _reachable(space: Workspace, home: OpenedFile, targets: Sequence[Target]) -> list[Target]:
-    reached = []
-    for target in targets:
-        if obstacle := await loading.loading_obstacle(space, home, target, targets):
-            space.leave(obstacle.path, obstacle.message)
-        else:
-            reached.append(target)
-    return reached
-
-
-async def _keep_override_current(space: Workspace, home: OpenedFile, block: str) -> None:
-    """A block that Codex got while it was a target must not go stale."""
-    with suppress(LeftAlone):
-        override = await space.peek(loading.OVERRIDE)
-        if override.path != home.path and await loading.block_in(override):
-            await loading.put_block(space, await space.open(loading.OVERRIDE), block)
+async def plan_removal(tree: Tree, inputs: RolloutInputs) -> FilePlan:
+    """Work out the changes that take out all that the bot wrote."""
+    space = Workspace(tree, inputs.rules, inputs.forge_url)
+    blocks = await loading.blocks_kept(space)
+    for name, _ in blocks:
+        await loading.take_block_out(space, name, "loses the copy of the team's rules")
+    await loading.remove_loaders(space)
+    await remove_scoped(space)
+    connected = {target for _, block in blocks for target in setup_of(block.text).connected_targets}
+    await connect(space, inputs.connection, (), connected)
+    return FilePlan.of(space)

@@ -99,5 +99,8 @@ class Policy:
         """Has an invalid file dropped out? A typo must not be rolled out as a removal."""
         if has_invalid_rules(cached.layer):
             return True
-        source = None if self.withholds(cached.repo) else self.org_rules
+        source = self.org_rules
+        if source and self.withholds(cached.repo):
+            # An invalid set is not public, even if its last valid version was.
+            return any(f.format == "set" and f.document.last_valid for f in source.layer.files)
         return source is not None and has_invalid_rules(source.layer)

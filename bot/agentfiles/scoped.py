@@ -1,17 +1,22 @@
 """Writes the rules with `paths:` where each agent loads them only for those paths."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from bot.agentfiles.workspace import LeftAlone, Workspace, in_line_ends_of
+from bot.agentfiles.hand_edits import note_edits_to_file
+from bot.agentfiles.in_use import peoples_files
+from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
-from bot.rules.block import code_span, render_rules
+from bot.base.decoding import to_text
+from bot.rules.block import code_span, place_of, render_rules
 from bot.rules.config import Target
 from bot.rules.formatting import says_the_same
+from bot.rules.globs import matches_any
 from bot.rules.model import Rule, TeamRules
 from bot.rules.native import (
     CLAUDE,
     COPILOT,
+    CURSOR,
     FORMS,
     OWN_FORMS,
     POINTED_TO,
@@ -25,60 +30,68 @@ from bot.rules.native import (
 _FOR = {
     CLAUDE: "Claude Code",
     COPILOT: "Copilot",
-    OWN_FORMS["cursor"]: "Cursor",
-    POINTED_TO: "agents that follow a line in the block",
+    CURSOR: "Cursor",
+    POINTED_TO: "agents that `AGENTS.md` sends there",
 }
 
 
 @dataclass(frozen=True)
 class Scoped:
-    pointers: list[str]  # Lines for the block.
-    unplaced: list[Rule]  # They stay in the block, since some agent would not get them otherwise.
+    pointers: list[str] = field(default_factory=list)  # Lines for the block.
+    placed: list[Rule] = field(default_factory=list)  # These leave the block.
 
 
 async def write_scoped(
-    space: Workspace,
-    team: TeamRules,
-    forge_url: str,
-    targets: Collection[Target],
+    space: Workspace, team: TeamRules, targets: Collection[Target], shares_files: bool
 ) -> Scoped:
-    """Write one file in each form for each set of patterns, and remove those of earlier sets."""
+    """Write a file in each form for each set of patterns, and remove those of earlier sets.
+
+    With `shares_files`, agents that have no form of their own are sent to another agent's file.
+    """
     groups: dict[frozenset[str], list[Rule]] = {}
     for rule in team.rules:
-        if rule.paths and targets and not rule.opts_out:
+        if rule.paths and not rule.opts_out:
             groups.setdefault(frozenset(rule.paths), []).append(rule)
-    result, written = Scoped([], []), set[str]()
-    for rules in groups.values():
+    unmatched = await _unmatched(space, list(groups))
+    result, written = Scoped(), set[str]()
+    for patterns, rules in groups.items():
         paths = rules[0].paths
-        forms = await _forms_for(space, paths, targets)
-        if forms is None:
-            result.unplaced.extend(rules)
-            continue
-        needed = dict.fromkeys(forms, rules)
-        # Copilot CLI reads Claude Code's files too, but matches no pattern that starts with /.
-        for_both = CLAUDE in needed and COPILOT in needed
-        is_apart = for_both and (any(map(is_root_name, paths)) or needed[CLAUDE] != needed[COPILOT])
-        for form, its_rules in needed.items():
-            if not its_rules:
-                continue
-            if form is COPILOT and for_both and not is_apart:
-                text = _pointer(paths, CLAUDE)
-            else:
-                part = team.model_copy(update={"preambles": (), "rules": tuple(its_rules)})
-                text = await bounded(render_rules, part, forge_url)
-            await _write(space, form, paths, scoped_file(form, paths, text, is_apart))
-            written.add(form.path(paths))
-            if form is POINTED_TO:
-                result.pointers.append(_pointer(paths, form))
-    await _remove_others(space, written)
+        if patterns in unmatched:
+            titles = (f"{code_span(rule.title)} in {place_of(rule, team)}" for rule in rules)
+            result.pointers.append(f"{_before('add', paths)} {' and '.join(titles)}.")
+            result.placed.extend(rules)
+        elif forms := await _forms_for(space, paths, targets):
+            if POINTED_TO in forms:
+                if shares_files and len(forms) > 1:
+                    forms.remove(POINTED_TO)
+                result.pointers.append(_pointer(paths, forms[-1]))
+            part = team.model_copy(update={"preambles": (), "rules": tuple(rules)})
+            await _write_forms(space, forms, part)
+            written.update(form.path(paths) for form in forms)
+            result.placed.extend(rules)
+    await remove_scoped(space, but=written)
     return result
+
+
+async def _unmatched(space: Workspace, groups: list[frozenset[str]]) -> list[frozenset[str]]:
+    files = await peoples_files(space) if groups else []
+    if not groups or not space.knows_all_files:
+        return []
+    unmatched = await bounded(_matching_none, groups, files)
+    tops = (pattern.partition("/")[0] for patterns in unmatched for pattern in patterns)
+    space.watched.update("" if "*" in top else top for top in tops)
+    return unmatched
+
+
+def _matching_none(groups: list[frozenset[str]], files: list[str]) -> list[frozenset[str]]:
+    return [patterns for patterns in groups if not matches_any(patterns, files)]
 
 
 async def _forms_for(
     space: Workspace, paths: Sequence[str], targets: Collection[Target]
-) -> dict[Form, list[Target]] | None:
+) -> list[Form]:
     """Choose each agent's form, falling back to a pointer. None if some agent has no place."""
-    forms: dict[Form, list[Target]] = {}
+    forms = set()
     for target in targets:
         for form in dict.fromkeys([OWN_FORMS.get(target, POINTED_TO), POINTED_TO]):
             try:
@@ -88,37 +101,53 @@ async def _forms_for(
             except LeftAlone as reason:
                 space.leave(f"{form.folder}/", reason)
             else:
-                forms.setdefault(form, []).append(target)
+                forms.add(form)
                 break
         else:
-            return None
-    return forms
+            return []
+    # The last is the one to point to, and Copilot's may itself only point to Claude Code's.
+    return [form for form in (COPILOT, CURSOR, CLAUDE, POINTED_TO) if form in forms]
+
+
+def _before(verb: str, paths: Sequence[str]) -> str:
+    return f"Before you {verb} a file that matches {' or '.join(map(code_span, paths))}, read"
 
 
 def _pointer(paths: Sequence[str], form: Form) -> str:
-    return (
-        f"Before you change a file that matches {' or '.join(map(code_span, paths))}, read "
-        f"`{form.path(paths)}`, unless its rules are already loaded."
-    )
+    return f"{_before('change', paths)} `{form.path(paths)}`, unless its rules are already loaded."
 
 
-async def _write(space: Workspace, form: Form, paths: Sequence[str], content: bytes) -> None:
-    file = await space.open(form.path(paths))
-    old = file.data.decode(errors="replace")
-    is_same = file.data == content
-    if old and not is_same:
-        is_same = await bounded(says_the_same, old, content.decode())
-    if not is_same:
-        why = f"holds rules for some paths, for {_FOR[form]}"
-        space.write(file, in_line_ends_of(file.data, content), why)
+async def _write_forms(space: Workspace, forms: Collection[Form], part: TeamRules) -> None:
+    paths, text = part.rules[0].paths, await bounded(render_rules, part, space.forge_url)
+    # Copilot CLI reads Claude Code's files too, but matches no pattern that starts with /.
+    for_both = CLAUDE in forms and COPILOT in forms
+    is_apart = for_both and any(map(is_root_name, paths))
+    places = list(dict.fromkeys(place_of(rule, part) for rule in part.rules))
+    for form in forms:
+        points_on = form is COPILOT and for_both and not is_apart
+        held = _pointer(paths, CLAUDE) if points_on else text
+        content = await bounded(scoped_file, form, paths, held, places, is_apart)
+        file = await space.open(form.path(paths))
+        is_same = file.data == content
+        if file.data and not is_same:
+            is_same = await bounded(says_the_same, to_text(file.data), content.decode())
+        if not is_same:
+            why = f"holds rules that apply only to some files, for {_FOR[form]}"
+            await _replace(space, file, in_line_ends_of(file.data, content), why)
 
 
-async def _remove_others(space: Workspace, written: Collection[str]) -> None:
+async def remove_scoped(space: Workspace, but: Collection[str] = ()) -> None:
     for form in FORMS:
         space.watched.add(form.folder.partition("/")[0])
         for name, entry in (await space.tree.folder(form.folder)).items():
             path = f"{form.folder}/{name}"
-            if entry.path == path and entry.is_file and has_our_name(path) and path not in written:
+            if entry.path == path and entry.is_file and has_our_name(path) and path not in but:
                 file = await space.peek(path)
                 if is_ours(path, file.data):
-                    space.write(file, None, "goes, since its rules are gone or stand elsewhere")
+                    await _replace(space, file, None, "is deleted")
+
+
+async def _replace(space: Workspace, file: OpenedFile, content: bytes | None, why: str) -> None:
+    if file.content is not None:
+        await note_edits_to_file(space, file, content)
+    space.write(file, content, why, is_rule_text=True)

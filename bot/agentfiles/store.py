@@ -44,6 +44,7 @@ class BlockState(Value):
     exposed: tuple[int, ...] = ()  # Pull requests that show private rules to the public.
     codex_bytes: int = 0  # What Codex reads beside the rules; 0 where that is not known.
     codex_limit: int = 0  # 0 where Codex is not in use.
+    awaits_automerge: bool = False
     # The two below are empty while a job is at work, so that a crash cannot pass for a result.
     seen: str = ""  # The commit and the rules that this was found for.
     basis: str = ""  # Like `seen`, but only a change to a `watched` entry changes it.

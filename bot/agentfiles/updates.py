@@ -21,7 +21,7 @@ async def files_for_rules(
     """Work out the changes to the generated files if `layer` were the repository's rule files.
 
     Also returns the ids of the other repositories whose text they hold. There are no changes
-    where the rollout has work of its own to do first, which its own pull request explains.
+    where the rollout has work of its own to do first, or would have to warn of something.
     """
     policy, repo = Policy(rulebook.source), cached.repo
     if policy.skip(cached) or has_invalid_rules(layer):
@@ -37,4 +37,7 @@ async def files_for_rules(
     today = await plan_files(tree, now)
     if today.changes or not today.old_block:
         return {}, frozenset()
-    return (await plan_files(tree, then)).files, policy.sources_of_block(repo)
+    plan = await plan_files(tree, then)
+    if plan.warnings or not plan.changes:
+        return {}, frozenset()
+    return plan.files, policy.sources_of_block(repo)

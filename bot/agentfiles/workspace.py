@@ -1,14 +1,16 @@
 """A repository's files with the changes that are planned for them, and what must be left alone."""
 
 import posixpath
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bot.agentfiles.store import FileNote
 from bot.forge.ignored import Ignored
-from bot.forge.tree import Tree, Unusable
+from bot.forge.tree import Tree, TreeTooLarge, Unusable
 from bot.rules.instruction_files import is_generated
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
+from bot.rules.native import AGENT_FOLDERS
 
 _PROSE = ("", ".md", ".mdc", ".markdown", ".txt")  # No extension, for `.cursorrules` and its like.
 
@@ -38,17 +40,52 @@ class PlannedChange:
     before: bytes | None
     after: bytes | None
     why: str  # In the bot's own words, to follow the path.
+    is_rule_text: bool  # Anything else, such as settings and hooks, always waits for a person.
+
+
+@dataclass(frozen=True)
+class UndoneEdit:
+    """Somebody's change to generated text, which the planned changes do not keep."""
+
+    path: str
+    lines: tuple[str, ...]  # As in a diff.
+    is_certain: bool  # If not, these are all the lines that go, whoever wrote them.
 
 
 @dataclass
 class Workspace:
     tree: Tree
     rules: TeamRules | None = None  # Without them it is only for looking.
+    forge_url: str = ""
     ignored: Ignored | None = None
     changes: dict[str, PlannedChange] = field(default_factory=dict)
     faults: list[FileNote] = field(default_factory=list)
+    moved: list[FileNote] = field(default_factory=list)
+    undone: list[UndoneEdit] = field(default_factory=list)
     # The root's entries on which the result depends; "" stands for all.
     watched: set[str] = field(default_factory=set)
+    knows_all_files: bool = True
+    _sizes: dict[str, int] | None = None
+
+    async def all_files(self) -> dict[str, int]:
+        """Give each file's size. Of a huge repository, only those at the top and agents' own."""
+        if self._sizes is None:
+            try:
+                entries = await self.tree.files()
+            except TreeTooLarge:
+                self.knows_all_files, entries = False, await self.tree.folder("")
+                for folder in AGENT_FOLDERS:
+                    with suppress(TreeTooLarge):
+                        entries |= await self.tree.files(folder)
+            self._sizes = {path: entry.size for path, entry in entries.items()}
+        return self._sizes
+
+    async def has(self, name: str) -> bool:
+        """Is anything there, even if it cannot be read?"""
+        try:
+            return (await self.read(name)).content is not None
+        except LeftAlone:
+            return True
 
     async def read(self, name: str) -> OpenedFile:
         """Read a file as it will be after the changes so far. Raises `LeftAlone`."""
@@ -80,7 +117,9 @@ class Workspace:
         if file.content is None:
             await self.require_room_for(name)
         elif await self._is_rule_file(file.path):
-            raise LeftAlone("a symbolic link makes this a rule file, which the block would change")
+            raise LeftAlone(
+                "a symbolic link makes this a rule file, which a copy of the rules would change"
+            )
         elif _is_prose(name) and not _is_prose(file.path):
             raise LeftAlone(f"this is a symbolic link to {file.path}, which is not Markdown")
         elif not _is_prose(name) and file.path != name:
@@ -109,13 +148,18 @@ class Workspace:
             if ignoring := await self.ignored.by(path):
                 raise LeftAlone(f"{ignoring} lists it, so a commit could replace somebody's own")
 
-    def write(self, file: OpenedFile, content: bytes | None, why: str) -> OpenedFile:
+    def write(
+        self, file: OpenedFile, content: bytes | None, why: str, is_rule_text: bool = False
+    ) -> OpenedFile:
         if content != file.content:
             earlier = self.changes.pop(file.path, None)
             before = earlier.before if earlier else file.content
             if content != before:
                 reasons = f"{earlier.why}, and {why}" if earlier and earlier.after else why
-                self.changes[file.path] = PlannedChange(file.path, before, content, reasons)
+                is_rule_text &= earlier is None or earlier.is_rule_text
+                self.changes[file.path] = PlannedChange(
+                    file.path, before, content, reasons, is_rule_text
+                )
         return replace(file, content=content)
 
     def leave(self, path: str, reason: object) -> None:

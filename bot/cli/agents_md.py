@@ -8,13 +8,14 @@ from typing import Annotated
 import typer
 
 from bot.agentfiles.checkout import DeveloperClone, real_file
-from bot.agentfiles.loading import AGENTS, blocks_kept, put_block
+from bot.agentfiles.in_use import AGENTS
+from bot.agentfiles.loading import blocks_kept
 from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files
-from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace
+from bot.agentfiles.workspace import Workspace
 from bot.base.errors import Failure, WrongUse
 from bot.cli.asking import ask_bot
 from bot.cli.running import RepoArgument, run, say
-from bot.rules.block import render_block, setup_of
+from bot.rules.block import setup_of
 from bot.rules.config import Target, known_target
 from bot.rules.native import TARGETS
 
@@ -26,7 +27,9 @@ _WHY_LEFT_OUT = {
 
 def agents_md(
     target: RepoArgument,
-    file: Annotated[Path, typer.Option(help="The file that holds the block.")] = Path(AGENTS),
+    file: Annotated[
+        Path, typer.Option(help="Write all the rules into this file, and change no other.")
+    ] = Path(AGENTS),
     check: Annotated[bool, typer.Option("--check", help="Only exit 1 if it is stale.")] = False,
     targets: Annotated[
         str | None,
@@ -44,21 +47,28 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
     targets = None if listed is None else _targets(listed)
     if targets and file.name != AGENTS:
         raise WrongUse(f"With --targets, the block goes into {AGENTS}. Leave out --file.")
-    order = await _fetch_order(target)
+    inputs = await _fetch_inputs(target)
     try:
-        if file.name == AGENTS and real_file(file).is_relative_to(file.parent.resolve()):
-            wanted = await _for_checkout(file.parent, order, targets)
+        real = real_file(file)
+        if file.name == AGENTS and real.is_relative_to(file.parent.resolve()):
+            folder = file.parent
+            plan = await _for_checkout(DeveloperClone(folder), inputs, targets)
         else:
-            wanted = await _for_one_file(file, order)
-    except (LeftAlone, OSError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise Failure(f"{file} was not changed: {reason}") from None
-    for note in wanted.warnings:
+            folder = file.parent if real == file.parent.resolve() / file.name else real.parent
+            plan = await plan_files(DeveloperClone(folder), inputs, only_in=real.name)
+    except OSError as error:
+        raise Failure(f"{file} was not changed: {error.strerror or error}") from None
+    for edit in plan.undone:
+        what = "This edit is undone" if edit.is_certain else "These lines go, and may be somebody's"
+        say("\n".join([f"warning: {what} in {folder / edit.path}:", *edit.lines]), error=True)
+    for note in plan.moved:
+        say(f"Lines added to the generated text of {folder / note.path} now follow it.", error=True)
+    for note in plan.warnings:
         say(f"warning: {note.path} {note.message}.", error=True)
-    faults = [f"{file.parent / n.path} was not changed: {n.message}" for n in wanted.faults]
+    faults = [f"{folder / n.path} was not changed: {n.message}" for n in plan.faults]
     for fault in faults:
         say(fault, error=True)
-    changed = {file.parent / path: content for path, content in wanted.files.items()}
+    changed = {folder / path: content for path, content in plan.files.items()}
     if check and changed:
         again = f"rulekeeper agents-md {target}" + (f" --targets {listed}" if listed else "")
         stale = "".join(f"{path} is stale.\n" for path in changed)
@@ -66,7 +76,7 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
     # What is replaced goes last, so that a failure leaves no agent without its instructions.
     for path, content in sorted(changed.items(), key=lambda item: item[1] is None):
         _write(path, content)
-    if wanted.is_blocked:
+    if plan.is_blocked:
         raise typer.Exit(1)
     if not changed:
         say(f"{file} is current.")
@@ -80,35 +90,27 @@ def _targets(listed: str) -> tuple[Target, ...]:
 
 
 async def _for_checkout(
-    root: Path, order: RolloutInputs, targets: tuple[Target, ...] | None
+    tree: DeveloperClone, inputs: RolloutInputs, targets: tuple[Target, ...] | None
 ) -> FilePlan:
     """Plan for the targets that the flag names, or else the settings, or else the block."""
-    tree = DeveloperClone(root)
     blocks = await blocks_kept(Workspace(tree))
     before = setup_of(blocks[0][1].text if blocks else "")
-    knows_settings = all(file.status != "not_readable" for file in order.rules.files)
+    knows_settings = all(file.status != "not_readable" for file in inputs.rules.files)
     update = {
-        "targets": order.targets or before.targets if targets is None else targets,
-        "connect": order.connect or (before.connected and not knows_settings),
+        "targets": inputs.targets or before.named_targets if targets is None else targets,
+        "connect": inputs.connect or (before.connected and not knows_settings),
     }
-    # An AGENTS.md that git ignores is this developer's own, who is asking for the block in it.
-    return await plan_files(tree, order.model_copy(update=update), True, bool(update["targets"]))
+    return await plan_files(tree, inputs.model_copy(update=update))
 
 
-async def _for_one_file(file: Path, order: RolloutInputs) -> FilePlan:
-    real, space = real_file(file), Workspace(DeveloperClone(file.parent))
-    path = str(real) if file.is_symlink() or real.name != file.name else file.name
-    opened = OpenedFile(file.name, path, real.read_bytes() if real.exists() else None)
-    await put_block(space, opened, render_block(order.rules, order.forge_url))
-    return FilePlan(tuple(space.changes.values()))
-
-
-async def _fetch_order(target: str) -> RolloutInputs:
+async def _fetch_inputs(target: str) -> RolloutInputs:
     route = "team-rules?format=agent-files"
-    order, headers = await ask_bot(target, route, RolloutInputs.model_validate_json)
+    inputs, headers = await ask_bot(target, route, RolloutInputs.model_validate_json)
     if cause := _WHY_LEFT_OUT.get(headers.get("X-Rulekeeper-Org-Rules", "")):
-        say(f"{cause}, so the organisation's rules are not in the block.", error=True)
-    return order
+        say(
+            f"{cause}, so of the organisation's rules only the public ones are written.", error=True
+        )
+    return inputs
 
 
 def _write(file: Path, content: bytes | None) -> None:

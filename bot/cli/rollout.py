@@ -27,7 +27,7 @@ def rollout(
         bool, typer.Option("--merge", help="Merge the bot's untouched pull requests, as you.")
     ] = False,
 ) -> None:
-    """Preview the changes to AGENTS.md in every repository, or merge them.
+    """Preview the rules that each repository's agent files would get, or merge them.
 
     --merge needs your own forge token in RULEKEEPER_TOKEN.
     """
@@ -78,7 +78,7 @@ async def _person(services: Services, org: str) -> Forge:
     if token is None:
         raise WrongUse(missing("token"))
     if token == services.settings.forge_token:
-        raise WrongUse("RULEKEEPER_TOKEN is the bot's token. The bot never merges: use your own.")
+        raise WrongUse("RULEKEEPER_TOKEN is the bot's token. These merges are yours: use your own.")
     person = services.forge.acting_as(token.get_secret_value())
     try:
         lacking = await missing_scopes(person, org, ("write:repository",))
@@ -102,7 +102,7 @@ async def _merge(services: Services, person: Forge, org: str) -> bool:
     for repo in (cached.repo for cached in repos if cached.repo.id in with_pulls):
         attempt = None
         with _going_on_after_errors(repo, failed):
-            attempt = await merge_if_untouched(services, person, policy, repo.id)
+            attempt = await merge_if_untouched(services, policy, repo.id, person)
         if attempt is None:
             continue
         if attempt.why_not:

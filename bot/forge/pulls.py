@@ -94,14 +94,21 @@ async def create_pull(forge: Forge, repo: Repo, branch: str, title: str, body: s
     return (await forge.call("POST", repo_route(repo, "pulls"), fields)).read(Pull)
 
 
-async def newest_status(forge: Forge, repo: Repo, sha: str, context: str) -> CommitStatus | None:
+async def newest_statuses(forge: Forge, repo: Repo, sha: str) -> AsyncIterator[CommitStatus]:
+    """List a commit's newest status for each context."""
     path = repo_route(repo, "commits", sha, "status")
     for page in count(1):
         statuses = (await forge.get(_Combined, path, page=page, limit=PAGE_SIZE)).statuses
         if not statuses:
             break
-        if found := next((status for status in statuses if status.context == context), None):
-            return found
+        for status in statuses:
+            yield status
+
+
+async def newest_status(forge: Forge, repo: Repo, sha: str, context: str) -> CommitStatus | None:
+    async for status in newest_statuses(forge, repo, sha):
+        if status.context == context:
+            return status
     return None
 
 

@@ -173,7 +173,9 @@ async def commit_files(
     new_branch: str | None = None,
 ) -> str:
     """Make one commit on `branch`, or on a new branch that starts there, and return its sha."""
-    body = {"branch": branch, "message": message, "files": [_operation(edit) for edit in edits]}
+    files = [_operation(edit) for edit in edits]
+    # Signed off, since a required DCO check would block the pull request otherwise.
+    body = {"branch": branch, "message": message, "files": files, "signoff": True}
     if new_branch:
         body["new_branch"] = new_branch
     return (await forge.call("POST", repo_route(repo, "contents"), body)).read(_Written).sha

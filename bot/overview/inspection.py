@@ -8,7 +8,9 @@ from collections.abc import Sequence
 import structlog
 from redis.asyncio import Redis
 
-from bot.agentfiles.loading import AGENTS, blocks_kept, hiding_places
+from bot.agentfiles.codex import hiding_places
+from bot.agentfiles.in_use import AGENTS
+from bot.agentfiles.loading import blocks_kept
 from bot.agentfiles.policy import Policy
 from bot.agentfiles.updates import default_branch_tree
 from bot.agentfiles.workspace import Workspace

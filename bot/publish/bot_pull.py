@@ -13,6 +13,7 @@ from bot.forge import issues, pulls, repos
 from bot.forge.client import ForgeError
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
+from bot.forge.repos import FileEdit
 from bot.forge.reviews import request_review
 from bot.forge.tree import ForgeTree
 from bot.publish.comments import ensure_comment, marker
@@ -30,6 +31,8 @@ from bot.publish.pull_branch import (
 # Beside the ids of repositories, two more sources of a pull request's text.
 TEAM_ONLY = 0  # Never for the public: agents' observations.
 EXPOSED = -1  # It was found to hold what its readers may not see.
+
+BRANCH_IN_THE_WAY = 412  # The status of that error, for which the forges have none of their own.
 
 CLOSED_TOPIC = "agents-md-closed"  # For every kind; the name is stored in earlier comments.
 NOT_NEEDED = "Closed, because the default branch needs this change no more."
@@ -220,13 +223,8 @@ class _Run:
             return "waiting", None
         edits = await edits_for(wanted.base, files)
         await self._confirm()
-        # A closed pull request takes its head from whatever branch has that name: reuse none.
-        name = f"{wanted.prefix}{wanted.variant}-{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(3)}"
-        message = wanted.message or wanted.title
-        sha = await repos.commit_files(forge, repo, repo.default_branch, message, edits, name)
-        head = await repos.find_branch(forge, repo, name)
-        if head is None or head.sha != sha:
-            raise ForgeError(f"Somebody changed {name} before its pull request was opened.")
+        stem, message = wanted.prefix + wanted.variant, wanted.message or wanted.title
+        name = await commit_on_new_branch(wanted.base, stem, message, edits)
         body = _with_record(wanted.body or "", wanted.sources)
         pull = await pulls.create_pull(forge, repo, name, wanted.title, body)
         self.result.did.append(("opened", pull.number))
@@ -286,6 +284,27 @@ class _Run:
             head = await repos.find_commit(forge, repo, sha)
             if head and made_by(await forge.accounts(), head):
                 await repos.delete_branch(forge, repo, name)
+
+
+async def commit_on_new_branch(
+    base: ForgeTree, stem: str, message: str, edits: Sequence[FileEdit]
+) -> str:
+    """Start a branch from the default branch, and return its name."""
+    forge, repo = base.forge, base.repo
+    # A closed pull request takes its head from whatever branch has that name: reuse none.
+    name = f"{stem}-{datetime.now(UTC):%Y%m%d}-{secrets.token_hex(3)}"
+    try:
+        sha = await repos.commit_files(forge, repo, repo.default_branch, message, edits, name)
+    except ForgeError as error:
+        folder = name.partition("/")[0]
+        if error.status and await repos.find_branch(forge, repo, folder):
+            cause = f"git allows no branch {folder}/... beside the branch {folder}; rename that one"
+            raise ForgeError(f"{repo.full_name}: {cause}.", BRANCH_IN_THE_WAY) from None
+        raise
+    head = await repos.find_branch(forge, repo, name)
+    if head is None or head.sha != sha:
+        raise ForgeError(f"Somebody changed {name} before its pull request was opened.")
+    return name
 
 
 def _with_record(body: str, sources: frozenset[int]) -> str:

@@ -1,6 +1,5 @@
 """Keeps one repository's block current, and tells from Redis alone which repositories need it."""
 
-import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 
@@ -9,21 +8,24 @@ from redis.asyncio import Redis
 from bot.access.audience import audience_of
 from bot.agentfiles.plan import connects
 from bot.agentfiles.policy import Policy, has_invalid_rules
+from bot.agentfiles.sizes import rule_bytes
 from bot.agentfiles.store import BlockState, block_states
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, Moved, NotFound
-from bot.publish.bot_pull import OutOfDate, Result
+from bot.publish.bot_pull import BRANCH_IN_THE_WAY, OutOfDate, Result
 from bot.rollout import daily_limit as daily_limit
 from bot.rollout.messages import KEEPS_FAILING, forge_refused
 from bot.rollout.pull_request import ensure_pull
 from bot.rollout.situation import read_situation
-from bot.rulebook.model import CachedRepo
+from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.store import load_listings, load_repo
 from bot.rulebook.sync import org_rules, sync_repo
+from bot.rules.model import RuleFile
+from bot.rules.selectors import selects
 from bot.services import Services
 
 # Branch protection, a quota, a repository archived just now: trying again would not help.
-FINAL_STATUSES = (403, 413, 423)
+FINAL_STATUSES = (403, 413, 423, BRANCH_IN_THE_WAY)
 
 
 def repo_lock(services: Services, repo_id: int) -> AbstractAsyncContextManager[None]:
@@ -34,14 +36,10 @@ async def due_repos(
     redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo], full: bool
 ) -> list[int]:
     states = await block_states(redis, org).load([cached.repo.id for cached in repos])
-    in_play = [c for c in repos if c.repo.id in states or policy.skip(c) is None]
-    digests = await asyncio.to_thread(
-        lambda: [policy.rulebook.rules_for(c).digest for c in in_play]
-    )
     due, waiting = [], []
-    for cached, digest in zip(in_play, digests, strict=True):
+    for cached in (c for c in repos if c.repo.id in states or policy.skip(c) is None):
         state = states.get(cached.repo.id)
-        if full or state is None or state.seen != _seen(cached, policy, digest):
+        if full or state is None or state.seen != _seen(cached, policy):
             due.append(cached.repo.id)
         elif state.status == "waiting":
             waiting.append(cached.repo.id)
@@ -135,6 +133,11 @@ async def _read_and_write(
         hidden=found.plan.hidden,
         exposed=tuple(pull.number for pull in found.pulls if found.sources_of(pull)),
         watched=tuple(sorted(found.plan.watched)),
+        codex_bytes=max(0, found.plan.codex_bytes - rule_bytes(found.inputs.rules))
+        if found.inputs
+        else 0,
+        codex_limit=found.plan.codex_limit,
+        awaits_automerge=status == "open" and found.may_automerge,
     )
     return await _stamped(services.redis, state, cached, policy)
 
@@ -144,8 +147,8 @@ async def _stamped(
 ) -> BlockState:
     digest = policy.rulebook.rules_for(cached).digest
     entries = await _entries(redis, cached, state.watched)
-    basis = stamp(_circumstances(cached, policy, digest), entries)
-    return state.model_copy(update={"seen": _seen(cached, policy, digest), "basis": basis})
+    basis = stamp(_circumstances(cached, policy), digest, entries)
+    return state.model_copy(update={"seen": _seen(cached, policy), "basis": basis})
 
 
 async def _entries(redis: Redis, cached: CachedRepo, watched: Collection[str]) -> object:
@@ -157,27 +160,35 @@ async def _entries(redis: Redis, cached: CachedRepo, watched: Collection[str]) -
     return [(n, e.mode, e.sha) for n, e in root.items() if n.lower() in names]
 
 
-def _seen(cached: CachedRepo, policy: Policy, digest: str) -> str:
-    return stamp(_circumstances(cached, policy, digest), cached.layer.commit)
+def _seen(cached: CachedRepo, policy: Policy) -> str:
+    """Stamp what the rules are merged from, since merging them at every sweep takes too long."""
+    shared = [(file.blob, file.document.last_valid) for file in _shared_files(cached, policy)]
+    settings = policy.config.locked, policy.rulebook.config_for(cached.repo).disabled_rules
+    return stamp(_circumstances(cached, policy), cached.layer.commit, shared, settings)
 
 
-def _circumstances(cached: CachedRepo, policy: Policy, digest: str) -> tuple[object, ...]:
-    """All that decides the block and its pull request, but for the agents' files."""
+def _shared_files(cached: CachedRepo, policy: Policy) -> list[RuleFile]:
+    files, identity = (
+        policy.org_rules.layer.files if policy.org_rules else (),
+        identity_of(cached.repo),
+    )
+    return [f for f in files if f.has_rules and selects(f.document.selector, identity)]
+
+
+def _circumstances(cached: CachedRepo, policy: Policy) -> tuple[object, ...]:
+    """All that decides the block and its pull request, but for the rules and the agents' files."""
     repo, source = cached.repo, policy.org_rules
     config = policy.rulebook.config_for(repo)
     return (
-        digest,
         (repo.html_url, repo.default_branch, int(audience_of(repo))),
         source and source.layer.branch,
-        # Links in a rule are made relative to its file, whose path is not in the digest.
-        [file.path for file in cached.layer.files if file.blob and file.format != "trigger"],
-        # Nor are the `sources:` lines, by which originals are taken out.
-        config.targets and [f.blob for each in (cached, source) if each for f in each.layer.files],
-        config.targets and (config.targets, connects(policy.rulebook, repo)),
+        # The block names the rule files, whose paths are not in the digest.
+        [f.path for f in (*_shared_files(cached, policy), *cached.layer.files) if f.has_rules],
+        (config.targets, connects(policy.rulebook, repo), config.automerge),
         (policy.skip(cached), policy.is_held(cached), policy.rulebook.access_stamp),
         source and has_invalid_rules(source.layer),
     )
 
 
 def _shown(state: BlockState) -> BlockState:
-    return state.model_copy(update={"seen": "", "basis": "", "watched": ()})
+    return state.model_copy(update={"seen": "", "basis": "", "watched": (), "codex_bytes": 0})

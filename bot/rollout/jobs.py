@@ -3,16 +3,18 @@
 from collections.abc import Iterable
 
 from bot.agentfiles.policy import Policy
+from bot.agentfiles.store import block_states
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
-from bot.rollout import blocks, messages
+from bot.rollout import blocks, merging, messages
 from bot.rollout.situation import BRANCH_PREFIX
 from bot.services import Services
 
 # Each job has a second kind, which asks the forge even where Redis knows of no change.
 BLOCK = "agents-md"
 BLOCK_AFRESH = "agents-md-afresh"
+AUTOMERGE = "agents-md-merge"
 
 
 @wiring.on_delivery("pull_request")
@@ -32,7 +34,14 @@ def on_own_pull_found(org: str, pull: Issue) -> Iterable[Job]:
 async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     org, policy = synced.org, Policy(synced.org_rules)
     due = await blocks.due_repos(services.redis, org, policy, synced.repos, synced.full)
-    return [Job(BLOCK_AFRESH if synced.full else BLOCK, org, repo_id) for repo_id in due]
+    jobs = [Job(BLOCK_AFRESH if synced.full else BLOCK, org, repo_id) for repo_id in due]
+    # Forgejo sends no delivery for a status, so each sweep tries the waiting merges again.
+    if synced.sweep and any(t.automerge for t in (policy.config, *policy.config.repos.values())):
+        states = await block_states(services.redis, org).all()
+        jobs += [
+            Job(AUTOMERGE, org, id_) for id_, state in states.items() if state.awaits_automerge
+        ]
+    return jobs
 
 
 async def give_up(services: Services, job: Job) -> None:
@@ -44,3 +53,12 @@ async def give_up(services: Services, job: Job) -> None:
 async def block(services: Services, job: Job, follow_up: FollowUp) -> None:
     if await blocks.keep_current(services, job.org, job.repo_id, trust_memory=job.kind == BLOCK):
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
+    state = await block_states(services.redis, job.org).get(job.repo_id)
+    if state and state.awaits_automerge:
+        await follow_up([job._replace(kind=AUTOMERGE)])
+
+
+@wiring.job(AUTOMERGE, lane="slow")
+async def automerge(services: Services, job: Job, follow_up: FollowUp) -> None:
+    if await merging.automerge(services, job.org, job.repo_id):
+        await follow_up([job._replace(kind=BLOCK_AFRESH)])

@@ -1,18 +1,33 @@
-"""`rulekeeper rollout --merge`: a person merges the pull requests that are as the bot made them."""
+"""Merges pull requests that are as the bot made them: by `rollout --merge`, or by `automerge`."""
 
 import asyncio
 from typing import NamedTuple
 
+import structlog
+
 from bot.agentfiles.policy import Policy
+from bot.agentfiles.store import block_states
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
-from bot.forge.pulls import Pull, find_pull, merge_pull
+from bot.forge.pulls import (
+    STATUS_CONTEXT,
+    Pull,
+    find_pull,
+    merge_pull,
+    newest_status,
+    newest_statuses,
+)
+from bot.forge.repos import find_branch
 from bot.publish.pull_branch import SETTLING_PAUSES, PullBranch
 from bot.rollout.blocks import repo_lock
 from bot.rollout.messages import forge_refused
 from bot.rollout.situation import read_situation
-from bot.rulebook.sync import sync_repo
+from bot.rulebook.store import load_repo
+from bot.rulebook.sync import org_rules, sync_repo
 from bot.services import Services
+from bot.store.events import record_event
+
+log = structlog.get_logger()
 
 
 class Attempt(NamedTuple):
@@ -22,9 +37,9 @@ class Attempt(NamedTuple):
 
 
 async def merge_if_untouched(
-    services: Services, person: Forge, policy: Policy, repo_id: int
+    services: Services, policy: Policy, repo_id: int, person: Forge | None = None
 ) -> Attempt | None:
-    """None when the bot has no open pull request there. The bot reads; only the person writes."""
+    """Merge as the person, or else as the bot. None when it has no open pull request there."""
     async with repo_lock(services, repo_id):
         cached = await sync_repo(services, repo_id)
         found = await read_situation(services, cached, policy) if cached else None
@@ -38,8 +53,14 @@ async def merge_if_untouched(
             return Attempt(pull, "a rule file is invalid; see `rulekeeper doctor`", is_failure=True)
         if not found.files or not await branch.holds(found.files):
             return Attempt(pull, "it is out of date; is the bot running?", is_failure=True)
+        if found.needs_review:
+            return Attempt(pull, "it may undo somebody's edit, so it needs a review")
+        if person is None and not (
+            found.may_automerge and await _is_green(services.forge, found.repo, branch.head.sha)
+        ):
+            return Attempt(pull, "it waits for a person or for its statuses")
         try:
-            await _merge(person, found.repo, pull, branch.head.sha)
+            await _merge(person or services.forge, found.repo, pull, branch.head.sha)
         except ForgeError as error:
             now = await find_pull(services.forge, found.repo, pull.number)
             if now and now.merged:  # The answer was lost, or only deleting the branch failed.
@@ -48,6 +69,39 @@ async def merge_if_untouched(
                 raise
             return Attempt(pull, _explain(error), is_failure=True)
         return Attempt(pull)
+
+
+async def automerge(services: Services, org: str, repo_id: int) -> bool:
+    """Merge the rollout's pull request if the settings and its statuses allow it."""
+    forge = services.forge
+    state = await block_states(services.redis, org).get(repo_id)
+    cached = await load_repo(services.redis, repo_id)
+    if not (cached and state and state.pull and state.awaits_automerge):
+        return False
+    pull = await find_pull(forge, cached.repo, state.pull)
+    head = await find_branch(forge, cached.repo, pull.head.label) if pull and pull.is_open else None
+    if head is None:
+        return False
+    # The bot's own status follows a push within moments. Slower ones are left to the next sweep.
+    for pause in SETTLING_PAUSES:
+        if await newest_status(forge, cached.repo, head.sha, STATUS_CONTEXT):
+            break
+        await asyncio.sleep(pause)
+    if not await _is_green(forge, cached.repo, head.sha):
+        return False
+    if source := await org_rules(services, org):  # `automerge` may just have been turned off.
+        source = await sync_repo(services, source.repo.id)
+    attempt = await merge_if_untouched(services, Policy(source), repo_id)
+    if attempt and attempt.why_not:
+        log.info("pull request not merged", pull=attempt.pull.number, reason=attempt.why_not)
+    elif attempt:
+        await record_event(services.redis, repo_id, "agents-md merged", pull=attempt.pull.number)
+    return attempt is not None and not attempt.why_not
+
+
+async def _is_green(forge: Forge, repo: Repo, head: str) -> bool:
+    results = {each.context: each.status async for each in newest_statuses(forge, repo, head)}
+    return STATUS_CONTEXT in results and set(results.values()) <= {"success", "skipped"}
 
 
 async def _merge(person: Forge, repo: Repo, pull: Pull, head: str) -> None:

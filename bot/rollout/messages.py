@@ -1,49 +1,48 @@
-"""What the rollout's pull requests say."""
+"""What the rollout's pull requests say, to a developer who has never heard of the bot."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from bot.agentfiles.connections import NOTHING, effects, settings_for
-from bot.agentfiles.plan import FilePlan, RolloutInputs
+from bot.agentfiles.connections import effects
+from bot.agentfiles.plan import FilePlan
 from bot.agentfiles.policy import Skip
 from bot.agentfiles.workspace import PlannedChange
 from bot.base.bounded import bounded
+from bot.base.decoding import to_text
+from bot.base.wording import context_tokens, count
 from bot.forge.client import ForgeError
 from bot.forge.issues import Issue
 from bot.publish.comments import marker
-from bot.publish.text import cell, fenced, listed, span, within
+from bot.publish.text import alert, cell, fenced, listed, span, within
+from bot.rollout.changed_rules import changed_rules
 from bot.rollout.situation import Situation
-from bot.rules.block import END, setup_of
-from bot.rules.formatting import essence
-from bot.rules.layout import RULES_REPO
-from bot.rules.markdown import Markdown
-from bot.rules.markdown import span as lines_of
-from bot.rules.model import Invalid
-from bot.rules.native import AGENT_NAMES, NOTICE, has_our_name
+from bot.rules.block import setup_of
+from bot.rules.instructions import Instruction
+from bot.rules.layout import RULES_REPO, SETTINGS_FILE, SLOTS
+from bot.rules.native import AGENT_NAMES, has_our_name
 
 TITLE = "Update the team rules in AGENTS.md"
+FIRST_TITLE = "Add the team rules for coding agents"
 MARKER = marker("agents-md")
 MAX_LISTED = 15
-MAX_NAMED_FILES = 40
 LIST_ROOM = 8000
 
 _PROTECTED = "does branch protection cover rulekeeper/*?"
 KEEPS_FAILING = f"the forge keeps failing here; {_PROTECTED}"
-NOT_NEEDED = "Closed, because the block on the default branch needs no change any more."
+NOT_NEEDED = "Closed, because the copy of the rules on the default branch needs no change any more."
 BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be changed safely."
 
 
 def is_rollout(pull: Issue) -> bool:
     """A guess for lists that do not name the branch."""
-    return pull.title == TITLE or pull.body.startswith(MARKER)
+    return pull.title in (TITLE, FIRST_TITLE) or pull.body.startswith(MARKER)
 
 
 def why_closed(found: Situation) -> str:
     if found.skip is Skip.TURNED_OFF:
         return "Closed, because `agents_md` is off for this repository."
     if found.skip:
-        return "Closed, because the organisation's rules may no longer be copied here."
+        return "Closed, because the bot can no longer update this repository."
     return BLOCKED if found.plan.is_blocked else NOT_NEEDED
 
 
@@ -53,139 +52,157 @@ def forge_refused(error: ForgeError) -> str:
     return f"{reason}; {_PROTECTED}" if error.status == 403 else reason
 
 
-async def pull_body(found: Situation) -> str:
+async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str:
     plan = found.plan
     scoped = [change for change in plan.changes if has_our_name(change.path)]
-    old = [plan.old_block, *((c.before or b"").decode(errors="replace") for c in scoped)]
-    new = [plan.block, *((change.after or b"").decode() for change in scoped)]
-    return "\n\n".join(_paragraphs(found, await bounded(_rule_changes, old, new)))
-
-
-def _paragraphs(found: Situation, rows: Sequence[str]) -> Iterator[str]:
-    plan, order = found.plan, found.order
-    assert order
-    yield f"{MARKER}\n{_opening(plan, order)}"
-    if rows:
-        yield "\n".join(["| Rule | Change |", "|---|---|", *rows])
-    if len(plan.changes) > 1 or order.targets or plan.changes[0].path != "AGENTS.md":
-        yield "\n".join(within(LIST_ROOM, file_lines(plan.changes), str, "item"))
-    yield from _what_connecting_does(plan, order)
-    if found.withholds:
-        yield (
-            f"This repository is public, so the block holds only its own rules and nothing of "
-            f"`{RULES_REPO}`. It tells agents to call `get_team_rules` for the rest."
-        )
-    warnings = [f"{span(note.path)} {note.message}." for note in plan.warnings]
-    warnings += [
-        f"{span(n.path)} is left as it is: {span(n.message, 200)}" for n in found.plan.faults
+    old = [plan.old_block, *(to_text(change.before or b"") for change in scoped)]
+    new = [plan.block, *(to_text(change.after or b"") for change in scoped)]
+    changes = await bounded(changed_rules, old, new)
+    paragraphs = [
+        f"{MARKER}\n{_opening(found, bool(changes))}",
+        _where_rules_come_from(found),
+        *peoples_edits(plan),
+        _restored(found.restored),
+        _rule_table(changes),
+        *what_changes(plan),
+        *_copies(copies),
+        *_what_connecting_does(found),
+        _what_to_do(found),
     ]
-    if warnings:
-        yield "> [!WARNING]\n> " + "\n>\n> ".join(warnings)
-    yield (
-        "- **Accept:** merge. Until then, the bot keeps this pull request current.\n"
-        f"- **Change a rule:** edit its rule file, here or in `{RULES_REPO}`, and not the block. "
-        "If you push to this branch, the bot stops updating it.\n"
-        "- **Decline:** close. The bot asks again only when the rules change."
-    )
+    return "\n\n".join(filter(None, paragraphs))
 
 
-def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
-    """List the changes to people's files first. Many files with one fate make one item."""
-    groups: dict[tuple[bool, bool, str], list[PlannedChange]] = {}
-    for change in changes:
-        fate = has_our_name(change.path), change.after is None, change.why
-        groups.setdefault(fate, []).append(change)
-    lines = []
-    for (is_ours, _, why), group in sorted(groups.items(), key=lambda item: item[0][:2]):
-        if len(group) <= 2:
-            lines += [f"- {span(change.path)} {why}." for change in group]
-        elif is_ours:
-            folders = dict.fromkeys(f"{posixpath.dirname(change.path)}/" for change in group)
-            lines.append(
-                f"- Each of {len(group):,} files in {listed([*map(span, folders)])} {why}."
-            )
-        else:
-            paths = listed([span(change.path) for change in group], MAX_NAMED_FILES)
-            lines.append(f"- Each of these {why}: {paths}.")
-    return lines
-
-
-def _opening(plan: FilePlan, order: RolloutInputs) -> str:
-    if order.targets:
-        agents = listed([AGENT_NAMES[target] for target in order.setup.targets])
+def _opening(found: Situation, rules_change: bool) -> str:
+    plan = found.plan
+    agents = listed([AGENT_NAMES[target] for target in plan.targets]) or "coding agents"
+    if not found.inputs or not found.inputs.targets:
+        agents = agents.replace("Codex", "agents that read `AGENTS.md`")
+    if not plan.old_block:
         return (
-            f"**This writes the team rules for {agents}.** Rules for every task are in the "
-            "generated block of `AGENTS.md`. Those with `paths:` are loaded only for such files."
+            f"**This adds your team's rules for coding agents to this repository,** for {agents}. "
+            "Your own instructions stay as they are. An agent reads about "
+            f"{context_tokens(plan.block):,} more tokens at the start of a session."
         )
-    files = listed([span(change.path) for change in plan.changes], 4)
-    lead = (
-        "brings the team rules in {} up to date" if plan.old_block else "adds the team rules to {}"
+    if rules_change:
+        return (
+            "**Your team's rules for coding agents have changed, and this updates their copy "
+            "here.** Until it is merged, agents in this repository follow the old rules."
+        )
+    return (
+        "**This updates the files that bring your team's rules to coding agents here.** "
+        "The rules themselves stay the same."
     )
-    rest = "" if setup_of(plan.old_block).targets else " What people wrote there stays as it is."
-    return f"**This {lead.format(files)}**, where coding agents read them.{rest}"
 
 
-def _what_connecting_does(plan: FilePlan, order: RolloutInputs) -> Iterator[str]:
-    targets = order.setup.targets if order.setup.connected else ()
-    settings = [setting for target in targets for setting in settings_for(target, order.connection)]
-    stems = {change.path.removesuffix("c") for change in plan.changes}  # Also for `.jsonc`.
-    settings = [setting for setting in settings if setting.file in stems]
-    commands = list(dict.fromkeys(_commands_in([setting.value for setting in settings])))
-    if settings:
-        yield "### What the settings do"
-        yield f"They connect agents to {span(order.connection.url, 300)}."
-        yield "\n".join(f"- {each}" for each in effects(targets, order.connection, bool(commands)))
-    if commands:
-        yield "These commands run on the computer of everybody who uses those agents here:"
-        yield from (fenced(command, 4000, "sh") for command in commands)
+def _where_rules_come_from(found: Situation) -> str:
+    source, own = found.policy.org_rules, f"`{SLOTS['repo'][0].paths[0]}`"
+    if found.withholds and found.policy.rulebook.has_private_rules_for(found.repo):
+        return (
+            "Rulekeeper, the bot that opened this, copies the rules from the team's rule files. "
+            f"Not everyone who can read this repository can read `{RULES_REPO}`, so of the "
+            "organisation's rules only those marked `public: true` are here."
+        )
+    shared = f"`{found.repo.owner.login}/{RULES_REPO}`"
+    if source and not found.withholds:
+        shared = f"[{shared}]({source.repo.html_url})"
+    return (
+        f"The organisation writes its rules once, in {shared}, and a repository can add its own in "
+        f"{own}. Rulekeeper, the bot that opened this, copies them to where agents read them."
+    )
 
 
-def _commands_in(value: Any) -> Iterator[str]:
-    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        if isinstance(child, dict | list):
-            yield from _commands_in(child)
-        elif key in ("command", "bash", "powershell") and child != NOTHING:
-            yield child
-
-
-def _rule_changes(old_texts: Sequence[str], new_texts: Sequence[str]) -> list[str]:
-    old, new = _rules_in_all(old_texts), _rules_in_all(new_texts)
-    changes = [
-        (title, "Changed" if title in old else "Added")
-        for title, texts in new.items()
-        if old.get(title) != texts
+def peoples_edits(plan: FilePlan) -> Iterator[str]:
+    """Say what becomes of each edit that somebody made to generated text."""
+    paragraphs = [
+        f"Somebody added these lines to the generated part of {span(note.path)}. They are kept, "
+        f"just below that part, where the bot leaves them alone.\n\n{fenced(note.message)}"
+        for note in plan.moved
     ]
-    changes += [(title, "Removed") for title in old if title not in new]
+    for edit in plan.undone:
+        what = f"**This undoes somebody's edit to the generated text in {span(edit.path)}.**"
+        if not edit.is_certain:
+            what = f"**Somebody may have edited the generated text in {span(edit.path)}.** The bot "
+            what += "cannot tell, so all lines that this takes out are shown."
+        advice = "To keep a change, make it in the rule file, or outside the generated text."
+        quoted = fenced("\n".join(edit.lines), 6000, "diff") if edit.lines else ""
+        paragraphs.append(f"{alert('WARNING', f'{what} {advice}')}\n\n{quoted}".strip())
+    yield from within(3 * LIST_ROOM, paragraphs, str, "file")
+
+
+def _restored(paths: Sequence[str]) -> str:
+    if not paths:
+        return ""
+    return (
+        f"The rules are missing from {listed([span(path) for path in paths], 5)}, and this puts "
+        "them there. If somebody took them out on purpose, close this pull request."
+    )
+
+
+def _rule_table(changes: Sequence[tuple[str, str]]) -> str:
     rows = [f"| {cell(title)} | {change} |" for title, change in changes[:MAX_LISTED]]
     if beyond := changes[MAX_LISTED:]:
         rows.append(f"| {len(beyond):,} more | |")
-    return rows
+    return "\n".join(["| Rule | Change |", "|---|---|", *rows]) if rows else ""
 
 
-def _rules_in_all(texts: Sequence[str]) -> dict[str, set[str]]:
-    """Collect each heading's texts, so that a rule in several agents' files counts once."""
-    rules: dict[str, set[str]] = {}
-    for text in texts:
-        for title, rule in _rules_in(text.rpartition(NOTICE)[2]).items():
-            rules.setdefault(title, set()).add(essence(rule))
-    return rules
+def what_changes(plan: FilePlan) -> Iterator[str]:
+    yield "\n".join(within(LIST_ROOM, file_lines(plan.changes), str, "item"))
+    warnings = [f"{span(note.path)} {note.message}." for note in plan.warnings]
+    warnings += [f"{span(n.path)} is left as it is: {span(n.message, 200)}" for n in plan.faults]
+    if warnings:
+        yield alert("WARNING", "\n\n".join(warnings))
 
 
-def _rules_in(block: str) -> dict[str, str]:
-    """Each rule's heading with its text."""
-    try:
-        markdown = Markdown(block.replace(END, ""))
-        tokens = markdown.tokens
-        headings = [
-            (token.tag, lines_of(token).start, markdown.plain_text(tokens[index + 1].content))
-            for index, token in enumerate(tokens)
-            if token.type == "heading_open" and token.level == 0 and token.tag in ("h1", "h2")
-        ]
-    except Invalid:
-        return {}
-    rules: dict[str, str] = {}
-    for index, (tag, start, title) in enumerate(headings, 1):
-        if tag == "h2":
-            end = headings[index][1] if index < len(headings) else None
-            rules[title] = rules.get(title, "") + "\n".join(markdown.lines[start:end]).strip()
-    return rules
+def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
+    """List the changes to people's files first. Many generated files with one fate make one item."""
+    lines = [f"- {span(c.path)} {c.why}." for c in changes if not has_our_name(c.path)]
+    groups: dict[str, list[str]] = {}
+    for change in changes:
+        if has_our_name(change.path):
+            groups.setdefault(change.why, []).append(change.path)
+    for why, paths in groups.items():
+        if len(paths) <= 2:
+            lines += [f"- {span(path)} {why}." for path in paths]
+        else:
+            folders = dict.fromkeys(span(f"{posixpath.dirname(path)}/") for path in paths)
+            lines.append(f"- Each of {len(paths):,} files in {listed([*folders])} {why}.")
+    return lines
+
+
+def _copies(copies: Sequence[Instruction]) -> Iterator[str]:
+    if copies:
+        yield (
+            f"### Text that you can delete\n\nThe team's rules repeat {count(len(copies), 'section')} "
+            "of your own files word for word, so agents will read that text twice. "
+            "The bot never deletes your text. After the merge, you can:"
+        )
+        lines = [f"- {span(copy.title)} in {span(copy.path)}" for copy in copies]
+        yield "\n".join(within(LIST_ROOM, lines, str, "section"))
+
+
+def _what_connecting_does(found: Situation) -> Iterator[str]:
+    targets, inputs = setup_of(found.plan.block).connected_targets, found.inputs
+    settings = [c.after for c in found.plan.changes if c.after and not c.is_rule_text]
+    if inputs and targets and settings:
+        has_hooks = any(b"hooks" in content for content in settings)
+        yield "### What the settings do"
+        yield f"They connect agents to {span(inputs.connection.url, 300)}."
+        yield "\n".join(f"- {each}" for each in effects(targets, inputs.connection, has_hooks))
+
+
+def _what_to_do(found: Situation) -> str:
+    accept = "merge. When a rule changes, the bot opens another pull request."
+    if found.may_automerge:
+        accept = (
+            f"`automerge` is on in `{SETTINGS_FILE}`, so the bot merges this itself, once all "
+            "statuses are green and the branch's protections allow it."
+        )
+    elif found.needs_review:
+        accept = "merge it by hand. It may undo somebody's work, so the bot never merges it."
+    return (
+        "### What to do\n\n"
+        f"- **Accept:** {accept}\n"
+        "- **Change a rule:** edit the rule file that the generated text names, and the bot "
+        "updates this pull request. If you push to this branch, it stops updating it.\n"
+        "- **Decline:** close. The bot asks again only when the rules change."
+    )

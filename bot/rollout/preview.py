@@ -4,10 +4,10 @@ import difflib
 from collections.abc import Iterator
 
 from bot.agentfiles.workspace import PlannedChange
+from bot.base.decoding import to_text
 from bot.base.wording import count
 from bot.publish.text import as_plain
 from bot.rollout.situation import Situation
-from bot.rules.text import read_text
 
 
 class Preview:
@@ -22,6 +22,9 @@ class Preview:
         lines = [f"{found.repo.full_name}: {await self._standing(found)}"]
         lines += [f"  {note.path} is not changed: {note.message}" for note in plan.faults]
         lines += [f"  warning: {note.path} {note.message}" for note in plan.warnings]
+        lines += [
+            f"  warning: this may undo somebody's edit to {edit.path}" for edit in plan.undone
+        ]
         for change in plan.changes:
             lines += [f"  {line}".rstrip() for line in self._change(found, change)]
         return lines
@@ -36,7 +39,7 @@ class Preview:
             return reason
         if not found.plan.changes:
             self._current += 1
-            return "current" if found.policy.wants_first_block(found.cached) else "needs no block"
+            return "current" if found.policy.wants_first_block(found.cached) else "has no rules"
         self._stale += 1
         if not found.policy.is_on(found.repo):
             return "stale; with `agents_md = true` it would get a pull request"
@@ -51,11 +54,11 @@ class Preview:
         if change.after is None:
             yield f"{path} {change.why}"
             return
-        before, after = (read_text(c or b"").splitlines() for c in (change.before, change.after))
+        before, after = (to_text(c or b"").splitlines() for c in (change.before, change.after))
         diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
         # The digest differs wherever a repository has one rule of its own.
         edited = (d for d in diff if d[0] in "+-" and d[1:])
-        essence = tuple(d for d in edited if not d[1:].startswith("digest: "))
+        essence = tuple(d for d in edited if not d[1:].startswith(("digest: ", "checksum: ")))
         here = f"{path} in {found.repo.full_name}"
         first = self._first_with.setdefault(essence, here)
         if first != here:

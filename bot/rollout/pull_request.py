@@ -6,7 +6,9 @@ from bot.agentfiles.store import BlockStatus
 from bot.publish.bot_pull import BotPull, OutOfDate, Result
 from bot.rollout import daily_limit as daily_limit
 from bot.rollout import messages
+from bot.rollout.changed_rules import copies_of
 from bot.rollout.situation import BRANCH_PREFIX, WITHHELD, Situation
+from bot.rulebook.instructions import instructions_of
 from bot.services import Services
 from bot.store.events import record_event
 
@@ -19,8 +21,8 @@ async def ensure_pull(services: Services, found: Situation) -> tuple[BlockStatus
         found.base,
         BRANCH_PREFIX,
         files=None if found.is_held else found.files,
-        title=messages.TITLE,
-        body=await messages.pull_body(found) if found.files else None,
+        title=messages.TITLE if found.plan.old_block else messages.FIRST_TITLE,
+        body=await _body(services, found),
         reviewers=config.for_repo(repo.name).reviewers,
         sources=found.sources,
         shares=lambda _: config.share_private,
@@ -40,6 +42,14 @@ async def ensure_pull(services: Services, found: Situation) -> tuple[BlockStatus
     for verb, number in result.did:
         await record_event(services.redis, repo.id, f"agents-md {verb}", pull=number)
     return _status(found, result), result
+
+
+async def _body(services: Services, found: Situation) -> str | None:
+    if not (found.files and found.inputs):
+        return None
+    instructions = await instructions_of(services, found.cached)
+    copies = copies_of(found.inputs.rules.rules, instructions.rules)
+    return await messages.pull_body(found, copies)
 
 
 def _status(found: Situation, result: Result) -> BlockStatus:

@@ -12,7 +12,8 @@ from bot.forge.pulls import Pull, last_head
 from bot.forge.tree import ForgeTree
 from bot.publish.pull_branch import Files, our_pulls, was_refused
 from bot.rulebook.model import CachedRepo
-from bot.rules.block import setup_of
+from bot.rules.block import START, setup_of
+from bot.rules.edits import checksum_in
 from bot.services import Services
 
 BRANCH_PREFIX = "rulekeeper/agents-md"
@@ -28,7 +29,7 @@ class Situation:
     pulls: list[Pull]  # The bot's, newest first.
     skip: Skip | None = None
     is_held: bool = False
-    order: RolloutInputs | None = None
+    inputs: RolloutInputs | None = None
     plan: FilePlan = field(default_factory=FilePlan)
 
     @property
@@ -53,6 +54,32 @@ class Situation:
         return self.plan.files
 
     @property
+    def restored(self) -> list[str]:
+        """List the files from which somebody may have deleted the rules that they now get."""
+        plan = self.plan
+        if not any(pull.merged for pull in self.pulls):
+            return []
+        has_same_rules = checksum_in(plan.old_block) == checksum_in(plan.block)
+        return [
+            change.path
+            for change in plan.changes
+            if change.is_rule_text and change.after
+            if (START.encode() in change.after and START.encode() not in (change.before or b""))
+            or (has_same_rules and change.before is None)
+        ]
+
+    @property
+    def needs_review(self) -> bool:
+        """Might it undo what somebody did? It is then merged neither in bulk nor automatically."""
+        return bool(self.plan.undone or self.restored)
+
+    @property
+    def may_automerge(self) -> bool:
+        is_rule_text = all(change.is_rule_text for change in self.plan.changes)
+        is_on = self.policy.config.for_repo(self.repo.name).automerge
+        return is_on and is_rule_text and bool(self.files) and not self.needs_review
+
+    @property
     def sources(self) -> frozenset[int]:
         """The id of `.rules`, if the planned block holds any of its text."""
         return self.policy.sources_of_block(self.repo) if self.files else frozenset()
@@ -69,11 +96,12 @@ class Situation:
         """Did this closed pull request offer the very rules, for the very agents, as now?"""
         forge = self.base.forge
         head = await last_head(forge, self.repo, pull.number)
-        if head is None or self.order is None:
+        if head is None or self.inputs is None:
             return False
         offered = await blocks_kept(Workspace(ForgeTree(forge, self.repo, head)))
-        now = self.order.rules.digest, self.order.setup
-        return any((block.digest, setup_of(block.text)) == now for _, block in offered)
+        return _offer(self.plan.block, self.inputs.rules.digest) in [
+            _offer(block.text, block.digest) for _, block in offered
+        ]
 
     async def standing_refusal(self) -> Pull | None:
         for pull in self.pulls[:1]:
@@ -81,6 +109,12 @@ class Situation:
             if refused and await self.was_offered_in(pull):
                 return pull
         return None
+
+
+def _offer(block: str, digest: str | None) -> object:
+    """What a refusal covers. A file for one more agent is no reason to ask again."""
+    setup = setup_of(block)
+    return digest, setup.named_targets, setup.connected
 
 
 async def read_situation(
@@ -97,8 +131,8 @@ async def read_situation(
         return Situation(cached, policy, base, pulls, skip=skip)
     if policy.is_held(cached):
         return Situation(cached, policy, base, pulls, is_held=True)
-    order = RolloutInputs.of(
+    inputs = RolloutInputs.of(
         policy.rulebook, repo, policy.rules_to_commit(cached), services.settings
     )
-    plan = await plan_files(base, order, policy.wants_first_block(cached))
-    return Situation(cached, policy, base, pulls, order=order, plan=plan)
+    plan = await plan_files(base, inputs, policy.wants_first_block(cached))
+    return Situation(cached, policy, base, pulls, inputs=inputs, plan=plan)

@@ -7,20 +7,19 @@ from typing import NamedTuple, get_args
 from urllib.parse import quote
 
 from bot.rules.config import Target
-from bot.rules.layout import NUMBERED_FILE, RULES_REPO, classify
+from bot.rules.edits import with_checksum
+from bot.rules.layout import NUMBERED_FILE, RULES_REPO, SLOTS, classify
 from bot.rules.link_labels import with_distinct_labels
 from bot.rules.model import Kind, Preamble, Rule, Scope, TeamRules
 from bot.rules.relocate import Origin, relocate
 
 START = "<!-- fremforge:team-rules:start -->"
 END = "<!-- fremforge:team-rules:end -->"
-POINTER = (
-    "Before you begin a task, call `get_team_rules` for this repository and follow what it returns."
-)
-_NOTICE = "Rulekeeper generates this block. To change a rule, edit the rule file it comes from."
+_FOR_THE_REST = "More rules apply here. Call `get_team_rules` for them before you begin a task."
+_MAX_PLACES = 4
 _KIND_HEADINGS: dict[Kind, str] = {"rules": "# Team rules", "decisions": "# Team decisions"}
 
-_SETUP = re.compile(r"^digest: \S+\n\ntargets: ([a-z, \n]+?)\n\n(connect: true\n)?", re.MULTILINE)
+_TARGETS = re.compile(r"^targets: ([a-z, \n]+?)\n\n", re.MULTILINE)
 _IMPORTED_FROM = re.compile(r"\s*([^,]+?)@[0-9a-f]{8}/[0-9a-f]{6}(?:,|$)")
 _MARKER = re.compile(r"(fremforge:team-rules:)(start|end)")
 _DIGEST_LINE = re.compile(
@@ -34,6 +33,11 @@ class Setup(NamedTuple):
 
     targets: tuple[Target, ...] = ()
     connected: bool = False
+    are_found: bool = False  # Nobody named the targets: the repository has files for them.
+
+    @property
+    def named_targets(self) -> tuple[Target, ...]:
+        return () if self.are_found else self.targets
 
     @property
     def connected_targets(self) -> tuple[Target, ...]:
@@ -41,25 +45,67 @@ class Setup(NamedTuple):
 
 
 def setup_of(block: str) -> Setup:
-    found = _SETUP.search(block)
+    head = re.split(r"\n(?:checksum: |#)", block, maxsplit=1)[0]
+    found = _TARGETS.search(head + "\n")
     names = re.findall(r"[a-z]+", found[1]) if found else []
     targets = tuple(target for target in get_args(Target) if target in names)
-    return Setup(targets, connected=bool(found and found[2]))
+    return Setup(targets, "\nconnect: true\n" in head, are_found="found" in names)
 
 
 def render_block(
-    rules: TeamRules, forge_url: str, setup: Setup | None = None, pointers: Sequence[str] = ()
+    rules: TeamRules,
+    forge_url: str,
+    setup: Setup | None = None,
+    pointers: Sequence[str] = (),
+    elsewhere: Sequence[Rule] = (),
 ) -> str:
-    """Render the block. `pointers` are sentences that lead to rules which stand elsewhere."""
-    head = [POINTER, f"digest: {rules.digest}"]
-    if setup and setup.targets:
-        is_whole = all(file.status != "not_readable" for file in rules.files)
-        head[0] = f"The repository is `{rules.org}/{rules.repo}`." + f" {POINTER}" * (not is_whole)
-        head += [f"targets: {', '.join(setup.targets)}", "connect: true" * setup.connected]
-    listed = "\n".join(f"- {_disarm(pointer)}" for pointer in pointers)
-    scoped = ["# Team rules for some paths", listed] if pointers else []
-    parts = [START, _NOTICE, *head, render_rules(rules, forge_url), *scoped, END]
-    return "\n\n".join(part for part in parts if part) + "\n"
+    """Render the block, less the rules that stand `elsewhere`. `pointers` lead to those."""
+    setup, left_out = setup or Setup(), set(elsewhere)
+    head = [START, _notice(rules), f"digest: {rules.digest}"]
+    if setup.targets or elsewhere:  # This line also tells a hook that it lacks some rules.
+        names = ", ".join(setup.targets) or "none"
+        head.append(f"targets: found {names}" if setup.are_found else f"targets: {names}")
+    if setup.connected:
+        head.append("connect: true")
+    held = tuple(rule for rule in rules.rules if rule not in left_out)
+    parts = [render_rules(rules.model_copy(update={"rules": held}), forge_url)]
+    if pointers:
+        parts += ["# Team rules for some paths", "\n".join(f"- {_disarm(p)}" for p in pointers)]
+    if setup.connected and any(file.status == "not_readable" for file in rules.files):
+        parts.append(_FOR_THE_REST)
+    return with_checksum("\n\n".join(head), "\n\n".join([*filter(None, parts), END]) + "\n")
+
+
+def _notice(rules: TeamRules) -> str:
+    """Say what the block is, and which files to edit."""
+    files = [(p.scope, _file_of(p, rules)[0]) for p in rules.preambles]
+    files += [(rule.scope, rule.source.path) for rule in rules.rules]
+    paths: dict[bool, dict[str, None]] = {False: {}, True: {}}
+    for scope, path in files:
+        paths[_is_here(scope, rules)][path] = None
+    if not paths[True] and rules.repo != RULES_REPO:
+        paths[True][SLOTS["repo"][0].paths[0]] = None
+    places = []
+    for is_here, found in paths.items():
+        if len(found) > _MAX_PLACES:  # Sets are then named by their folder.
+            found = {f"{posixpath.dirname(p)}/" if "rules/" in p else p: None for p in found}
+        if names := " or ".join(map(code_span, filter(None, found))):
+            places.append(_place(names, is_here, rules))
+    advice = f"To change a rule, edit {', or '.join(places) or 'its rule file'}."
+    return _disarm(f"Rulekeeper copies the team's rules into this section. {advice}")
+
+
+def place_of(rule: Rule, rules: TeamRules) -> str:
+    """Name the file in which people edit a rule."""
+    return _place(code_span(rule.source.path), _is_here(rule.scope, rules), rules)
+
+
+def _place(names: str, is_here: bool, rules: TeamRules) -> str:
+    return f"{names} in this repository" if is_here else f"{names} in `{rules.org}/{RULES_REPO}`"
+
+
+def _is_here(scope: Scope, rules: TeamRules) -> bool:
+    return scope == "repo" or rules.repo == RULES_REPO
 
 
 def render_rules(rules: TeamRules, forge_url: str) -> str:
@@ -76,7 +122,7 @@ def _content(rules: TeamRules, forge_url: str) -> Iterator[tuple[str, str]]:
     """Each piece of text, after the path of its file."""
 
     def origin(scope: Scope, path: str, branch: str) -> Origin:
-        if scope == "repo" or rules.repo == RULES_REPO:
+        if _is_here(scope, rules):
             return Origin(posixpath.dirname(path))
         return Origin(
             posixpath.dirname(path), f"{forge_url}/{quote(rules.org)}/{RULES_REPO}", branch

@@ -27,9 +27,6 @@ def doubts_in(files: Sequence[RuleFile], config: OrgConfig) -> Iterator[Doubt]:
     for file in files:
         yield from (Doubt(file.path, problem) for problem in locks_by_topic(file.document, locked))
     tables = (config, *config.repos.values())
-    if any(table.connect for table in tables) and not any(table.targets for table in tables):
-        message = 'connect = true connects no agent without targets, such as ["claude"]'
-        yield Doubt(SETTINGS_FILE, Problem(code="idle-connect", line=None, message=message))
     disabled = dict.fromkeys(title for table in tables for title in table.disabled_rules)
     idle = set(unmatched_headings(disabled, files))
     for title in disabled:

@@ -9,6 +9,7 @@ from typing import NamedTuple, get_args
 from bot.base.fingerprints import fingerprint
 from bot.rules.agent_files import kind_of
 from bot.rules.config import Target
+from bot.rules.edits import with_checksum
 
 TARGETS: tuple[Target, ...] = get_args(Target)
 AGENT_NAMES: dict[Target, str] = {
@@ -21,7 +22,8 @@ AGENT_NAMES: dict[Target, str] = {
 }
 PREFIX = "rulekeeper-"
 CLAUDE_LOADER = ".claude/rules/rulekeeper.md"  # Holds only an import of AGENTS.md.
-NOTICE = "Rulekeeper generates this file. To change a rule, edit the rule file it comes from."
+NOTICE = "Rulekeeper generates this file"
+AGENT_FOLDERS = (".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode")
 
 
 class Form(NamedTuple):
@@ -64,9 +66,14 @@ def has_our_name(path: str) -> bool:
     return name.startswith(PREFIX) and any(named)
 
 
+def is_named_for_us(path: str) -> bool:
+    """Is it any of the files that the bot puts into agents' folders?"""
+    return path.startswith(".") and posixpath.basename(path).startswith("rulekeeper")
+
+
 def is_ours(path: str, data: bytes) -> bool:
     """A file with our name and without our notice is somebody else's."""
-    return has_our_name(path) and NOTICE.partition(".")[0].encode() in b" ".join(data.split())
+    return has_our_name(path) and NOTICE.encode() in b" ".join(data.split())
 
 
 def is_root_name(pattern: str) -> bool:
@@ -74,8 +81,13 @@ def is_root_name(pattern: str) -> bool:
     return "/" not in pattern and pattern != "**"
 
 
-def scoped_file(form: Form, paths: Sequence[str], text: str, claude_only: bool = False) -> bytes:
-    """Write one file. With `claude_only`, Copilot CLI matches none of a Claude file's patterns."""
+def scoped_file(
+    form: Form, paths: Sequence[str], text: str, places: Sequence[str], claude_only: bool = False
+) -> bytes:
+    """Write one file, for rules from these `places`.
+
+    With `claude_only`, Copilot CLI matches none of a Claude file's patterns.
+    """
     escaped = [re.sub(r"[\\\[\]{}?]|^[!#]|(?<=[+!@*])\(", r"\\\g<0>", path) for path in paths]
     if form is CLAUDE:
         listed = (f"  - {_quoted(_for_claude(path, claude_only))}" for path in escaped)
@@ -87,7 +99,8 @@ def scoped_file(form: Form, paths: Sequence[str], text: str, claude_only: bool =
     else:
         fields = []
     frontmatter = "\n".join(["---", *fields, "---", "", ""]) if fields else ""
-    return f"{frontmatter}{NOTICE}\n\n{text}\n".encode()
+    notice = f"{NOTICE} from the team's rules. To change one, edit {' or '.join(places)}."
+    return with_checksum(frontmatter + notice, f"{text}\n").encode()
 
 
 def _for_claude(pattern: str, anchored: bool) -> str:

@@ -4,6 +4,7 @@ import codecs
 import re
 from dataclasses import dataclass
 
+from bot.base.decoding import decoded
 from bot.rules.block import END, START
 from bot.rules.markdown import Markdown, span
 from bot.rules.model import Invalid
@@ -45,33 +46,58 @@ def find_block(current: bytes) -> Block | None:
     return Block(first + 1, last + 1, start, end, text, digest[1] if digest else None)
 
 
-def splice(current: bytes, block: str) -> bytes:
-    """Replaces the block, or appends it the first time, in the file's own line ends."""
+def splice(current: bytes | None, block: str, kept: str = "", at_top: bool = False) -> bytes:
+    """Replace the block, or add it in a way that `without_block` undoes byte for byte.
+
+    `current` is None for a new file. The `kept` lines follow the block.
+    """
+    if current is None:
+        return block.encode()
     old = find_block(current)
-    if old and old.text == block:
-        return current
-    line_end = _LINE_END.search(current, old.start_byte if old else 0)
-    newline = line_end[0] if line_end else b"\n"
-    new = block.removesuffix("\n").encode().replace(b"\n", newline)
+    text = current.removeprefix(codecs.BOM_UTF8)
+    line_ends = _LINE_END.findall(current, old.start_byte if old else 0) or [b"\n"]
+    newline = line_ends[0 if old or at_top else -1]
+    new = "\n\n".join(filter(None, [block.removesuffix("\n"), kept])).encode()
+    new = new.replace(b"\n", newline)
     if old:
         result = current[: old.start_byte] + new + current[old.end_byte :]
+    elif not text:
+        result = current + new
+    elif at_top and not text.startswith(b"---"):  # Frontmatter must stay first.
+        result = current.removesuffix(text) + new + newline * 2 + text
+    elif text.endswith(newline):
+        result = current + newline + new + newline
     else:
-        result = current + newline * _missing_line_ends(current) + new + newline
+        result = current + newline * 2 + new
     if find_block(result) is None:
         line = old.start_line if old else len(current.splitlines())
-        raise SpliceError(f"line {line}: the text above would turn the block into code")
+        raise SpliceError(f"line {line}: the text above would turn the rules into code")
     return result
 
 
-def _missing_line_ends(current: bytes) -> int:
-    """How many it takes to leave a blank line before an appended block."""
-    lines = current.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
-    if not lines:
-        return 0
-    return (not lines[-1].endswith((b"\n", b"\r"))) + bool(lines[-1].strip())
+def without_block(current: bytes, kept: str = "") -> bytes | None:
+    """Take the block out, leaving the `kept` lines in its place. None if the bot made the file."""
+    old = find_block(current)
+    if old is None:
+        return current
+    before, after = current[: old.start_byte], current[old.end_byte :]
+    newline = _LINE_END.findall(current, old.start_byte)[0]
+    if kept:
+        return before + kept.encode().replace(b"\n", newline) + after
+    if not before and after == newline:
+        return None
+    if not before.removeprefix(codecs.BOM_UTF8):
+        return before + after.removeprefix(newline).removeprefix(newline)
+    if not after:
+        return before.removesuffix(newline).removesuffix(newline)
+    if before.endswith(newline * 2):
+        before = before.removesuffix(newline)
+    return before + after.removeprefix(newline)
 
 
 def _marker_lines(current: bytes) -> tuple[int, int] | None:
+    if decoded(current).encoding != "utf-8":
+        raise SpliceError("the file is not UTF-8, so the rules cannot join it; save it as UTF-8")
     try:
         markdown = Markdown(read_text(current))
     except Invalid as invalid:

@@ -1,0 +1,51 @@
+"""`rulekeeper uninstall --remove-files`: a pull request that takes out what the bot wrote."""
+
+from bot.agentfiles.connections import Connection
+from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_removal
+from bot.forge import pulls, repos
+from bot.forge.client import Forge
+from bot.forge.models import Repo
+from bot.forge.pulls import Pull
+from bot.forge.tree import ForgeTree
+from bot.publish.bot_pull import commit_on_new_branch
+from bot.publish.pull_branch import edits_for
+from bot.rollout.messages import peoples_edits, what_changes
+from bot.rules.model import TeamRules
+
+BRANCH_PREFIX = "rulekeeper/remove"
+TITLE = "Remove what Rulekeeper wrote"
+_OPENING = (
+    "**This removes the copy of the team's rules that Rulekeeper kept here for coding agents.** "
+    "An owner has uninstalled that bot, so nothing would keep the copy current. "
+    "Your own instructions and the rule files stay as they are."
+)
+_WHAT_TO_DO = "Merge to remove the copy, and agents stop following those rules. Close to keep it."
+
+
+async def read_removal(
+    forge: Forge, repo: Repo, rules: TeamRules | None
+) -> tuple[ForgeTree, FilePlan] | None:
+    """None where the bot has written nothing. `rules` help to tell its text from people's."""
+    head = None if repo.empty else await repos.find_branch(forge, repo, repo.default_branch)
+    if head is None:
+        return None
+    no_rules = TeamRules(org=repo.org, repo=repo.name, digest="", preambles=(), rules=(), files=())
+    inputs = RolloutInputs(
+        rules=rules or no_rules, forge_url=repo.forge_url, connection=Connection(url="")
+    )
+    tree = ForgeTree(forge, repo, head.sha)
+    plan = await plan_removal(tree, inputs)
+    return (tree, plan) if plan.changes or plan.faults else None
+
+
+async def offer_removal(tree: ForgeTree, plan: FilePlan) -> Pull:
+    """Open the pull request, unless one is open. Nothing will keep it current."""
+    forge, repo = tree.forge, tree.repo
+    async for pull in pulls.list_pulls(forge, repo, state="open"):
+        if pull.head.label.startswith(BRANCH_PREFIX) and pull.head.repo_id == repo.id:
+            return pull
+    branch = await commit_on_new_branch(
+        tree, BRANCH_PREFIX, TITLE, await edits_for(tree, plan.files)
+    )
+    body = "\n\n".join([_OPENING, *what_changes(plan), *peoples_edits(plan), _WHAT_TO_DO])
+    return await pulls.create_pull(forge, repo, branch, TITLE, body)
