@@ -1,11 +1,11 @@
 """A developer's clone, in which git may have written symbolic links as small text files."""
 
-import os
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from bot.base.decoding import to_text
 from bot.forge.tree import FILE, LINK, DiskTree, Entry, TreeTooLarge
 from bot.rules.agent_files import kind_of
 
@@ -32,11 +32,11 @@ class DeveloperClone(DiskTree):
         if not names:
             raise TreeTooLarge("a folder that git does not list")
         found = {}
-        for path in filter(None, os.fsdecode(names).split("\0")):
-            size = 0  # A sparse checkout lacks the file.
+        for path in filter(None, to_text(names).split("\0")):
+            file, size = Path(self.sha, path), 0  # A sparse checkout lacks the file.
             with suppress(OSError):
-                size = Path(self.sha, path).stat().st_size
-            found[path] = Entry.model_construct(path=path, mode=FILE, type="blob", size=size)
+                size = file.stat().st_size
+            found[path] = Entry(path=path, mode=FILE, type="blob", sha=str(file), size=size)
         return found
 
     def committed_versions(self, path: str, most: int) -> Iterator[bytes]:
@@ -53,7 +53,7 @@ def _link_as_text(file: Path) -> Path | None:
     """With `core.symlinks=false`, a link is a file with just its target, and no line end."""
     if file.is_symlink() or not file.is_file() or not 0 < file.stat().st_size < MAX_LINK_BYTES:
         return None
-    text = file.read_bytes().decode(errors="replace")
+    text = to_text(file.read_bytes())
     is_path = text.isprintable() and all(len(name.encode()) < 256 for name in text.split("/"))
     return file.parent / text if is_path and (file.parent / text).is_file() else None
 

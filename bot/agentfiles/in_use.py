@@ -31,6 +31,7 @@ _SIGNS: dict[Target, str] = {
 }
 _SIGN = re.compile("|".join(f"(?P<{target}>{sign})" for target, sign in _SIGNS.items()))
 _BLOCK = re.compile(f"{START}.*{END}", re.DOTALL)
+_MADE_BY_US = re.compile(rf"{START}.*{END}\r?\n", re.DOTALL)
 LEAD_LINE = re.compile(re.escape(LEAD).replace(r"\{\}", r"([^`\r\n]+)") + r"(?:\r?\n){2}")
 
 
@@ -44,7 +45,7 @@ async def peoples_files(space: Workspace) -> list[str]:
     paths = [path for path in await space.all_files() if not is_named_for_us(path)]
     for name in (AGENTS, *CLAUDE_FILES, GEMINI):
         file = await space.peek(name)
-        is_ours = START.encode() in file.data and not own_text(file)
+        is_ours = _MADE_BY_US.fullmatch(LEAD_LINE.sub("", to_text(file.data)))
         if name in paths and file.path == name and is_ours:
             paths.remove(name)
     return paths

@@ -61,13 +61,19 @@ def install(
     raise typer.Exit(1 if run_with_services(work) else 0)
 
 
-def uninstall(org: OrgArgument) -> None:
-    """Remove the webhook and the bot's team. The rules stay."""
+def uninstall(
+    org: OrgArgument,
+    remove_files: Annotated[
+        bool, typer.Option("--remove-files", help="Open pull requests that remove what it wrote.")
+    ] = False,
+) -> None:
+    """Remove the webhook and the bot's team, and close its pull requests. The rules stay."""
 
-    async def work(services: Services) -> None:
-        await report(uninstall_from(services, as_owner(services), org.lower()))
+    async def work(services: Services) -> int:
+        return await report(uninstall_from(services, as_owner(services), org.lower(), remove_files))
 
-    run_with_services(work)
+    if run_with_services(work):
+        raise typer.Exit(1)
 
 
 def doctor(

@@ -82,6 +82,10 @@ def open_pulls(forge: Forge, repo: Repo) -> AsyncIterator[Issue]:
     return forge.pages(Issue, repo_route(repo, "issues"), type="pulls", state="open")
 
 
+def open_issues(forge: Forge, repo: Repo) -> AsyncIterator[Issue]:
+    return forge.pages(Issue, repo_route(repo, "issues"), type="issues", state="open")
+
+
 async def create_issue(forge: Forge, repo: Repo, title: str, body: str) -> Issue:
     fields = {"title": title, "body": body}
     return (await forge.call("POST", repo_route(repo, "issues"), fields)).read(Issue)

@@ -6,44 +6,59 @@ from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo, Team, User
 from bot.forge.pulls import STATUS_CONTEXT
-from bot.forge.repos import org_repos, repo_by_name
+from bot.forge.repos import org_repos
 from bot.installing.checks import Line, require_owner
 from bot.installing.install import BOT_TEAM
+from bot.installing.leftovers import clear_up
 from bot.installing.readers import made_by_install
 from bot.installing.webhook import our_hooks
-from bot.rulebook.store import forget_layer, repo_ids, take_ticket
+from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.store import forget_layer, load_org, load_repos, repo_ids, take_ticket
 from bot.rules.layout import RULES_REPO
+from bot.rules.model import TeamRules
 from bot.services import Services
 from bot.store import keys
 from bot.store.ownership import served_orgs, set_owner
 
 
-async def uninstall_from(services: Services, owner: Forge, org: str) -> AsyncIterator[Line]:
+async def uninstall_from(
+    services: Services, owner: Forge, org: str, remove_files: bool = False
+) -> AsyncIterator[Line]:
     await require_owner(owner, org)
     current, former = await our_hooks(services, owner, org)
     for hook in filter(None, (current, *former)):
         await orgs.delete_hook(owner, org, hook)
         yield Line("done", f"Removed the webhook to {hook.url}.")
+    rules, all_repos = await _forget(services, org), await org_repos(owner, org)
+    async for line in clear_up(services.forge, owner, org, all_repos, rules, remove_files):
+        yield line
     for team in await orgs.teams(owner, org):
         if team.name.lower() == BOT_TEAM:
             yield await _leave(services, owner, team)
-    rules = await repo_by_name(owner, org, RULES_REPO)
-    if rules and not rules.archived and await made_by_install(owner, rules):
-        async for line in _lift_requirement(owner, rules):
+    await _forget(services, org)  # A sweep may have come in between.
+    home = next((repo for repo in all_repos if repo.name == RULES_REPO), None)
+    if home and not home.archived and await made_by_install(owner, home):
+        async for line in _lift_requirement(owner, home):
             yield line
 
-    # What nothing keeps current any more must not be served as if it were.
-    ticket = await take_ticket(services.redis)
-    for repo_id in await repo_ids(services.redis, org):
-        await forget_layer(services.redis, ticket, repo_id, org)
-    await services.redis.delete(keys.org(org))
-    await set_owner(services.redis, services.forge.url, await served_orgs(services.redis) - {org})
-
     yield Line("ok", f"{RULES_REPO} and every rule file stay.")
-    async for line in _still_required(owner, org):
+    async for line in _still_required(owner, all_repos):
         yield line
     if services.settings.serves(org):
         yield Line("note", f"Take {org} out of RULEKEEPER_ORGS, and restart the bot.")
+
+
+async def _forget(services: Services, org: str) -> dict[int, TeamRules]:
+    """Stop serving what nothing keeps current any more. Returns each repository's last rules."""
+    redis = services.redis
+    rulebook = Rulebook((await load_org(redis, org)).rules)
+    rules = {cached.repo.id: rulebook.rules_for(cached) for cached in await load_repos(redis, org)}
+    ticket = await take_ticket(redis)
+    for repo_id in await repo_ids(redis, org):
+        await forget_layer(redis, ticket, repo_id, org)
+    await redis.delete(keys.org(org))
+    await set_owner(redis, services.forge.url, await served_orgs(redis) - {org})
+    return rules
 
 
 async def _leave(services: Services, owner: Forge, team: Team) -> Line:
@@ -81,8 +96,8 @@ async def _lift_requirement(owner: Forge, repo: Repo) -> AsyncIterator[Line]:
             yield Line("done", f"{repo.full_name} no longer requires {STATUS_CONTEXT}.")
 
 
-async def _still_required(owner: Forge, org: str) -> AsyncIterator[Line]:
-    for repo in await org_repos(owner, org):
+async def _still_required(owner: Forge, all_repos: list[Repo]) -> AsyncIterator[Line]:
+    for repo in all_repos:
         for rule in await orgs.protections(owner, repo):
             if rule.requires(STATUS_CONTEXT):
                 yield Line(

@@ -154,7 +154,7 @@ def what_changes(plan: FilePlan) -> Iterator[str]:
 
 
 def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
-    """List the changes to people's files first. Many generated files with one fate make one item."""
+    """List people's files first. Many generated files with one fate make one item."""
     lines = [f"- {span(c.path)} {c.why}." for c in changes if not has_our_name(c.path)]
     groups: dict[str, list[str]] = {}
     for change in changes:
@@ -172,7 +172,8 @@ def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
 def _copies(copies: Sequence[Instruction]) -> Iterator[str]:
     if copies:
         yield (
-            f"### Text that you can delete\n\nThe team's rules repeat {count(len(copies), 'section')} "
+            "### Text that you can delete\n\n"
+            f"The team's rules repeat {count(len(copies), 'section')} "
             "of your own files word for word, so agents will read that text twice. "
             "The bot never deletes your text. After the merge, you can:"
         )

@@ -89,7 +89,8 @@ def _notice(rules: TeamRules) -> str:
     for is_here, found in paths.items():
         if len(found) > _MAX_PLACES:  # Sets are then named by their folder.
             found = {f"{posixpath.dirname(p)}/" if "rules/" in p else p: None for p in found}
-        if names := " or ".join(map(code_span, filter(None, found))):
+        spans = [code_span(path) for path in found if path]
+        if names := " or ".join(filter(None, [", ".join(spans[:-1]), *spans[-1:]])):
             places.append(_place(names, is_here, rules))
     advice = f"To change a rule, edit {', or '.join(places) or 'its rule file'}."
     return _disarm(f"Rulekeeper copies the team's rules into this section. {advice}")

@@ -89,12 +89,12 @@ def scoped_file(
     With `claude_only`, Copilot CLI matches none of a Claude file's patterns.
     """
     escaped = [re.sub(r"[\\\[\]{}?]|^[!#]|(?<=[+!@*])\(", r"\\\g<0>", path) for path in paths]
-    if form is CLAUDE:
+    if form == CLAUDE:
         listed = (f"  - {_quoted(_for_claude(path, claude_only))}" for path in escaped)
         fields = ["paths:", *listed]
-    elif form is COPILOT:
+    elif form == COPILOT:
         fields = [f"applyTo: {_quoted(','.join(escaped))}"]
-    elif form is CURSOR:  # Cursor takes quotes and spaces for part of a pattern.
+    elif form == CURSOR:  # Cursor takes quotes and spaces for part of a pattern.
         fields = [f"globs: {','.join(escaped)}", "alwaysApply: false"]
     else:
         fields = []

@@ -10,16 +10,14 @@ from bot.agentfiles.connections import HOOK_FILES, Connection, Setting, effects
 from bot.agentfiles.plan import connects, plan_files
 from bot.agentfiles.workspace import OpenedFile
 from bot.base.settings import Settings
-from bot.rollout.messages import _what_connecting_does
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.agent_files import HOOK_SCRIPT
 from bot.rules.commented_json import load
 from bot.rules.config import parse_config
-from bot.rules.doubts import doubts_in
 from bot.rules.native import CLAUDE, TARGETS
 from bot.warnings.generated import hashes_of
 from tests.rollout.samples import cached_of, repo_of
-from tests.support.agent_files import BOT, imported, order_for, rolled_out, tree_of, wanted_for
+from tests.support.agent_files import BOT, order_for, rolled_out, tree_of, wanted_for
 from tests.support.forge import Link
 from tests.warnings.proposals import changes_of, report
 
@@ -127,14 +125,17 @@ def test_a_public_repository_connects_only_by_its_own_table(settings, private, e
     assert connects(book, repo_of("web", 2, private=private)) == expected
 
 
-def test_connecting_without_targets_is_doubted():
-    (doubt,) = doubts_in([], parse_config(b"[repos.web]\nconnect = true"))
-    assert doubt.problem.code == "idle-connect"
-    assert not [*doubts_in([], parse_config(b'targets = ["codex"]\n[repos.web]\nconnect = true'))]
+async def test_the_agents_in_use_are_connected():
+    files = await rolled_out(RULES | {".cursorrules": "Ours"}, connect=True)
+    assert (".cursor/mcp.json" in files, ".mcp.json" in files) == (True, False)
 
 
 async def test_the_warning_passes_only_the_bytes_that_the_bot_would_write():
-    before = await imported({"CLAUDE.md": "## A\n* a *b*\n", "db/CLAUDE.md": "Never drop.\n"})
+    before = {
+        ".forgejo/RULES.md": "## A\n* a *b*\n\n## B\npaths: db/**\nNever drop.\n",
+        "CLAUDE.md": "Ours\n",
+        "db/1.sql": "",
+    }
     order = await order_for(before, *TARGETS, connect=True)
     wanted = await plan_files(tree_of(before), order)
     ours = await rolled_out(before, *TARGETS, connect=True)
@@ -163,18 +164,6 @@ async def test_the_warning_passes_only_the_bytes_that_the_bot_would_write():
 def test_a_misspelt_target_is_named():
     assert parse_config(b'targets = ["Claude"]').targets == ("claude",)
     assert "did you mean cursor?" in str(parse_config(b'targets = ["curser"]'))
-
-
-async def test_the_pull_request_shows_every_command_that_the_settings_hold():
-    order = await order_for(RULES, *TARGETS, connect=True)
-    wanted = await wanted_for(RULES, *TARGETS, connect=True)
-    told = "\n".join(_what_connecting_does(wanted, order))
-    for client, path in HOOK_FILES.items():
-        for (entry,) in load(wanted.files[path])["hooks"].values():
-            command = entry.get("bash") or entry["hooks"][0]["command"]
-            assert f"```sh\n{command}\n```" in told
-            assert f"{BOT}/hooks/{client}" in command
-    assert "send nothing without a token." in told
 
 
 @pytest.mark.parametrize(
@@ -207,3 +196,37 @@ async def test_two_names_for_one_file_get_one_entry():
     plan = await wanted_for(files, "claude", "cursor", connect=True)
     assert load(plan.files[".mcp.json"])["mcpServers"]["rulekeeper"]["type"] == "http"
     assert [fault.path for fault in plan.faults] == [".cursor/mcp.json"]
+
+
+async def test_connecting_keeps_peoples_own_uses_of_the_bot():
+    bridge = {"command": "npx", "args": ["mcp-remote", f"{BOT}/mcp"]}
+    theirs = {
+        ".mcp.json": json.dumps({"mcpServers": {"bridge": bridge}}),
+        ".claude/settings.json": json.dumps({"permissions": {"allow": [f"Bash(curl {BOT}/mcp)"]}}),
+        ".cursor/mcp.json": json.dumps({"mcpServers": {"rulekeeper": {"url": f"{BOT}/mcp"}}}),
+    }
+    after = await rolled_out(await rolled_out(RULES | theirs, "claude", connect=True), "claude")
+    assert {path: after.get(path) for path in theirs} == theirs
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        'mcp_servers.db.url = "a"\nmodel = "b"\n',
+        'mcp_servers = {db = {url = "a"}}\n',
+        '[mcp_servers.db]\nurl = "a"\n\n# On trial\n[features]\nweb = true\n',
+    ],
+)
+async def test_codex_settings_keep_their_meaning(theirs):
+    connected = await rolled_out(RULES | {".codex/config.toml": theirs}, "codex", connect=True)
+    settings = tomllib.loads(connected[".codex/config.toml"])
+    assert settings["mcp_servers"].pop("rulekeeper")["url"] == f"{BOT}/mcp"
+    assert settings == tomllib.loads(theirs)
+
+    later = "\n# For the night\n[profiles.night]\nfast = true\n"
+    after = (
+        await rolled_out(
+            connected | {".codex/config.toml": connected[".codex/config.toml"] + later}, "codex"
+        )
+    )[".codex/config.toml"]
+    assert after.split() == (theirs + later).split()

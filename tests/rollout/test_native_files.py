@@ -2,15 +2,14 @@
 
 import pytest
 
+from bot.rollout.messages import file_lines
 from bot.rules.agent_scopes import read_scope
-from bot.rules.block import START
 from bot.rules.formatting import says_the_same
 from bot.rules.native import CLAUDE, CLAUDE_LOADER, COPILOT, CURSOR, POINTED_TO, TARGETS
 from tests.support.agent_files import rolled_out, wanted_for
-from tests.support.forge import Link
 
 OWN = ".forgejo/RULES.md"
-RULES = {OWN: "## Review\nEVERYWHERE\n\n## Tables\npaths: db/**\n\nSCOPED\n"}
+RULES = {OWN: "## Review\nEVERYWHERE\n\n## Tables\npaths: db/**\n\nSCOPED\n", "db/1.sql": ""}
 DB = ["db/**"]
 
 
@@ -30,16 +29,16 @@ def holding(files, word):
         ("copilot", COPILOT, []),
         ("codex", POINTED_TO, []),
         ("opencode", POINTED_TO, []),
-        ("gemini", POINTED_TO, ["GEMINI.md"]),
+        ("gemini", POINTED_TO, []),
     ],
 )
 async def test_a_scoped_rule_leaves_the_block(target, form, loader):
     files = await rolled_out(RULES, target)
-    assert holding(files, "EVERYWHERE") == ["AGENTS.md"]
+    assert holding(files, "EVERYWHERE") == ["AGENTS.md", "GEMINI.md"][: 1 + (target == "gemini")]
     assert holding(files, "SCOPED") == [form.path(DB)]
     assert holding(files, "AGENTS.md") == loader
     assert (f"`db/**`, read `{form.path(DB)}`" in files["AGENTS.md"]) == (form is POINTED_TO)
-    assert "`acme/web`" in files["AGENTS.md"]
+    assert "edit `.forgejo/RULES.md` in this repository" in files[form.path(DB)]
 
 
 @pytest.mark.parametrize(
@@ -53,6 +52,7 @@ async def test_a_scoped_rule_leaves_the_block(target, form, loader):
 )
 async def test_patterns_mean_the_same_there(pattern, for_claude):
     rules = {OWN: f"## A\npaths: {pattern}\n\nSCOPED\n"}
+    rules |= dict.fromkeys(["a.py", "lib/a.css", "app/[id]/a.ts"], "")
     files = await rolled_out(rules, "claude", "cursor")
     assert files[CLAUDE.path([pattern])].startswith(f"---\npaths:\n  - {for_claude}\n---\n")
     path = CURSOR.path([pattern])
@@ -62,7 +62,11 @@ async def test_patterns_mean_the_same_there(pattern, for_claude):
 
 
 async def test_copilot_gets_each_rule_once_although_it_reads_claudes_files():
-    rules = {OWN: f"{RULES[OWN]}\n## Top\npaths: *.toml, a/**\n\nROOTED\n"}
+    rules = {
+        OWN: f"{RULES[OWN]}\n## Top\npaths: *.toml, a/**\n\nROOTED\n",
+        "db/1.sql": "",
+        "a/b": "",
+    }
     files, top = await rolled_out(rules, "claude", "copilot"), ["*.toml", "a/**"]
     assert holding(files, "SCOPED") == [CLAUDE.path(DB)]
     assert CLAUDE.path(DB) in files[COPILOT.path(DB)]
@@ -70,62 +74,55 @@ async def test_copilot_gets_each_rule_once_although_it_reads_claudes_files():
     assert '- "/*.toml"\n  - "/a/**"\n' in files[CLAUDE.path(top)]
 
 
-async def test_an_import_that_gives_copilot_the_block_twice_is_named():
-    wanted = await wanted_for(RULES | {"CLAUDE.md": "@AGENTS.md\n"}, "claude", "copilot")
-    assert [note.path for note in wanted.warnings] == ["CLAUDE.md"]
-    assert "CLAUDE.md" not in wanted.files
+async def test_a_rule_for_files_that_the_repository_lacks_gets_one_line():
+    for targets in ((), TARGETS):
+        files = await rolled_out({OWN: RULES[OWN]}, *targets)
+        assert holding(files, "SCOPED") == []
+        assert [line for line in files["AGENTS.md"].split("\n") if "db/**" in line] == [
+            "- Before you add a file that matches `db/**`, read `Tables` in `.forgejo/RULES.md` "
+            "in this repository."
+        ]
+    assert "db" in (await wanted_for({OWN: RULES[OWN]})).watched
+
+
+@pytest.mark.parametrize(
+    ("theirs", "written"),
+    [
+        ({}, []),
+        ({".vscode/settings.json": "{}", ".mcp.json": "{}", "x/.cursorrules": "Ours"}, []),
+        ({".github/copilot-instructions.md": "Ours"}, [COPILOT.path(DB)]),
+        ({".cursor/rules/a.mdc": "Ours"}, [CURSOR.path(DB)]),
+        ({"AGENTS.md": "Ours", "api/AGENTS.md": "Ours"}, [POINTED_TO.path(DB)]),
+        ({"AGENTS.md": "Ours", "CLAUDE.md": "Ours"}, [CLAUDE.path(DB), "CLAUDE.md"]),
+        ({"api/CLAUDE.md": "Ours"}, [CLAUDE.path(DB), CLAUDE_LOADER]),
+    ],
+)
+async def test_only_the_agents_in_use_get_files(theirs, written):
+    before = RULES | theirs
+    after = await rolled_out(before)
+    assert {path for path in after if after[path] != before.get(path)} == {"AGENTS.md", *written}
+
+
+async def test_many_generated_files_make_one_line_of_the_pull_request():
+    rules = "".join(f"## {name}\npaths: {name}/**\nMind it.\n" for name in "abc")
+    plan = await wanted_for({OWN: rules, "a/x": "", "b/x": "", "c/x": ""}, "cursor")
+    assert file_lines(plan.changes) == [
+        "- `AGENTS.md` is new, and holds the rules.",
+        "- Each of 3 files in `.cursor/rules/` holds rules that apply only to some files, "
+        "for Cursor.",
+    ]
 
 
 async def test_only_the_bots_files_go_with_their_rules_or_their_target():
     theirs = {".claude/rules/rulekeeper-notes.md": "Ours.", ".cursor/rules/a.mdc": "Ours."}
     files = await rolled_out(RULES | theirs, *TARGETS)
     assert holding(await rolled_out(files, "cursor"), "SCOPED") == [CURSOR.path(DB)]
-    assert holding(await rolled_out(files), "SCOPED") == ["AGENTS.md"]
+    unused = {path: text for path, text in files.items() if path not in theirs}
+    assert holding(await rolled_out(unused), "SCOPED") == ["AGENTS.md", "GEMINI.md"]
     assert files.keys() - (await rolled_out(files, "cursor")).keys() > {CLAUDE_LOADER}
     without = await rolled_out(files | {OWN: "## Review\nEVERYWHERE\n"}, *TARGETS)
     assert holding(without, "db/**") == []
     assert holding(without, "Ours.") == sorted(theirs)
-
-
-@pytest.mark.parametrize(
-    ("files", "target", "changed"),
-    [
-        (
-            {"CLAUDE.md": "\ufeffOurs\r\n"},
-            "claude",
-            {"CLAUDE.md": "\ufeff@AGENTS.md\r\n\r\nOurs\r\n"},
-        ),
-        ({".claude/CLAUDE.md": "Ours"}, "claude", {".claude/CLAUDE.md": "@../AGENTS.md\n\nOurs"}),
-        ({".gitignore": ".claude/"}, "claude", {"CLAUDE.md": "@AGENTS.md\n"}),
-        ({CLAUDE_LOADER: "Ours"}, "claude", {"CLAUDE.md": "@AGENTS.md\n"}),
-        ({CLAUDE_LOADER: "@../../AGENTS.md", "CLAUDE.md": "Ours"}, "claude", {}),
-        ({"CLAUDE.md": "Ours"}, "claude copilot", {".claude/CLAUDE.md": "@../AGENTS.md\n"}),
-        ({"AGENTS.md": "", "CLAUDE.md": Link("AGENTS.md")}, "claude", {}),
-        ({".gemini/settings.json": '{"context": {"fileName": ["AGENTS.md"]}}'}, "gemini", {}),
-        (
-            {".gemini/settings.json": '{"context": {"fileName": "AI.md"}} // Ours'},
-            "gemini",
-            {"AI.md": "@AGENTS.md\n"},
-        ),
-    ],
-)
-async def test_each_target_loads_the_block(files, target, changed):
-    before = files | {OWN: "## Review\nEVERYWHERE\n"}
-    after = await rolled_out(before, *target.split())
-    assert {p: t for p, t in after.items() if before.get(p) != t and p != "AGENTS.md"} == changed
-
-
-async def test_an_earlier_copy_of_the_block_gives_way_to_an_import():
-    files = await rolled_out(await rolled_out(RULES | {"CLAUDE.md": "Ours\n"}), "claude")
-    assert files["CLAUDE.md"] == "@AGENTS.md\n\nOurs\n"
-
-
-async def test_codex_gets_the_block_past_an_override_and_a_long_file():
-    files = await rolled_out(
-        RULES | {"AGENTS.md": "x" * 40_000, "AGENTS.override.md": "y"}, "codex"
-    )
-    assert holding(files, "EVERYWHERE") == ["AGENTS.md", "AGENTS.override.md"]
-    assert files["AGENTS.md"].startswith(START)
 
 
 async def test_where_git_ignores_an_agents_folder_the_rule_still_arrives():
@@ -142,12 +139,14 @@ async def test_a_formatter_starts_no_quarrel():
     typed = "* a *b*\n\n1) c\n1) d\n\n|x|y|\n|-|-|\n|1|2|\n\n```js\nf('a')\n```"
     table = "| x   | y   |\n| --- | --- |\n| 1   | 2   |"
     pretty = f'- a _b_\n\n1. c\n2. d\n\n{table}\n\n```js\nf("a");\n```'
-    files = await rolled_out({OWN: f"## A\n{typed}\n## B\npaths: a/*\n\n{typed}"}, *TARGETS)
+    files = await rolled_out(
+        {OWN: f"## A\n{typed}\n## B\npaths: a/*\n\n{typed}", "a/b": ""}, *TARGETS
+    )
     formatted = {
         path: text if path == OWN else text.replace(typed, pretty).replace('"a/*"', "'a/*'")
         for path, text in files.items()
     }
-    assert len(holding(formatted, pretty)) == 4
+    assert len(holding(formatted, pretty)) == 5
     assert (await wanted_for(formatted, *TARGETS)).files == {}
 
 

@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.rules.block import END, POINTER, START, render_block
+from bot.rules.block import END, START, render_block
+from bot.rules.edits import checksum_in
 from bot.rules.merge import merge
 from bot.rules.parse import parse
 from bot.rules.splice import SpliceError, find_block, splice
@@ -26,9 +27,13 @@ OLD, NEW = block("## A\nold"), block("## A\nnew")
 
 def test_the_whole_block():
     rules = merge(repo("## B\npaths: a/**, b\nTwo.", "## D", "## R3: Use `x`"), org("# Ours\n## A"))
-    assert render_block(rules, "").split("\n\n")[2:] == [
-        POINTER,
+    rendered = render_block(rules, "")
+    assert rendered.split("\n\n")[1:] == [
+        "Rulekeeper copies the team's rules into this section. To change a rule, edit `RULES.md` "
+        "in `acme/.rules`, or `.forgejo/RULES.md`, `.provefab/rules.md` or "
+        "`.forgejo/DECISIONS.md` in this repository.",
         f"digest: {rules.digest}",
+        f"checksum: {checksum_in(rendered)}",
         *["# Ours", "## A", "## B", "Applies to: `a/**`, `b`", "Two.", "## R3: Use `x`"],
         *["# Team decisions", "## D", f"{END}\n"],
     ]
@@ -153,7 +158,7 @@ def test_where_the_block_is():
         (END.encode(), "line 1: a lone end marker"),
         (f"{START}\n{END}\n{START}\n{END}".encode(), "line 3: a second start marker"),
         (f"{END}\n{START}".encode(), "line 1: the end marker comes before"),
-        (b"a\n\xe9", "line 2: the file is not UTF-8"),
+        (b"a\n\xe9", "the file is not UTF-8"),
         (b"a\n```\nb\n", "line 2: this code fence is never closed"),
     ],
 )
