@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bot.agentfiles.store import FileNote
+from bot.base.decoding import to_text
 from bot.forge.ignored import Ignored
-from bot.forge.tree import Tree, TreeTooLarge, Unusable
+from bot.forge.tree import MAX_LINK_BYTES, Tree, TreeTooLarge, Unusable
 from bot.rules.instruction_files import is_generated
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
@@ -92,6 +93,8 @@ class Workspace:
         resolved = await self.tree.resolve(name)
         path = resolved.entry.path if resolved.entry else name
         self.watched.update(each.partition("/")[0] for each in (name, path, *resolved.links))
+        if resolved.broken and resolved.links:
+            path = await self._target_of(resolved.links[-1])  # It may be about to be made.
         for planned in (name, path):
             if change := self.changes.get(planned):
                 return OpenedFile(name, planned, change.after)
@@ -101,6 +104,12 @@ class Workspace:
                 self.watched.add("")  # Any new file might be the one that the link waits for.
             raise LeftAlone(file.reason)
         return OpenedFile(name, path, file.data if file else None)
+
+    async def _target_of(self, link: str) -> str:
+        entry = await self.tree.entry(link)
+        is_readable = entry and entry.size <= MAX_LINK_BYTES
+        target = to_text(await self.tree.read(entry)) if entry and is_readable else ""
+        return posixpath.normpath(posixpath.join(posixpath.dirname(link), target))
 
     async def peek(self, name: str) -> OpenedFile:
         """Read a file, taking one that cannot be read for absent."""

@@ -54,7 +54,7 @@ def test_what_a_repository_receives(source, settings, target, outcome):
 
 
 def test_an_invalid_file_holds_back_only_the_blocks_that_it_feeds():
-    policy = Policy(cached_of(".rules", 1, {"RULES.md": b"\xff"}, ON))
+    policy = Policy(cached_of(".rules", 1, {"RULES.md": b"\0"}, ON))
     assert policy.is_held(cached_of("web", 2))
     assert not policy.is_held(cached_of("site", 3, **PUBLIC))
     assert not Policy(None).is_held(cached_of("web", 2, {".forgejo/triggers/a.md": "broken"}))
@@ -71,7 +71,7 @@ def test_no_first_block_without_rules_or_in_the_rules_repository():
 def troubled():
     rules = cached_of(".rules", 1, RULES, f'{ON}locked = ["Review", "Revue"]')
     own = "## Review\nNone.\n\n## Logs\nAny.\n"
-    web, api = cached_of("web", 2, {OWN: own}), cached_of("api", 3, {OWN: b"\xff"})
+    web, api = cached_of("web", 2, {OWN: own}), cached_of("api", 3, {OWN: b"\0"})
     return rules, report_of(
         rules,
         [web, api],
@@ -101,7 +101,7 @@ def test_what_needs_a_person_comes_before_the_rules(troubled):
 
 
 def test_a_typo_in_the_shared_rules_is_one_entry():
-    rules = cached_of(".rules", 1, {"RULES.md": b"\xff"}, f'{ON}locked = ["Review"]')
+    rules = cached_of(".rules", 1, {"RULES.md": b"\0"}, f'{ON}locked = ["Review"]')
     held = {n: BlockState(status="held") for n in (2, 3)}
     report = report_of(rules, [cached_of("web", 2), cached_of("api", 3)], held)
     assert [item.topic for item in report.items] == [Topic.INVALID]

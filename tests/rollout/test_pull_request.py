@@ -132,7 +132,11 @@ async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bo
     assert set(await web.branches()) == {"main", public["head"]["label"]}
     block = await offered(web, public)
     assert block == await served_block(bot, web)
-    assert (b"Short." in block, b"get_team_rules" in block, b"Logs" in block) == (True, True, False)
+    assert (b"Short." in block, b"get_team_rules" in block, b"Logs" in block) == (
+        True,
+        False,
+        False,
+    )
     assert "Logs" not in public["body"]
 
     await wipe_and_sweep(bot)
@@ -154,14 +158,16 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(
     await guarded.api("POST", "/branch_protections", {"rule_name": "**"})
     await seed("refusing", {"README.md": "Hi\n"})
     proxy.fail("POST .*/refusing/contents", 403)  # As branch protection does from Gitea 1.27 on.
+    crowded = await seed("crowded", {"README.md": "Hi\n"})
+    await crowded.api("POST", "/branches", {"new_branch_name": "rulekeeper"})
     await org.repo("empty")
     await seed("sandbox", {"README.md": "Hi\n"})
     bot = await start_bot(job_attempts=1)
     await bot.sweep()
 
     listed = await overview_text(rules)
-    assert "### Rules that cannot be written to `AGENTS.md` (4)" in listed
-    for cause in ("line 3: a lone start marker", "points outside", "is empty"):
+    assert "### Rules that cannot be written to `AGENTS.md` (5)" in listed
+    for cause in ("line 3: a lone start marker", "points outside", "is empty", "rename that one"):
         assert cause in listed
     assert listed.count("does branch protection cover") == 2
     assert len([call for call in proxy.writes if "/refusing/contents" in call]) == 1
@@ -178,7 +184,7 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(
     assert "+## Logs + +As JSON." in preview.text
     assert "AGENTS.md is not changed: line 3: a lone start marker" in preview.text
     assert "sandbox: skipped. `agents_md` is off for it" in preview.text
-    assert "2 repositories to update, 0 current, 4 left out." in preview.text
+    assert "3 repositories to update, 0 current, 4 left out." in preview.text
 
     as_bot = await bot.command("rollout", org.name, "--merge", token=people.bot.token)
-    assert (as_bot.code, "never merges" in as_bot.text) == (2, True)
+    assert (as_bot.code, "use your own" in as_bot.text) == (2, True)

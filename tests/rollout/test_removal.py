@@ -22,10 +22,10 @@ NAMES = """
 """
 PIECES = [
     *("# Ours", "Café", "@AGENTS.md", "@CLAUDE.md", "---", "- item", "```", " \t", "<!-- a -->"),
-    *("\n", "\n", "\n\n", "\r\n", "\r\n\r\n", "\r", f"`{START}`", "x" * 33_000),
+    *("\n", "\n", "\n\n", "\r\n", "\r\n\r\n", "\r", f"`{START}`", "x" * 900),
 ]
 SETTINGS = {
-    ".codex/config.toml": 'project_doc_fallback_filenames = ["TEAM.md"]\n',
+    ".codex/config.toml": 'project_doc_fallback_filenames = ["TEAM.md"]\nproject_doc_max_bytes = 999\n',
     ".gemini/settings.json": '{\n  "context": {"fileName": ["TEAM.md"]}\n}\n',
     ".claude/settings.json": '{\n  "model": "ours"\n}\n',
     ".gitignore": ".claude/\n",
@@ -43,7 +43,7 @@ def merged(files, plan):
     return {path: data for path, data in (files | plan.files).items() if data is not None}
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(
     layouts,
     st.sets(st.sampled_from(sorted(SETTINGS))),

@@ -33,12 +33,12 @@ def shapes(block):
         "bom": ({"AGENTS.md": BOM + block + b"\nEnd\n"}, agents),
         "unended": ({"AGENTS.md": block.rstrip()}, agents),
         "mentions": ({"AGENTS.md": MENTIONS + block}, agents),
-        "long": ({"AGENTS.md": b"Words.\n" * 5000 + b"\n" + block}, agents),
+        "long": ({"AGENTS.md": b"Words.\n" * 5000 + b"\n" + block + b"\nEnd\n"}, agents),
         "linked": (linked | {"docs/ai.md": block}, ["docs/ai.md"]),
         "reversed": ({"AGENTS.md": Link("CLAUDE.md"), "CLAUDE.md": block}, ["CLAUDE.md"]),
         "claude": ({"AGENTS.md": block, "CLAUDE.md": b"Hi\n\n" + block}, both),
         "imports": ({"AGENTS.md": block, "CLAUDE.md": b"@AGENTS.md\n"}, agents),
-        "own": ({"AGENTS.md": block, "AGENTS.override.md": b"Mine\n"}, agents),
+        "own": ({"AGENTS.md": block, "AGENTS.override.md": b""}, agents),
     }
 
 
@@ -76,7 +76,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
             assert await offered(repo, pull, path) == files[path]
         assert "| `Logs` | Changed |" in pull["body"]
         assert "Review" not in pull["body"]
-        assert ("Codex" in pull["body"]) == (name in ("long", "own"))
+        assert ("Codex" in pull["body"]) == (name == "long")
         assert pull["html_url"] in listed
         # The pull request was checked, and a correct block draws no warning wherever it is.
         checked = await repo.api("GET", f"/commits/{pull['head']['sha']}/status")
@@ -94,7 +94,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     final = await overview_text(rules)
     assert "current in 20 of 20." in final
     # Only a person can move a block to where Codex reads it.
-    sections = ["Rules that some agents will miss (2)", "Organisation rules", "What the rules cost"]
+    sections = ["Rules that some agents will miss (1)", "Organisation rules", "What the rules cost"]
     assert re.findall("### (.*)", final) == sections
 
     bot.proxy.calls.clear()

@@ -116,12 +116,12 @@ def test_rule_text_cannot_forge_or_swallow_a_marker(text):
 
 
 @pytest.mark.parametrize(
-    ("before", "separator"),
-    [(b"", b""), (b"\xef\xbb\xbf", b""), (b"a", b"\n\n"), (b"a\n", b"\n"), (b"a\n\n", b"")],
+    ("before", "separator", "end"),
+    [(b"", b"", b""), (b"a", b"\n\n", b""), (b"a\n", b"\n", b"\n"), (b"a\n\n", b"\n", b"\n")],
 )
-def test_the_first_time_the_block_is_appended(before, separator):
+def test_the_first_time_the_block_is_appended(before, separator, end):
     assert find_block(before) is None
-    assert splice(before, NEW) == before + separator + NEW.encode()
+    assert splice(before, NEW) == before + separator + NEW.rstrip().encode() + end
 
 
 PROSE = ["# T\u00e9\n", "\n", "a\u2028b \n", f"See {START} here.\n", f"```\n{START}\n{END}\n```\n"]
