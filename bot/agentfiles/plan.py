@@ -141,7 +141,8 @@ async def _arrange(
     limit = (await codex_settings(space)).limit if "codex" in targets or not targets else 0
 
     scoped = await write_scoped(space, inputs.rules, targets, shares_files=not inputs.targets)
-    setup = Setup(targets, bool(targets) and inputs.connect, are_found=not inputs.targets)
+    to_connect = targets if inputs.connect else ()
+    setup = Setup(targets, bool(to_connect and inputs.connection.url), not inputs.targets)
     if not (inputs.targets or setup.connected or scoped.placed):
         setup = Setup()  # The block is then the same for any agents, and so changes less often.
     block = await bounded(
@@ -151,7 +152,7 @@ async def _arrange(
     home = await loading.put_block(space, home, block, within=limit)
     home = await loading.lead_to_hidden_files(space, home, is_new)
     await loading.make_agents_load(space, home, block, targets)
-    await connect(space, inputs.connection, setup.connected_targets, before.connected_targets)
+    await connect(space, inputs.connection, to_connect, before.connected_targets)
 
     hidden = await codex.hiding_places(space, home) if limit else []
     size, cut_off = await codex.longest_reading(space, home)

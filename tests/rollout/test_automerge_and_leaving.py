@@ -14,6 +14,7 @@ async def test_rule_text_lands_by_itself_and_peoples_edits_wait(start_bot, org, 
         return (await web.read("AGENTS.md")).decode()
 
     await eventually(text, lambda found: "As JSON." in found)
+    await bot.idle()
     (first,) = await web.pulls("all")
     (commit,) = await web.api("GET", f"/pulls/{first['number']}/commits")
     assert first["merged_by"]["login"] == "rulekeeper"

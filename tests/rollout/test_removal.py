@@ -25,7 +25,8 @@ PIECES = [
     *("\n", "\n", "\n\n", "\r\n", "\r\n\r\n", "\r", f"`{START}`", "x" * 900),
 ]
 SETTINGS = {
-    ".codex/config.toml": 'project_doc_fallback_filenames = ["TEAM.md"]\nproject_doc_max_bytes = 999\n',
+    ".codex/config.toml": 'project_doc_fallback_filenames = ["TEAM.md"]\n'
+    "project_doc_max_bytes = 999\n",
     ".gemini/settings.json": '{\n  "context": {"fileName": ["TEAM.md"]}\n}\n',
     ".claude/settings.json": '{\n  "model": "ours"\n}\n',
     ".gitignore": ".claude/\n",
