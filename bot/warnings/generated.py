@@ -26,8 +26,10 @@ async def wanted_hashes(
 ) -> set[str]:
     """Hash what the bot would write for the rules as they are, and as they would be."""
     repo = cached.repo
-    has_block = any(START.encode() in (file.after or b"") for file in changes.files)
-    if not has_block and not rulebook.config_for(repo).targets:
+    has_ours = any(
+        START.encode() in (f.after or b"") or has_our_name(f.path) for f in changes.files
+    )
+    if not has_ours and not rulebook.config_for(repo).connect:
         return set()  # Rendering takes long when there are many rules.
     layers = (cached.layer, changes.layer_before, changes.layer_after)
     versions = [rulebook.for_block(repo).rules_for(cached, layer) for layer in layers]
@@ -36,9 +38,9 @@ async def wanted_hashes(
     for rules in {rules.digest: rules for rules in versions}.values():
         order = RolloutInputs.of(rulebook, repo, rules, services.settings)
         # Where the settings name no targets, `rulekeeper agents-md --targets` may have.
-        order = order.model_copy(update={"targets": order.targets or typed.targets})
+        order = order.model_copy(update={"targets": order.targets or typed.named_targets})
         wanted = await plan_files(tree, order) if cached.layer.commit else None
-        block = wanted.block if wanted and order.targets else ""
+        block = wanted.block if wanted else ""
         hashes |= await bounded(hashes_of, order, block, wanted.files if wanted else {}, changes)
     return hashes
 
@@ -50,12 +52,14 @@ def _setup_in(changes: PullChanges) -> Setup:
 
 def hashes_of(order: RolloutInputs, block: str, files: Files, changes: PullChanges) -> set[str]:
     """Hash the block, and each file that passes as the bot's own."""
-    block = block or render_block(order.rules, order.forge_url)
+    # The block with all rules, which the bot serves and `agents-md --file` writes, is right too.
+    blocks = {block, render_block(order.rules, order.forge_url)} - {""}
     proposed = {file.path: file.after for file in changes.files}
-    # An original that goes, or a hook that comes, is routine only beside all the rest.
+    # A hook or a setting is routine only beside all the rest.
     if not all(path in proposed and proposed[path] == data for path, data in files.items()):
         files = {path: data for path, data in files.items() if data and has_our_name(path)}
-    return {_block_hash(block), *starmap(_file_hash, [*files.items(), *_spliced(block, changes)])}
+    spliced = [file for each in blocks for file in _spliced(each, changes)]
+    return {*map(_block_hash, blocks), *starmap(_file_hash, [*files.items(), *spliced])}
 
 
 def _spliced(block: str, changes: PullChanges) -> Iterator[tuple[str, bytes]]:
@@ -65,7 +69,7 @@ def _spliced(block: str, changes: PullChanges) -> Iterator[tuple[str, bytes]]:
     for file in changes.files:
         if file.path in {"AGENTS.md", *homes} or START.encode() in (file.before or b""):
             with suppress(SpliceError):
-                yield file.path, splice(file.before or b"", block)
+                yield file.path, splice(file.before, block)
 
 
 def _block_hash(block: str) -> str:
