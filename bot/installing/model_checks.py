@@ -18,6 +18,9 @@ from bot.rulebook.sync import org_rules
 from bot.services import Services
 
 TOKENS_A_REMARK = 150  # A little above what real histories take; see docs/figures.md.
+WITHOUT_A_MODEL = (
+    "Without a model, Rulekeeper finds only advice that reviewers repeat in nearly the same words."
+)
 
 
 async def check_model(services: Services, orgs: Sequence[str], only: str) -> AsyncIterator[Line]:
@@ -25,9 +28,11 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
     choices = {org: await _choices(services, org, only) for org in orgs}
     is_wanted = any(allowed for allowed, _ in choices.values())
     if not services.settings.model_url:
-        if is_wanted:
+        if not is_wanted:
+            yield Line("note", WITHOUT_A_MODEL, f"To set one up, start with {PREFIX}MODEL_URL.")
+        else:
             text = f"rulekeeper.toml has `model = true`, but {PREFIX}MODEL_URL is not set."
-            yield Line("note", text, "Until it is, only remarks in nearly the same words count.")
+            yield Line("note", text, WITHOUT_A_MODEL)
         return
     async for line in _try_out(services, "FAIL" if is_wanted else "note"):
         yield line

@@ -1,4 +1,6 @@
 import asyncio
+import ssl
+import subprocess
 import time
 
 import pytest
@@ -7,7 +9,7 @@ from bot.base.metrics import MODEL_TOKENS
 from bot.model.batches import Session
 from bot.model.client import SMALLEST_PROMPT, tokens_in
 from bot.model.errors import ModelUnavailable
-from tests.support.model import ADD, THREE, Sum, refusal
+from tests.support.model import ADD, THREE, FakeModel, Sum, refusal
 
 
 async def test_a_retry_waits_as_long_as_it_is_told(fake, model):
@@ -60,6 +62,25 @@ async def test_the_caller_chooses_the_size_of_prompts_within_the_context(fake):
         assert Session(model).room("") == 6000 - 1
         assert Session(model, prompt_tokens=20_000).room("") == 20_000 - 1
         assert Session(model, prompt_tokens=90_000).room("") == 30_000 - 1
+
+
+async def test_a_private_certificate_is_named_and_can_be_trusted(
+    aiohttp_server, tmp_path, monkeypatch
+):
+    command = "openssl req -x509 -newkey ed25519 -nodes -keyout key.pem -out model.pem -subj /CN=a"
+    command += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(tmp_path / "model.pem", tmp_path / "key.pem")
+    fake = FakeModel(lambda *_: THREE)
+    fake.url = str((await aiohttp_server(fake.app, ssl=context)).make_url("/v1"))
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    async with fake.client() as model:
+        with pytest.raises(ModelUnavailable, match="SSL_CERT_FILE"):
+            await model.ask(ADD, "1 2", Sum)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "model.pem"))
+    async with fake.client() as model:
+        assert (await model.ask(ADD, "1 2", Sum)).sum == 3
 
 
 async def test_a_request_carries_the_settings_and_nothing_of_the_environment(fake, monkeypatch):

@@ -155,7 +155,7 @@ async def test_the_organisation_s_rule_owes_nothing_to_a_private_repository(star
     (pull,) = await proposals(rules)
     published = pull["body"] + (await rules.read("RULES.md", pull["head"]["ref"])).decode()
     assert "parameter" in published and "**6 pull requests** of **2 repositories**" in published
-    assert "paths: **/*.py" in published
+    assert "paths: `**/*.py`" in published
     assert not re.search("quoll|vault|wombat|payroll", published)
     prompts = [data for _, data in fake.asked]
     assert not [data for data in prompts if "quoll" in data and BINDING[0] in data]
