@@ -9,8 +9,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from bot.changes.git import OUTPUT_MEGABYTES, Git, GitError
-from bot.forge.tree import FOLDER, SUBMODULE, UNKNOWN_SIZE, Entry, Tree, TreeTooLarge, add_entry
+from bot.changes.git import OUTPUT_MEGABYTES, Git, GitError, send
+from bot.forge.tree import (
+    FOLDER,
+    MAX_FILE_BYTES,
+    SUBMODULE,
+    UNKNOWN_SIZE,
+    Entry,
+    Found,
+    Tree,
+    TreeTooLarge,
+    add_entry,
+)
 
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "origin")
 READING_SECONDS = 600
@@ -54,7 +64,7 @@ class Clone:
         """Fetch the blobs that the clone lacks, in one batch, and give the size of each."""
         wanted = set(blobs)
         if missing := [sha for sha in wanted if not await self._has(sha)]:
-            # Git would take for present all that the commits it has refer to.
+            # If git offered its commits, the forge would take their blobs for present.
             without_offer = ("-c", "fetch.negotiationAlgorithm=noop")
             await self.git.run(*without_offer, *FETCH, "--stdin", feed="\n".join(missing))
             if not all([await self._has(sha) for sha in missing]):
@@ -96,8 +106,8 @@ class Clone:
             return (await self._reader.stdout.readexactly(size + 1))[:-1]
 
     async def _ask(self, command: str) -> int | None:
-        assert self._reader.stdin and self._reader.stdout
-        self._reader.stdin.write(f"{command}\n".encode())
+        assert self._reader.stdout
+        send(self._reader, f"{command}\n")
         size = (await self._reader.stdout.readuntil()).split()[-1]
         return int(size) if size.isdigit() else None
 
@@ -134,6 +144,12 @@ class CloneTree(Tree):
 
     async def read_ahead(self, entries: Iterable[Entry]) -> None:
         await self.clone.sizes(entry.sha for entry in entries)
+
+    async def read_all(self, entries: Iterable[Entry]) -> AsyncIterator[Found]:
+        """Read many files with one fetch, to search them. Those over 1 MiB are left out."""
+        for entry in await self.measured(entry for entry in entries if entry.is_file):
+            if entry.size <= MAX_FILE_BYTES:
+                yield Found(entry, await self.read(entry))
 
     async def measured(self, entries: Iterable[Entry]) -> list[Entry]:
         entries = list(entries)

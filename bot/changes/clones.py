@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
@@ -62,11 +63,8 @@ async def fetch(git: Git, commits: Iterable[str]) -> None:
     if git.folder.exists():
         await git.run(*FETCH, *commits, seconds=FETCH_SECONDS)
         # A branch for each commit says that it came whole, and spares the next fetch its history.
-        await git.run(
-            "update-ref",
-            "--stdin",
-            feed="".join(f"update refs/heads/at-{sha} {sha}\n" for sha in commits),
-        )
+        branches = "".join(f"update refs/heads/at-{sha} {sha}\n" for sha in commits)
+        await git.run("update-ref", "--stdin", feed=branches)
         return
     new = replace(git, folder=git.folder.with_name(f"{uuid4().hex}.new"))
     try:
@@ -87,9 +85,10 @@ class Clones:
         self._services, self._is_worker = services, False
         self._fetches: dict[_Need, asyncio.Task[None]] = {}
         self._failed: set[_Need] = set()
+        self._made: set[Path] = set()
         self._turns: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._first_fetches = asyncio.Semaphore(FIRST_FETCHES_AT_ONCE)
-        services.cleanup.push_async_callback(self._stop_fetching)
+        services.cleanup.push_async_callback(self._close)
 
     async def use(
         self, repo: Repo, commits: frozenset[str], work: Callable[[Clone], Awaitable[T]]
@@ -97,15 +96,17 @@ class Clones:
         git = git_for(self._services, repo, self.folder / f"{repo.org}.{repo.id}")
         try:
             await self._wait_for(git, commits)
-            with suppress(FileNotFoundError):
-                os.utime(git.folder)
+            _mark_used(git.folder)
             async with opened(git) as clone:
                 result = await work(clone)
         except (GitError, ForgeUnavailable) as error:
-            self._failed.add((git.folder, commits))
-            if isinstance(error, GitError):
+            # Damage can look like an outage, so a second one counts as damage.
+            if isinstance(error, GitError) or (git.folder, commits) in self._failed:
                 await asyncio.to_thread(_delete, git.folder)
+            self._failed.add((git.folder, commits))
             raise
+        finally:
+            _mark_used(git.folder)
         self._failed.discard((git.folder, commits))
         return result
 
@@ -127,6 +128,7 @@ class Clones:
     async def _fetch(self, git: Git, commits: frozenset[str]) -> None:
         async with self._turns[git.folder]:
             if not git.folder.exists():
+                self._made.add(git.folder)
                 async with self._first_fetches:
                     await fetch(git, commits)
                 sizes = await asyncio.to_thread(keep_within, self.folder, git.file_megabytes)
@@ -135,10 +137,13 @@ class Clones:
             elif lacking := _lacking(git, commits):
                 await fetch(git, lacking)
 
-    async def _stop_fetching(self) -> None:
+    async def _close(self) -> None:
         for task in self._fetches.values():
             task.cancel()
         await asyncio.gather(*self._fetches.values(), return_exceptions=True)
+        # A command may run where no worker would ever delete its clones.
+        for folder in () if self._is_worker else self._made:
+            await asyncio.to_thread(_delete, folder)
 
     async def serve_worker(self) -> None:
         """Keep the folder tidy. From now on, a job does not wait for a long fetch."""
@@ -150,6 +155,7 @@ class Clones:
 
     async def tidy(self) -> None:
         """Delete the clones that the bot may no longer read, and those past the cap."""
+        self._fetches = {n: f for n, f in self._fetches.items() if not f.done() or f.exception()}
         names = {path.name for path in self.folder.glob("*.*") if path.suffix[1:].isdecimal()}
         for org in {name.rpartition(".")[0] for name in names}:
             names -= {f"{org}.{repo_id}" for repo_id in await self._readable(org)}
@@ -173,16 +179,26 @@ def keep_within(clones: Path, megabytes: int) -> dict[Path, int]:
     room, found = megabytes << 20, []
     for folder in clones.glob("*"):
         with suppress(OSError):  # Another process is deleting it.
-            sizes = [path.stat().st_blocks * 512 for path in folder.rglob("*")]
-            found.append((time.time() - folder.stat().st_mtime, sum(sizes), folder))
-    for age, size, folder in sorted(found):
+            used = folder.stat().st_mtime
+            found.append((time.time() - used, *_bytes_and_files(folder, used), folder))
+    for age, size, files, folder in sorted(found):
         kept_for = UNUSED_SECONDS if folder.suffix[1:].isdecimal() else FETCH_SECONDS
-        is_worn = len(list(folder.glob("objects/pack/*"))) > MAX_PACK_FILES
-        if size > room or age > kept_for or is_worn:
+        if size > room or age > kept_for or files > MAX_PACK_FILES:
             _delete(folder)
         else:
             room -= size
-    return {folder: size for _, size, folder in found}
+    return {folder: size for _, size, _, folder in found}
+
+
+@lru_cache(maxsize=10_000)
+def _bytes_and_files(folder: Path, last_used: float) -> tuple[int, int]:
+    size = sum(path.stat().st_blocks * 512 for path in folder.rglob("*"))
+    return size, len(list(folder.glob("objects/pack/*")))
+
+
+def _mark_used(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        os.utime(folder)
 
 
 def _lacking(git: Git, commits: Iterable[str]) -> list[str]:

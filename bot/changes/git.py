@@ -24,11 +24,13 @@ OUTPUT_MEGABYTES = 32
 _UNREACHED = re.compile(
     r"unable to access|RPC failed|could not read Username|Authentication failed"
     r"|repository '.*' not found|unexpected disconnect|expected flush|not valid: is this a git"
+    r"|not our ref|unadvertised object"  # A fork's commit reaches the repository a moment later.
 )
 _SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.attributesFile": os.devnull,
     "core.bigFileThreshold": "8m",  # Larger files are streamed.
+    "core.filesRefLockTimeout": "5000",
     "maintenance.auto": "false",
     "pack.threads": "1",
     "merge.conflictStyle": "diff3",
@@ -81,7 +83,7 @@ class Git:
         """Return what the command prints. Raises `GitError`, `TooCostly`, `ForgeUnavailable`."""
         async with self.started(*arguments, seconds=seconds) as process:
             assert process.stdin and process.stdout and process.stderr
-            process.stdin.write(feed.encode())
+            send(process, feed)
             process.stdin.close()
             complaints = asyncio.create_task(_all_of(process.stderr))
             try:
@@ -98,7 +100,7 @@ class Git:
     async def started(self, *arguments: str, seconds: float = SECONDS) -> AsyncIterator[Process]:
         """Start a command, and end it with its children when the block or its time ends."""
         limits = f"ulimit -d {MEMORY_MEGABYTES << 10}; ulimit -f {self.file_megabytes << 11}"
-        script = f'{{ {limits}; ulimit -c 0; }} 2>/dev/null; exec git "$@"'
+        script = f'{{ {limits}; ulimit -c 0; }} 2>/dev/null; umask 077; exec git "$@"'
         process = await asyncio.create_subprocess_exec(
             *("/bin/sh", "-c", script, "git", *arguments),
             stdin=PIPE,
@@ -106,7 +108,6 @@ class Git:
             stderr=PIPE,
             cwd="/",
             env=self._environment(),
-            umask=0o077,
             start_new_session=True,
         )
         try:
@@ -147,6 +148,12 @@ class Git:
         if unreached := next(filter(_UNREACHED.search, lines), None):
             return ForgeUnavailable(f"Git could not fetch from the forge: {unreached[:300]}")
         return GitError(f"Git failed: {' '.join(lines)[:300] or 'it gave no reason'}")
+
+
+def send(process: Process, text: str) -> None:
+    """Write to a command, unless it has ended. Its output then tells why."""
+    if process.stdin and not process.stdin.is_closing():
+        process.stdin.write(text.encode())
 
 
 async def _all_of(stream: asyncio.StreamReader) -> bytes:

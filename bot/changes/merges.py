@@ -3,8 +3,12 @@
 import re
 from typing import NamedTuple
 
+from bot.base.bounded import TooCostly
 from bot.changes.clone import Clone
 from bot.forge.tree import FILE
+
+MAX_REPLAYED = 5000  # Each takes two commands.
+_AS_REBASE_PICKS = ("--topo-order", "--reverse", "--no-merges", "--cherry-pick", "--right-only")
 
 
 class Landing(NamedTuple):
@@ -19,16 +23,12 @@ class Branch(NamedTuple):
 
     base: str
     head: str
-    commits: dict[str, list[str]]  # With their parents, in the order of a rebase.
+    commits: dict[str, list[str]]  # With their parents, the oldest first.
     touched: dict[str, list[str]]  # By path: the file's blobs in turn, but for merge commits.
 
     @property
-    def picks(self) -> dict[str, list[str]]:
-        return {sha: parents for sha, parents in self.commits.items() if len(parents) < 2}
-
-    @property
     def has_merges(self) -> bool:
-        return len(self.picks) < len(self.commits)
+        return any(len(parents) > 1 for parents in self.commits.values())
 
 
 async def branch_of(clone: Clone, base: str, head: str) -> Branch:
@@ -52,7 +52,7 @@ async def landings(
 
     `whole` stands for merge, squash and fast-forward, which all leave the same files.
     """
-    base, head, commits, picks = branch.base, branch.head, branch.commits, branch.picks
+    base, head, commits = branch.base, branch.head, branch.commits
     is_current = any(base in parents for parents in commits.values())
     if not commits or (is_current and not branch.has_merges):
         return [Landing(head)] if commits else []
@@ -66,13 +66,12 @@ async def landings(
             union = await merge(clone, base, head, union=True)
             found.append(Landing(union.tree, found[0].has_conflict))
     if rebase:
-        unrepeated = ("rev-list", "--cherry-pick", "--right-only", f"{base}...{head}")
-        kept = set(await clone.words(*unrepeated))
-        new = {sha: parents for sha, parents in picks.items() if sha in kept}
+        listed = await clone.git.run("rev-list", *_AS_REBASE_PICKS, "--parents", f"{base}...{head}")
+        new = {sha: parents for sha, *parents in map(str.split, listed.decode().splitlines())}
         found.append(await _replay(clone, base, new))
         # Forgejo tries `git replay` first, which keeps the commits that the base has had.
-        if is_forgejo and new != picks and not branch.has_merges:
-            found.append(await _replay(clone, base, picks))
+        if is_forgejo and new != commits and not branch.has_merges:
+            found.append(await _replay(clone, base, commits))
     return [each for n, each in enumerate(found) if each.tree not in (e.tree for e in found[:n])]
 
 
@@ -105,6 +104,8 @@ async def renames(clone: Clone, since: str, commit: str) -> dict[str, str]:
 
 async def _replay(clone: Clone, base: str, picks: dict[str, list[str]]) -> Landing:
     """Rebase, and go on past a conflict, which the forge's attributes or git may not have."""
+    if len(picks) > MAX_REPLAYED:
+        raise TooCostly(f"more than {MAX_REPLAYED:,} commits to rebase")
     tree, has_conflict = f"{base}^{{tree}}", False
     for pick, parents in picks.items():
         # A throwaway sibling of the pick makes their parent the merge base.

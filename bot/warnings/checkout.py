@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 from urllib.parse import urljoin, urlsplit
 
 from bot.access.audience import may_quote_now
+from bot.base.decoding import to_text
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable, repo_route
 from bot.forge.models import Repo, is_name
 from bot.forge.repos import repo_by_id, repo_by_name
@@ -195,7 +196,7 @@ async def _or_none(call: Awaitable[T]) -> T | None:
 
 
 def _submodule_url(gitmodules: bytes, path: str) -> str:
-    for section in gitmodules.decode(errors="replace").split("\n["):
+    for section in to_text(gitmodules).split("\n["):
         keys = {key.lower(): value.strip() for key, value in _SUBMODULE_KEY.findall(section)}
         if keys.get("path") == path:
             return str(keys.get("url", ""))

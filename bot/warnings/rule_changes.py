@@ -10,7 +10,7 @@ from bot.rulebook.history import in_force_after
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rules.agent_scopes import AgentScope
 from bot.rules.doubts import doubts_in, pattern_hint
-from bot.rules.headings import heading_key
+from bot.rules.headings import keys_named
 from bot.rules.layout import NUMBERED_FILE, SETTINGS_FILE, misplaced
 from bot.rules.lookalikes import imitated
 from bot.rules.merge import unmatched_locks
@@ -96,7 +96,7 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
     paths = pull.paths if after.scope == "repo" else None
     inherited = _items(org.layer) if org else {}
     by_heading = {item.heading: item for item in inherited.values() if item.heading}
-    locked = {heading_key(title) for title in org_config(org).locked}
+    locked = keys_named(org_config(org).locked, org.layer.files if org else ())
     locked_titles = [i.title for key, i in by_heading.items() if key and key[1] in locked]
     had, has = ({item.heading for item in side.values()} for side in (old, new))
     invalid = {file.path for file in after.files if file.document.error}

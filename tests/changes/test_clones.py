@@ -8,10 +8,14 @@ import stat
 import time
 
 import pytest
+import uvloop
+from aiohttp import web
 
 from bot.base.bounded import TooCostly
 from bot.changes import clones, git
+from bot.changes.clone import opened
 from bot.changes.clones import Clones, on_clone
+from bot.forge.client import ForgeUnavailable
 from bot.installing.git_checks import check_fetching, check_git
 from bot.rulebook.store import load_repo
 from tests.changes.local import Commits, Git
@@ -35,17 +39,17 @@ DAMAGES = (
 
 
 async def test_a_clone_is_private_survives_damage_and_goes_when_access_ends(bot, org, people):
-    web, api = [await org.repo(name, {"AGENTS.md": "Be brief.\n"}) for name in ("web", "api")]
-    for repo in (web, api):
+    site, api = [await org.repo(name, {"AGENTS.md": "Be brief.\n"}) for name in ("web", "api")]
+    for repo in (site, api):
         await repo.open_pull({"AGENTS.md": f"Be brief.{PAYLOAD}\n"})
         assert (await outcome(bot, repo, 1))[0] == "failure"
     kept = bot.services.shared(Clones)
-    folder = kept.folder / f"{org.name}.{web.id}"
+    folder = kept.folder / f"{org.name}.{site.id}"
     for path in (kept.folder, *kept.folder.rglob("*")):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
         assert path.is_dir() or people.bot.token.encode() not in path.read_bytes()
 
-    cached = await load_repo(bot.redis, web.id)
+    cached = await load_repo(bot.redis, site.id)
     for damage in DAMAGES:
         pending = [damage]
 
@@ -115,6 +119,40 @@ async def test_git_stops_at_its_limits_and_reads_nobodys_configuration(tmp_path,
     monkeypatch.setattr(git, "OUTPUT_MEGABYTES", 1)
     with pytest.raises(TooCostly, match="1 MB of git's output"):
         await git.Git(tmp_path / ".git", 1).run("show", sha)
+
+
+async def test_git_uses_the_proxy_and_follows_no_redirect(tmp_path, aiohttp_server, monkeypatch):
+    asked = []
+
+    async def redirect(request):
+        asked.append(
+            (request.path, request.headers["Authorization"], "Proxy-Connection" in request.headers)
+        )
+        raise web.HTTPFound("/elsewhere/info/refs?service=git-upload-pack")
+
+    app = web.Application()
+    app.router.add_get("/{rest:.*}", redirect)
+    address = str((await aiohttp_server(app)).make_url(""))
+    monkeypatch.setenv("http_proxy", address)
+    for exempt in ("127.0.0.1", "localhost"):
+        monkeypatch.setenv("no_proxy", exempt)
+        settings = git.remote_settings(f"{address}/acme/web.git", "secret", 30)
+        with pytest.raises(ForgeUnavailable, match="302"):
+            await clones.fetch(git.Git(tmp_path / "clone", 1, settings), ["a" * 40])
+    assert asked == [
+        ("/acme/web.git/info/refs", "token secret", proxied) for proxied in (False, True)
+    ]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_git_runs_on_the_event_loop_of_the_commands(tmp_path):
+    async def read_nothing():
+        async with opened(git.Git(tmp_path, 1)) as clone:
+            assert (await clone.words("version"))[0] == "git"
+            await clone.listing("a" * 40)
+
+    with pytest.raises(git.GitError, match="could not read"):
+        uvloop.run(read_nothing())
 
 
 def test_the_clones_used_longest_ago_go_first(tmp_path):

@@ -78,6 +78,17 @@ async def test_history_credits_a_change_to_the_merge_that_brought_it(git):
     assert history[0].committed.timestamp() == 10**9 + 3
 
 
+async def test_many_files_are_read_with_one_fetch(git):
+    files = {f"many/{n}.py": f"number {n}" for n in range(50)}
+    (sha,) = git.write_all(Commits(files | {"many/huge": "y" * 2**21, "many/link": Link("0.py")}))
+    async with git.cloned(sha) as clone:
+        tree, packs = clone.tree(sha), clone.git.folder / "objects/pack"
+        before = len(list(packs.glob("*.pack")))
+        read = [file async for file in tree.read_all((await tree.files("many")).values())]
+    assert {file.entry.path: file.data.decode() for file in read} == files
+    assert len(list(packs.glob("*.pack"))) == before + 1
+
+
 HUNK = "@@ -4,3 +4,3 @@ def f():\n a\n\n--- b\n+++ c\n\\ No newline at end of file\n"
 
 

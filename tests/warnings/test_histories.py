@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from bot.base.bounded import TooCostly
 from bot.forge.tree import TreeTooLarge
 from bot.warnings.model import Fault
 from tests.changes.local import Commits, Git
@@ -271,6 +272,13 @@ async def test_a_large_file_matters_only_if_agents_read_it(git):
     assert (await checked(git, partial(story, path="data.bin"))).is_empty
     for path in ("AGENTS.md", "imported.md"):
         assert (await checked(git, partial(story, path=path))).faults == [Fault.TOO_LARGE]
+
+
+async def test_too_many_commits_matter_only_to_a_rebase(git, monkeypatch):
+    monkeypatch.setattr("bot.changes.merges.MAX_REPLAYED", 1)
+    assert not (await checked(git, a_later_commit_takes_it_out, "squash")).fails
+    with pytest.raises(TooCostly, match="more than 1 commits to rebase"):
+        await checked(git, a_later_commit_takes_it_out, "rebase")
 
 
 async def test_too_many_rule_files_name_the_limit(git):
