@@ -100,8 +100,7 @@ def doctor(
             if not repo:
                 say(f"\nOverview of the rules in {org}")
                 say("\n".join(await overview_lines(services, org)))
-        if services.settings.model_url:
-            say("\nThe language model")
+        say("\nThe language model")
         failures += await report(check_model(services, orgs, repo))
         if failures:
             say(f"\n{count(failures, 'problem')} to fix, marked FAIL above.")
