@@ -69,7 +69,7 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     settings = 'reviewers = ["@reviewer", "writers", "nobody"]'
     await org.repo(".rules", {"rulekeeper.toml": settings, "RULES.md": "## Falcon\nSay nothing."})
     before = b"\xef\xbb\xbf# Rules\r\n\r\n## Review\r\nTwo approvals."
-    web = await org.repo("web", {".gitea/RULES.md": before})
+    web = await org.repo("web", {".gitea/RULES.md": before}, private=False)
     numbers = await open_pulls(web, 4, people.dev)
     for number, path, *remarks in zip(numbers, SOURCES, UTC_REMARKS, LOGGER_REMARKS, strict=True):
         await review(web, number, people.reviewer, *remarks, path=path)
@@ -220,7 +220,7 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, 
 
     agents = [
         observation(n, text, f"user:{n % 2}")
-        for n, text in enumerate([*POOL_LESSONS, "Store timestamps in UTC, unlike Zanzibar."])
+        for n, text in enumerate([*POOL_LESSONS, "Store timestamps in UTC, not in local Zanzibar time."])
     ]
     await plant(bot, web, agents)
     outcome = await run(bot, web)
