@@ -82,7 +82,7 @@ async def test_shared_advice_is_proposed_once_and_private_words_stay_home(
         pull, file = await published()
         assert pull["head"]["ref"].startswith("rulekeeper/proposals")
         assert file.index("## Never log request bodies") < file.index("## Store timestamps in UTC")
-        assert "paths: **/*.py\nsources: PR api#1, PR api#2, PR web#101" in file
+        assert "paths: `**/*.py`" in file and "sources: PR api#1, PR api#2, PR web#101" in file
         assert "**6 pull requests** of **2 repositories**" in pull["body"]
         assert not [word for word in ("quoll", "vault", "logger") if word in pull["body"] + file]
         (own,) = await proposals(web)

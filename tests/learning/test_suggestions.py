@@ -5,7 +5,7 @@ from bot.learning.suggestions import MAX_A_DAY
 from tests.agents.test_mcp import call, connected
 from tests.learning.history import SOURCES, learned, observe, open_pulls, review
 
-# No two share a word that matters, so the word miner finds nothing.
+# No two share a word that matters, so nothing is found without a model.
 REMARKS = [
     "Floats drift when we add up invoices.",
     "Please keep amounts as whole cents. password = 'hunter22'",
@@ -16,6 +16,7 @@ RULE = {"title": "Keep money in whole cents", "text": "Never a float.\n\n## Ask 
 
 
 async def test_an_agent_s_suggestion_becomes_a_rule_only_by_a_merge(bot, org, people, subtests):
+    rules = await org.repo(".rules", {"rulekeeper.toml": "model = true"})
     web = await org.repo("web", {"README.md": "Web"}, private=False)
     numbers = await open_pulls(web, 4, people.dev)
     for number, path, remark in zip(numbers, SOURCES, REMARKS, strict=True):
@@ -79,7 +80,7 @@ async def test_an_agent_s_suggestion_becomes_a_rule_only_by_a_merge(bot, org, pe
         remarks = (await bot.get(web, "remarks", people.dev)).json["remarks"]
         assert [remark["decided"] for remark in remarks] == [True] * 4
 
-    with subtests.test("`model = false` closes the remarks, also to who cannot read `.rules`"):
-        await org.repo(".rules", {"rulekeeper.toml": "model = false"})
+    with subtests.test("without `model = true`, the remarks are closed"):
+        await rules.commit({"rulekeeper.toml": ""})
         await bot.sweep()
         assert (await bot.get(web, "remarks", people.dev)).status == 403

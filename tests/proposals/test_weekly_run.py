@@ -220,7 +220,9 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, 
 
     agents = [
         observation(n, text, f"user:{n % 2}")
-        for n, text in enumerate([*POOL_LESSONS, "Store timestamps in UTC, not in local Zanzibar time."])
+        for n, text in enumerate(
+            [*POOL_LESSONS, "Store timestamps in UTC, not in local Zanzibar time."]
+        )
     ]
     await plant(bot, web, agents)
     outcome = await run(bot, web)
