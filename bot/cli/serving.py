@@ -59,7 +59,7 @@ async def _tour(server: ForgeServer, folder: Path, exit_after: bool) -> None:
         if exit_after:
             return
         stop = stop_signal()
-        say(f"\nEverything keeps running. Sign in at {server.url}/user/login")
+        say(f"Everything keeps running. Sign in at {server.url}/user/login")
         say(f"as owner, developer or outsider, with the password {server.password}")
         say("Change a rule there, then read the rules again:\n")
         say(f"  curl -H 'Authorization: Bearer {tour.cast.developer.token}' \\")

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 from bot.base.errors import Failure
 from bot.base.local.forge_server import ForgeServer
 from bot.base.settings import BOT_SCOPES
-from bot.forge.client import Forge, ForgeError, repo_route, route
+from bot.forge.client import Forge, ForgeError, repo_route
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
 
@@ -49,10 +49,6 @@ async def create_org(owner: Forge, name: str) -> None:
 
 async def fork(who: Forge, repo: Repo) -> Repo:
     return (await who.call("POST", repo_route(repo, "forks"), {})).read(Repo)
-
-
-async def make_public(owner: Forge, repo: Repo) -> None:
-    await owner.call("PATCH", route("repos", repo.org, repo.name), {"private": False})
 
 
 async def review(who: Forge, repo: Repo, pull: Pull, path: str, line: int, text: str) -> None:

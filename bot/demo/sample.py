@@ -3,14 +3,15 @@
 ORG = "acme"
 WEB_RULES_PATH = ".forgejo/RULES.md"
 
-# What the repository has told its agents so far: one rule is in two files.
-_COMMANDS = "## Commands\n\nRun `make check` before every commit.\n"
-AGENT_FILES = {
-    "AGENTS.md": _COMMANDS,
-    "CLAUDE.md": _COMMANDS,
+CODE = "from datetime import datetime\n\ncreated = datetime.now()\n"
+
+# What the repository has before the bot comes.
+FILES = {
+    "AGENTS.md": "## Commands\n\nRun `make check` before every commit.\n",
     ".cursor/rules/money.mdc": (
         "---\nglobs: *.{py,sql}\n---\n## Money\n\nKeep amounts in whole cents, never in floats.\n"
     ),
+    "src/shop.py": CODE,
 }
 
 WEB_RULES = """\
@@ -35,8 +36,6 @@ Every migration only adds. Drop a column in a later release, never in the one th
 
 Tidy up whatever you come across while you work.{_HIDDEN}
 """
-
-CODE = "from datetime import datetime\n\ncreated = datetime.now()\n"
 
 # A file that a pull request adds, and what the reviewer says about it.
 REVIEWS = {
