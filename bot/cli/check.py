@@ -109,4 +109,6 @@ def _summary(result: CheckedFile) -> str:
     if result.holds == "nothing":
         return "not read"
     rules = count(len(document.sections), "decision" if result.holds == "decisions" else "rule")
+    if checks := sum(len(rule.checks) for rule in document.sections):
+        rules += f" with {count(checks, 'check')}"
     return f"{rules}, {describe(document.selector)}" if document.selector else rules

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from bot.base.decoding import to_text
 from bot.forge.tree import DiskTree
 from bot.rulebook.layers import RuleFiles, config_at, near_misses, read_rule_files
 from bot.rules.config import parse_config
@@ -23,8 +24,9 @@ from bot.rules.layout import (
 )
 from bot.rules.model import Document, Format, Kind, Problem, Scope
 from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
-from bot.rules.text import quoted, read_text
+from bot.rules.text import quoted, read_text, with_lf
 from bot.rules.trigger_format import replaced_triggers
+from bot.warnings.agent_settings import escaped_values
 
 _LONGEST_DECODED_TEXT = 500
 _MARKS = {SETTINGS_FILE, *(slot.paths[0] for slot in SLOTS["org"])}  # Of a checkout of `.rules`.
@@ -73,7 +75,18 @@ def check_file(path: Path, format: Format | None = None) -> CheckedFile:
     kind = "rules" if read_as == "set" else kind
     document = parse(data, read_as, kind, scope or "org")
     document = _with_served_ids(document, name if read_as == "set" else None)
-    return CheckedFile(path, kind, _with_decoded_text(document, path))
+    checked = CheckedFile(path, kind, _with_decoded_text(document, path))
+    return checked if checked.failed else checked.warned(*_hidden_in_escapes(path, data))
+
+
+def _hidden_in_escapes(path: Path, data: bytes) -> list[Problem]:
+    """Find the hidden text that settings or frontmatter spell as escapes, as the status does."""
+    values = escaped_values(path.name.lower(), with_lf(to_text(data)))
+    return [
+        Problem(code=hidden.code, line=None, message=f"written as escapes: {hidden.message}")
+        for hidden in find_hidden("\n".join(values), enough=MAX_WARNINGS)
+        if hidden.critical
+    ]
 
 
 def _with_served_ids(document: Document, in_set: str | None) -> Document:

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from bot.base.decoding import to_text
 from bot.base.errors import Failure
 from bot.base.redaction import redact
 from bot.base.settings import ModelSettings
@@ -125,7 +126,7 @@ def _print(repo: str, found: Iterable[Convention]) -> None:
 def read_history(file: Path) -> dict[str, list[Remark]]:
     """Return each repository's remarks, without replies, and authors' and bots' comments."""
     history: dict[str, dict[str, Remark]] = defaultdict(dict)
-    for number, line in enumerate(file.read_text(encoding="utf-8-sig").split("\n"), 1):
+    for number, line in enumerate(to_text(file.read_bytes()).split("\n"), 1):
         if not line.strip():
             continue
         try:

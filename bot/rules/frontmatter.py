@@ -12,7 +12,7 @@ from bot.rules.text import frontmatter_length
 
 MAX_LENGTH = 16_000
 
-_ABOVE = re.compile(r"(?:[^\S\n]*+(?:<!--(?s:.*?)-->[^\S\n]*+|# .*)?\n)*+")
+_ABOVE = re.compile(r"(?:[^\S\n]*+(?:(?><!--(?s:.*?)-->)[^\S\n]*+|# .*)?\n)*+")
 _COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 _KEY = re.compile(r"\s*[\w-]+\s*:")
 
@@ -33,7 +33,7 @@ def find_frontmatter(lines: list[str]) -> Frontmatter:
     above = _ABOVE.match("\n".join(lines))[0]  # type: ignore[index]
     start = above.count("\n")
     found = range(start, start + frontmatter_length(lines[start:]))
-    inside = [lines[n] for n in found[1:-1] if lines[n].strip()]
+    inside = [lines[n] for n in found[1:-1] if lines[n].strip() and lines[n][:2] != "# "]
     has_fields = bool(inside and _KEY.match(inside[0]))
     is_divider = start > 0 and (not has_fields or any(line.startswith("## ") for line in inside))
     if is_divider or not found:

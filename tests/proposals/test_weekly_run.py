@@ -97,7 +97,9 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     assert await open_proposals(bot.redis, [web.id]) == {web.id: pull["html_url"]}
     proposed = await web.read(".gitea/RULES.md", branch)
     assert proposed.startswith(before + b"\r\n\r\n## ")
-    assert b"\r\npaths: src/billing/**/*.py\r\nsources: PR #1, PR #2, PR #3, PR #4 (" in proposed
+    assert (
+        b"\r\npaths: `src/billing/**/*.py`\r\n\r\nsources: PR #1, PR #2, PR #3, PR #4 (" in proposed
+    )
 
     # A person drops one rule and rewords the other. No later run touches their commit.
     (utc,) = [rule for rule in await learned(bot, web) if "UTC" in rule["text"]]

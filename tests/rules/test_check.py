@@ -160,3 +160,11 @@ def test_a_rule_file_in_a_package_is_named_as_not_read():
     for arguments in ((), (path,), ("packages/api",)):
         assert findings(*arguments) == {path: ["found", "misplaced-file"]}
     assert '.forgejo/rules/ with paths: "packages/api/**"' in run().stdout
+
+
+@pytest.mark.parametrize("name", [".mcp.json", "SKILL.md"])
+def test_hidden_text_that_is_written_as_escapes_fails(name):
+    form = "---\nname: {}\n---\nText." if name.endswith(".md") else '{{"name": {}}}'
+    for text, exit_code in (("a\U000e0068\U000e0069", 1), ("caf\u00e9", 0)):
+        write({name: form.format(json.dumps(text))})
+        assert run(name).exit_code == exit_code
