@@ -90,6 +90,7 @@ class Markdown:
     def plain_text(self, source: str, *, tags: bool = True) -> str:
         """Inline Markdown on one line, without its formatting but with all its words."""
         if tags:
+            source = re.sub(r"\*\*([a-z]+)\*\*(?=\.py)", r"__\1__", source)  # Prettier's spelling.
             source = _NOT_EMPHASIS.sub(_escaped, source)
         (inline,) = _INLINE.parseInline(source, self._env)
         return re.sub("[\r\n]", " ", "".join(_plain_pieces(inline, tags))).strip()

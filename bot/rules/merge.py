@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from bot.rules.digest import digest_of_lines, encode
-from bot.rules.headings import id_in_set, keys_named, slug, unmatched_headings
+from bot.rules.headings import (
+    heading_key,
+    id_in_set,
+    key_without_tags,
+    keys_named,
+    slug,
+    unmatched_headings,
+)
 from bot.rules.layout import RULES_REPO, SLOTS, set_name
 from bot.rules.lookalikes import imitated
 from bot.rules.model import (
@@ -154,7 +161,7 @@ class Merger:
         for section in document.sections:
             heading = (file.kind, section.key)
             is_locked = heading in inherited and section.key in self._locked
-            if is_locked or (heading not in inherited and imitated(section.title, locks)):
+            if is_locked or (heading not in inherited and _passes_for(section.title, locks)):
                 warnings.append(_locked_override(section))
                 continue
             rule = Rule(
@@ -189,6 +196,12 @@ class Merger:
 
 def _replaced_triggers(layer: Layer) -> dict[str, Problem]:
     return replaced_triggers((file.path, file.document) for file in layer.files)
+
+
+def _passes_for(title: str, locks: list[str]) -> bool:
+    """Would a reader on the forge, which hides tags, take this title for a locked one?"""
+    is_tagged_copy = "<" in title and key_without_tags(title) in map(heading_key, locks)
+    return is_tagged_copy or imitated(title, locks) is not None
 
 
 def _with_own_ids(own: list[_Entry], org: list[_Entry]) -> list[_Entry]:

@@ -172,6 +172,7 @@ def test_a_heading_without_its_space_does_not_join_the_rule_above():
     [
         ("Return List<User>, never List<Object>", None, "return-list-never-list"),
         ("Keep __init__.py empty", None, "keep-init-py-empty"),
+        ("Keep **init**.py empty", "Keep __init__.py empty", "keep-init-py-empty"),
         ("Use <button>, not <div>", None, "use-not"),
         ('Use <input type="email">', None, "use"),
         ("Lint src/*.py and lib/*.py", None, "lint-src-py-and-lib-py"),
@@ -186,6 +187,11 @@ def test_a_heading_without_its_space_does_not_join_the_rule_above():
 def test_a_heading_keeps_all_its_words_and_its_id(heading, title, rule_id):
     (rule,) = read(f"## {heading}").sections
     assert (rule.title, rule.id) == (title or heading, rule_id)
+
+
+def test_a_tag_does_not_get_a_heading_past_a_lock():
+    rules = merge(repo("## Secrets <x>\nB."), org("## Secrets\nA."), ["Secrets"]).rules
+    assert [rule.body for rule in rules] == ["A."]
 
 
 def test_headings_that_differ_in_a_tag_are_two_rules():
