@@ -11,12 +11,10 @@ from typing import Any
 from pydantic import AliasPath, Field
 
 from bot.forge.client import (
-    PAGE_SIZE,
     Forge,
     ForgeError,
     ForgeUnavailable,
     NotFound,
-    Query,
     repo_route,
     route,
 )
@@ -144,14 +142,6 @@ async def file_history(forge: Forge, repo: Repo, sha: str, path: str) -> AsyncIt
     except NotFound:
         # Also the answer for a repository that has just gone, which must not read as no history.
         await forge.get(Repo, repo_route(repo))
-
-
-async def commits_since(forge: Forge, repo: Repo, old: str, new: str) -> set[str] | None:
-    """The commits that `new` has and `old` lacks, or None if one call does not list them all."""
-    query: dict[str, Query] = {"sha": new, "not": old, "limit": PAGE_SIZE, **BARE_COMMITS}
-    reply = await forge.call("GET", repo_route(repo, "commits"), query=query)
-    commits = {commit.sha for commit in reply.read(list[Parent])}
-    return commits if reply.total == len(commits) else None
 
 
 async def last_changes(forge: Forge, repo: Repo, sha: str, path: str, most: int) -> list[Commit]:

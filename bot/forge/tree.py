@@ -388,12 +388,13 @@ class ForgeTree(Tree):
         waiting = self._unread(entries)
         if self.allowance:
             self.allowance.require(calls=len(waiting), size=sum(entry.size for entry in waiting))
+        await self._read_in_batches(waiting)
         for start in range(0, len(waiting), AT_ONCE):
             await asyncio.gather(*map(self.read, waiting[start : start + AT_ONCE]))
 
-    async def read_in_batches(self, entries: Iterable[Entry]) -> None:
+    async def _read_in_batches(self, waiting: list[Entry]) -> None:
         """Save `read` its calls where that is possible. Only Gitea has the route."""
-        route, waiting = repo_route(self.repo, "file-contents"), self._unread(entries)
+        route = repo_route(self.repo, "file-contents")
         for start in range(0, len(waiting) - 1, BATCH):
             batch = waiting[start : start + BATCH]
             body = json.dumps({"files": [entry.path for entry in batch]})

@@ -7,9 +7,7 @@ from collections.abc import Iterable
 
 from bot.base.bounded import TooCostly, bounded
 from bot.base.fingerprints import fingerprint, stamp
-from bot.forge.client import NotFound
 from bot.forge.pulls import newest_status, post_status
-from bot.forge.repos import commits_since
 from bot.forge.tree import TreeTooLarge
 from bot.publish.text import file_url
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
@@ -89,7 +87,7 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
             look, instructions = await _look_at(services, tree, names, known)
             if earlier:
                 await _raise_alarm(services, cached, earlier, look)
-            due = await _outdated_pulls(services, tree, earlier, look)
+            due = await _outdated_pulls(services, job.repo_id, look)
             await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
         await stored.save(job.repo_id, instructions)
         if instructions.version != (known or Instructions()).version:
@@ -99,24 +97,14 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
 
 
-async def _outdated_pulls(
-    services: Services, tree: Checkout, earlier: BranchLook | None, look: BranchLook
-) -> set[int]:
+async def _outdated_pulls(services: Services, repo_id: int, look: BranchLook) -> set[int]:
     """Find the pull requests into the default branch that may now land something else."""
-    pulls = {
-        number: pull
-        for number, pull in (await checked_pulls(services.redis, tree.repo.id).all()).items()
+    return {
+        number
+        for number, pull in (await checked_pulls(services.redis, repo_id).all()).items()
         if pull.into_default_branch and pull.base_files and pull.base_commit != look.commit
+        if pull.follows_base or pull.base_files != look.files
     }
-    due = {n for n, pull in pulls.items() if pull.follows_base or pull.base_files != look.files}
-    waiting = {n: pull.commits for n, pull in pulls.items() if pull.commits and n not in due}
-    if not (waiting and earlier and earlier.commit):
-        return due | waiting.keys()
-    try:
-        arrived = await commits_since(services.forge, tree.repo, earlier.commit, look.commit)
-    except NotFound:
-        arrived = None
-    return due | {n for n, commits in waiting.items() if arrived is None or commits & arrived}
 
 
 def _look_stamp(names: AgentFiles) -> str:
@@ -153,7 +141,6 @@ async def _alarms(services: Services, base: Surveyed, is_first: bool) -> list[Al
     clean = set() if is_first else set(str(await services.redis.get(key) or "").split())
     due = [file for name, file in files.items() if name not in clean]
     tree.allowance.renew(BASE_ALLOWANCE)
-    await tree.read_in_batches(file.entry for file in due if is_read(file))
     await tree.read_ahead(file.entry for file in due if is_read(file))
     alarms = []
     for start in range(0, len(due), AT_ONCE):

@@ -5,13 +5,15 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from bot.access.audience import is_public
+from bot.access.audience import Cause, is_public
 from bot.base.bounded import TooCostly, allowance, bounded
+from bot.forge.models import Repo
 from bot.forge.repos import repo_by_id
 from bot.rulebook.history import in_force_after
 from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
+from bot.rulebook.sync import confirmed
 from bot.rules.config import OrgConfig
 from bot.rules.doubts import Doubt, idle_selectors
 from bot.rules.headings import heading_key
@@ -61,7 +63,7 @@ async def impact_of(
     """Work out what merging does to the repositories."""
     rulebook, in_public = Rulebook(rules), is_public(rules.repo)
     repos = [r for r in await load_repos(services.redis, rules.repo.org) if r.layer.scope == "repo"]
-    members = [_member(cached, rulebook.may_name(cached.repo)) for cached in repos]
+    members = [_member(cached, _might_name(rulebook, cached.repo)) for cached in repos]
     members.sort(key=lambda member: member.identity.name.lower())
     # In public even a count would let anyone test a private repository's name, topics or headings.
     seen = [member for member in members if member.may_be_named or not in_public]
@@ -92,6 +94,11 @@ async def impact_of(
     )
 
 
+def _might_name(rulebook: Rulebook, repo: Repo) -> bool:
+    obstacle = rulebook.obstacle_to_naming(repo)
+    return obstacle is None or obstacle.cause == Cause.UNKNOWN
+
+
 def _member(cached: CachedRepo, may_be_named: bool) -> Member:
     triggers = (file.document.trigger for file in cached.layer.files)
     names = frozenset(trigger.name.casefold() for trigger in triggers if trigger)
@@ -111,14 +118,11 @@ async def _confirm(
     for _, ids in lists:
         if len(wanted) < MAX_READ_AGAIN:
             wanted |= dict.fromkeys([each for each in nameable if each in ids][:MAX_NAMED])
-    names, closed = {}, set()
-    for repo_id in list(wanted)[:MAX_READ_AGAIN]:
-        fresh = await repo_by_id(services.forge, repo_id)
-        if fresh and rulebook.may_name(fresh):
-            names[repo_id] = fresh.name
-        else:
-            closed.add(repo_id)
-    return names, closed
+    asked = list(wanted)[:MAX_READ_AGAIN]
+    fresh = [repo for repo_id in asked if (repo := await repo_by_id(services.forge, repo_id))]
+    rulebook = await confirmed(services, rulebook, naming=fresh)
+    names = {repo.id: repo.name for repo in fresh if rulebook.may_name(repo)}
+    return names, set(asked) - names.keys()
 
 
 def _shifts(effects: Effects, names: dict[int, str], hidden: set[int]) -> Iterator[Shift]:

@@ -178,7 +178,6 @@ def _record(pull: Pull, result: _Result, cached: CachedRepo, org: CachedRepo | N
         base_commit=pull.base.sha,
         base_files=result.base_files,
         follows_base=result.reading.follows_base,
-        commits=result.reading.commits,
     )
     return checked.model_copy(update={"stamp": checked.stamp_for(cached, org)})
 

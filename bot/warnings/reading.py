@@ -37,9 +37,7 @@ _SETS_A_SCOPE = re.compile(rb"(?i)(?:paths|globs|applyTo|patterns?)\W{0,4}:")
 @dataclass(frozen=True)
 class PullReading:
     outcomes: tuple[PullChanges, ...] = ()  # Of the ways of merging that change any rule file.
-    # The outcomes can change when what agents read in the base does, and otherwise:
-    follows_base: bool = False  # with any push to the base,
-    commits: frozenset[str] = frozenset()  # or once the base has one of these.
+    follows_base: bool = False  # Any push to the base may change them, not only one to rule files.
     unsure: str | None = None
 
 
@@ -56,7 +54,7 @@ async def read_pull(
     tree = base.tree.through(clone.tree(head), [head, branch.base, *branch.commits])
     styles = {"whole": repo.can_merge, "rebase": repo.can_rebase, "is_forgejo": is_forgejo}
     outcomes: list[PullChanges] = []
-    follows_base, is_unseen = not branch.commits, False
+    follows_base, is_unseen = branch.has_merges or not branch.commits, False
     for landing in await landings(clone, branch, **styles):
         comparison = _Comparison(clone, replace(base, tree=tree), head, landing)
         files = await comparison.changed_files()
@@ -64,13 +62,10 @@ async def read_pull(
         is_unseen |= comparison.has_unseen_conflict
         if files and all(files != earlier.files for earlier in outcomes):
             outcomes.append(await comparison.with_rules(files, cached, ever_used))
-    # Which of several commits a rebase drops depends on all that the base has had.
+    # What the base has had decides which of several commits a rebase drops.
     if len(branch.commits) > 1:
         follows_base |= bool(outcomes) or await _may_be_read(base, branch.touched)
-    commits = frozenset(branch.commits if branch.has_merges else ())
-    return PullReading(
-        tuple(outcomes), follows_base, commits, UNSEEN_CONFLICT if is_unseen else None
-    )
+    return PullReading(tuple(outcomes), follows_base, UNSEEN_CONFLICT if is_unseen else None)
 
 
 async def _may_be_read(base: Surveyed, paths: Collection[str]) -> bool:

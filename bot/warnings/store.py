@@ -33,7 +33,6 @@ class CheckedPull(Value):
     # What the result takes from the base, as in `PullReading`. None: it failed before it got there.
     base_files: str | None = None
     follows_base: bool = False
-    commits: frozenset[str] = frozenset()
 
     def stamp_for(self, cached: CachedRepo, org: CachedRepo | None) -> str:
         """Changes when the result might, without anything being pushed to the pull request."""

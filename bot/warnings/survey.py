@@ -329,9 +329,6 @@ async def survey_tree(
     walked = tree.at(tree.sha)  # It notes what the next reading of this commit needs.
     await walked.listing(tree.sha)
     tree.allowance.renew(BASE_ALLOWANCE)
-    files = known_by_name(names, survey.named.values())
-    leading_on = (file.entry for file in files if file.can_import or file.entry.is_link)
-    await tree.read_in_batches(entry for entry in leading_on if entry.sha not in imports)
     reach = await reach_of(walked, names, survey.named.values(), imports)
     for path in (*reach.files, *walked.followed):
         await walked.entry(path)  # Its folders are kept, and other commits share most of them.

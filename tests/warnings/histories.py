@@ -5,7 +5,6 @@ import random
 import re
 from dataclasses import dataclass, replace
 
-from bot.forge.client import Forge, NotFound
 from bot.rulebook.layers import empty_layer
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import AgentFiles
@@ -238,15 +237,10 @@ def planted_for_agents(files):
     return found
 
 
-class _NoForge(Forge):
-    async def call(self, *_, **__):
-        raise NotFound("No such route.", 404)
-
-
 async def reading_of(clone, base, head, *styles, is_forgejo=False):
     """Read a pull request in a repository that allows these styles."""
     repo = REPO.model_copy(update=allowing(*styles))
-    tree = Checkout(_NoForge(REPO.forge_url, None, None), repo, base).through(clone.tree(base), [])
+    tree = Checkout(None, repo, base).through(clone.tree(base), [])
     surveyed = await survey_tree(tree, AgentFiles(scope="repo"))
     cached = CachedRepo(repo=repo, layer=empty_layer(repo))
 
