@@ -64,13 +64,21 @@ async def _check_teams(
             f"The team {FORMER_TEAM} keeps people in the organisation when they leave their team.",
             f"{again}. It lets people's own teams read {RULES_REPO}, and deletes that one.",
         )
-    if lacking := teams_lacking(await _known_teams(services, rules, others), on_rules):
+    lacking = teams_lacking(await _known_teams(services, rules, others), on_rules)
+    consequence = "A member who cannot read it through another team gets only the public rules."
+    if ordinary := [team for team in lacking if not team.is_admin]:
         yield Line(
             "note",
-            f"{rules.full_name} is not among the repositories of {teams_named(lacking)}. "
-            "A member who cannot read it through another team gets only the public rules.",
-            f"{again}, or add the team at {rules.html_url}/settings/collaboration.\n"
-            "A team with administrator access could then change the rules.",
+            f"{rules.full_name} is not open to {teams_named(ordinary)}. {consequence}",
+            f"{again}. If you made {RULES_REPO} yourself, add the team at "
+            f"{rules.html_url}/settings/collaboration.",
+        )
+    if admins := [team for team in lacking if team.is_admin]:
+        yield Line(
+            "note",
+            f"{rules.full_name} is not open to {teams_named(admins)}. {consequence}",
+            "Put its members into an ordinary team as well. If you add a team with administrator "
+            "access, it can change the rules without an owner.",
         )
 
 

@@ -122,7 +122,7 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
             assert "Osprey" not in text
     with subtests.test("doctor names it, and what an earlier release set up"):
         said = await doctor()
-        assert "not among the repositories of the teams admins and web." in said
+        assert all(f"is not open to the team {name}." in said for name in ("admins", "web"))
         assert f"able to read it, in {web.full_name} (team web)." in said
         assert "The team rules-readers keeps people" in said
     with subtests.test("install lets it in, but not a team that could lift the protection"):
