@@ -1,8 +1,6 @@
 """Takes a reviewer's report: checks its citations and numbers its findings."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, field_validator
@@ -11,11 +9,9 @@ from bot.access.callers import Grant, Refusal
 from bot.agents.briefs import make_brief, no_such_pull
 from bot.base.redaction import redact
 from bot.findings.jobs import findings_job
-from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Quote, Record, Verdict
-from bot.findings.numbering import add_round
+from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Quote, Verdict
 from bot.findings.quotes import quoted_passages
-from bot.findings.reconcile import read_conversation
-from bot.findings.store import change_record
+from bot.findings.reconcile import record_round
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull, last_head
@@ -24,10 +20,8 @@ from bot.operations import Call, Path, operation
 from bot.publish.text import shorten
 from bot.rulebook.reader import View
 from bot.rules.model import Rule
-from bot.services import Services
 from bot.store.events import record_event
 
-MAX_FINDINGS_A_PULL = 500
 MAX_TITLE = 200
 
 MAX_FINDINGS = 100
@@ -36,140 +30,6 @@ MAX_NUMBER = 2**31 - 1
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Sha = Annotated[str, StringConstraints(to_lower=True, pattern="^[0-9a-fA-F]{7,64}$")]
-
-
-@dataclass(frozen=True)
-class ReviewRound:
-    pull: int
-    findings: Sequence[tuple[Claim, str | None]]  # Each with the rule that it says it cites.
-    commit: str | None
-    ref: str | None
-    reviewer: str | None
-
-
-@dataclass(frozen=True)
-class Receipt:
-    findings: list[Finding]  # In the report's order, in its words and with its valid citations.
-    review: GivenReview
-
-
-async def take_report(services: Services, grant: Grant, view: View, report: ReviewRound) -> Receipt:
-    """Raises `Refusal`. Safe to repeat: the same report gets the same numbers."""
-    repo = grant.repo
-    if repo.archived:
-        raise Refusal(409, "archived", "The repository is archived, so it takes no comments.")
-    brief = await make_brief(
-        services, grant, view, stage="review", pull=report.pull, ref=report.ref
-    )
-    head, commit = await _commits(services.callers.forge_for(grant), repo, report)
-    reviewer = f"name:{report.reviewer.casefold()}" if report.reviewer else None
-    review = GivenReview(
-        reviewer=reviewer or await services.callers.person(grant),
-        commit=commit,
-        rules=tuple(_as_given(rule, grant, view) for rule in brief.approved.rules),
-    )
-    claims = [_checked(claim, cited, review) for claim, cited in report.findings]
-    claims = await asyncio.to_thread(with_quotes, claims, view)
-    taken = (await read_conversation(services.forge, repo, report.pull)).taken
-    now = services.forge.clock()
-    findings: list[Finding] = []
-    event: dict[str, object] = {}
-
-    def change(stored: Record | None) -> Record | None:
-        _require_newest(stored, review, head)
-        record, numbers = add_round(stored, review, claims, taken, now)
-        if len(record.findings) > MAX_FINDINGS_A_PULL:
-            message = f"A pull request holds at most {MAX_FINDINGS_A_PULL} findings in all."
-            raise Refusal(409, "too_many_findings", message)
-        by_number = {finding.number: finding for finding in record.findings}
-        # The stored citation may be another reviewer's, of a rule that this caller cannot read.
-        findings[:] = [
-            by_number[number].model_copy(update=dict(claim))
-            for number, claim in zip(numbers, claims, strict=True)
-        ]
-        event["no_longer_reported"] = [f.id for f in record.findings if not f.is_current] or None
-        # A clean review leaves no record, and so no comment, unless there is one to correct.
-        return record if record.findings or record.lost_up_to else None
-
-    await change_record(services.redis, repo.id, report.pull, change)
-    cited = zip(findings, report.findings, strict=True)
-    await record_event(
-        services.redis,
-        repo.id,
-        "findings_reported",
-        pull=report.pull,
-        commit=commit,
-        findings=[f"{f.id}:{f.rule.id}" if f.rule else f.id for f in findings],
-        rules=[rule.id for rule in review.rules],
-        citations_dropped=[f.id for f, (_, rule_id) in cited if rule_id and not f.rule] or None,
-        **event,
-    )
-    return Receipt(findings, review)
-
-
-async def _commits(forge: Forge, repo: Repo, report: ReviewRound) -> tuple[str, str]:
-    """The pull request's head, and the commit that was reviewed."""
-    pull = await find_pull(forge, repo, report.pull)
-    if pull is None:
-        raise no_such_pull(report.pull)
-    head = pull.head.sha
-    if not pull.is_open:
-        head = await last_head(forge, repo, pull.number) or head
-    if report.commit is None or head.startswith(report.commit):
-        return head, head
-    try:
-        commit = await find_commit(forge, repo, report.commit)
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        commit = None
-    if commit is None:
-        message = "The forge does not know `commit`. Leave it out to mean the pull request's head."
-        raise Refusal(400, "bad_commit", message)
-    return head, commit.sha
-
-
-def _as_given(rule: Rule, grant: Grant, view: View) -> GivenRule:
-    files = view.rulebook.source.layer.files if view.rulebook.source else ()
-    is_public = any(file.path == rule.source.path and file.document.public for file in files)
-    source = grant.rules_repo if rule.scope == "org" and not is_public else None
-    title, repo_id = shorten(rule.title, MAX_TITLE), (source or grant.repo).id
-    return GivenRule(id=rule.id, title=title, scope=rule.scope, repo_id=repo_id)
-
-
-def with_quotes(claims: list[Claim], view: View) -> list[Claim]:
-    """Note what each claim repeats of the private rules that the reporter can read.
-
-    Rules that they cannot read are not compared, or they could test guesses at them.
-    """
-    source = view.rulebook.source
-    if source is None or source.repo.id == view.cached.repo.id:
-        return claims
-    private = [file for file in source.layer.files if not file.document.public]
-    public = [file for file in source.layer.files if file.document.public]
-    found = quoted_passages(
-        [claim.text for claim in claims], private, [*public, *view.cached.layer.files]
-    )
-    return [
-        claim.model_copy(
-            update={"quotes": tuple(Quote(text=text, repo_id=source.repo.id) for text in passages)}
-        )
-        for claim, passages in zip(claims, found, strict=True)
-    ]
-
-
-def _checked(claim: Claim, cited: str | None, review: GivenReview) -> Claim:
-    wanted = (cited or "").strip().casefold()
-    rule = next((rule for rule in review.rules if rule.id.casefold() == wanted), None)
-    return claim.model_copy(update={"text": redact(claim.text), "rule": rule})
-
-
-def _require_newest(stored: Record | None, review: GivenReview, head: str) -> None:
-    """A slow run on an earlier commit must not undo the round that overtook it."""
-    earlier = (r for r in (stored.reviews if stored else ()) if r.reviewer == review.reviewer)
-    if review.commit != head and any(other.commit == head for other in earlier):
-        message = f"This reviewer has already reported on the newer commit {head[:7]}."
-        raise Refusal(409, "outdated", message)
 
 
 class NewFinding(BaseModel):
@@ -233,18 +93,95 @@ async def report_findings(call: Call, request: FindingsRequest) -> FindingsReply
     In a later round, repeat in the same words each finding that still holds, so that it keeps its
     number and its answer; those you leave out are shown as no longer reported.
     """
-    claims = [
-        (Claim(path=f.path, line=f.line or None, text=f.text.replace("\r\n", "\n")), f.rule)
-        for f in request.findings
-    ]
-    report = ReviewRound(request.pull, claims, request.commit, request.ref, request.reviewer)
-    receipt = await take_report(call.services, call.grant, call.view, report)
-    await call.queue.put([findings_job(call.grant.repo.org, call.grant.repo.id, request.pull)])
-    return FindingsReply(
-        findings=[_numbered(finding) for finding in receipt.findings],
-        rules=[rule.id for rule in receipt.review.rules],
-        commit=receipt.review.commit,
+    services, grant, view, repo = call.services, call.grant, call.view, call.grant.repo
+    if repo.archived:
+        raise Refusal(409, "archived", "The repository is archived, so it takes no comments.")
+    brief = await make_brief(
+        services, grant, view, stage="review", pull=request.pull, ref=request.ref
     )
+    head, commit = await _commits(services.callers.forge_for(grant), repo, request)
+    reviewer = f"name:{request.reviewer.casefold()}" if request.reviewer else None
+    review = GivenReview(
+        reviewer=reviewer or await services.callers.person(grant),
+        commit=commit,
+        rules=tuple(_as_given(rule, grant, view) for rule in brief.approved.rules),
+    )
+    claims = [_claim(finding, review) for finding in request.findings]
+    claims = await asyncio.to_thread(with_quotes, claims, view)
+    record, findings = await record_round(services, repo, request.pull, review, claims, head)
+    await call.queue.put([findings_job(repo.org, repo.id, request.pull)])
+    cited = zip(findings, request.findings, strict=True)
+    await record_event(
+        services.redis,
+        repo.id,
+        "findings_reported",
+        pull=request.pull,
+        commit=commit,
+        findings=[f"{f.id}:{f.rule.id}" if f.rule else f.id for f in findings],
+        rules=[rule.id for rule in review.rules],
+        citations_dropped=[f.id for f, sent in cited if sent.rule and not f.rule] or None,
+        no_longer_reported=[f.id for f in record.findings if not f.is_current] or None,
+    )
+    rules = [rule.id for rule in review.rules]
+    return FindingsReply(findings=list(map(_numbered, findings)), rules=rules, commit=commit)
+
+
+async def _commits(forge: Forge, repo: Repo, report: FindingsRequest) -> tuple[str, str]:
+    """The pull request's head, and the commit that was reviewed."""
+    pull = await find_pull(forge, repo, report.pull)
+    if pull is None:
+        raise no_such_pull(report.pull)
+    head = pull.head.sha
+    if not pull.is_open:
+        head = await last_head(forge, repo, pull.number) or head
+    if report.commit is None or head.startswith(report.commit):
+        return head, head
+    try:
+        commit = await find_commit(forge, repo, report.commit)
+    except ForgeUnavailable:
+        raise
+    except ForgeError:
+        commit = None
+    if commit is None:
+        message = "The forge does not know `commit`. Leave it out to mean the pull request's head."
+        raise Refusal(400, "bad_commit", message)
+    return head, commit.sha
+
+
+def _as_given(rule: Rule, grant: Grant, view: View) -> GivenRule:
+    files = view.rulebook.source.layer.files if view.rulebook.source else ()
+    is_public = any(file.path == rule.source.path and file.document.public for file in files)
+    source = grant.rules_repo if rule.scope == "org" and not is_public else None
+    title, repo_id = shorten(rule.title, MAX_TITLE), (source or grant.repo).id
+    return GivenRule(id=rule.id, title=title, scope=rule.scope, repo_id=repo_id)
+
+
+def with_quotes(claims: list[Claim], view: View) -> list[Claim]:
+    """Note what each claim repeats of the private rules that the reporter can read.
+
+    Rules that they cannot read are not compared, or they could test guesses at them.
+    """
+    source = view.rulebook.source
+    if source is None or source.repo.id == view.cached.repo.id:
+        return claims
+    private = [file for file in source.layer.files if not file.document.public]
+    public = [file for file in source.layer.files if file.document.public]
+    found = quoted_passages(
+        [claim.text for claim in claims], private, [*public, *view.cached.layer.files]
+    )
+    return [
+        claim.model_copy(
+            update={"quotes": tuple(Quote(text=text, repo_id=source.repo.id) for text in passages)}
+        )
+        for claim, passages in zip(claims, found, strict=True)
+    ]
+
+
+def _claim(sent: NewFinding, review: GivenReview) -> Claim:
+    wanted = (sent.rule or "").strip().casefold()
+    rule = next((rule for rule in review.rules if rule.id.casefold() == wanted), None)
+    text = redact(sent.text.replace("\r\n", "\n"))
+    return Claim(path=sent.path, line=sent.line or None, text=text, rule=rule)
 
 
 def _numbered(finding: Finding) -> NumberedFinding:

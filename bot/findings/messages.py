@@ -1,8 +1,7 @@
 """The findings comment. It shows all that it is given: `privacy` comes first."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
 from bot.base.wording import count
 from bot.findings.answers import Cause, Mistake
@@ -16,7 +15,6 @@ MAX_CHARACTERS = 40_000
 TEXT_LIMITS = (2000, 600, 200)  # Texts are shortened before any finding is left out.
 LISTED_RULES = 100
 LISTED_MISTAKES = 5
-LISTED_RANGES = 20
 
 _LAST_NUMBER = re.compile(r"^<!-- last number: ([0-9]{1,6}) -->", re.MULTILINE)
 _SIGNS: dict[Verdict, str] = {"accepted": "✅", "rejected": "❌", "waived": "💤"}
@@ -47,8 +45,13 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
         total = sum(not finding.is_current for finding in record.findings)
         summary = f"<summary>{count(total, 'finding')} no longer reported</summary>"
         gone = [f"<details>{summary}", *gone, "</details>"]
-    left_out = [finding.number for finding in record.findings if finding.number not in entries]
-    return "\n\n".join([*before, *current, *gone, *_cuts(repo, left_out, shortened), *after])
+    if shortened or len(entries) < len(record.findings):
+        after.insert(
+            0,
+            f"Long texts are shortened, and {len(entries):,} of {len(record.findings):,} findings "
+            f"are shown. An operator gets all with `rulekeeper export {repo.full_name}`.",
+        )
+    return "\n\n".join([*before, *current, *gone, *after])
 
 
 def _headline(record: Record) -> str:
@@ -126,15 +129,6 @@ def _mistakes(mistakes: Sequence[Mistake]) -> list[str]:
     return ["\n>\n".join(["> [!WARNING]\n" + lines[0], *lines[1:]])] if lines else []
 
 
-def _cuts(repo: Repo, left_out: Sequence[int], shortened: bool) -> list[str]:
-    cuts = ["long texts are shortened"] if shortened else []
-    if left_out:
-        left = count(len(left_out), "finding is", "findings are")
-        cuts.append(f"{left} left out ({_ranges(left_out)})")
-    export = f"The bot's operator can list them with `rulekeeper export {repo.full_name}`."
-    return [f"To keep this comment readable, {' and '.join(cuts)}. {export}"] if cuts else []
-
-
 def _masked(record: Record) -> list[str]:
     if not any(WITHHELD in finding.text for finding in record.findings):
         return []
@@ -145,15 +139,9 @@ def _lost(record: Record) -> list[str]:
     if not record.lost_up_to:
         return []
     return [
-        f"The bot no longer has its record of {_ranges(range(1, record.lost_up_to + 1))}. "
+        f"The bot no longer has its record of the findings up to F{record.lost_up_to}. "
         "Answers from before do not apply to the findings above."
     ]
-
-
-def _ranges(numbers: Iterable[int]) -> str:
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0])]
-    names = [f"F{run[0]}" + (f" to F{run[-1]}" if len(run) > 1 else "") for run in runs]
-    return ", ".join(names[:LISTED_RANGES]) + (", …" if len(names) > LISTED_RANGES else "")
 
 
 def _footer(repo: Repo, record: Record) -> str:

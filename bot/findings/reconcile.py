@@ -3,14 +3,15 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from bot.access.callers import Refusal
 from bot.access.team import team_of
 from bot.base.bounded import bounded
 from bot.evidence.store import record_finding_decision
 from bot.findings.answers import Answer, Mistake, answers_in, decide, with_decisions
 from bot.findings.commands import mentions_finding
 from bot.findings.messages import TOPIC, findings_comment, last_number_in
-from bot.findings.model import Decision, Finding, Record
-from bot.findings.numbering import Taken
+from bot.findings.model import Claim, Decision, Finding, GivenReview, Record
+from bot.findings.numbering import Taken, add_round
 from bot.findings.privacy import cited_repositories, for_audience
 from bot.findings.store import change_record, load_record, quoting
 from bot.forge import issues
@@ -24,6 +25,7 @@ from bot.rulebook.tallies import RuleTally, add_up, save_tallies
 from bot.services import Services
 from bot.store.events import record_event
 
+MAX_FINDINGS_A_PULL = 500
 PLAUSIBLE_NUMBERS = 100_000  # Above this an answer is a slip, not a sign of an earlier finding.
 
 Mine = Callable[[], Awaitable[None]]
@@ -54,6 +56,34 @@ async def read_conversation(
     heard = [c for c in likely if c.user.id in team or c.html_url in decided]
     answers = await bounded(answers_in, heard, bot) if heard else []
     return Conversation(answers, team, max((last_number_in(c.body) for c in ours), default=0))
+
+
+async def record_round(
+    services: Services, repo: Repo, pull: int, review: GivenReview, claims: list[Claim], head: str
+) -> tuple[Record, list[Finding]]:
+    """Number a review's claims and store them. Safe to repeat. Raises `Refusal`."""
+    taken = (await read_conversation(services.forge, repo, pull)).taken
+    record, numbers = Record(), list[int]()
+
+    def change(stored: Record | None) -> Record | None:
+        nonlocal record, numbers
+        # A slow run on an earlier commit must not undo the round that overtook it.
+        earlier = [(each.reviewer, each.commit) for each in (stored or Record()).reviews]
+        if review.commit != head and (review.reviewer, head) in earlier:
+            message = f"This reviewer has already reported on the newer commit {head[:7]}."
+            raise Refusal(409, "outdated", message)
+        record, numbers = add_round(stored, review, claims, taken, services.forge.clock())
+        if len(record.findings) > MAX_FINDINGS_A_PULL:
+            message = f"A pull request holds at most {MAX_FINDINGS_A_PULL} findings in all."
+            raise Refusal(409, "too_many_findings", message)
+        # A clean review leaves no record, and so no comment, unless there is one to correct.
+        return record if record.findings or record.lost_up_to else None
+
+    await change_record(services.redis, repo.id, pull, change)
+    found = {finding.number: finding for finding in record.findings}
+    # The stored citation may be another reviewer's, of a rule that this one cannot read.
+    numbered = zip(numbers, claims, strict=True)
+    return record, [found[number].model_copy(update=dict(claim)) for number, claim in numbered]
 
 
 async def reconcile(services: Services, repo_id: int, pull: int, mine: Mine) -> None:

@@ -1,32 +1,32 @@
 """What `doctor` says about who reads the organisation's rules, and where they are withheld."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 
 from bot.access.audience import Cause, Obstacle, is_public, obstacle
 from bot.agentfiles.sizes import past_size_limit
-from bot.base.wording import count
 from bot.forge import orgs
 from bot.forge.client import ForgeError
 from bot.forge.models import Repo, Team
 from bot.installing.checks import Line
-from bot.installing.readers import FORMER_TEAM, MOST_NAMED, teams_lacking, teams_named
+from bot.installing.readers import FORMER_TEAM, MOST_NAMED, teams_lacking
 from bot.publish.text import listed
-from bot.rulebook.model import CachedRepo
-from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import note_obstacles
-from bot.rulebook.sync import with_each_ones_readers
+from bot.rulebook.store import load_repos, note_obstacles
+from bot.rulebook.sync import rulebook_of, with_each_ones_readers
 from bot.rulebook.withheld import ADVICE, withheld
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.services import Services
 
 
-async def check_audience(
-    services: Services, rules: CachedRepo, repos: Sequence[CachedRepo]
-) -> AsyncIterator[Line]:
-    """Ask the forge who reads each repository. All were listed a moment ago."""
-    rulebook, served = Rulebook(rules), [c for c in repos if c.layer.scope == "repo"]
+async def check_audience(services: Services, org: str, only: str = "") -> AsyncIterator[Line]:
+    """Ask the forge who reads each repository, or the one named. All were listed a moment ago."""
+    rulebook, repos = await rulebook_of(services, org), await load_repos(services.redis, org)
+    if (rules := rulebook.source) is None:
+        return
+    served = [
+        c for c in repos if c.layer.scope == "repo" and only.lower() in ("", c.repo.name.lower())
+    ]
     closed = [cached.repo for cached in served if not is_public(cached.repo)]
     if not is_public(rules.repo):
         home, *closed = await with_each_ones_readers(services.forge, [rules.repo, *closed])
@@ -35,8 +35,8 @@ async def check_audience(
         await note_obstacles(services.redis, home.org, found)
         async for line in _check_teams(services, home, closed):
             yield line
-        for line in exposures(home, closed) if rulebook.config.share_private else ():
-            yield line
+        if rulebook.config.share_private:
+            yield _exposure(home, closed)
     by_cause = defaultdict(list)
     for each in await withheld(services.redis, rulebook, served):
         by_cause[each.obstacle.cause].append(_with_names(each.repo, each.obstacle))
@@ -65,20 +65,14 @@ async def _check_teams(
             f"{again}. It lets people's own teams read {RULES_REPO}, and deletes that one.",
         )
     lacking = teams_lacking(await _known_teams(services, rules, others), on_rules)
-    consequence = "A member who cannot read it through another team gets only the public rules."
-    if ordinary := [team for team in lacking if not team.is_admin]:
+    for team in lacking:
         yield Line(
             "note",
-            f"{rules.full_name} is not open to {teams_named(ordinary)}. {consequence}",
-            f"{again}. If you made {RULES_REPO} yourself, add the team at "
-            f"{rules.html_url}/settings/collaboration.",
-        )
-    if admins := [team for team in lacking if team.is_admin]:
-        yield Line(
-            "note",
-            f"{rules.full_name} is not open to {teams_named(admins)}. {consequence}",
-            "Put its members into an ordinary team as well. If you add a team with administrator "
-            "access, it can change the rules without an owner.",
+            f"The team {team.name} cannot read {rules.full_name}. A member who cannot read it "
+            "through another team gets only the public rules.",
+            "Add them to an ordinary team too. As administrators they could change the rules."
+            if team.is_admin
+            else f"{again}, or add the team at {rules.html_url}/settings/collaboration.",
         )
 
 
@@ -90,7 +84,7 @@ async def _known_teams(services: Services, rules: Repo, others: Sequence[Repo]) 
     return sorted({team.id: team for team in teams}.values(), key=lambda team: team.name.lower())
 
 
-def exposures(rules: Repo, others: Sequence[Repo]) -> Iterator[Line]:
+def _exposure(rules: Repo, others: Sequence[Repo]) -> Line:
     """Say what crosses only because of `share_private`."""
 
     def is_forced(source: Repo, target: Repo) -> Obstacle | None:
@@ -98,29 +92,18 @@ def exposures(rules: Repo, others: Sequence[Repo]) -> Iterator[Line]:
 
     quoted = [_with_names(repo, why) for repo in others if (why := is_forced(rules, repo))]
     named = [_with_names(repo, why) for repo in others if (why := is_forced(repo, rules))]
-    remove = f"Remove that line from {SETTINGS_FILE}."
+    lines = []
     if quoted:
-        yield Line(
-            "note",
-            f"`share_private = true` shows the rules of {RULES_REPO} to people who may not be "
-            f"able to read it, in {listed(quoted, MOST_NAMED)}.",
-            f"{remove} The other private repositories keep their rules without it.",
-        )
+        where = listed(quoted, MOST_NAMED)
+        lines.append(f"People who cannot read {RULES_REPO} may see its rules in {where}.")
     if named:
-        private = count(len(named), "private repository", "private repositories")
-        yield Line(
-            "note",
-            f"`share_private = true` shows the name and rules of {private} in {RULES_REPO}, to "
-            f"people who may have no access there: {listed(named, MOST_NAMED)}.",
-            f"{remove} The overview then counts such a repository without naming it.",
-        )
-    if not (quoted or named):
-        yield Line(
-            "note",
-            "`share_private = true` exposes nothing today, but would show the rules to any "
-            "outside collaborator who is added later.",
-            f"{remove} Nothing here needs it.",
-        )
+        which = listed(named, MOST_NAMED)
+        lines.append(f"{RULES_REPO} may name and quote {which} to people with no access there.")
+    exposed = "private text" if lines else "nothing today"
+    lines.append("Remove it. A private repository without outsiders gets all rules anyway.")
+    return Line(
+        "note", f"`share_private = true` in {SETTINGS_FILE} exposes {exposed}.", "\n".join(lines)
+    )
 
 
 def _with_names(repo: Repo, found: Obstacle) -> str:

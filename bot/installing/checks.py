@@ -37,10 +37,9 @@ async def require_bot_token(forge: Forge, org: str, read_only: bool = False) -> 
     await _require_scopes(forge, org, scopes, "forge_token")
 
 
-async def require_owner(owner: Forge, org: str) -> orgs.Org:
+async def require_owner(owner: Forge, org: str) -> None:
     await _require_scopes(owner, org, OWNER_SCOPES, "owner_token")
-    found = await orgs.find_org(owner, org)
-    if found is None:
+    if await orgs.find_org(owner, org) is None:
         raise Failure(f"The owner's token sees no organisation {org} on {owner.url}.")
     try:
         await orgs.hooks(owner, org)
@@ -48,7 +47,6 @@ async def require_owner(owner: Forge, org: str) -> orgs.Org:
         if error.status != 403:
             raise
         raise Failure(f"RULEKEEPER_OWNER_TOKEN must belong to an owner of {org}.") from None
-    return found
 
 
 async def _require_scopes(forge: Forge, org: str, scopes: tuple[str, ...], setting: str) -> None:
@@ -72,11 +70,10 @@ async def check_version(forge: Forge) -> Line:
         oldest = ".".join(map(str, OLDEST[version.name]))
         advice = f"Upgrade it. Before {oldest}, nothing is learned from line comments."
         return Line("FAIL", f"The forge is {version}, which is too old.", advice)
-    ran = f"The tests have run on Gitea {' and '.join(TESTED_GITEAS)}, and on no Forgejo release."
     if version.support == "untested":
+        ran = f"The tests have run on Gitea {' and '.join(TESTED_GITEAS)}."
         return Line("note", f"The forge is {version}, which is untested but should work.", ran)
-    is_exact = version.text in TESTED_GITEAS
-    return Line("ok", f"The forge is {version}, which is tested.", "" if is_exact else ran)
+    return Line("ok", f"The forge is {version}, which is tested.")
 
 
 def check_links(settings: Settings, repo: Repo) -> Iterator[Line]:

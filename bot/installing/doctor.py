@@ -68,11 +68,11 @@ async def check_org(
     services: Services, replicas: list[Replica], org: str, only: str = "", read_only: bool = False
 ) -> AsyncIterator[Line]:
     """Check one organisation. With the forge out of reach, its repositories are shown as cached."""
-    trouble, is_reachable = why_unserved(services, replicas, org), False
+    trouble, notes = why_unserved(services, replicas, org), []
     try:
         async for line in _check_forge(services, org, read_only):
             yield line
-        is_reachable = True
+        notes = [line async for line in check_audience(services, org, only)]
         trouble = trouble or await _check_webhook(services, org)
         if not (trouble or read_only):
             proof = await prove_delivery(services, org)
@@ -97,11 +97,10 @@ async def check_org(
         yield Line(
             "FAIL", f"The bot cannot see {org}/{only}.", "Check the name and the bot's team."
         )
-    try:
-        async for line in _check_rules(services, rules, shown, is_reachable):
-            yield line
-    except Failure as failure:
-        yield Line("FAIL", str(failure))
+    rulebook = Rulebook(rules)
+    barred = {each.repo.id for each in await withheld(services.redis, rulebook, shown)}
+    for line in [*(_describe(each, rulebook, each.repo.id in barred) for each in shown), *notes]:
+        yield line
     for line in check_links(services.settings, shown[0].repo) if shown else ():
         yield line
     if any(is_public(cached.repo) for cached in shown):
@@ -187,22 +186,6 @@ async def _check_jobs(services: Services, org: str, repos: list[CachedRepo]) -> 
             )
 
 
-async def _check_rules(
-    services: Services, rules: CachedRepo | None, repos: list[CachedRepo], ask_forge: bool
-) -> AsyncIterator[Line]:
-    notes = (
-        [line async for line in check_audience(services, rules, repos)]
-        if rules and ask_forge
-        else []
-    )
-    rulebook = Rulebook(rules)
-    barred = {each.repo.id for each in await withheld(services.redis, rulebook, repos)}
-    for cached in repos:
-        yield _describe(cached, rulebook, cached.repo.id in barred)
-    for line in notes:
-        yield line
-
-
 def _describe(cached: CachedRepo, rulebook: Rulebook, is_withheld: bool) -> Line:
     repo, merged = cached.repo, rulebook.rules_for(cached)
     files = [file for file in merged.files if file.repository == cached.layer.repository]
@@ -211,9 +194,7 @@ def _describe(cached: CachedRepo, rulebook: Rulebook, is_withheld: bool) -> Line
     if inherited := len(merged.rules) - own:
         summary += f", and {inherited} from {RULES_REPO}"
     if is_withheld:
-        published = rulebook.withheld_block.rules_for(cached).rules
-        left_out = inherited - sum(rule.scope == "org" for rule in published)
-        summary += f", with {left_out or 'some text'} withheld from its files"
+        summary += ", of which the private ones are withheld from its files"
     invalid = [f"{file.path} is invalid: {file.error}" for file in files if file.error]
     traits = {
         "public": is_public(repo),

@@ -9,7 +9,6 @@ from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import pin_issue, timeline
 from bot.forge.models import Repo, Team, User
-from bot.forge.orgs import Org
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import repo_by_id, repo_by_name
 from bot.installing import welcome
@@ -20,7 +19,7 @@ from bot.installing.checks import (
     require_bot_token,
     require_owner,
 )
-from bot.installing.readers import DESCRIPTION, Admission, made_by_install
+from bot.installing.readers import DESCRIPTION, admit_teams, made_by_install
 from bot.installing.webhook import ensure_webhook, our_hooks, webhook_url
 from bot.overview.issue import ensure_overview
 from bot.publish.pull_branch import our_pulls
@@ -35,7 +34,7 @@ BOT_TEAM = "rulekeeper"
 class Installation:
     services: Services
     owner: Forge
-    org: Org
+    name: str
     bot: User
     teams: dict[str, Team]
     rules: Repo | None
@@ -45,7 +44,7 @@ class Installation:
         await require_bot_token(services.forge, name)
         if (version := await check_version(services.forge)).mark == "FAIL":
             raise Failure(f"{version.text} {version.fix}")
-        org = await require_owner(owner, name)
+        await require_owner(owner, name)
         teams = {team.name.lower(): team for team in await orgs.teams(owner, name)}
         if BOT_TEAM in teams and not teams[BOT_TEAM].can_push:
             raise Failure(
@@ -53,11 +52,7 @@ class Installation:
                 "Rename it, or let it write code, issues and pull requests."
             )
         rules = await repo_by_name(owner, name, RULES_REPO)
-        return cls(services, owner, org, await services.forge.me(), teams, rules)
-
-    @property
-    def name(self) -> str:
-        return self.org.name.lower()
+        return cls(services, owner, name.lower(), await services.forge.me(), teams, rules)
 
     async def preview(self) -> AsyncIterator[Line]:
         if not await self._bot_is_on_team():
@@ -71,12 +66,11 @@ class Installation:
         else:
             yield self._exists(self.rules)
             if await made_by_install(self.owner, self.rules):
-                for line in (await Admission.inspect(self.owner, self.rules)).preview():
+                async for line in admit_teams(self.owner, self.rules, dry_run=True):
                     yield line
-            bot_can_look = await repo_by_id(self.services.forge, self.rules.id) is not None
-            if await self._has_starters_to_offer(self.rules, bot_can_look):
-                unless = "" if bot_can_look else ", unless it was offered before"
-                yield Line("would", f"Open a pull request there with starter files{unless}.")
+            head = await welcome.head_of(self.owner, self.rules)
+            if head and await welcome.missing_starters(head):
+                yield Line("would", "Offer the starter files that it lacks, unless that was done.")
         hook, former = await our_hooks(self.services, self.owner, self.name)
         if hook is None:
             verb = "Replace" if former else "Create"
@@ -138,8 +132,7 @@ class Installation:
                 f"Protected {rules.default_branch}: only an owner can change it, by merging a "
                 "pull request that the bot has checked.",
             )
-        admission = await Admission.inspect(self.owner, rules)
-        async for line in admission.carry_out(self.owner):
+        async for line in admit_teams(self.owner, rules, dry_run=False):
             yield line
 
     async def _advise(self, rules: Repo) -> AsyncIterator[Line]:
@@ -156,14 +149,6 @@ class Installation:
                 f"`rulekeeper doctor {self.name}` names the teams that cannot read it.",
             )
 
-    async def _has_starters_to_offer(self, rules: Repo, bot_can_look: bool) -> bool:
-        head = await welcome.head_of(self.owner, rules)
-        if head is None:
-            return False
-        if bot_can_look and await our_pulls(self.services.forge, rules, welcome.BRANCH_PREFIX):
-            return False
-        return bool(await welcome.missing_starters(head))
-
     async def _welcome(self, rules: Repo) -> AsyncIterator[Line]:
         forge = self.services.forge
         offer = await welcome.keep_welcome(self.services, rules.id, may_open=True)
@@ -172,17 +157,12 @@ class Installation:
         if overview and all(e.type != "pin" for e in await timeline(forge, rules, overview)):
             try:
                 await pin_issue(self.owner, rules, overview.number)
-                yield Line(
-                    "done",
-                    f"Pinned an issue that lists what needs your attention: {overview.html_url}",
-                )
+                yield Line("done", f"Pinned an overview of the rules: {overview.html_url}")
             except ForgeError:
-                yield Line(
-                    "note", f"Could not pin {overview.html_url}; three may be pinned already."
-                )
+                yield Line("note", f"Could not pin the overview of the rules: {overview.html_url}")
         if offer.pull and offer.pull.is_open:
-            step = f"Next, read and merge it: {offer.pull.html_url}"
-            if ("opened", offer.pull.number) in offer.did:
-                yield Line("done", "Opened a pull request with starter rules and settings.", step)
-            else:
-                yield Line("ok", "The pull request with starter rules and settings is open.", step)
+            yield Line(
+                "done" if offer.did else "ok",
+                "A pull request with starter rules and settings is open.",
+                f"Next, read and merge it: {offer.pull.html_url}",
+            )

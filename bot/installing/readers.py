@@ -1,7 +1,6 @@
 """Lets an organisation's own teams read the `.rules` that `install` made."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass
 
 from bot.forge import orgs
 from bot.forge.client import Forge
@@ -47,65 +46,33 @@ def could_change(team: Team, protection: Protection | None) -> bool:
     return team.can_push and not (protection and protection.keeps_out(team))
 
 
-@dataclass(frozen=True)
-class Admission:
-    """The changes that give `.rules` to everyone who works on code, through their own teams."""
-
-    rules: Repo
-    to_add: list[Team]
-    too_strong: list[Team]
-    former: Team | None
-
-    @classmethod
-    async def inspect(cls, owner: Forge, rules: Repo) -> "Admission":
-        on_rules = await orgs.repo_teams(owner, rules)
-        lacking = teams_lacking(await orgs.teams(owner, rules.org), on_rules)
-        protection = await orgs.default_branch_protection(owner, rules)
-        too_strong = [team for team in lacking if could_change(team, protection)]
-        to_add = [team for team in lacking if team not in too_strong]
-        return cls(rules, to_add, too_strong, await _former_team(owner, rules))
-
-    def preview(self) -> list[Line]:
-        lines = []
-        if self.to_add:
-            lines.append(Line("would", f"Let {teams_named(self.to_add)} read {RULES_REPO}."))
-        if self.former:
-            leaving = "Anyone who is in no other team leaves the organisation."
-            lines.append(Line("would", f"Delete the team {FORMER_TEAM}. {leaving}"))
-        return [*lines, *self._left_out()]
-
-    async def carry_out(self, owner: Forge) -> AsyncIterator[Line]:
-        for team in self.to_add:
-            await orgs.add_team_repo(owner, team, self.rules)
-        if self.to_add:
-            yield Line("done", f"Let {teams_named(self.to_add)} read {RULES_REPO}.")
-        elif not self.too_strong:
-            yield Line("ok", f"Every team that works on code can read {self.rules.full_name}.")
-        if self.former:
-            yield await self._delete_former(owner, self.former)
-        for line in self._left_out():
-            yield line
-
-    async def _delete_former(self, owner: Forge, team: Team) -> Line:
-        before = await orgs.members(owner, self.rules.org)
-        await orgs.delete_team(owner, team)
-        remaining = {user.id for user in await orgs.members(owner, self.rules.org)}
+async def admit_teams(owner: Forge, rules: Repo, dry_run: bool) -> AsyncIterator[Line]:
+    """Give `.rules` to everyone who works on code, through their own teams."""
+    lacking = teams_lacking(await orgs.teams(owner, rules.org), await orgs.repo_teams(owner, rules))
+    protection = await orgs.default_branch_protection(owner, rules)
+    too_strong = [team for team in lacking if could_change(team, protection)]
+    if to_add := [team for team in lacking if team not in too_strong]:
+        for team in () if dry_run else to_add:
+            await orgs.add_team_repo(owner, team, rules)
+        yield Line("would" if dry_run else "done", f"Let {teams_named(to_add)} read {RULES_REPO}.")
+    if too_strong:
+        yield Line(
+            "note",
+            f"{RULES_REPO} is not given to {teams_named(too_strong)}, whose members could then "
+            "change the rules without an owner.",
+            "Until they can read it, their agents get only the public rules. Add those people to "
+            f"a team that reads {RULES_REPO} and has no administrator access.",
+        )
+    if (former := await _former_team(owner, rules)) and dry_run:
+        leaving = "Anyone who is in no other team leaves the organisation."
+        yield Line("would", f"Delete the team {FORMER_TEAM}. {leaving}")
+    elif former:
+        before = await orgs.members(owner, rules.org)
+        await orgs.delete_team(owner, former)
+        remaining = {user.id for user in await orgs.members(owner, rules.org)}
         gone = listed([user.login for user in before if user.id not in remaining])
-        return Line(
+        yield Line(
             "done",
             f"Deleted the team {FORMER_TEAM}: people read {RULES_REPO} through their own teams.",
             f"These were in no other team, and have left the organisation: {gone}." if gone else "",
         )
-
-    def _left_out(self) -> list[Line]:
-        if not self.too_strong:
-            return []
-        return [
-            Line(
-                "note",
-                f"{RULES_REPO} was not given to {teams_named(self.too_strong)}, whose members "
-                "could then change the rules without an owner.",
-                "Until they can read it, their agents get only the public rules. Add those "
-                f"people to a team that reads {RULES_REPO} and has no administrator access.",
-            )
-        ]

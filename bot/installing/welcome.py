@@ -23,7 +23,6 @@ from bot.services import Services
 
 WELCOME = "onboarding"
 BRANCH_PREFIX = "rulekeeper/onboarding"
-IMPORT = "rulekeeper/import"
 TITLE = "Set up rules for coding agents"
 RULES_FILE = "RULES.md"
 PUBLIC_SET = "rules/public.md"
@@ -54,10 +53,6 @@ async def missing_starters(head: ForgeTree) -> dict[str, bytes]:
     return {path: (starters / path).read_bytes() for path in missing}
 
 
-async def has_open_pull(head: ForgeTree, prefix: str) -> bool:
-    return any(pull.is_open for pull in await our_pulls(head.forge, head.repo, prefix))
-
-
 async def keep_welcome(services: Services, repo_id: int, may_open: bool) -> Result:
     """Offer the starter files that `.rules` lacks, once, and keep that pull request current."""
     async with services.lock(f"onboarding:{repo_id}"):
@@ -68,8 +63,6 @@ async def keep_welcome(services: Services, repo_id: int, may_open: bool) -> Resu
         known = await our_pulls(services.forge, cached.repo, BRANCH_PREFIX)
         is_wanted = any(pull.is_open for pull in known) or (may_open and not known)
         starters = await missing_starters(head) if is_wanted else {}
-        if SETTINGS_FILE in starters and await has_open_pull(head, IMPORT):
-            del starters[SETTINGS_FILE]  # That pull request brings it, and the two would conflict.
         repos = await load_repos(services.redis, cached.repo.org)
         reached = sum(each.layer.scope == "repo" and not cannot_write(each) for each in repos)
         body = welcome_body(cached.repo.owner.login, starters, reached)
@@ -143,8 +136,9 @@ def _consequence(brings_settings: bool, repositories: int) -> str:
     pace = f", at most {per_day} a day" if repositories > per_day else ""
     who = count(repositories, "repository", "repositories")
     return (
-        f"**{who} will get a pull request**{pace}, and so will each new one. It adds the rules to "
-        "`AGENTS.md`, the file that coding agents read, and keeps what you have written there. "
+        f"**{who} will get a pull request**{pace}. Each one that you create later gets one too. "
+        "It adds the rules to `AGENTS.md`, the file that coding agents read, and keeps what you "
+        "have written there. "
         "To leave repositories out, or to do without these pull requests, see `agents_md` in "
         f"`{SETTINGS_FILE}`."
     )

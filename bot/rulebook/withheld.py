@@ -17,7 +17,7 @@ _PUBLISH = "move the rules that anyone may read to a set with `public: true`"
 ADVICE = {
     Cause.MORE_OPEN: (
         f"Anyone can read a public repository, and `{RULES_REPO}` is not as open.",
-        f"To give a public repository more rules, {_PUBLISH}.",
+        f"To change that, {_PUBLISH}.",
     ),
     Cause.TEAMS: (
         f"A team has access there, but not to the code of `{RULES_REPO}`.",

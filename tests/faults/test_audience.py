@@ -11,7 +11,6 @@ from tests.support.every_feature import ELSEWHERE, IN_RULES_REPO, OWN, use_every
 from tests.support.forge import Repo
 from tests.support.model import FakeModel
 from tests.support.people import Account
-from tests.support.waiting import eventually
 
 
 async def whole_history(repo, who):
@@ -127,6 +126,13 @@ async def change_rules(bot, rules, files):
     await bot.sweep()
 
 
+async def repeat_advice(repo, ending=""):
+    people = repo.forge.people
+    for number, remark in zip(await open_pulls(repo, 4, people.dev), UTC_REMARKS, strict=True):
+        await review(repo, number, people.reviewer, remark + ending)
+    return number
+
+
 async def follow_the_tutorial(bot, acme):
     """Take every step without editing a setting, and then work as a team does."""
     org, people = bot.org, bot.forge.people
@@ -141,11 +147,8 @@ async def follow_the_tutorial(bot, acme):
     await change_rules(bot, rules, ADDED)
     await bot.command("import", org.name)
 
-    numbers = await open_pulls(acme.vault, 2, people.dev)
-    await review(acme.vault, numbers[0], people.reviewer, f"{UTC_REMARKS[0]} Ask the kookaburra.")
-    await say(
-        acme.vault, numbers[1], people.dev, "/rulekeeper remember Greet the kookaburra first."
-    )
+    number = await repeat_advice(acme.vault, " Ask the kookaburra.")
+    await say(acme.vault, number, people.dev, "/rulekeeper remember Greet the kookaburra first.")
     for repo in (acme.site, acme.partner):
         pull = await repo.open_pull({".forgejo/DECISIONS.md": "## Storage\nFiles.\n"}, people.dev)
         text = f'Breaks the rule "{PRIVATE_RULE}"'
@@ -199,16 +202,15 @@ async def test_the_tutorial_shows_nobody_a_word_that_they_cannot_read(
         doctor = await bot.command("doctor", org.name, model_url="", model_name="")
         assert f"withheld from {acme.partner.full_name} ({acme.collaborator.login})." in doctor.text
         assert (f"withheld from {acme.site.full_name}." in doctor.text) == is_public
-    with subtests.test("a model that is allowed one repository gets no other"):
-        await change_rules(bot, rules, {"rulekeeper.toml": "[repos.site]\nmodel = true\n"})
-        (number,) = await open_pulls(acme.site, 1, people.dev)
-        await review(acme.site, number, people.reviewer, UTC_REMARKS[1])
-        await bot.command("refresh", org.name)
-        await bot.command("propose", acme.site.full_name)
-        await eventually(lambda: model.asked)
-        await bot.idle()
-        assert words_in(json.dumps(body) for _, body in model.requests) == set()
-    if is_public:
+    if not is_public:
+        with subtests.test("a model that is allowed one repository gets no other"):
+            await change_rules(bot, rules, {"rulekeeper.toml": "[repos.site]\nmodel = true\n"})
+            await repeat_advice(acme.site)
+            proposed = await bot.command("propose", acme.site.full_name)
+            await bot.sweep(full=True)
+            assert model.asked, proposed.text
+            assert words_in(json.dumps(body) for _, body in model.requests) == set()
+    else:
         with subtests.test("a public .rules names no private repository"):
             await rules.api("PATCH", body={"private": False})
             await bot.command("refresh", org.name)

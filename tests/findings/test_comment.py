@@ -126,12 +126,12 @@ def test_what_agents_and_people_wrote_stays_text():
 def test_a_long_comment_shortens_texts_then_leaves_out_what_needs_no_answer():
     claims = [claim(f"{n} " + "word " * 390, n + 1) for n in range(300)]
     text = findings_comment(REPO, reviewed(None, *claims[:30])[0])
-    assert "long texts are shortened" in text and "`rulekeeper export acme/web`" in text
+    assert "Long texts are shortened" in text and "`rulekeeper export acme/web`" in text
     assert text.count("**F") == 30
 
     record, _ = answered(reviewed(None, *claims)[0], "/rulekeeper F1 F2 F3 accepted")
     text = findings_comment(REPO, record)
     shown = text.count("**F")
     assert len(text) <= MAX_CHARACTERS
-    assert f"{300 - shown} findings are left out (F1 to F3, F{shown + 4} to F300)" in text
+    assert f"{shown} of 300 findings are shown" in text and "**F1 " not in text
     assert last_number_in(text) == 300

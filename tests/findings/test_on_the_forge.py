@@ -123,7 +123,7 @@ async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org,
     (new,) = (await review.report(finding("Something else")))["findings"]
     assert (new["id"], new["decision"]) == ("F3", None)
     text = await review.text()
-    assert "its record of F1 to F2" in text and "for now" not in text
+    assert "its record of the findings up to F2" in text and "for now" not in text
 
     await review.change((await review.ours())[0])
     assert await review.ours() == []

@@ -13,8 +13,6 @@ from bot.installing.install import Installation
 from bot.installing.welcome import BRANCH_PREFIX
 from bot.publish.comments import ensure_comment
 from bot.publish.pull_branch import our_pulls
-from bot.rulebook.store import load_repos
-from bot.rulebook.sync import org_rules
 from bot.services import open_services
 from bot.store import keys
 from tests.learning.history import observe
@@ -91,11 +89,7 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
     await bot.sweep(full=True)
 
     async def doctor():
-        source, repos = (
-            await org_rules(bot.services, org.name),
-            await load_repos(bot.redis, org.name),
-        )
-        return "\n".join([str(line) async for line in check_audience(bot.services, source, repos)])
+        return "\n".join([str(line) async for line in check_audience(bot.services, org.name)])
 
     async def team_names():
         return {team["name"] for team in await rules.api("GET", "/teams")}
@@ -122,13 +116,13 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
             assert "Osprey" not in text
     with subtests.test("doctor names it, and what an earlier release set up"):
         said = await doctor()
-        assert all(f"is not open to the team {name}." in said for name in ("admins", "web"))
-        assert f"able to read it, in {web.full_name} (team web)." in said
+        assert all(f"The team {name} cannot read" in said for name in ("admins", "web"))
+        assert f"may see its rules in {web.full_name} (team web)." in said
         assert "The team rules-readers keeps people" in said
     with subtests.test("install lets it in, but not a team that could lift the protection"):
         said = await install(bot.services, org, people)
         assert await team_names() == {"Owners", "rulekeeper", "writers", "web"}
-        assert "was not given to the team admins" in said
+        assert "is not given to the team admins" in said
         assert f"have left the organisation: {leaver.login}." in said
         await rules.api("GET", by=leaver, expect=404)
         brief = await bot.get(web, "brief?stage=plan", newcomer)
