@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 
-from redis.asyncio import Redis
-
 from bot.access.audience import audience_of
 from bot.base.fingerprints import fingerprint
 from bot.forge.deliveries import Delivery
@@ -14,37 +12,26 @@ from bot.forge.tree import ForgeTree
 from bot.importing.messages import OUTDATED, TITLE
 from bot.publish.bot_pull import BotPull
 from bot.publish.pull_branch import our_pulls
+from bot.queue.due import Stamps
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sync_repo
 from bot.services import Services
-from bot.store.keys import PREFIX
 
 BRANCH_PREFIX = "rulekeeper/import"
 VARIANT = "-shared"  # The branches of releases up to 0.2 lack it.
 UPKEEP = "import-upkeep"
 
+_checked = Stamps("import")  # Of the audiences with which `.rules` was last checked.
 _EARLIER_TITLES = (
     "Import the instructions for coding agents",
     "Import shared instructions and settings for coding agents",
 )
 
 
-def _checked_key(org: str) -> str:
-    """String: the audiences for which the pull request in `.rules` was last checked.
-
-    It exists once an import has opened one there.
-    """
-    return f"{PREFIX}importing:{org}:checked"
-
-
 def repo_lock(services: Services, repo_id: int) -> AbstractAsyncContextManager[None]:
     return services.lock(f"importing:{repo_id}")
-
-
-async def watch(redis: Redis, org: str) -> None:
-    await redis.set(_checked_key(org), "")
 
 
 def _audiences(org_rules: CachedRepo, repos: Iterable[CachedRepo]) -> str:
@@ -69,9 +56,9 @@ async def on_audiences_changed(services: Services, synced: Synced) -> Iterable[J
     rules = synced.org_rules
     if rules is None or not (synced.sweep or synced.full or len(synced.repos) > 1):
         return []
-    checked = await services.redis.get(_checked_key(synced.org))
-    is_due = checked is not None and checked != _audiences(rules, synced.repos)
-    return [Job(UPKEEP, synced.org, rules.repo.id)] if is_due else []
+    now = {rules.repo.id: _audiences(rules, synced.repos)}
+    due = await _checked.due(services.redis, synced.org, now)
+    return [Job(UPKEEP, synced.org, repo_id) for repo_id in due]
 
 
 @wiring.job(UPKEEP, lane="slow")
@@ -90,4 +77,4 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
             kept = replace(kept, files={}, why_closed=OUTDATED)
         await kept.reconcile(known)
     if is_rules_repo:
-        await services.redis.set(_checked_key(job.org), _audiences(cached, repos))
+        await _checked.done(services.redis, job.org, job.repo_id, _audiences(cached, repos))

@@ -53,23 +53,30 @@ class Plan:
     postponed: int = 0  # Past the limits of one run.
 
 
-def shared_sections(holders: Sequence[Holder]) -> list[dict[str, Instruction]]:
-    """Find the copies of each section that is not a rule yet, by repository. Most copies first."""
+def shared_sections(holders: Sequence[Holder], only: str = "") -> list[dict[str, Instruction]]:
+    """Find the copies of each section that is not a rule yet, by repository. Most copies first.
+
+    With `only`, just the sections that this repository has.
+    """
     copies: dict[object, dict[str, Instruction]] = {}
     for holder in holders:
         for section in _own_sections(holder):
             key = section.wording, frozenset(section.paths)
             copies.setdefault(key, {})[holder.name] = section
-    return sorted((each for each in copies.values() if len(each) > 1), key=len, reverse=True)
+    shared = (each for each in copies.values() if len(each) > 1 and (not only or only in each))
+    return sorted(shared, key=len, reverse=True)
 
 
 def plan_import(
-    holders: Sequence[Holder], headings: Collection[str] = (), paths: Collection[str] = ()
+    holders: Sequence[Holder],
+    headings: Collection[str] = (),
+    paths: Collection[str] = (),
+    only: str = "",
 ) -> Plan:
     """`headings` are the keys that a new rule must not have, and `paths` the files of `.rules`."""
     plan, groups, size = Plan(), dict[tuple[str, ...], list[Instruction]](), 0
     in_use = {holder.name: {heading_key(r.title) for r in holder.rules} for holder in holders}
-    for number, copies in enumerate(shared_sections(holders)):
+    for number, copies in enumerate(shared_sections(holders, only)):
         taken = set(headings).union(*(in_use[name] for name in copies))
         rule, parts = _titled(list(copies.values()), taken), list(_in_parts(copies))
         size += len(parts) * len(_as_rule(rule).encode())

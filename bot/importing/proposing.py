@@ -1,15 +1,15 @@
 """Reads the repositories' instructions, and proposes in `.rules` those that they share."""
 
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from bot.base.errors import Failure
 from bot.forge.tree import ForgeTree, Found
 from bot.importing import jobs, messages
-from bot.importing.plan import Holder, Plan, plan_import, shared_sections
+from bot.importing.plan import Holder, plan_import, shared_sections
 from bot.importing.settings import with_agents_md
-from bot.publish.bot_pull import BotPull, Result
-from bot.publish.pull_branch import our_pulls, was_refused
+from bot.publish.bot_pull import BotPull
+from bot.publish.pull_branch import our_pulls
 from bot.queue.due import for_each
 from bot.rulebook.instructions import instructions_of
 from bot.rulebook.model import CachedRepo
@@ -31,87 +31,62 @@ class Import:
     dry_run: bool
     only: str = ""  # With a repository's name, just what that one shares with others.
     has_failed: bool = False  # A repository could not be read.
-    _holders: dict[str, Holder] = field(default_factory=dict)
 
     async def lines(self, repos: Sequence[CachedRepo]) -> AsyncIterator[str]:
-        source = self.book.source
+        source, holders = self.book.source, list[Holder]()
         if not (source and source.layer.commit and source.repo.takes_pull_requests):
             raise Failure(f"{RULES_REPO} is missing or takes no pull requests. Run `install`.")
-        by_name = {c.repo.name: c for c in repos if c.layer.scope == "repo"}
-        failures = await for_each(by_name.values(), self._read)
-        self.has_failed |= bool(failures)
-        for name, cached in by_name.items():
-            if cached.repo.id in failures:
-                yield f"Left out: {name}, which could not be read. {failures[cached.repo.id]}"
 
-        names = {name for each in shared_sections(self._narrowed()) for name in each}
-        sharing = [cached.repo for name, cached in by_name.items() if name in names]
-        book = await confirmed(self.services, self.book, *sharing, naming=sharing)
-        for repo in sharing:
+        async def read(cached: CachedRepo) -> None:
+            if sections := (await instructions_of(self.services, cached)).rules:
+                holders.append(
+                    Holder(cached.repo.name, sections, self.book.rules_for(cached).rules)
+                )
+
+        failures = await for_each((c for c in repos if c.layer.scope == "repo"), read)
+        for failure in failures.values():
+            self.has_failed = True
+            yield f"A repository could not be read, and is left out. {failure}"
+
+        names = {self.only}.union(*shared_sections(holders, self.only))
+        sharing = {cached.repo.name: cached.repo for cached in repos if cached.repo.name in names}
+        book = await confirmed(self.services, self.book, *sharing.values(), naming=sharing.values())
+        for name, repo in list(sharing.items()):
             if not (book.may_name(repo) and book.may_quote(repo)):
-                names.remove(repo.name)
-                yield f"Left out: {repo.name}, since it and {RULES_REPO} have different readers."
-        titles = [*self.book.config.locked]
-        titles += (title for r in sharing for title in self.book.config_for(r).disabled_rules)
-        headings = {key for _, key in source.layer.headings}
-        headings |= keys_named(titles, source.layer.files)
+                del sharing[name]
+                yield f"Left out: {name}, since it and {RULES_REPO} have different readers."
+
         tree = ForgeTree(self.services.forge, source.repo, source.layer.commit)
-        plan = plan_import(self._narrowed(names), headings, await tree.files("rules"))
+        titles = [title for r in sharing.values() for title in book.config_for(r).disabled_rules]
+        headings = keys_named([*titles, *book.config.locked], source.layer.files)
+        headings |= {key for _, key in source.layer.headings}
+        allowed = [holder for holder in holders if holder.name in sharing]
+        plan = plan_import(allowed, headings, await tree.files("rules"), self.only)
         for line in messages.plan_lines(plan):
             yield line
-        ids = frozenset(by_name[name].repo.id for each in plan.sets for name in each.repos)
-        async for line in self._propose(tree, plan, ids, by_name.get(self.only)):
-            yield line
 
-    async def _read(self, cached: CachedRepo) -> None:
-        if sections := (await instructions_of(self.services, cached)).rules:
-            name = cached.repo.name
-            self._holders[name] = Holder(name, sections, self.book.rules_for(cached).rules)
-
-    def _narrowed(self, names: set[str] | None = None) -> list[Holder]:
-        """List these repositories, and with `only` just the sections which that one has."""
-        holders = [each for name, each in self._holders.items() if names is None or name in names]
-        if not self.only:
-            return holders
-        wanted = {
-            s.wording for each in holders if each.name == self.only for s in each.instructions
-        }
-        return [
-            Holder(each.name, [s for s in each.instructions if s.wording in wanted], each.rules)
-            for each in holders
-        ]
-
-    async def _propose(
-        self, tree: ForgeTree, plan: Plan, sources: frozenset[int], only: CachedRepo | None
-    ) -> AsyncIterator[str]:
         files = {each.path: each.content for each in plan.sets}
-        book = await confirmed(self.services, self.book, naming=[only.repo] if only else [])
-        may_set = book.may_name(only.repo) if only else bool(self._holders)
-        if may_set and (settings := await self._settings(tree)):
+        may_turn_on = self.only in sharing if self.only else bool(holders)
+        if may_turn_on and (settings := await self._settings(tree)):
             files[SETTINGS_FILE] = settings
-            sources |= {only.repo.id} if only else set()
             yield f"{RULES_REPO}/{SETTINGS_FILE} gets agents_md = true."
+        named = {self.only}.union(*(each.repos for each in plan.sets))
         wanted = BotPull(
             tree,
             jobs.BRANCH_PREFIX,
-            None if self.has_failed and not files else files,
+            None if self.has_failed and not files else files,  # An unread one closes nothing.
             messages.TITLE,
             messages.pull_body(plan.sets, SETTINGS_FILE in files),
-            reviewers=self.book.config_for(tree.repo).reviewers,
-            sources=sources,
+            reviewers=self.book.config_for(source.repo).reviewers,
+            sources=frozenset(repo.id for name, repo in sharing.items() if name in named),
             shares=lambda _: self.book.config.share_private,
             variant=jobs.VARIANT,
             why_closed=messages.NOT_NEEDED,
         )
         if not self.dry_run:
-            await jobs.watch(self.services.redis, tree.repo.org)
-            async with jobs.repo_lock(self.services, tree.repo.id):
+            async with jobs.repo_lock(self.services, source.repo.id):
                 result = await wanted.reconcile()
             yield messages.outcome(result)
-            return
-        for newest in (await our_pulls(tree.forge, tree.repo, jobs.BRANCH_PREFIX))[:1]:
-            if await was_refused(tree.forge, tree.repo, newest):
-                yield messages.outcome(Result("refused", newest))
 
     async def _settings(self, tree: ForgeTree) -> bytes | None:
         if file := await tree.read_file(SETTINGS_FILE):

@@ -11,7 +11,7 @@ from functools import cached_property
 from pydantic import Field
 from redis.asyncio import Redis
 
-from bot.base.bounded import TooCostly, bounded
+from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.ignored import Ignored
 from bot.forge.tree import Entry, ForgeTree, Tree, TreeTooLarge, Unusable
@@ -23,7 +23,7 @@ from bot.rules.instruction_files import (
     InstructionFile,
     is_deployed,
     is_instruction_file,
-    read_instruction_files,
+    read_instruction_file,
     why_not_loaded,
 )
 from bot.rules.instructions import Instruction
@@ -34,8 +34,8 @@ from bot.store.records import Records
 
 MAX_FILES = 500
 MAX_BYTES = 4 * 1024 * 1024
+MAX_SECONDS = 30  # Of processor time, for all files together.
 MAX_IMPORT_HOPS = 4  # As in Claude Code.
-BYTES_AT_ONCE = 256 * 1024  # For one call of a worker.
 TOO_LARGE = "the repository is too large to list, so files below its top were not looked for"
 
 _NAMES = AgentFiles(scope="repo")
@@ -151,9 +151,10 @@ async def read_instructions(
     if not is_whole:
         reader.leave_out("", TOO_LARGE, is_unread=True)
     level = await reader.open_named(entries)
-    for _ in range(MAX_IMPORT_HOPS + 1):
-        await reader.parse(level)
-        level = [further for file in level for further in await reader.use(file)]
+    with allowance(tree.sha, MAX_SECONDS):
+        for _ in range(MAX_IMPORT_HOPS + 1):
+            await reader.parse(level)
+            level = [further for file in level for further in await reader.use(file)]
     used = {rule.path for use in reader.uses for rule in reader.files[use.file].rules}
     left_out = [each for path, each in sorted(reader.left_out.items()) if path not in used]
     return Instructions(
@@ -201,20 +202,19 @@ class _Reader:
         return found
 
     async def parse(self, files: Iterable[_Opened]) -> None:
-        due = []
-        for key, file in {file.key: file for file in files if file.key not in self.files}.items():
+        due = {file.key: file for file in files if file.key not in self.files}
+        for key in list(due):
             if key in self._earlier and not self._earlier[key].is_unread:
                 self.files[key] = self._earlier[key]
-            else:
-                due.append(file)
-        await self._tree.read_ahead(file.entry for file in due)
-        batch, size = [], 0
-        for file in due:
-            batch.append(file)
-            size += file.entry.size
-            if size > BYTES_AT_ONCE or file is due[-1]:
-                await self._parse_together(batch)
-                batch, size = [], 0
+                del due[key]
+        await self._tree.read_ahead(file.entry for file in due.values())
+        for key, file in due.items():
+            try:
+                data = await self._tree.read(file.entry)
+                parsed = await bounded(read_instruction_file, file.name, file.entry.path, data)
+            except (TooCostly, OSError) as error:
+                parsed = InstructionFile(why_left_out=str(error), is_unread=True)
+            self.files[key] = parsed
 
     async def use(self, opened: _Opened) -> list[_Opened]:
         """Note that agents load a parsed file, and open what it imports."""
@@ -263,19 +263,6 @@ class _Reader:
             limit = f"{MAX_FILES} files and {MAX_BYTES >> 20} MiB"
             self.leave_out(name, f"at most {limit} of instructions are read", is_unread=True)
         return None
-
-    async def _parse_together(self, files: list[_Opened]) -> None:
-        try:
-            texts = [(f.name, f.entry.path, await self._tree.read(f.entry)) for f in files]
-            parsed = await bounded(read_instruction_files, texts)
-        except (TooCostly, OSError) as error:
-            if len(files) > 1:
-                for file in files:
-                    await self._parse_together([file])
-                return
-            why = f"reading it takes {error.limit}" if isinstance(error, TooCostly) else str(error)
-            parsed = [InstructionFile(why_left_out=why, is_unread=True)]
-        self.files.update(zip((file.key for file in files), parsed, strict=True))
 
 
 def _widest_first(path: str) -> tuple[str, int, str]:

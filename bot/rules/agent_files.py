@@ -50,11 +50,6 @@ class AgentFile:
     limit: Limit | None
     guarded: bool  # The guard denies an agent's own writes to it.
 
-    @property
-    def imports(self) -> bool:
-        """Whether `@path` in its Markdown brings in another file."""
-        return self.role in (Role.INSTRUCTIONS, Role.SKILL)
-
 
 CODEX_BYTES = 32 * 1024  # For all files from the root down to the working folder.
 CODEX_NAMES = ("AGENTS.override.md", "AGENTS.md")  # In each folder, the first that exists.
@@ -262,11 +257,6 @@ def find_imports(data: bytes, only_certain: bool = False) -> tuple[str, ...]:
 
     `only_certain` leaves out those in quotes and HTML comments, which Claude Code skips.
     """
-    return tuple(path for path in typed_imports(data, only_certain) if path[0] not in "/~")
-
-
-def typed_imports(data: bytes, only_certain: bool) -> tuple[str, ...]:
-    """As `find_imports`, with the paths on a developer's own machine too."""
     text = with_lf(to_text(data))
     if not IMPORT.search(text):
         return ()
@@ -280,4 +270,4 @@ def typed_imports(data: bytes, only_certain: bool) -> tuple[str, ...]:
         if found.start() >= end and (whole := _PATH.match(prose, found.start() + 1)):
             path, end = whole[0].replace("\\ ", " "), whole.end()
             paths += [path, path.rstrip(_AFTER_A_PATH)]
-    return tuple(dict.fromkeys(filter(None, paths)))
+    return tuple(path for path in dict.fromkeys(paths) if path and path[0] not in "/~")

@@ -106,7 +106,3 @@ def read_instruction_file(name: str, path: str, data: bytes) -> InstructionFile:
     is_empty = not (rules or imports or "<!--" in scope.body)
     why = "it has no text but its title or frontmatter" if is_empty else ""
     return InstructionFile(paths=scope.paths, rules=rules, imports=imports, why_left_out=why)
-
-
-def read_instruction_files(files: list[tuple[str, str, bytes]]) -> list[InstructionFile]:
-    return [read_instruction_file(*file) for file in files]

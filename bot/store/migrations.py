@@ -30,9 +30,17 @@ async def _drop_merged_rules(redis: Redis) -> None:
     await redis.unlink("rulekeeper:stamps")
 
 
+async def _sweep_fully(redis: Redis) -> None:
+    """Have the next sweep look at every open pull request, to close those of earlier imports."""
+    async for key in redis.scan_iter("rulekeeper:org:*:repos", count=1000):
+        org_key = key.removesuffix(":repos")
+        await redis.hdel(org_key, "fully_swept_at")
+        await redis.delete(f"rulekeeper:sweep-turn:{org_key.rpartition(':')[2]}")
+
+
 # The first leads from schema 1 to 2, and so on. One that was interrupted runs again from its start,
 # so it must cope with half-changed data. It spells out keys and fields, as our types move on.
-MIGRATIONS: tuple[Migration, ...] = (_drop_merged_rules,)
+MIGRATIONS: tuple[Migration, ...] = (_drop_merged_rules, _sweep_fully)
 SCHEMA_VERSION = 1 + len(MIGRATIONS)
 
 # Follows the number while its migration runs, so that earlier releases refuse half-changed data.

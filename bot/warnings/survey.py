@@ -66,10 +66,6 @@ class Reached:
         is_prompt = self.role >= Role.SKILL and suffix in (_PROSE, ".toml")
         return _PROSE if is_prompt or self.role == Role.INSTRUCTIONS else None
 
-    @property
-    def can_import(self) -> bool:
-        return self.format is not None
-
 
 @dataclass
 class Reach:
@@ -349,13 +345,6 @@ def named_among(names: AgentFiles, files: Mapping[str, Entry | None]) -> dict[st
     return {path: e for path, e in files.items() if e and names.role(path, e.is_file)}
 
 
-async def _named(names: AgentFiles, files: Mapping[str, Entry | None]) -> dict[str, Entry]:
-    # For a few short paths, asking a worker costs more than the work.
-    if not names.watch and sum(map(len, files)) < 1000:
-        return named_among(names, files)
-    return await bounded(named_among, names, files)
-
-
 async def _moved_on(tree: Checkout, earlier: BaseSurvey) -> BaseSurvey | None:
     """Follow the branch. None when the way is too long, or the earlier commit is gone."""
     try:
@@ -369,18 +358,18 @@ async def _moved_on(tree: Checkout, earlier: BaseSurvey) -> BaseSurvey | None:
     if len(changed) > PAGE_SIZE:
         return None  # Other folders may be large now.
     kept = {path: entry for path, entry in earlier.named.items() if path not in changed}
-    named = kept | await _named(earlier.names, changed)
+    named = kept | await bounded(named_among, earlier.names, changed)
     return earlier.model_copy(update={"commit": tree.sha, "named": named})
 
 
 async def _from_scratch(tree: Checkout, names: AgentFiles) -> BaseSurvey:
     with suppress(TreeTooLarge):
         files = await tree.files()
-        named, large = await _named(names, files), _large_folders(list(files))
+        named, large = await bounded(named_among, names, files), _large_folders(list(files))
         return BaseSurvey(commit=tree.sha, names=names, named=named, large_folders=large)
     # Only the top and the agents' own folders. A deeper file is still seen when it changes.
     tree.allowance.renew()
-    named = await _named(names, await top_files(tree, names))
+    named = await bounded(named_among, names, await top_files(tree, names))
     return BaseSurvey(commit=tree.sha, names=names, named=named, large_folders=None)
 
 

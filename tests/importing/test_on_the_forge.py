@@ -62,9 +62,12 @@ async def test_instructions_are_read_in_place_and_shared_ones_imported(bot, seed
         shared = f'---\nrepos: ["api", "jobs"]\n---\n\n{PYTHON}'
         assert await rules.read("rules/shared.md", branch) == shared.encode()
 
-    with subtests.test("after the merge there is nothing left to import"):
+    with subtests.test("after the merge the copies are named, and nothing is left to import"):
         await rules.merge(pull["number"])
         assert "There is nothing to propose." in await run_import()
+        await bot.sweep()
+        (rollout,) = await api.pulls()
+        assert "- `Packages` in `AGENTS.md`" in rollout["body"]
 
     with subtests.test("an earlier release's pull request is closed, which refuses nothing"):
         branch, title = (

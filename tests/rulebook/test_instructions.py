@@ -58,7 +58,7 @@ async def test_the_bots_own_text_is_left_out_and_changes_no_version():
         "AGENTS.md": f"{START}\n\n{inner}\n\n## Ours too\n\n{END}\n\n{TESTS}",
         "CLAUDE.md": "@AGENTS.md\n",
         ".claude/rules/rulekeeper.md": "@../../AGENTS.md\n",
-        CLAUDE.path(["db/**"]): scoped_file(CLAUDE, ["db/**"], "## Ours"),
+        CLAUDE.path(["db/**"]): scoped_file(CLAUDE, ["db/**"], "## Ours", ["RULES.md"]),
     }
     assert await rules_in(written) == [("AGENTS.md#tests", "Run `make test`.")]
     assert (await read(written)).left_out == ()
