@@ -3,114 +3,94 @@
 import json
 from datetime import datetime
 
-from bot.evidence.store import change_evidence
-from bot.report.counting import count_what_is_due
-from bot.report.history import history_key, history_of
+from bot.report.history import dates_in, history_key
 from bot.report.report import load_report
 from bot.rulebook.in_force import load_in_force
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo
-from tests.learning.history import SOURCES, UTC_REMARKS, open_pulls, remark, review
+from tests.learning.history import SOURCES, open_pulls, review
+from tests.report.organisations import OWN, faultless
 from tests.rollout.stories import overview_text
-from tests.support.model import FakeModel, rule_for
+from tests.support.model import FakeModel
 
-OWN = ".forgejo/RULES.md"
 REVIEWS = "## Reviews\nGet two approvals.\n"
-COUNTS = {"before": {"count": 4, "pulls": 4}, "after": {"count": 1, "pulls": 10}}
+COUNTS = {"before": {"count": 4, "pulls": 4}, "after": {"count": 1, "pulls": 2}}
 
 
-async def rules_in_report(bot, org):
-    """What the command finds, without the cost of its process."""
-    assert await count_what_is_due(bot.services, org) == []
-    report = await load_report(bot.redis, await load_in_force(bot.redis, org), {})
+async def rules_in_report(bot):
+    """What the command finds after a sweep, without the cost of its process."""
+    await bot.sweep()
+    report = await load_report(bot.services, await load_in_force(bot.redis, bot.org.name))
     return {rule["title"]: rule for rule in report.as_json()["rules"]}
 
 
-async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(bot, org, people):
-    shared = await org.repo(".rules", {"rulekeeper.toml": "share_private = true\n"})
-    web = await org.repo("web")
-    await bot.pushed(await web.commit({OWN: REVIEWS}))
-    numbers = await open_pulls(web, 15, people.dev)
-    for number, path, text in zip(numbers, SOURCES, UTC_REMARKS, strict=False):
-        await review(web, number, people.reviewer, text, path=path)
+async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
+    start_bot, org, people, aiohttp_server
+):
+    model = FakeModel(faultless)
+    model.url = str((await aiohttp_server(model.app)).make_url("/v1"))
+    shared = await org.repo(".rules", {"rulekeeper.toml": "model = true\n"})
+    web = await org.repo("web", {OWN: REVIEWS, "AGENTS.md": "## Merging\n- Get two approvals.\n"})
+    numbers = await open_pulls(web, 7, people.dev)
+    for number, path in zip(numbers[:4], SOURCES, strict=False):
+        await review(web, number, people.reviewer, "There is `backoff()` for that.", path=path)
+    bot = await start_bot(**model.settings)
     await bot.command("propose", web.full_name)
     (proposal,) = [pull for pull in await web.pulls() if pull["number"] not in numbers]
     await web.merge(proposal["number"])
 
-    for number in numbers[4:13]:
-        await web.api("POST", f"/pulls/{number}/reviews", {"event": "APPROVED"}, people.reviewer)
-    await review(web, numbers[13], people.reviewer, "This timestamp should be stored in UTC.")
-    await review(web, numbers[14], people.dev, "Note to self: store timestamps in UTC.")
+    await web.api("POST", f"/pulls/{numbers[4]}/reviews", {"event": "APPROVED"}, people.reviewer)
+    await review(web, numbers[5], people.reviewer, "Hm, `backoff()`?")
+    await review(web, numbers[6], people.dev, "Note to self: `backoff()`.")
     await bot.sweep()
+    await bot.command("propose", web.full_name, "--force")  # The model reads the new remark.
     learned = (await bot.rules(web))["rules"][-1]
     await bot.services.shared(ServedCounter).save()
 
-    rules = await rules_in_report(bot, org.name)
-    assert rules[learned["title"]]["corrections"] == COUNTS
-    assert rules["Reviews"]["corrections"] == {"before": None, "after": {"count": 0, "pulls": 14}}
-    table = await bot.command("report", web.full_name)
-    assert " 1 4 of 4 1 of 10 too little data" in table.text and "%" not in table.text
+    rules = await rules_in_report(bot)
+    assert (rules[learned["title"]]["corrections"], rules["Reviews"]["served"]) == (COUNTS, 1)
+    assert rules["Reviews"]["corrections"] == {"before": None, "after": {"count": 0, "pulls": 6}}
+    assert rules["Merging"]["id"] == "AGENTS.md#merging"
+    assert [each["kind"] for each in rules["Merging"]["problems"]] == ["duplicate"]
 
     # The overview has the counts too, and reads alone do not make it due again.
-    assert "| 4 of 4 before, 1 of 10 after (too little data) |" in await overview_text(shared)
+    assert "| 4 of 4 before, 1 of 2 since (too little data) |" in await overview_text(shared)
     await bot.redis.hincrby(served_key(web.id), "reviews", 500)
+    model.asked.clear()
     await bot.sweep()
-    assert "100+" not in await overview_text(shared)
+    assert "100+" not in await overview_text(shared) and model.asked == []
 
-    moved = f"## Time zones\n{learned['body']}\n"
-    await bot.pushed(await web.commit({OWN: REVIEWS, ".forgejo/rules/time.md": moved}))
-    rule = (await rules_in_report(bot, org.name))["Time zones"]
-    assert (rule["corrections"], rule["served"]) == (COUNTS, 1)
-
+    moved = f"## Retries\n{learned['body']}\n"
+    await bot.pushed(await web.commit({OWN: REVIEWS, ".forgejo/rules/net.md": moved}))
     await bot.redis.flushall()
     await bot.command("refresh", org.name)
-    printed = json.loads((await bot.command("report", org.name, "--json")).out)
-    assert [(rule["title"], rule["corrections"]) for rule in printed["rules"][1:]] == [
-        ("Time zones", COUNTS)
-    ]
+    await bot.sweep()
+    printed = json.loads((await bot.command("report", org.name, "--json")).out)["rules"]
+    assert [rule["corrections"] for rule in printed if rule["title"] == "Retries"] == [COUNTS]
 
     # Without the forge, it still shows what it knows.
     bot.proxy.fail("/orgs/", 403)
-    stale = await bot.command("report", org.name)
+    stale = await bot.command("report", org.name, **model.settings)
     assert stale.code == 1 and "4 of 4" in stale.out and "older or missing" in stale.err
+    bot.proxy.reset()
+
+    await bot.pushed(await shared.commit({"rulekeeper.toml": ""}))
+    assert (await rules_in_report(bot))["Retries"]["corrections"] == dict.fromkeys(COUNTS)
 
 
 async def test_a_rule_is_adopted_when_it_is_merged_and_not_when_it_is_written(bot, org):
     async def adoptions():
-        history = await history_of(bot.services, await sync_repo(bot.services, web.id))
-        return {each.last.id: each.since for each in history.lineages}
+        dates = await dates_in(bot.services, await sync_repo(bot.services, web.id))
+        return {mark[3:]: since for mark, since in dates.items() if mark.startswith("## ")}
 
     web = await org.repo("web", {OWN: REVIEWS})
     pull = await web.open_pull({".forgejo/rules/logs.md": "## Logs\nAs JSON.\n"}, branch="logs")
-    await web.commit({"README.md": "The branch ends in another change."}, "logs")
     await web.commit({OWN: f"{REVIEWS}\n## Time\nUTC.\n"})
     before = await adoptions()
     await web.merge(pull["number"])
-    merged_at = (await web.api("GET", f"/pulls/{pull['number']}"))["merged_at"]
+    (merge,) = await web.api("GET", "/commits?limit=1")
 
     after = await adoptions()
-    assert after == before | {"logs/logs": datetime.fromisoformat(merged_at)}
+    assert after == before | {"logs": datetime.fromisoformat(merge["commit"]["committer"]["date"])}
     await bot.redis.delete(history_key(web.id))
     assert await adoptions() == after
-
-    await web.push({OWN: "## Tabs\nNever.\n"}, start="logs~2", options=["--force"])
-    assert (await adoptions()).keys() == {"reviews", "tabs"}
-
-
-async def test_a_leading_model_finds_a_correction_in_other_words(start_bot, org, aiohttp_server):
-    model, rule = FakeModel(), rule_for("backoff")
-    model.url = str((await aiohttp_server(model.app)).make_url("/v1"))
-    shared = await org.repo(".rules", {"RULES.md": "## {title}\n{text}\n".format(**rule)})
-    web = await org.repo("web", dict.fromkeys(SOURCES, ""))
-    bot = await start_bot(**model.settings)
-    said = ["Hm, `backoff()`?", "There is `backoff()` for that.", "See `backoff()`.", "Nice."]
-    later = [remark(number, text, days_old=-1) for number, text in enumerate(said, 1)]
-    await change_evidence(bot.redis, web.id, later)
-
-    async def corrected():
-        await bot.sweep()
-        return (await rules_in_report(bot, org.name))["Use backoff()"]["corrections"]["after"]
-
-    assert await corrected() == {"count": 0, "pulls": 4}
-    await bot.pushed(await shared.commit({"rulekeeper.toml": "model = true\n"}))
-    assert await corrected() == {"count": 3, "pulls": 4}

@@ -39,7 +39,7 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
 
     # A broken file is listed without a sweep. What needs the tree waits, but not for `doctor`.
     block, broken = await served_block(bot, web), ".forgejo/DECISIONS.md"
-    await bot.pushed(await web.commit({broken: b"\xff", "main.py": None}))
+    await bot.pushed(await web.commit({broken: b"\0", "main.py": None}))
     assert "### Invalid files (1)" in await overview_text(rules)
     assert "`**/*.py`" not in await overview_text(rules)
     assert "RULES.md applies to **/*.py" in str(await overview_lines(bot.services, org.name))
