@@ -15,5 +15,5 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def context_tokens(text: str) -> int:
-    """Estimate what a text takes of an agent's context. docs/report.md says how near it is."""
+    """Estimate what a text takes of an agent's context. docs/figures.md says how near it is."""
     return _TOKEN.subn("", text)[1]

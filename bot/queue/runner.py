@@ -121,6 +121,9 @@ class InlineJobs:
                 await clear_stop(self._services.redis, job.name)
             except Failure as failure:
                 self.failures[job] = failure
+            except Busy as busy:
+                await asyncio.sleep(busy.seconds)
+                await self.add([job])
             self._done += 1
             if self._progress:
                 self._progress(self._done, self._started + len(self._waiting))

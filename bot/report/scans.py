@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from typing import NamedTuple, Self
 
 import structlog
@@ -24,6 +25,7 @@ from bot.rulebook.model import CachedRepo
 from bot.rules.model import Value
 from bot.services import Services
 from bot.store.keys import PREFIX
+from bot.store.locks import Busy
 from bot.store.records import Records
 
 MAX_LOOKED_UP = 200  # Missing names whose history is read, in one repository.
@@ -44,6 +46,7 @@ class ReferenceScan(Value):
     stamp: str = ""
     fine: frozenset[str] = frozenset()  # Present, ignored by git, or a name that it never had.
     absent: dict[str, Absence] = Field(default_factory=dict)
+    failed_on: date | None = None  # Then `fine` also has what is unknown, until the next day.
 
 
 # By organisation and repository id. Each sweep drops those of repositories that are gone.
@@ -94,27 +97,36 @@ class Scans:
 
     async def catch_up(self, services: Services, at_most: int | None = None) -> int:
         """Scan where that is due. Returns how many repositories `at_most` has left out, at most."""
-        due = self._due()
+        due, busy = self._due(), None
         for done, (cached, asked) in enumerate(due):
             if done == at_most:
                 return 1 + sum(1 for _ in due)
-            repo, last = cached.repo, self._current(cached.repo.id)
             try:
-                with allowance(repo.id):
-                    absent = await _absent(services, cached, asked)
-            except (ForgeError, GitError, TreeTooLarge, TooCostly) as error:
-                if isinstance(error, ForgeError) and is_outage(error):
-                    raise
-                # One damaged or huge repository must not keep the others from their turn.
-                log.warning("repository not scanned", repository=repo.id, reason=str(error))
-                absent = {}
-            self.known[repo.id] = scan = ReferenceScan(
-                stamp=self._stamps[repo.id],
-                fine=last.fine | (asked.keys() - absent.keys()),
-                absent=last.absent | absent,
-            )
-            await scan_records(services.redis, repo.org).save(repo.id, scan)
+                await self._scan(services, cached, asked)
+            except Busy as still_cloning:  # The others need not wait for it.
+                busy = still_cloning
+        if busy:
+            raise busy
         return 0
+
+    async def _scan(self, services: Services, cached: CachedRepo, asked: References) -> None:
+        repo, last = cached.repo, self._current(cached.repo.id)
+        absent, failed_on = {}, last.failed_on
+        try:
+            with allowance(repo.id):
+                absent = await _absent(services, cached, asked)
+        except (ForgeError, GitError, TreeTooLarge, TooCostly) as error:
+            if isinstance(error, ForgeError) and is_outage(error):
+                raise
+            log.warning("repository not scanned", repository=repo.id, reason=str(error))
+            failed_on = datetime.now(UTC).date()
+        self.known[repo.id] = scan = ReferenceScan(
+            stamp=self._stamps[repo.id],
+            fine=last.fine | (asked.keys() - absent.keys()),
+            absent=last.absent | absent,
+            failed_on=failed_on,
+        )
+        await scan_records(services.redis, repo.org).save(repo.id, scan)
 
     def _due(self) -> Iterator[tuple[CachedRepo, References]]:
         """Yield what to look for where. What one repository has is asked of no other."""
@@ -138,8 +150,10 @@ class Scans:
 
     def _current(self, repo_id: int) -> ReferenceScan:
         """Return the scan of the repository's present commit, or else an empty one."""
-        scan = self.known.get(repo_id)
-        return scan if scan and scan.stamp == self._stamps[repo_id] else _UNSCANNED
+        scan = self.known.get(repo_id, _UNSCANNED)
+        if scan.failed_on and scan.failed_on < datetime.now(UTC).date():
+            return _UNSCANNED
+        return scan if scan.stamp == self._stamps[repo_id] else _UNSCANNED
 
 
 _UNSCANNED = ReferenceScan()

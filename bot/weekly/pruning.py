@@ -15,7 +15,7 @@ from bot.model.client import ModelClient
 from bot.model.errors import BadReply
 from bot.model.rule_text import fit_for_a_file
 from bot.proposals.model import MAX_RULES, Cited, Pruning
-from bot.proposals.proposer import Proposals, why_not_contributing, why_not_here
+from bot.proposals.proposer import Proposals, why_not_here, why_not_quoted
 from bot.proposals.store import load_state, load_states, open_proposals
 from bot.proposals.verdicts import Verdicts, load_verdicts
 from bot.publish.text import shorten
@@ -141,16 +141,16 @@ class Pruner:
 
     async def _repeated(self, found: InForce) -> dict[RuleInForce, list[Evidence]]:
         """Find the rules that reviewers still ask for, with the remarks that may be quoted here."""
-        remarks, source = await repeated(self.services.redis, found), found.rulebook.source
-
-        def may_quote(remark: Evidence) -> bool:
-            repo = found.repos[remark.repo_id].cached.repo if remark.repo_id else None
-            return not repo or (repo.takes_pull_requests and not why_not_contributing(repo, source))
-
-        due = {
-            each: list(filter(may_quote, remarks.get(each.key, ())))
-            for each in touchable(found, self.home)
-        }
+        forge, source = self.services.forge, found.rulebook.source
+        remarks = await repeated(self.services.redis, found)
+        due = {each: remarks.get(each.key, []) for each in touchable(found, self.home)}
+        due = {each: its for each, its in due.items() if len(_one_a_pull(its)) >= ACTIVE_AT}
+        quotable = {0}  # The remarks of the repository itself carry no id.
+        for repo_id in {remark.repo_id for its in due.values() for remark in its} - quotable:
+            repo = found.repos[repo_id].cached.repo
+            if repo.takes_pull_requests and not await why_not_quoted(forge, repo, source):
+                quotable.add(repo_id)
+        due = {each: [e for e in its if e.repo_id in quotable] for each, its in due.items()}
         ranked = sorted(due.items(), key=lambda each: -len(_one_a_pull(each[1])))
         return {each: its for each, its in ranked if len(_one_a_pull(its)) >= ACTIVE_AT}
 

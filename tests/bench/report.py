@@ -1,92 +1,98 @@
-"""`rulekeeper report` on 100 and on 1,000 repositories, each with reviews and served rules."""
+"""The time and memory of `rulekeeper report`, and the tokens that a model's comparison costs.
 
-import json
-import logging
+With RULEKEEPER_TEST_EARLIER set to a checkout of an earlier release, that runs beside this one.
+"""
+
+import asyncio
+import os
+import random
+import subprocess
 import sys
 import tempfile
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from statistics import median
 
 import uvloop
+from aiohttp.test_utils import TestServer
 
 from bot.base.local.redis_server import embedded_redis
-from bot.base.logs import log_as_json
-from bot.base.settings import Settings
-from bot.evidence.store import change_evidence
-from bot.report.counting import count_what_is_due
-from bot.report.messages import terminal_text
-from bot.report.problems import look_for_problems, problems_of
-from bot.report.report import load_report
-from bot.rulebook.in_force import load_in_force
-from bot.rulebook.served import served_key
-from bot.rulebook.sync import sweep_repos
-from bot.services import open_services
-from tests.bench.samples import team_file
-from tests.bench.scale import own_files, print_columns
-from tests.learning.history import remark
-from tests.support.bot import run_command
-from tests.support.launching import installed
+from tests.support.model import FakeModel
 from tests.support.synthetic_forge import synthetic_forge
 
-REMARKS = [remark(1, "Please validate input where it enters the system."), remark(2, "Why?")]
+HERE = Path(__file__).parents[2]
+WORDS = ["".join(random.Random(n).choices("abcdefghiklmnoprstuw", k=5)) for n in range(3000)]
+FREQUENCIES = [1 / rank for rank in range(1, 3001)]  # As in a language.
 
 
-async def timed(work, rounds=3):
-    seconds = []
-    for _ in range(rounds):
-        started = time.perf_counter()
-        await work()
-        seconds.append(time.perf_counter() - started)
-    return median(seconds)
+def rule_file(count, name, words=22):
+    rng = random.Random(name)
+    texts = (" ".join(rng.choices(WORDS, FREQUENCIES, k=words)) for _ in range(count))
+    return "".join(f"## {name} {n}\n{text}.\n\n" for n, text in enumerate(texts))
 
 
-async def measure(count):
+@asynccontextmanager
+async def installation(checkout, shared, settings="", **variables):
+    """Yield the forge, and a function that runs a command and gives its seconds and megabytes."""
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         forge = await stack.enter_async_context(synthetic_forge())
-        url = await stack.enter_async_context(embedded_redis(folder / "redis"))
-        variables = {"forge_url": forge.url, "forge_token": "x", "webhook_secret": "x" * 32}
-        variables |= {"orgs": "large", "redis_url": url}
-        settings = Settings(_env_file=None, **variables)
-        services = await stack.enter_async_context(open_services(settings))
-        redis = services.redis
-        forge.add("large", ".rules", {"RULES.md": team_file(20, "Shared")})
-        for number in range(count):
-            repo = forge.add("large", f"repo{number}", own_files(f"repo{number}"))
-            await change_evidence(redis, repo.id, REMARKS)
-            await redis.hincrby(served_key(repo.id), f"{repo.name}-0", 1)
-        await sweep_repos(services, "large", full=True)
-        await look_for_problems(services, "large")
+        files = {"RULES.md": rule_file(shared, "Shared"), "rulekeeper.toml": settings}
+        forge.add("large", ".rules", files)
+        variables |= {"forge_url": forge.url, "forge_token": "x", "webhook_secret": "x" * 32}
+        variables["redis_url"] = await stack.enter_async_context(embedded_redis(folder / "redis"))
+        env = {f"RULEKEEPER_{name.upper()}": value for name, value in variables.items()}
+        env |= {"RULEKEEPER_ORGS": "large", "PYTHONPATH": str(checkout)}
 
-        async def command():
-            options = {"cwd": folder, "launch": installed, **variables}
-            done = await run_command("report", "large", "--json", **options)
-            assert done.code == 0, done.err
-            after = json.loads(done.out)["rules"][0]["corrections"]["after"]
-            assert after == {"count": count, "pulls": 2 * count}
+        def run(*arguments):
+            command = [sys.executable, "-c", "from bot.cli.main import app; app()", *arguments]
+            started, options = time.perf_counter(), {"cwd": folder, "env": os.environ | env}
+            with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as process:
+                _, status, usage = os.wait4(process.pid, 0)
+            assert status == 0
+            return time.perf_counter() - started, usage.ru_maxrss / 1000
 
-        async def work_alone():
-            found = await load_in_force(redis, "large")
-            terminal_text("large", await load_report(redis, found, await problems_of(redis, found)))
-
-        first = await timed(lambda: count_what_is_due(services, "large"), rounds=1)
-        await count_what_is_due(services, "large")
-        forge.calls.clear()
-        return {
-            "the command, s": await timed(command),
-            "its forge calls": len(forge.calls) // 3,
-            "without start-up and listing, s": await timed(work_alone),
-            "the bot's first count of all, s": first,
-        }
+        yield forge, lambda *arguments: asyncio.to_thread(run, *arguments)
 
 
-def main(*counts):
-    log_as_json(logging.ERROR)
-    counts = [int(count) for count in counts] or [100, 1000]
-    print_columns(counts, [uvloop.run(measure(count)) for count in counts])
+def add_repositories(forge, count):
+    for number in range(count):
+        own = rule_file(3, f"Own{number}", words=20)
+        forge.add("large", f"repo{number}", {".forgejo/RULES.md": own})
+
+
+async def measure(checkout):
+    async with installation(checkout, 1000) as (forge, command):
+        add_repositories(forge, 300)
+        await command("report", "large")  # Fills Redis.
+        seconds, megabytes = await command("report", "large", "--json")
+
+    model = FakeModel(lambda *_: {"pairs": []})
+    async with TestServer(model.app) as server:
+        model.url = str(server.make_url("/v1"))
+        variables = model.settings | {"model_tokens_per_day": "100000000"}
+        async with installation(checkout, 800, "model = true", **variables) as (forge, command):
+            await command("refresh", "large")
+            shared = sum(model.tokens)
+            add_repositories(forge, 5)
+            await command("refresh", "large")
+    return {
+        "1,000 shared rules and 300 repositories: report, s": seconds,
+        "its memory, MB": megabytes,
+        "800 shared rules: tokens to compare them": shared,
+        "tokens for each repository with 3 rules": (sum(model.tokens) - shared) / 5,
+    }
+
+
+def main():
+    checkouts = [HERE, *filter(None, [os.environ.get("RULEKEEPER_TEST_EARLIER")])]
+    now, *earlier = (uvloop.run(measure(checkout)) for checkout in checkouts)
+    for name, figure in now.items():
+        beside = (
+            f"  earlier {e[name]:>10,.1f}  ratio {figure / (e[name] or 1):.2f}" for e in earlier
+        )
+        print(f"{name:<52}{figure:>10,.1f}{''.join(beside)}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -70,9 +70,9 @@ async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
 
     # Without the forge, it still shows what it knows.
     bot.proxy.fail("/orgs/", 403)
-    stale = await bot.command("report", org.name, **model.settings)
+    stale = await bot.command("report", org.name)
     assert stale.code == 1 and "4 of 4" in stale.out and "older or missing" in stale.err
-    bot.proxy.reset()
+    bot.proxy.faults.clear()
 
     await bot.pushed(await shared.commit({"rulekeeper.toml": ""}))
     assert (await rules_in_report(bot))["Retries"]["corrections"] == dict.fromkeys(COUNTS)
