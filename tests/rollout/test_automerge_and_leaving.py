@@ -15,7 +15,7 @@ async def test_rule_text_lands_by_itself_and_peoples_edits_wait(start_bot, org, 
 
     await eventually(text, lambda found: "As JSON." in found)
     await bot.idle()
-    (first,) = await web.pulls("all")
+    first = await web.api("GET", "/pulls/1")
     (commit,) = await web.api("GET", f"/pulls/{first['number']}/commits")
     assert first["merged_by"]["login"] == "rulekeeper"
     assert "\nSigned-off-by: " in commit["commit"]["message"]
