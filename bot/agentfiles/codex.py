@@ -8,6 +8,17 @@ from bot.agentfiles.loading import block_in
 from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import OpenedFile, Workspace
 from bot.rules.block import START
+from bot.rules.model import TeamRules
+
+_POINTER_BYTES = 140
+
+
+def rule_bytes(rules: TeamRules) -> int:
+    """Estimate the rules' share of a block. Rendering one for every repository takes too long."""
+    texts = [preamble.text for preamble in rules.preambles]
+    texts += [f"## {rule.title}\n\n{rule.body}" for rule in rules.rules if not rule.paths]
+    scopes = {frozenset(rule.paths) for rule in rules.rules if rule.paths}
+    return sum(len(text.encode()) + 2 for text in texts) + _POINTER_BYTES * len(scopes)
 
 
 async def hiding_places(space: Workspace, home: OpenedFile) -> list[FileNote]:
@@ -47,15 +58,13 @@ async def longest_reading(space: Workspace, home: OpenedFile) -> tuple[int, list
     if growth <= 0 or longest <= limit:
         return longest, []
     past = [path for path, total in totals.items() if total > limit]
-    advice = "To keep all of it, shorten the file, or raise `project_doc_max_bytes` for Codex"
-    if root.name in past:
-        lost = totals[root.name] - limit
-        was = f"{lost - growth:,} are today" if lost > growth else "none are today"
-        what = f"so its last {lost:,} bytes will be cut off; {was}"
-    else:
-        what = f"the root's file included, so the end of this one and of {len(past) - 1:,} more"
-        what = f"{what.removesuffix(' and of 0 more')} will be cut off"
-    message = f"gets too long for Codex, which reads {limit:,} bytes, {what}. {advice}"
+    where = "with the files above it, " if past[0] != root.name else ""
+    others = f" The same holds for {len(past) - 1:,} more such files." if len(past) > 1 else ""
+    message = (
+        f"is too long for Codex with the rules: {where}it ends {totals[past[0]] - limit:,} bytes "
+        f"past the {limit:,} that Codex reads, and this change adds {growth:,}.{others} "
+        "To have all of it read, shorten it, or raise `project_doc_max_bytes` for Codex"
+    )
     return longest, [FileNote(path=past[0], message=message)]
 
 

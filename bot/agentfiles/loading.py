@@ -88,6 +88,9 @@ async def put_block(
     why = "gets the current rules" if old else "gets the rules, after its own text"
     if file.content is None:
         why = "is new, and holds the rules"
+        why += ". Most coding agents read this file" if file.name == AGENTS else ""
+    elif file.path != file.name:
+        why += f". `{file.name}` is a link to it"
     try:
         content = file.data if is_same else await bounded(splice, file.content, block, added)
         is_last = content.rstrip().endswith(END.encode())  # Elsewhere, people have placed it.
@@ -139,7 +142,7 @@ async def lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool)
             content = content.removeprefix(line)
     why = "loses a line that leads nowhere any more"
     if is_new:
-        why = "names the file that some agents read until now in its place"
+        why = "points to the file that some agents read in its place until now"
     return space.write(home, content, why, is_rule_text=True)
 
 

@@ -76,7 +76,7 @@ class FilePlan:
     undone: tuple[UndoneEdit, ...] = ()
     block: str = ""
     old_block: str = ""
-    codex_bytes: int = 0  # The most that Codex is given in any folder.
+    codex_bytes: int = 0  # The most that Codex is given in any folder, beside the rules.
     codex_limit: int = 0  # 0 where it is not in use.
     watched: frozenset[str] = frozenset()  # The root's entries on which all this depends.
 
@@ -162,7 +162,7 @@ async def _arrange(
         hidden=tuple(hidden),
         cut_off=tuple(cut_off) if limit else (),
         block=block,
-        codex_bytes=size,
+        codex_bytes=max(1, size - codex.rule_bytes(inputs.rules)),
         codex_limit=limit,
     )
 

@@ -1,6 +1,7 @@
 """Writes the rules with `paths:` where each agent loads them only for those paths."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from bot.agentfiles.hand_edits import note_edits_to_file
@@ -14,25 +15,15 @@ from bot.rules.formatting import says_the_same
 from bot.rules.globs import matches_any
 from bot.rules.model import Rule, TeamRules
 from bot.rules.native import (
-    CLAUDE,
     COPILOT,
-    CURSOR,
     FORMS,
     OWN_FORMS,
     POINTED_TO,
     Form,
     has_our_name,
     is_ours,
-    is_root_name,
     scoped_file,
 )
-
-_FOR = {
-    CLAUDE: "Claude Code",
-    COPILOT: "Copilot",
-    CURSOR: "Cursor",
-    POINTED_TO: "agents that `AGENTS.md` sends there",
-}
 
 
 @dataclass(frozen=True)
@@ -64,7 +55,8 @@ async def write_scoped(
             if POINTED_TO in forms:
                 if shares_files and len(forms) > 1:
                     forms.remove(POINTED_TO)
-                result.pointers.append(_pointer(paths, forms[-1]))
+                read = f"`{forms[-1].path(paths)}`, unless its rules are already loaded"
+                result.pointers.append(f"{_before('change', paths)} {read}.")
             part = team.model_copy(update={"preambles": (), "rules": tuple(rules)})
             await _write_forms(space, forms, part)
             written.update(form.path(paths) for form in forms)
@@ -90,49 +82,33 @@ def _matching_none(groups: list[frozenset[str]], files: list[str]) -> list[froze
 async def _forms_for(
     space: Workspace, paths: Sequence[str], targets: Collection[Target]
 ) -> list[Form]:
-    """Choose each agent's form, falling back to a pointer. None if some agent has no place."""
+    """Choose each agent's form, falling back to a pointer. Empty if some agent has no place."""
     forms = set()
     for target in targets:
         for form in dict.fromkeys([OWN_FORMS.get(target, POINTED_TO), POINTED_TO]):
-            try:
+            with suppress(LeftAlone):  # As where git ignores the agent's folder.
                 file = await space.open(form.path(paths))
-                if file.content is not None and not is_ours(file.path, file.content):
-                    raise LeftAlone("somebody else's file has the name that the bot would use")
-            except LeftAlone as reason:
-                space.leave(f"{form.folder}/", reason)
-            else:
-                forms.add(form)
-                break
+                if file.content is None or is_ours(file.path, file.content):
+                    forms.add(form)
+                    break
         else:
             return []
-    # The last is the one to point to, and Copilot's may itself only point to Claude Code's.
-    return [form for form in (COPILOT, CURSOR, CLAUDE, POINTED_TO) if form in forms]
+    return [form for form in FORMS if form in forms]
 
 
 def _before(verb: str, paths: Sequence[str]) -> str:
     return f"Before you {verb} a file that matches {' or '.join(map(code_span, paths))}, read"
 
 
-def _pointer(paths: Sequence[str], form: Form) -> str:
-    return f"{_before('change', paths)} `{form.path(paths)}`, unless its rules are already loaded."
-
-
 async def _write_forms(space: Workspace, forms: Collection[Form], part: TeamRules) -> None:
     paths, text = part.rules[0].paths, await bounded(render_rules, part, space.forge_url)
-    # Copilot CLI reads Claude Code's files too, but matches no pattern that starts with /.
-    for_both = CLAUDE in forms and COPILOT in forms
-    is_apart = for_both and any(map(is_root_name, paths))
     places = list(dict.fromkeys(place_of(rule, part) for rule in part.rules))
     for form in forms:
-        points_on = form is COPILOT and for_both and not is_apart
-        held = _pointer(paths, CLAUDE) if points_on else text
-        content = await bounded(scoped_file, form, paths, held, places, is_apart)
+        # Copilot CLI reads Claude Code's files too, and must not get the rules twice.
+        content = await bounded(scoped_file, form, paths, text, places, COPILOT in forms)
         file = await space.open(form.path(paths))
-        is_same = file.data == content
-        if file.data and not is_same:
-            is_same = await bounded(says_the_same, to_text(file.data), content.decode())
-        if not is_same:
-            why = f"holds rules that apply only to some files, for {_FOR[form]}"
+        if not await bounded(says_the_same, to_text(file.data), content.decode()):
+            why = "holds rules that agents load only when they work on matching files"
             await _replace(space, file, in_line_ends_of(file.data, content), why)
 
 

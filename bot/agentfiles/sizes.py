@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from redis.asyncio import Redis
 
+from bot.agentfiles.codex import rule_bytes
 from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import BlockState, block_states
 from bot.forge.models import Repo
@@ -16,7 +17,6 @@ from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.model import TeamRules
 
 _FRAME_BYTES = 400  # A block without its rules.
-_POINTER_BYTES = 140
 
 
 class Oversize(NamedTuple):
@@ -24,14 +24,6 @@ class Oversize(NamedTuple):
     agent: str
     size: int  # About how many bytes of instructions the agent would be given.
     limit: int
-
-
-def rule_bytes(rules: TeamRules) -> int:
-    """Estimate the rules' share of a block. Rendering one for every repository takes too long."""
-    texts = [preamble.text for preamble in rules.preambles]
-    texts += [f"## {rule.title}\n\n{rule.body}" for rule in rules.rules if not rule.paths]
-    scopes = {frozenset(rule.paths) for rule in rules.rules if rule.paths}
-    return sum(len(text.encode()) + 2 for text in texts) + _POINTER_BYTES * len(scopes)
 
 
 async def past_size_limit(

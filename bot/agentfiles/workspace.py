@@ -164,7 +164,7 @@ class Workspace:
             earlier = self.changes.pop(file.path, None)
             before = earlier.before if earlier else file.content
             if content != before:
-                reasons = f"{earlier.why}, and {why}" if earlier and earlier.after else why
+                reasons = f"{earlier.why}. It also {why}" if earlier and earlier.after else why
                 is_rule_text &= earlier is None or earlier.is_rule_text
                 self.changes[file.path] = PlannedChange(
                     file.path, before, content, reasons, is_rule_text

@@ -1,7 +1,6 @@
 """`rulekeeper rollout`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -11,13 +10,14 @@ from bot.base.errors import Failure, WrongUse
 from bot.base.settings import missing
 from bot.base.wording import count
 from bot.cli.running import OrgArgument, read_org, run_with_services, say, served_org, split_name
-from bot.forge.client import Forge, ForgeError, is_outage
+from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import active_pulls
-from bot.forge.models import Repo
 from bot.forge.orgs import missing_scopes
+from bot.queue.due import for_each
 from bot.rollout.merging import merge_if_untouched
 from bot.rollout.preview import Preview
 from bot.rollout.situation import read_situation
+from bot.rulebook.model import CachedRepo
 from bot.services import Services
 
 
@@ -45,35 +45,31 @@ def rollout(
         raise typer.Exit(1)
 
 
-@contextmanager
-def _going_on_after_errors(repo: Repo, failed: set[int]) -> Iterator[None]:
-    """One damaged repository must not keep the others from their turn."""
-
-    try:
-        yield
-    except ForgeError as error:
-        if is_outage(error):
-            raise
-        say(f"{repo.full_name}: {error}", error=True)
-        failed.add(repo.id)
+async def _for_each(
+    repos: Sequence[CachedRepo], work: Callable[[CachedRepo], Awaitable[None]]
+) -> bool:
+    failures = await for_each(repos, work)
+    for cached in repos:
+        if failure := failures.get(cached.repo.id):
+            say(f"{cached.repo.full_name}: {failure}", error=True)
+    return not failures
 
 
 async def _preview(services: Services, org: str) -> bool:
-
     book, repos, unread = await read_org(services, org)
-    policy = Policy(book.source)
-    preview = Preview()
-    for cached in repos:
-        with _going_on_after_errors(cached.repo, unread):
-            found = await read_situation(services, cached, policy, as_if_on=True)
-            if cached.layer.scope == "repo" or found.plan.changes:
-                say("\n".join(await preview.lines(found)))
+    policy, preview = Policy(book.source), Preview()
+
+    async def show(cached: CachedRepo) -> None:
+        found = await read_situation(services, cached, policy, as_if_on=True)
+        if cached.layer.scope == "repo" or found.plan.changes:
+            say("\n".join(await preview.lines(found)))
+
+    is_whole = await _for_each(repos, show)
     say(f"\n{preview.summary()} This was a preview; nothing was changed.")
-    return not unread
+    return is_whole and not unread
 
 
 async def _person(services: Services, org: str) -> Forge:
-
     token = services.settings.token
     if token is None:
         raise WrongUse(missing("token"))
@@ -92,26 +88,21 @@ async def _person(services: Services, org: str) -> Forge:
 
 
 async def _merge(services: Services, person: Forge, org: str) -> bool:
-
-    book, repos, failed = await read_org(services, org)
-    policy = Policy(book.source)
+    book, repos, unread = await read_org(services, org)
+    policy, attempts = Policy(book.source), []
     ours = await services.forge.accounts()
     open_pulls = active_pulls(services.forge, org, None)
     with_pulls = {pull.repository.id async for pull in open_pulls if pull.user in ours}
-    merged = left = 0
-    for repo in (cached.repo for cached in repos if cached.repo.id in with_pulls):
-        attempt = None
-        with _going_on_after_errors(repo, failed):
-            attempt = await merge_if_untouched(services, policy, repo.id, person)
-        if attempt is None:
-            continue
-        if attempt.why_not:
-            say(f"{repo.full_name}: left {attempt.pull.html_url} open: {attempt.why_not}")
-            left += 1
-            if attempt.is_failure:
-                failed.add(repo.id)
-        else:
-            say(f"{repo.full_name}: merged {attempt.pull.html_url}")
-            merged += 1
-    say(f"Merged {count(merged, 'pull request')}" + (f"; {left:,} left open." if left else "."))
-    return not failed
+
+    async def merge(cached: CachedRepo) -> None:
+        if attempt := await merge_if_untouched(services, policy, cached.repo.id, person):
+            attempts.append(attempt)
+            url = attempt.pull.html_url
+            done = f"left {url} open: {attempt.why_not}" if attempt.why_not else f"merged {url}"
+            say(f"{cached.repo.full_name}: {done}")
+
+    is_whole = await _for_each([cached for cached in repos if cached.repo.id in with_pulls], merge)
+    left = sum(bool(attempt.why_not) for attempt in attempts)
+    merged = count(len(attempts) - left, "pull request")
+    say(f"Merged {merged}; {left:,} left open." if left else f"Merged {merged}.")
+    return is_whole and not unread and not any(attempt.is_failure for attempt in attempts)

@@ -64,7 +64,6 @@ class Result:
     state: State = "none"
     pull: Pull | None = None
     did: list[tuple[Literal["opened", "updated", "closed"], int]] = field(default_factory=list)
-    exposed: list[int] = field(default_factory=list)  # Unmerged, and for an owner to delete.
     notes: list[str] = field(default_factory=list)
 
 
@@ -121,7 +120,6 @@ class _Run:
     async def reconcile(self) -> Result:
         result = self.result
         exposed = [pull for pull in self.known if await self._exposes(pull)]
-        result.exposed = [pull.number for pull in exposed if not pull.merged]
         for pull in exposed:
             if pull.body != EXPOSED_BODY:
                 await issues.edit_issue(self.forge, self.repo, pull.number, body=EXPOSED_BODY)

@@ -8,20 +8,17 @@ from redis.asyncio import Redis
 from bot.access.audience import audience_of
 from bot.agentfiles.plan import connects
 from bot.agentfiles.policy import Policy, has_invalid_rules
-from bot.agentfiles.sizes import rule_bytes
 from bot.agentfiles.store import BlockState, block_states
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, Moved, NotFound
 from bot.publish.bot_pull import BRANCH_IN_THE_WAY, OutOfDate, Result
-from bot.rollout import daily_limit as daily_limit
+from bot.rollout import daily_limit
 from bot.rollout.messages import KEEPS_FAILING, forge_refused
 from bot.rollout.pull_request import ensure_pull
 from bot.rollout.situation import read_situation
-from bot.rulebook.model import CachedRepo, identity_of
+from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings, load_repo
 from bot.rulebook.sync import org_rules, sync_repo
-from bot.rules.model import RuleFile
-from bot.rules.selectors import selects
 from bot.services import Services
 
 # Branch protection, a quota, a repository archived just now: trying again would not help.
@@ -36,10 +33,10 @@ async def due_repos(
     redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo], full: bool
 ) -> list[int]:
     states = await block_states(redis, org).load([cached.repo.id for cached in repos])
-    due, waiting = [], []
+    version, due, waiting = _version(policy), [], []
     for cached in (c for c in repos if c.repo.id in states or policy.skip(c) is None):
         state = states.get(cached.repo.id)
-        if full or state is None or state.seen != _seen(cached, policy):
+        if full or state is None or state.seen != _seen(cached, version):
             due.append(cached.repo.id)
         elif state.status == "waiting":
             waiting.append(cached.repo.id)
@@ -133,9 +130,7 @@ async def _read_and_write(
         hidden=found.plan.hidden,
         exposed=tuple(pull.number for pull in found.pulls if found.sources_of(pull)),
         watched=tuple(sorted(found.plan.watched)),
-        codex_bytes=max(0, found.plan.codex_bytes - rule_bytes(found.inputs.rules))
-        if found.inputs
-        else 0,
+        codex_bytes=found.plan.codex_bytes,
         codex_limit=found.plan.codex_limit,
         awaits_automerge=status == "open" and found.may_automerge,
     )
@@ -145,10 +140,17 @@ async def _read_and_write(
 async def _stamped(
     redis: Redis, state: BlockState, cached: CachedRepo, policy: Policy
 ) -> BlockState:
-    digest = policy.rulebook.rules_for(cached).digest
-    entries = await _entries(redis, cached, state.watched)
-    basis = stamp(_circumstances(cached, policy), digest, entries)
-    return state.model_copy(update={"seen": _seen(cached, policy), "basis": basis})
+    repo, source, rules = cached.repo, policy.org_rules, policy.rulebook.rules_for(cached)
+    config = policy.rulebook.config_for(repo)
+    basis = stamp(
+        # The block names the rule files, whose paths are not in the digest.
+        (rules.digest, [(file.path, file.status, file.branch) for file in rules.files]),
+        (repo.html_url, repo.default_branch, int(audience_of(repo)), policy.rulebook.access_stamp),
+        (config.targets, connects(policy.rulebook, repo), config.automerge),
+        (policy.skip(cached), policy.is_held(cached), source and has_invalid_rules(source.layer)),
+        await _entries(redis, cached, state.watched),
+    )
+    return state.model_copy(update={"seen": _seen(cached, _version(policy)), "basis": basis})
 
 
 async def _entries(redis: Redis, cached: CachedRepo, watched: Collection[str]) -> object:
@@ -160,34 +162,14 @@ async def _entries(redis: Redis, cached: CachedRepo, watched: Collection[str]) -
     return [(n, e.mode, e.sha) for n, e in root.items() if n.lower() in names]
 
 
-def _seen(cached: CachedRepo, policy: Policy) -> str:
+def _version(policy: Policy) -> str:
+    return policy.org_rules.version if policy.org_rules else ""
+
+
+def _seen(cached: CachedRepo, org_version: str) -> str:
     """Stamp what the rules are merged from, since merging them at every sweep takes too long."""
-    shared = [(file.blob, file.document.last_valid) for file in _shared_files(cached, policy)]
-    settings = policy.config.locked, policy.rulebook.config_for(cached.repo).disabled_rules
-    return stamp(_circumstances(cached, policy), cached.layer.commit, shared, settings)
-
-
-def _shared_files(cached: CachedRepo, policy: Policy) -> list[RuleFile]:
-    files, identity = (
-        policy.org_rules.layer.files if policy.org_rules else (),
-        identity_of(cached.repo),
-    )
-    return [f for f in files if f.has_rules and selects(f.document.selector, identity)]
-
-
-def _circumstances(cached: CachedRepo, policy: Policy) -> tuple[object, ...]:
-    """All that decides the block and its pull request, but for the rules and the agents' files."""
-    repo, source = cached.repo, policy.org_rules
-    config = policy.rulebook.config_for(repo)
-    return (
-        (repo.html_url, repo.default_branch, int(audience_of(repo))),
-        source and source.layer.branch,
-        # The block names the rule files, whose paths are not in the digest.
-        [f.path for f in (*_shared_files(cached, policy), *cached.layer.files) if f.has_rules],
-        (config.targets, connects(policy.rulebook, repo), config.automerge),
-        (policy.skip(cached), policy.is_held(cached), policy.rulebook.access_stamp),
-        source and has_invalid_rules(source.layer),
-    )
+    repo = cached.repo.model_dump_json(exclude={"updated_at"})
+    return stamp(org_version, cached.layer.commit, repo)
 
 
 def _shown(state: BlockState) -> BlockState:

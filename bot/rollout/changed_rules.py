@@ -1,12 +1,15 @@
 """Which rules a change to the generated files adds, changes and removes, and which it repeats."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 
-from bot.rules.block import END
+from bot.rules.block import END, START
 from bot.rules.formatting import essence
-from bot.rules.instructions import Instruction
-from bot.rules.markdown import Markdown, span
+from bot.rules.instructions import Instruction, read_sections
 from bot.rules.model import Invalid, Rule
+
+_NEXT_PART = re.compile(r"^(?:# Team (?:rules|decisions)|More rules apply here)", re.MULTILINE)
 
 
 def changed_rules(old_texts: Sequence[str], new_texts: Sequence[str]) -> list[tuple[str, str]]:
@@ -35,19 +38,9 @@ def _rules_in(texts: Sequence[str]) -> dict[str, set[str]]:
     """Collect each heading's texts, so that a rule in several agents' files counts once."""
     rules: dict[str, set[str]] = {}
     for text in texts:
-        try:
-            markdown = Markdown(text.replace(END, ""))
-            tokens = markdown.tokens
-        except Invalid:
-            continue
-        headings = [
-            (token.markup, span(token).start, tokens[index + 1].content)
-            for index, token in enumerate(tokens)
-            if token.type == "heading_open" and token.level == 0 and token.markup in ("#", "##")
-        ]
-        for index, (markup, start, title) in enumerate(headings, 1):
-            if markup == "##":
-                end = headings[index][1] if index < len(headings) else None
-                rule = essence("\n".join(markdown.lines[start:end]))
-                rules.setdefault(markdown.plain_text(title), set()).add(rule)
+        with suppress(Invalid):
+            for rule in read_sections("", text.replace(START, "").replace(END, "")):
+                if rule.heading:
+                    body = _NEXT_PART.split(rule.body)[0]
+                    rules.setdefault(rule.title, set()).add(essence(body))
     return rules

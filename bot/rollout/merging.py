@@ -37,7 +37,11 @@ class Attempt(NamedTuple):
 
 
 async def merge_if_untouched(
-    services: Services, policy: Policy, repo_id: int, person: Forge | None = None
+    services: Services,
+    policy: Policy,
+    repo_id: int,
+    person: Forge | None = None,
+    green_head: str = "",
 ) -> Attempt | None:
     """Merge as the person, or else as the bot. None when it has no open pull request there."""
     async with repo_lock(services, repo_id):
@@ -55,9 +59,7 @@ async def merge_if_untouched(
             return Attempt(pull, "it is out of date; is the bot running?", is_failure=True)
         if found.needs_review:
             return Attempt(pull, "it may undo somebody's edit, so it needs a review")
-        if person is None and not (
-            found.may_automerge and await _is_green(services.forge, found.repo, branch.head.sha)
-        ):
+        if person is None and not (found.may_automerge and branch.head.sha == green_head):
             return Attempt(pull, "it waits for a person or for its statuses")
         try:
             await _merge(person or services.forge, found.repo, pull, branch.head.sha)
@@ -87,21 +89,17 @@ async def automerge(services: Services, org: str, repo_id: int) -> bool:
         if await newest_status(forge, cached.repo, head.sha, STATUS_CONTEXT):
             break
         await asyncio.sleep(pause)
-    if not await _is_green(forge, cached.repo, head.sha):
+    found = {s.context: s.status async for s in newest_statuses(forge, cached.repo, head.sha)}
+    if STATUS_CONTEXT not in found or not set(found.values()) <= {"success", "skipped"}:
         return False
     if source := await org_rules(services, org):  # `automerge` may just have been turned off.
         source = await sync_repo(services, source.repo.id)
-    attempt = await merge_if_untouched(services, Policy(source), repo_id)
+    attempt = await merge_if_untouched(services, Policy(source), repo_id, green_head=head.sha)
     if attempt and attempt.why_not:
         log.info("pull request not merged", pull=attempt.pull.number, reason=attempt.why_not)
     elif attempt:
         await record_event(services.redis, repo_id, "agents-md merged", pull=attempt.pull.number)
     return attempt is not None and not attempt.why_not
-
-
-async def _is_green(forge: Forge, repo: Repo, head: str) -> bool:
-    results = {each.context: each.status async for each in newest_statuses(forge, repo, head)}
-    return STATUS_CONTEXT in results and set(results.values()) <= {"success", "skipped"}
 
 
 async def _merge(person: Forge, repo: Repo, pull: Pull, head: str) -> None:

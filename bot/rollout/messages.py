@@ -65,6 +65,7 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
         _restored(found.restored),
         _rule_table(changes),
         *what_changes(plan),
+        _about_the_section(plan),
         *_copies(copies),
         *_what_connecting_does(found),
         _what_to_do(found),
@@ -75,13 +76,11 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
 def _opening(found: Situation, rules_change: bool) -> str:
     plan = found.plan
     agents = listed([AGENT_NAMES[target] for target in plan.targets]) or "coding agents"
-    if not found.inputs or not found.inputs.targets:
-        agents = agents.replace("Codex", "agents that read `AGENTS.md`")
     if not plan.old_block:
         return (
             f"**This adds your team's rules for coding agents to this repository,** for {agents}. "
             "Your own instructions stay as they are. An agent reads about "
-            f"{context_tokens(plan.block):,} more tokens at the start of a session."
+            f"{round(context_tokens(plan.block), -1):,} more tokens at the start of a session."
         )
     if rules_change:
         return (
@@ -169,13 +168,22 @@ def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
     return lines
 
 
+def _about_the_section(plan: FilePlan) -> str:
+    if plan.old_block:
+        return ""
+    return (
+        "The bot changes only the text between the two `fremforge:team-rules` comments. By its "
+        "`digest` and `checksum` lines it tells whether the rules are current and unedited."
+    )
+
+
 def _copies(copies: Sequence[Instruction]) -> Iterator[str]:
     if copies:
         yield (
             "### Text that you can delete\n\n"
             f"The team's rules repeat {count(len(copies), 'section')} "
             "of your own files word for word, so agents will read that text twice. "
-            "The bot never deletes your text. After the merge, you can:"
+            "The bot never deletes your text. After the merge, you can delete:"
         )
         lines = [f"- {span(copy.title)} in {span(copy.path)}" for copy in copies]
         yield "\n".join(within(LIST_ROOM, lines, str, "section"))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from bot.base.fingerprints import fingerprint
-from bot.rules.agent_files import kind_of
 from bot.rules.config import Target
 from bot.rules.edits import with_checksum
 
@@ -44,21 +43,6 @@ POINTED_TO = Form(".agents/team-rules", ".md")  # No agent loads this folder by 
 FORMS = (CLAUDE, CURSOR, COPILOT, POINTED_TO)
 OWN_FORMS: dict[Target, Form] = {"claude": CLAUDE, "cursor": CURSOR, "copilot": COPILOT}
 
-_BY_AGENT: dict[str, Target] = {
-    "": "codex",
-    "claude": "claude",
-    "codex": "codex",
-    "copilot": "copilot",
-    "cursor": "cursor",
-    "gemini": "gemini",
-}
-
-
-def target_of(path: str) -> Target | None:
-    """Name the target whose instruction file this is. `AGENTS.md` counts as Codex's."""
-    kind = kind_of(path)
-    return _BY_AGENT.get(kind.agent) if kind else None
-
 
 def has_our_name(path: str) -> bool:
     folder, name = posixpath.split(path)
@@ -76,7 +60,7 @@ def is_ours(path: str, data: bytes) -> bool:
     return has_our_name(path) and NOTICE.encode() in b" ".join(data.split())
 
 
-def is_root_name(pattern: str) -> bool:
+def _is_root_name(pattern: str) -> bool:
     """Whether it matches in the root alone, which agents take for a name in any folder."""
     return "/" not in pattern and pattern != "**"
 
@@ -107,7 +91,7 @@ def _for_claude(pattern: str, anchored: bool) -> str:
     # Claude Code drops a final /**, and would then find `lib` in any folder.
     if re.fullmatch(r"[^/]+/\*\*", pattern) and not anchored:
         return f"{pattern}/*"
-    return f"/{pattern}" if anchored or is_root_name(pattern) else pattern
+    return f"/{pattern}" if anchored or _is_root_name(pattern) else pattern
 
 
 def _quoted(text: str) -> str:

@@ -122,7 +122,7 @@ async def test_the_block_stays_within_what_codex_reads_and_what_it_pushes_out_is
 
     late = await plan_for({"AGENTS.md": f"xx{fitting}"})
     assert late.files["AGENTS.md"] == f"{BLOCK}\nxx{fitting}".encode()
-    assert "its last 2 bytes will be cut off" in late.warnings[0].message
+    assert "it ends 2 bytes past" in late.warnings[0].message
     appended = await plan_for({"AGENTS.md": f"xx{fitting}\n{BLOCK}"})
     assert appended.files == late.files
 

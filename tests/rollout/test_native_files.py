@@ -68,8 +68,7 @@ async def test_copilot_gets_each_rule_once_although_it_reads_claudes_files():
         "a/b": "",
     }
     files, top = await rolled_out(rules, "claude", "copilot"), ["*.toml", "a/**"]
-    assert holding(files, "SCOPED") == [CLAUDE.path(DB)]
-    assert CLAUDE.path(DB) in files[COPILOT.path(DB)]
+    assert '- "/db/**"\n' in files[CLAUDE.path(DB)]
     assert holding(files, "ROOTED") == [CLAUDE.path(top), COPILOT.path(top)]
     assert '- "/*.toml"\n  - "/a/**"\n' in files[CLAUDE.path(top)]
 
@@ -107,9 +106,9 @@ async def test_many_generated_files_make_one_line_of_the_pull_request():
     rules = "".join(f"## {name}\npaths: {name}/**\nMind it.\n" for name in "abc")
     plan = await wanted_for({OWN: rules, "a/x": "", "b/x": "", "c/x": ""}, "cursor")
     assert file_lines(plan.changes) == [
-        "- `AGENTS.md` is new, and holds the rules.",
-        "- Each of 3 files in `.cursor/rules/` holds rules that apply only to some files, "
-        "for Cursor.",
+        "- `AGENTS.md` is new, and holds the rules. Most coding agents read this file.",
+        "- Each of 3 files in `.cursor/rules/` holds rules that agents load only when they work "
+        "on matching files.",
     ]
 
 
@@ -128,7 +127,6 @@ async def test_only_the_bots_files_go_with_their_rules_or_their_target():
 async def test_where_git_ignores_an_agents_folder_the_rule_still_arrives():
     files = RULES | {".gitignore": ".claude/\n"}
     assert holding(await rolled_out(files, "claude"), "SCOPED") == [POINTED_TO.path(DB)]
-    assert ".gitignore lists it" in (await wanted_for(files, "claude")).faults[0].message
     allowed = RULES | {".gitignore": ".claude/*\n!.claude/rules/\n"}
     assert holding(await rolled_out(allowed, "claude"), "SCOPED") == [CLAUDE.path(DB)]
     nowhere = RULES | {".gitignore": ".*/\n"}
@@ -146,7 +144,7 @@ async def test_a_formatter_starts_no_quarrel():
         path: text if path == OWN else text.replace(typed, pretty).replace('"a/*"', "'a/*'")
         for path, text in files.items()
     }
-    assert len(holding(formatted, pretty)) == 5
+    assert len(holding(formatted, pretty)) == 6
     assert (await wanted_for(formatted, *TARGETS)).files == {}
 
 

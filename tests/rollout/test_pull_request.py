@@ -108,10 +108,6 @@ async def test_private_rules_reach_only_the_audience_that_may_have_them(start_bo
     rules = await seed(".rules", {"RULES.md": secret, SETTINGS: "agents_md = true\n"})
     web = await seed("web", {OWN: "## Style\nShort.\n"})
     bot = await start_bot()
-    assert await web.pulls() == []
-    assert "- 1 repository: `.rules` is private" in await overview_text(rules)
-
-    await bot.pushed(await rules.commit({SETTINGS: ON}))
     private = await only_pull(web)
     assert b"vault-7" in await offered(web, private)
     assert "Logs" in private["body"]

@@ -42,9 +42,9 @@ def shapes(block):
     }
 
 
-def block_for(own, logs, forge_url):
+def block_for(own, logs, org):
     rules = merge(layer_of(own), layer_of({"RULES.md": org_rules(logs)}, ".rules"))
-    return render_block(rules, forge_url).encode()
+    return render_block(rules.model_copy(update={"org": org.name}), org.forge.url).encode()
 
 
 async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
@@ -52,12 +52,12 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
 ):
     def files_of(name, logs):
         own = OTHER_OVERRIDE if name == "own" else {}
-        files, written = shapes(block_for(own, logs, org.forge.url))[name]
+        files, written = shapes(block_for(own, logs, org))[name]
         return own | files, written
 
     rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: f'{ON}warn = "all"\n'})
     repos = {name: await seed(name, files_of(name, "As JSON.")[0]) for name in shapes(b"")}
-    overriding = OVERRIDE | {"AGENTS.md": block_for(OVERRIDE, "As JSON.", org.forge.url)}
+    overriding = OVERRIDE | {"AGENTS.md": block_for(OVERRIDE, "As JSON.", org)}
     exempt = [await seed(f"overrides-{number}", overriding) for number in range(8)]
     bot = await start_bot()
     assert "current in 20 of 20." in await overview_text(rules)

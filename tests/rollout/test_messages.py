@@ -1,0 +1,85 @@
+"""What the pull request and the size check say, on a forge in memory."""
+
+from dataclasses import replace
+
+import pytest
+
+from bot.agentfiles.sizes import past_size_limit
+from bot.base.settings import Settings
+from bot.rollout.blocks import keep_current
+from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.store import load_repos
+from bot.rulebook.sync import rulebook_of, sweep_repos
+from bot.services import open_services
+from tests.rollout.samples import ORG, URL, layer_of
+from tests.rollout.stories import ON, SETTINGS, org_rules
+from tests.support.synthetic_forge import DirectClient, SyntheticForge
+
+BODY = """<!-- rulekeeper:agents-md -->
+**This adds your team's rules for coding agents to this repository,** for Claude Code and Codex. \
+Your own instructions stay as they are. An agent reads about 120 more tokens at the start of a \
+session.
+
+The organisation writes its rules once, in [`acme/.rules`](https://forge.example/acme/.rules), and \
+a repository can add its own in `.forgejo/RULES.md`. Rulekeeper, the bot that opened this, copies \
+them to where agents read them.
+
+| Rule | Change |
+|---|---|
+| `Review` | Added |
+| `Logs` | Added |
+
+- `AGENTS.md` gets the rules, after its own text.
+- `CLAUDE.md` gets the rules, after its own text, since Claude Code does not read `AGENTS.md` here.
+
+The bot changes only the text between the two `fremforge:team-rules` comments. By its `digest` and \
+`checksum` lines it tells whether the rules are current and unedited.
+
+### Text that you can delete
+
+The team's rules repeat 1 section of your own files word for word, so agents will read that text \
+twice. The bot never deletes your text. After the merge, you can delete:
+
+- `Logs` in `CLAUDE.md`
+
+### What to do
+
+- **Accept:** merge. When a rule changes, the bot opens another pull request.
+- **Change a rule:** edit the rule file that the generated text names, and the bot updates this \
+pull request. If you push to this branch, it stops updating it.
+- **Decline:** close. The bot asks again only when the rules change.
+"""
+
+
+@pytest.fixture
+def forge():
+    forge = SyntheticForge(URL)
+    forge.add(ORG, ".rules", {"RULES.md": org_rules(), SETTINGS: ON}, has_issues=False)
+    forge.add(ORG, "web", {"AGENTS.md": "Ours.\n", "CLAUDE.md": "## Logs\n\nAs JSON.\n"})
+    forge.add(ORG, "long", {"AGENTS.md": "x" * 20_000, "db/AGENTS.md": "x" * 12_000})
+    return forge
+
+
+@pytest.fixture
+async def services(forge, tmp_path):
+    secrets = {"forge_token": "unused", "webhook_secret": "unused"}
+    settings = Settings(_env_file=None, forge_url=URL, orgs=ORG, data_dir=tmp_path, **secrets)
+    async with open_services(settings) as opened:
+        services = replace(opened, forge=DirectClient(forge))
+        await sweep_repos(services, ORG, full=True)
+        for name in ("web", "long"):
+            await keep_current(services, ORG, forge.by_name[ORG, name].id, trust_memory=False)
+        yield services
+
+
+async def test_the_first_pull_request_and_rules_that_pass_a_limit(forge, services):
+    (pull,) = forge.by_name[ORG, "web"].pulls
+    assert pull["body"].partition("\n<!-- rulekeeper:sources")[0] == BODY
+
+    today, repos = await rulebook_of(services, ORG), await load_repos(services.redis, ORG)
+    layer = layer_of({"RULES.md": org_rules("x" * 500)}, ".rules")
+    longer = Rulebook(today.source.model_copy(update={"layer": layer}))
+    assert await past_size_limit(services.redis, repos, today) == []
+    (over,) = await past_size_limit(services.redis, repos, longer, before=today)
+    assert (over.repo.name, over.agent) == ("long", "Codex")
+    assert await past_size_limit(services.redis, repos, longer, before=longer) == []
