@@ -9,8 +9,7 @@ import typer
 from bot.base.wording import count
 from bot.cli.running import RepoArgument, progress_of, run_with_services, say, served_repo
 from bot.proposals.jobs import propose_job
-from bot.proposals.messages import to_word
-from bot.proposals.model import Selection, in_order
+from bot.proposals.model import Selection
 from bot.proposals.proposer import Outcome
 from bot.publish.text import Quote, as_plain
 from bot.rulebook.model import CachedRepo
@@ -88,11 +87,6 @@ def report(outcome: Outcome) -> Iterator[str]:
 
 
 def _left_out(selection: Selection) -> Iterator[str]:
-    for rule in selection.unworded:
-        places = ", ".join(each.place for each in in_order(rule.pulls)) or "agents' sessions"
-        yield f"Left out, as a question or only a few words (from {places}): {rule.title}"
-    if selection.unworded:
-        yield to_word(for_org=bool(selection.unworded[0].evidence[0].repo))
     for rule in selection.shared:
         yield f"Left to {RULES_REPO}, since other repositories ask for it too: {rule.title}"
     for rule in selection.stated:

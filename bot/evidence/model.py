@@ -57,7 +57,7 @@ class Evidence(Value):
     path: str
     at: datetime
     author: str = ""  # A login, or for an observation what `Callers.person` gives.
-    person: str = ""  # Who asked for a request, as `Callers.person` names an account.
+    person: str = ""  # Who made a request or accepted a finding, as `Callers.person` names them.
     pull: int | None = None
     url: str | None = None
     diff_hunk: str = ""
@@ -85,9 +85,7 @@ class Evidence(Value):
     @property
     def speaks_for(self) -> str | None:
         """The one person that it rests on. None for what a reviewer asked of somebody else."""
-        if self.is_remark:
-            return None
-        return self.person or self.author
+        return self.person or (None if self.is_remark else self.author)
 
     @property
     def expires(self) -> datetime:
@@ -194,7 +192,7 @@ class Cluster(Value):
 class TrackedRule(Value):
     rule: LearnedRule
     cluster: Cluster
-    only_for: str | None  # Set when it rests on one person: their sessions, or their request.
+    only_for: str | None  # Set when it rests on one person, such as the author of a request.
     newest: datetime  # Of its evidence.
 
     @property

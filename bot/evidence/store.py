@@ -178,6 +178,7 @@ async def record_finding_decision(
     path: str,
     text: str,
     accepted: bool,
+    person: str = "",
     url: str,
     at: datetime,
 ) -> None:
@@ -191,6 +192,7 @@ async def record_finding_decision(
         at=at,
         pull=pull,
         url=url,
+        person=person,
     )
     stored = await find_evidence(redis, repo_id, [finding.id])
     if accepted and stored != [finding]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from bot.base.bounded import allowance, bounded
 from bot.base.fingerprints import fingerprint
-from bot.evidence.model import PENDING_AT, Cluster, Evidence, Wording
+from bot.evidence.model import PENDING_AT, Cluster, Evidence, Remark, Wording
 from bot.learning.llm.model_learner import ModelLearner
 from bot.learning.recurring import convention_of, find_recurring, units_in
 from bot.learning.rule_text import MAX_REQUEST, as_title, scope_of
@@ -27,10 +27,10 @@ async def find_clusters(
     requested = await asyncio.to_thread(list, map(cluster_of_request, requests))
     if model:
         return (*requested, *await asyncio.to_thread(model.clusters, evidence))
-    remarks = await asyncio.to_thread(_as_json_lines, evidence)
+    remarks = [each.as_remark() for each in evidence if each.kind != "request"]
     # All mining shares one worker, which leaves the others to warnings and reads.
     with allowance("mining", MINING_SECONDS, MINING_MEGABYTES):
-        found = await bounded(_by_words, remarks) if remarks else []
+        found = await bounded(_by_words, remarks) if can_recur(evidence) else []
     return (*requested, *await asyncio.to_thread(with_inherited, found, stored, evidence))
 
 
@@ -45,14 +45,7 @@ def can_recur(evidence: Iterable[Evidence]) -> bool:
     return len({each.unit for each in evidence if each.kind != "request"}) >= PENDING_AT
 
 
-def _as_json_lines(evidence: Sequence[Evidence]) -> bytes:
-    """Serialise the remarks for the worker, or return nothing if none can recur."""
-    remarks = [e for e in evidence if e.kind != "request"] if can_recur(evidence) else []
-    return b"\n".join(remark.model_dump_json(exclude={"diff_hunk"}).encode() for remark in remarks)
-
-
-def _by_words(json_lines: bytes) -> list[Cluster]:
-    remarks = (Evidence.model_validate_json(line).as_remark() for line in json_lines.splitlines())
+def _by_words(remarks: Sequence[Remark]) -> list[Cluster]:
     clusters = []
     for group in find_recurring(remarks)[:MAX_CLUSTERS]:
         found, reviews = convention_of(group), [s for s in group if not s.remark.observed]

@@ -62,11 +62,10 @@ async def learn(services: Services, cached: CachedRepo) -> None:
             old = before.get(branch, BranchState())
             model = await _model_of(services, repo, branch, evidence)
             state = await _mine_and_check(services, repo, branch, evidence, old, model)
-            live, is_default = _live(evidence, state.links), branch == repo.default_branch
-            if model is not None and await asyncio.to_thread(
-                _needs_run_now, model, live, is_default
-            ):
-                done["consulted"] = ""
+            if model is not None:
+                live, is_default = _live(evidence, state.links), branch == repo.default_branch
+                if await asyncio.to_thread(_needs_run_now, model, live, is_default):
+                    done["consulted"] = ""
             facts = Facts(
                 evidence, state.links.outdated, verdicts, now, model.is_same if model else None
             )

@@ -17,12 +17,14 @@ from bot.evidence.model import (
     TrackedRule,
 )
 from bot.learning.words import repeats
-from bot.proposals.messages import to_word
 from bot.proposals.model import Known, Verdict
 from bot.proposals.verdicts import Verdicts
 
 MAX_CITATIONS = 10
-UNWORDED = f"It is a question or only a few words, so no agent gets it. {to_word(for_org=False)}"
+UNWORDED = (
+    "It is a question or only a few words, so no agent gets it and it is not proposed. To make it "
+    "a rule, comment `/rulekeeper remember TEXT` on a pull request."
+)
 
 
 @dataclass(frozen=True)

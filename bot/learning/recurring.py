@@ -59,9 +59,9 @@ def convention_of(group: Sequence[Said]) -> Convention:
     """Take as the rule the plainest sentence with the most usual keywords, as it was written."""
     usual = Counter(frozenset(said.sentence.keywords) for said in group)
 
-    def rank(said: Said) -> tuple[bool, int, int]:
-        sentence = said.sentence
-        return not _is_rule(sentence), -usual[frozenset(sentence.keywords)], len(sentence.text)
+    def rank(said: Said) -> tuple[bool, int, bool, int]:
+        text, support = said.sentence.text, usual[frozenset(said.sentence.keywords)]
+        return not _is_rule(said.sentence), -support, text[0].islower(), len(text)
 
     ranked = sorted(group, key=rank)
     best = ranked[0].sentence

@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 
-from bot.agentfiles.updates import files_for_rules
+from bot.agentfiles.updates import default_branch_tree, files_for_rules
 from bot.base.bounded import bounded
 from bot.base.fingerprints import fingerprint
-from bot.forge.tree import Tree
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.model import Document, RuleFile
@@ -17,12 +16,12 @@ async def generated_files(
     services: Services,
     cached: CachedRepo,
     rules_repo: CachedRepo | None,
-    base: Tree,
     changed: Mapping[str, bytes | None],
 ) -> tuple[dict[str, bytes | None], frozenset[int]]:
     """Work them out from the changed rule files. Also returns whose text they would hold."""
     if cached.layer.scope == "org" or not repo_config(rules_repo, cached.repo).agents_md:
         return {}, frozenset()
+    base = await default_branch_tree(services, cached)
 
     async def after(file: RuleFile) -> RuleFile:
         entry = (await base.resolve(file.path)).entry if file.blob else None

@@ -44,7 +44,6 @@ def proposal_body(
         *(_rule(rule, index, total, for_org) for index, rule in enumerate(rules)),
         *(_pruning(each, index, total) for index, each in enumerate(prunings, len(rules))),
         _choices(total, generated),
-        _unworded(selection.unworded, for_org),
         _disputes(repo, disputes),
         _small_print(selection, for_org),
     ]
@@ -56,8 +55,6 @@ def _opening(rules: Sequence[Draft], target: Target, for_org: bool) -> str:
     these = "a new rule" if one else f"{len(rules)} new rules"
     if all(rule.origin == "request" for rule in rules):
         fact = f"The team asked for {these}."
-    elif all(rule.origin == "suggestion" for rule in rules):
-        fact = f"A coding agent has read the reviews, and suggests {these}."
     elif all(rule.pulls and rule.origin in ("mined", "model") for rule in rules):
         who = "Reviewers in several repositories" if for_org else "Reviewers"
         fact = f"{who} keep asking for the same {'thing' if one else f'{len(rules)} things'}."
@@ -77,7 +74,7 @@ def _rule(rule: Draft, index: int, total: int, for_org: bool) -> str:
     is_cut = rule.text.casefold().startswith(rule.title.casefold().removesuffix("…"))
     title = "New rule" if is_cut else prose(rule.title, QUOTE_LENGTH)
     is_request = rule.origin == "request"
-    quoted = _spread([each for each in rule.one_per_unit if each.text])[:MAX_QUOTES]
+    quoted = [each for each in rule.one_per_unit if each.text][:MAX_QUOTES]
     parts = [
         f"### {label}{title}",
         _quoted(rule.text),
@@ -104,7 +101,7 @@ def _support(rule: Draft, for_org: bool) -> str:
         (request,) = rule.evidence
         edited = ", which was edited afterwards" if request.edited else ""
         comment = f"[a comment on {_name(request)}]({request.url})"
-        return f"It was asked for with `{_command(for_org)}` in {comment}{edited}."
+        return f"A team member asked for it in {comment}{edited}."
     reviewers = {evidence.reviewer for evidence in rule.evidence if evidence.reviewer}
     by_whom = f" ({count(len(reviewers), 'reviewer')})" if reviewers else ""
     if for_org:
@@ -128,12 +125,6 @@ def _author(rule: Draft) -> str:
     )
 
 
-def _spread(evidence: Sequence[Cited]) -> list[Cited]:
-    """Put each repository's most typical remark first, so that the quotes show the breadth."""
-    firsts = {each.repo: each for each in reversed(evidence)}
-    return sorted(evidence, key=lambda each: firsts[each.repo] is not each)
-
-
 def _quotes(evidence: Sequence[Cited]) -> str:
     rows = [
         f"| {_link(each)} | {prose(_excerpt(each.text), QUOTE_LENGTH)} | {_file(each.path)} |"
@@ -148,10 +139,6 @@ def _name(evidence: Cited) -> str:
 
 def _link(evidence: Cited) -> str:
     return f"[{_name(evidence)}]({evidence.url})" if evidence.pull else "Agent"
-
-
-def _command(for_org: bool) -> str:
-    return "/rulekeeper remember-org" if for_org else "/rulekeeper remember"
 
 
 def _file(path: str) -> str:
@@ -228,28 +215,6 @@ def _pruning(pruning: Pruning, index: int, total: int) -> str:
 
 def _quoted(text: str) -> str:
     return f"> {prose(text, RULE_LENGTH)}" if text else ""
-
-
-def _unworded(rules: Sequence[Draft], for_org: bool) -> str:
-    if not rules:
-        return ""
-    items = [
-        f"- {prose(rule.text, QUOTE_LENGTH)} \N{EM DASH} "
-        + (_links(rule.one_per_unit) or count(rule.sessions, "agent session"))
-        for rule in rules
-    ]
-    advice = (
-        "These came up often too, but only as questions or in a few words, so this pull request "
-        f"leaves them out. {to_word(for_org)}"
-    )
-    return "\n".join(["### Advice that is not a rule yet", "", advice, "", *items])
-
-
-def to_word(for_org: bool) -> str:
-    """Say how what recurs becomes a rule."""
-    by_hand = f"To have one proposed, comment `{_command(for_org)} TEXT` on a pull request"
-    by_agent = ", or give your coding agent Rulekeeper's MCP prompt `learn_rules`"
-    return f"{by_hand}{'' if for_org else by_agent}."
 
 
 def _disputes(repo: Repo, disputes: Sequence[Dispute]) -> str:

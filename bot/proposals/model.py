@@ -19,7 +19,6 @@ Origin = Literal[
     "model",
     "request",  # `/rulekeeper remember`.
     "suggestion",  # By somebody's coding agent.
-    "unworded",  # It recurs, but its text is a typical remark and no rule.
 ]
 
 
@@ -118,7 +117,6 @@ def marks_of(verb: str, rule: Rule | Section) -> tuple[str, ...]:
 class Selection:
     rules: list[Draft] = field(default_factory=list)
     prunings: list[Pruning] = field(default_factory=list)
-    unworded: list[Draft] = field(default_factory=list)
     stated: list[Draft] = field(default_factory=list)  # A rule in force says the same.
     shared: list[Draft] = field(default_factory=list)  # Left to the organisation's proposal.
     waiting: int = 0  # Ready, but past the limit of one proposal.

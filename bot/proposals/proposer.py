@@ -1,7 +1,6 @@
 """Turns any producer's drafts into one pull request, and looks after it until it is decided."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -15,6 +14,7 @@ from bot.forge.models import Repo
 from bot.forge.pulls import Pull
 from bot.forge.tree import ForgeTree
 from bot.proposals import messages
+from bot.proposals.chooser import Chooser
 from bot.proposals.generated import generated_files
 from bot.proposals.model import (
     BRANCH_PREFIX,
@@ -22,7 +22,6 @@ from bot.proposals.model import (
     MAX_RULES,
     Dispute,
     Draft,
-    Known,
     Pruning,
     SameAdvice,
     Selection,
@@ -34,13 +33,11 @@ from bot.proposals.rule_file import (
     carry_over,
     collides,
     find_target,
-    is_writable,
     prune,
     room_in,
 )
 from bot.proposals.store import note_state
 from bot.proposals.verdicts import (
-    Verdicts,
     commit_message,
     is_pruning,
     load_verdicts,
@@ -58,8 +55,6 @@ from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_listings
 from bot.rulebook.sync import confirmed, org_rules, sync_repo
 from bot.rulebook.tallies import disputed_rules
-from bot.rules.headings import heading_key
-from bot.rules.instructions import Instruction
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.model import TeamRules
 from bot.services import Services
@@ -67,7 +62,6 @@ from bot.store.events import record_event
 
 # A little short of a week: last week's run may have waited in the queue longer than this one.
 WEEK = timedelta(days=7) - timedelta(hours=3)
-COMPARED_AT_ONCE = 10
 
 # The first release recorded no sources. These are the forms in which it quoted them.
 _QUOTED_AGENT = re.compile(r"^\| Agent \||\N{EM DASH} \S+ agent sessions?\r?$", re.M)
@@ -82,67 +76,6 @@ class Outcome:
     content: bytes = b""  # The target's, with the rules.
     pull: Pull | None = None
     notes: list[str] = field(default_factory=list)
-
-
-class Chooser:
-    """Sorts drafts into what is proposed, what is only listed, and what needs no proposal."""
-
-    def __init__(
-        self,
-        in_force: TeamRules,
-        verdicts: Verdicts,
-        same_advice: SameAdvice,
-        instructions: Iterable[Instruction] = (),
-    ) -> None:
-        self._verdicts, self._same_advice = verdicts, same_advice
-        self._headings = {heading_key(rule.title) for rule in in_force.rules}
-        texts = [(preamble.text, preamble.scope) for preamble in in_force.preambles]
-        texts += [(f"{rule.title}\n{rule.body}", rule.scope) for rule in in_force.rules]
-        texts += [(f"{each.title}\n{each.body}", "repo") for each in instructions if each.body]
-        self._known = (*verdicts.texts, *(Known(t, None, scope == "org") for t, scope in texts))
-        self._answers: dict[tuple[Known, ...], dict[str, Known | None]] = {}
-
-    async def choose(self, drafts: Iterable[Draft], room: int = MAX_RULES) -> Selection:
-        """Take the drafts best first. Asking again about the same ones costs nothing."""
-        chosen = Selection()
-        ahead = [d for d in drafts if not self._verdicts.on(d.id, (e.id for e in d.evidence))]
-        while ahead:
-            batch, ahead = ahead[:COMPARED_AT_ONCE], ahead[COMPARED_AT_ONCE:]
-            found = await self._compare(batch, self._known)
-            for draft in batch:
-                is_rule = draft.origin != "unworded" and is_writable(draft)
-                if found[draft.text] or await self._is_twin(draft, chosen.rules):
-                    chosen.stated += [] if (same := found[draft.text]) and same.verdict else [draft]
-                elif not is_rule:
-                    chosen.unworded += [draft][: MAX_RULES - len(chosen.unworded)]
-                elif len(chosen.rules) < room:
-                    chosen.rules.append(draft)
-                else:
-                    chosen.waiting += 1
-            if chosen.waiting:  # Comparing can cost a model's call, and the proposal is full.
-                chosen.waiting += sum(draft.origin != "unworded" for draft in ahead)
-                break
-        chosen.rules.sort(key=lambda rule: (rule.origin != "request", -len(rule.one_per_unit)))
-        return chosen
-
-    async def _is_twin(self, draft: Draft, taken: Sequence[Draft]) -> bool:
-        # A rule under the heading of an organisation's rule would also switch that one off.
-        if heading_key(draft.title) in self._headings | {heading_key(t.title) for t in taken}:
-            return True
-        # An agent's wording of some remarks takes the place of ours.
-        suggested = {e.id for t in taken if t.origin == "suggestion" for e in t.evidence}
-        if draft.origin != "suggestion" and draft.rests_on(suggested):
-            return True
-        return bool((await self._compare([draft], tuple(Known(t.text) for t in taken)))[draft.text])
-
-    async def _compare(
-        self, drafts: Sequence[Draft], known: tuple[Known, ...]
-    ) -> dict[str, Known | None]:
-        answers = self._answers.setdefault(known, {})
-        if new := [draft.text for draft in drafts if draft.text not in answers]:
-            found = await self._same_advice(new, known) if known else [None] * len(new)
-            answers.update(zip(new, found, strict=True))
-        return answers
 
 
 def why_not_here(cached: CachedRepo, rules_repo: CachedRepo | None) -> str | None:
@@ -170,10 +103,8 @@ def why_not_contributing(repo: Repo, rules_repo: CachedRepo | None) -> str | Non
 
 async def why_not_quoted(forge: Forge, repo: Repo, rules_repo: CachedRepo | None) -> str | None:
     """Like `why_not_contributing`, but also asks the forge for teams and collaborators."""
-    reason, shares = (
-        why_not_contributing(repo, rules_repo),
-        repo_config(rules_repo, repo).share_reviews,
-    )
+    reason = why_not_contributing(repo, rules_repo)
+    shares = repo_config(rules_repo, repo).share_reviews
     if rules_repo and not reason and not await may_quote_now(forge, repo, rules_repo.repo, shares):
         return f"Some people can read `{RULES_REPO}` who cannot read this repository."
     return reason
@@ -245,10 +176,8 @@ class Proposals:
         if dry_run or not files:
             return Outcome(None, selection, target, content)
         disputes, quoted = await self._disputes()
-        quoting: list[Draft | Pruning] = [*rules, *selection.unworded, *prunings]
-        copies, copied = await generated_files(
-            services, self.cached, self.rules_repo, kind.base, files
-        )
+        quoting: list[Draft | Pruning] = [*rules, *prunings]
+        copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
         wanted = replace(
             kind,
             files=copies | files,
@@ -268,7 +197,7 @@ class Proposals:
         await read_proposals(services, repo)
         return Outcome(None, selection, target, content, result.pull, result.notes)
 
-    async def tend(self, removable: Collection[str] | None = None) -> Result:
+    async def tend(self, removable: set[str] | None = None) -> Result:
         """Read the verdicts, and bring the pull requests in line with the files and settings.
 
         With the ids of what may be pruned now, a proposal to prune anything else is withdrawn.
@@ -292,9 +221,7 @@ class Proposals:
         ids = " ".join(recorded_prunings(message))
         await note_state(self.services.redis, self.cached.repo.id, "removing", ids)
 
-    async def _kept_current(
-        self, kind: BotPull, pull: Pull, removable: Collection[str] | None
-    ) -> BotPull:
+    async def _kept_current(self, kind: BotPull, pull: Pull, removable: set[str] | None) -> BotPull:
         """Withdraw a stale pruning, or bring added rules and their copies up to the base.
 
         Left in conflict, the easy way out would be to close the proposal, which refuses its rules.
@@ -305,8 +232,8 @@ class Proposals:
         if not (commit and commit.parents and branch.is_ours):
             return kind
         if any(map(is_pruning, recorded_rules(commit.message))):
-            has_reasons = removable is None or set(recorded_prunings(commit.message)) <= set(
-                removable
+            has_reasons = removable is None or removable.issuperset(
+                recorded_prunings(commit.message)
             )
             is_current = has_reasons and not await branch.is_overtaken()
             return kind if is_current else replace(kind, files={}, why_closed=messages.OVERTAKEN)
@@ -316,12 +243,8 @@ class Proposals:
         if written == was:
             return kind  # Rules go into another file now, and moving these is for people to decide.
         was_cut_short = branch.head.sha != commit.sha
-        files: dict[str, bytes | None] = {
-            target.path: await bounded(carry_over, was, written, target)
-        }
-        copies, copied = await generated_files(
-            self.services, self.cached, self.rules_repo, kind.base, files
-        )
+        files = {target.path: await bounded(carry_over, was, written, target)}
+        copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
         has_copies = copies or len(await branch.fork.diff(branch.head)) > 1
         if not (has_copies or was_cut_short or await bounded(collides, was, written, target)):
             return kind

@@ -22,8 +22,9 @@ from bot.learning.learner import consult, learn
 from bot.learning.llm.model_learner import ModelLearner
 from bot.learning.words import repeats
 from bot.model.batches import Report
+from bot.proposals.chooser import Chooser
 from bot.proposals.model import Cited, Draft, Known, Origin, SameAdvice, Selection
-from bot.proposals.proposer import Chooser, Outcome, Proposals, why_not_contributing
+from bot.proposals.proposer import Outcome, Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo, repo_config
@@ -82,14 +83,13 @@ class Drafter:
         await self.catch_up()
         found = await self.choose(chooser)
         for _ in range(MAX_ROUNDS):
-            if not (due := unchecked(*found.rules, *found.unworded)):
+            if not (due := unchecked(*found.rules)):
                 break
             for cited in due.values():
                 await self.read_again(cited)
             checked.update(due)
             found = await self.choose(chooser)
         found.rules = [rule for rule in found.rules if not unchecked(rule)]
-        found.unworded = [rule for rule in found.unworded if not unchecked(rule)]
         return found
 
     @cached_property
@@ -107,13 +107,12 @@ class Drafter:
         await (consult(services, cached, self.model) if self.model else learn(services, cached))
         drafts, personal, withheld = [], 0, 0
         for tracked in (await load_branch(services.redis, repo.id, repo.default_branch)).rules:
-            if tracked.rule.status != "active":
-                continue
-            if tracked.only_for and not tracked.cluster.requested:
-                personal += 1
+            if tracked.rule.status != "active" or not tracked.rule.worded:
                 continue
             evidence = await find_evidence(services.redis, repo.id, tracked.cluster.evidence)
-            if draft := draft_of(tracked, evidence, is_public(repo)):
+            if tracked.only_for and all(each.is_observation for each in evidence):
+                personal += 1
+            elif draft := draft_of(tracked, evidence, is_public(repo)):
                 drafts.append(draft)
             else:
                 withheld += bool(evidence)
@@ -184,7 +183,7 @@ def same_advice_of(
             k for k in known if k.text in kept_from_model or (keeps_out and k.of_organisation)
         ]
         shown = [each for each in known if each not in kept_out]
-        sent = [text for text in texts if text not in kept_from_model]
+        sent = [text for text in texts if shown and text not in kept_from_model]
         by_model = dict(zip(sent, await model.same_advice(sent, shown), strict=True))
         return [
             by_model.get(text)
@@ -210,10 +209,9 @@ def draft_of(tracked: TrackedRule, evidence: Sequence[Evidence], public: bool) -
     cluster = tracked.cluster
     wording = cluster.public_wording if public else cluster.wording
     cited = tuple(cite(each, quotable=not (public and each.is_observation)) for each in evidence)
-    if wording is None or not any(each.text for each in cited):
+    if wording is None or not wording.worded or not any(each.text for each in cited):
         return None
-    origin: Origin = "request" if cluster.requested else "mined" if wording.worded else "unworded"
-    origin = "model" if cluster.by_model else origin
+    origin: Origin = "request" if cluster.requested else "model" if cluster.by_model else "mined"
     quotes_agents = any(each.text and each.pull is None for each in cited)
     sources = frozenset({TEAM_ONLY} if quotes_agents else ())
     rule_id = tracked.rule.id

@@ -25,9 +25,10 @@ from bot.learning.lifecycle import Facts, track
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.learning.rule_text import kinds_of
 from bot.model.batches import Report
+from bot.proposals.chooser import Chooser
 from bot.proposals.jobs import propose_job
 from bot.proposals.model import Cited, Draft, Selection
-from bot.proposals.proposer import Chooser, Outcome, why_not_contributing, why_not_quoted
+from bot.proposals.proposer import Outcome, why_not_contributing, why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo

@@ -61,10 +61,13 @@ def test_one_person_s_sessions_activate_it_for_that_person_only():
     assert tracked(remarks(1, 2, 3, 4))[0].only_for is None
 
 
-def test_a_request_is_its_author_s_alone_whatever_else_that_person_says():
+def test_what_one_person_asks_for_or_accepts_is_that_person_s_alone():
     request = remark(1, kind="request", person="user:1")
     assert tracked([request])[0].only_for == "user:1"
     assert tracked([request, observation(2), observation(3)])[0].only_for == "user:1"
+    accepted = [remark(number, kind="finding", person="user:1") for number in range(4)]
+    assert tracked(accepted)[0].only_for == "user:1"
+    assert tracked([*accepted, remark(5, kind="finding", person="user:2")])[0].only_for is None
     # An earlier release stored no account, and a login is no caller's name.
     assert tracked([remark(1, kind="request")])[0].only_for == "reviewer"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.proposals.proposer import Chooser
+from bot.proposals.chooser import Chooser
 from bot.proposals.store import Proposed
 from bot.proposals.verdicts import Verdicts
 from bot.rules.merge import merge

@@ -24,7 +24,6 @@ def test_the_whole_body():
     evidence = (remark(2, "> Why?\nUse:\n```suggestion\nnow(UTC)\n```"), observation(1, "In UTC."))
     selection = Selection(
         rules=[candidate(paths=("src/**",), evidence=evidence)],
-        unworded=[candidate(text="Why `Any`?", evidence=(remark(5), remark(6)))],
         waiting=2,
     )
     disputes = [Dispute("Small functions", False, (3,)), Dispute(None, True, (4,))]
@@ -51,12 +50,6 @@ def test_the_whole_body():
         "that only read files. The comments named `fremforge:team-rules` mark where such a copy "
         "starts and ends. If you edit a rule, leave the copy as it is: Rulekeeper corrects it in "
         "another pull request after the merge.",
-        "### Advice that is not a rule yet",
-        "These came up often too, but only as questions or in a few words, so this pull request "
-        "leaves them out. To have one proposed, comment `/rulekeeper remember TEXT` on a pull "
-        "request, or give your coding agent Rulekeeper's MCP prompt `learn_rules`.",
-        f"- Why `Any`? \N{EM DASH} [#5]({URL}/pulls/5#issuecomment-5), "
-        f"[#6]({URL}/pulls/6#issuecomment-6)",
         "### Rules that the team disputes",
         "Automatic reviews report breaches of these rules, and the team keeps rejecting those "
         "reports. Consider rewording or removing them; this pull request leaves them as they are.",

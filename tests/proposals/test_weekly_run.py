@@ -262,7 +262,7 @@ async def test_one_merge_brings_a_rule_into_the_generated_files(bot, org, people
     said = [*UTC_REMARKS, *LOGGER_REMARKS]
     await plant(bot, web, [remark(n, text, path="") for n, text in enumerate(said, 101)])
     outcome = await run(bot, web)
-    assert [rule.text for rule in outcome.selection.stated] == [LOGGER_REMARKS[2]]
+    assert [rule.text for rule in outcome.selection.stated] == [LOGGER_REMARKS[0]]
     assert "copy of the rules in `AGENTS.md`" in outcome.pull.body
 
     # A person changes AGENTS.md meanwhile, and the proposal follows.
