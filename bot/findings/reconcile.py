@@ -187,6 +187,8 @@ def _accepts(decision: Decision | None) -> bool:
 
 async def _teach(services: Services, repo: Repo, number: int, findings: list[Finding]) -> None:
     pull = await find_pull(services.forge, repo, number)
+    comments = await issues.comments(services.forge, repo, number)
+    writers = {each.id: f"user:{each.user.id}" for each in comments if each.user}
     for finding in findings:
         decision = finding.decision
         await record_finding_decision(
@@ -198,6 +200,7 @@ async def _teach(services: Services, repo: Repo, number: int, findings: list[Fin
             path=finding.path,
             text=finding.text,
             accepted=_accepts(decision),
+            person=writers.get(decision.comment_id, "") if decision else "",
             url=decision.url if decision else "",
             at=decision.at if decision else finding.reported_at,
         )

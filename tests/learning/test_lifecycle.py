@@ -98,5 +98,5 @@ def test_a_merged_rule_is_adopted_while_some_version_of_it_is_in_the_file():
         return tracked(remarks(1, 2, 3, 4), judged=judged)[0].rule.status
 
     assert status(f"## Time\n{TEXT}") == status("## UTC\nReworded.") == "adopted"
-    assert status("## Invalid\npaths: ../a\n") == "adopted"
+    assert status("## Invalid\npaths:\nNo pattern.") == "adopted"
     assert status("## Other\nSomething else.") == "refused"

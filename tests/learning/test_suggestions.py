@@ -81,6 +81,5 @@ async def test_an_agent_s_suggestion_becomes_a_rule_only_by_a_merge(bot, org, pe
         assert [remark["decided"] for remark in remarks] == [True] * 4
 
     with subtests.test("without `model = true`, the remarks are closed"):
-        await rules.commit({"rulekeeper.toml": "# Nothing is set."})
-        await bot.sweep()
+        await bot.pushed(await rules.commit({"rulekeeper.toml": "# Nothing is set."}))
         assert (await bot.get(web, "remarks", people.dev)).status == 403

@@ -107,12 +107,6 @@ class ModelLearner:
             for judgement in self.answers.judgements.values()
         )
 
-    def lesson_of(self, evidence: Evidence) -> str:
-        """Return the advice that the model read in a remark; nothing if it has not read it."""
-        return self.answers.lessons.get(
-            distilling.key_of(evidence.as_remark(), self.model.name), ""
-        )
-
     def is_same(self, known: str, text: str) -> bool:
         return comparing.is_same(self.answers, self.model.name, text, known)
 
