@@ -183,7 +183,7 @@ def same_advice_of(
             k for k in known if k.text in kept_from_model or (keeps_out and k.of_organisation)
         ]
         shown = [each for each in known if each not in kept_out]
-        sent = [text for text in texts if shown and text not in kept_from_model]
+        sent = [text for text in texts if known and text not in kept_from_model]
         by_model = dict(zip(sent, await model.same_advice(sent, shown), strict=True))
         return [
             by_model.get(text)
