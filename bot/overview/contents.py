@@ -24,7 +24,7 @@ from bot.rulebook.withheld import Withheld
 from bot.rules.headings import heading_key
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.merge import unmatched_locks
-from bot.rules.model import Kind, Rule, Selector, TeamRules
+from bot.rules.model import Kind, Rule, Selector
 from bot.rules.selectors import selects
 from bot.warnings.store import BranchLook
 
@@ -90,7 +90,10 @@ class Item(NamedTuple):
     line: Pieces  # Holds the repository's own text: show it only to those who may see that.
 
 
-def rule_file_items(cached: CachedRepo, merged: TeamRules | None) -> Iterator[Item]:
+def rule_file_items(
+    rulebook: Rulebook, cached: CachedRepo, repos: Sequence[CachedRepo]
+) -> Iterator[Item]:
+    """List what is wrong with a repository's files. With `.rules`, `repos` must be all."""
     repo = cached.repo
 
     def item(topic: Topic, path: str, problem: object) -> Item:
@@ -103,7 +106,8 @@ def rule_file_items(cached: CachedRepo, merged: TeamRules | None) -> Iterator[It
             more = f" and {len(warnings) - 1} more" if warnings[1:] else ""
             name = file_link(repo, file.path) if file.blob else Quote(file.path)
             yield Item(Topic.WARNINGS, repo, (name, ", ", Quote(str(warnings[0])), more))
-    for report in merged.files if merged else ():
+    # Most repositories override nothing, and need no merge to say so.
+    for report in rulebook.rules_for(cached).files if rulebook.may_override(cached) else ():
         for warning in report.warnings:
             if warning.code == "locked-override":
                 yield item(Topic.LOCKED, report.path, warning)
@@ -115,16 +119,8 @@ def rule_file_items(cached: CachedRepo, merged: TeamRules | None) -> Iterator[It
         for title in unmatched_locks(cached.layer, locked):
             locks = (file_link(repo, SETTINGS_FILE), " locks ", Quote(title))
             yield Item(Topic.WARNINGS, repo, (*locks, ", but no rule has that heading"))
-
-
-def _problem_items(
-    policy: Policy, cached: CachedRepo, merged: TeamRules | None, repos: Sequence[CachedRepo]
-) -> list[Item]:
-    """List what is wrong with a repository's files. With `.rules`, `repos` must be all."""
-    repo, items = cached.repo, list(rule_file_items(cached, merged))
-    for path, problem in policy.rulebook.doubts(repos) if cached.layer.scope == "org" else ():
-        items.append(Item(Topic.WARNINGS, repo, (file_link(repo, path), ", ", Quote(str(problem)))))
-    return items
+    for path, problem in rulebook.doubts(repos) if cached.layer.scope == "org" else ():
+        yield item(Topic.WARNINGS, path, problem)
 
 
 def alarm_items(repo: Repo, look: BranchLook) -> Iterator[Item]:
@@ -218,7 +214,6 @@ class Overview:
     withheld: dict[str, list[Repo]] = field(default_factory=lambda: defaultdict(list))
     skipped: dict[str, list[Repo]] = field(default_factory=lambda: defaultdict(list))
     rules: list[RuleRow] = field(default_factory=list)
-    problems: dict[int, str] = field(default_factory=dict)  # As `problems_in` gives them.
     report: Report = field(default_factory=Report)
 
     def mentioned(self) -> dict[int, Repo]:
@@ -246,7 +241,8 @@ def build_overview(facts: OrgFacts) -> Overview:
     withheld = {each.repo.id: each for each in facts.withheld}
     for cached in repos:
         repo, obstacle = cached.repo, withheld.get(cached.repo.id)
-        _add_rules(overview, policy, cached, repos)
+        overview.items += rule_file_items(policy.rulebook, cached, repos)
+        _add_overrides(overview, policy.rulebook, cached)
         if look := facts.looks.get(repo.id):
             overview.items += alarm_items(repo, look)
         _add_block(overview, facts, policy, cached, is_withheld=obstacle is not None)
@@ -263,30 +259,13 @@ def build_overview(facts: OrgFacts) -> Overview:
 
 def problems_in(org_rules: CachedRepo, repos: Sequence[CachedRepo]) -> dict[int, str]:
     """A fingerprint for each repository whose rule files need a person."""
-    policy, problems = Policy(org_rules), {}
-    for cached in repos:
-        if items := _problem_items(policy, cached, _merged(policy, cached), repos):
-            problems[cached.repo.id] = _fingerprint_of(items)
-    return problems
+    rulebook = Rulebook(org_rules)
+    lines = {c.repo.id: [i.line for i in rule_file_items(rulebook, c, repos)] for c in repos}
+    return {repo_id: fingerprint(its) for repo_id, its in lines.items() if its}
 
 
-def _fingerprint_of(items: Sequence[Item]) -> str:
-    return fingerprint([item.line for item in items])
-
-
-def _merged(policy: Policy, cached: CachedRepo) -> TeamRules | None:
-    # Most repositories override nothing, and need no merge to say so.
-    return policy.rulebook.rules_for(cached) if policy.rulebook.may_override(cached) else None
-
-
-def _add_rules(
-    overview: Overview, policy: Policy, cached: CachedRepo, repos: Sequence[CachedRepo]
-) -> None:
-    merged = _merged(policy, cached)
-    if items := _problem_items(policy, cached, merged, repos):
-        overview.items += items
-        overview.problems[cached.repo.id] = _fingerprint_of(items)
-    own = merged.rules if merged else ()
+def _add_overrides(overview: Overview, rulebook: Rulebook, cached: CachedRepo) -> None:
+    own = rulebook.rules_for(cached).rules if rulebook.may_override(cached) else ()
     overridden = {(rule.kind, heading_key(rule.title)) for rule in own if rule.overrides_org}
     for row in overview.rules if overridden else ():
         if row.heading in overridden and selects(row.selector, identity_of(cached.repo)):

@@ -115,9 +115,8 @@ async def ensure_overview(
         content, named = _content(overview, rules)
         if await uninspected(redis, org, Policy(rules), repos):
             inputs = ""  # The next sweep has work left.
-        state = last.model_copy(
-            update={"inputs": inputs, "content": content, "problems": overview.problems}
-        )
+        problems = await asyncio.to_thread(problems_in, rules, repos)
+        state = last.model_copy(update={"inputs": inputs, "content": content, "problems": problems})
         issue = None
         if not only_news or last.is_closed or content != last.content:
             issue = await _publish(services, rules, overview, named, last.number, replace)

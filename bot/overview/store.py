@@ -35,7 +35,7 @@ class OverviewState(Value):
     is_closed: bool = False
     inputs: str = ""  # A stamp of all that it was last worked out from.
     content: str = ""  # A fingerprint of what it then said, without the counters.
-    problems: dict[int, str] = Field(default_factory=dict)  # `Overview.problems` at that time.
+    problems: dict[int, str] = Field(default_factory=dict)  # `problems_in` at that time.
 
 
 inspections = Records(inspections_key, Inspection)

@@ -28,7 +28,6 @@ class Counts(Value):
     # Pull requests: corrected before, reviewed before, corrected after, reviewed after.
     periods: dict[str, tuple[int, int, int, int]] = Field(default_factory=dict)
     repeats: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # Evidence from after.
-    is_partial: bool = False  # Not all of its reviews had been read.
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,6 @@ class Effect:
 
     before: Period | None = None
     after: Period | None = None
-    is_partial: bool = False
 
     @property
     def corrections(self) -> tuple[int, int]:
@@ -51,7 +49,7 @@ class Effect:
 
     @property
     def has_enough_data(self) -> bool:
-        if self.is_partial or not (self.before and self.after):
+        if not (self.before and self.after):
             return False
         pulls = min(self.before.pulls, self.after.pulls)
         return pulls >= ENOUGH_PULLS and sum(self.corrections) >= ENOUGH_CORRECTIONS
@@ -74,19 +72,17 @@ async def load_counts(redis: Redis, repo_ids: Sequence[int]) -> dict[int, Counts
 
 def effects(found: InForce, counted: Mapping[int, Counts]) -> dict[RuleKey, Effect]:
     """Add up each rule's periods over the repositories where it applies."""
-    rows, partial = defaultdict(list), set()
+    rows = defaultdict(list)
     for repo_id in counted.keys() & found.repos.keys():
         counts = counted[repo_id]
         for each in found.repos[repo_id].rules:
             if row := counts.periods.get(each.rule.id):
                 rows[each].append(row)
-            if counts.is_partial:
-                partial.add(each)
     summed = {}
     for each, its_rows in rows.items():
         sums = [sum(column) for column in zip(*its_rows, strict=True)]
         before, after = (Period(*half) if half[1] else None for half in (sums[:2], sums[2:]))
-        summed[each.key] = Effect(before, after, each in partial)
+        summed[each.key] = Effect(before, after)
     return summed
 
 

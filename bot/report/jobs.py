@@ -148,7 +148,9 @@ def _waits_for_a_day(failure: Exception) -> bool:
 
 
 def _has_reviews(cached: CachedRepo, progress: Progress) -> bool:
-    return cached.layer.scope == "repo" and bool(progress.reviewed or progress.changed)
+    """Until all past reviews are read, the counts would mislead."""
+    is_read = progress.has_review_times or not cached.repo.takes_pull_requests
+    return cached.layer.scope == "repo" and is_read and bool(progress.reviewed or progress.changed)
 
 
 def _count_inputs(cached: CachedRepo, rules_repo: CachedRepo | None, progress: Progress) -> str:
@@ -172,8 +174,7 @@ async def count_effect(services: Services, job: Job, follow_up: FollowUp) -> Non
             return
     else:
         before = (await load_counts(redis, [job.repo_id])).get(job.repo_id, Counts())
-        is_partial = cached.repo.takes_pull_requests and not progress.has_review_times
-        await save_counts(redis, job.repo_id, counts.model_copy(update={"is_partial": is_partial}))
+        await save_counts(redis, job.repo_id, counts)
         if _corrected(counts) != _corrected(before):
             await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
     await _counted.done(

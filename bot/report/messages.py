@@ -28,7 +28,7 @@ PROBLEM_KINDS = {
         "Rules that refer to missing files",
         "Correct or delete the rule, unless it is meant that way.",
     ),
-    "duplicate": ("Duplicate rules", "Agents read the same advice twice. Delete one copy."),
+    "duplicate": ("Duplicate rules", "Agents may read the same advice twice. Delete one copy."),
 }
 SERVED = (
     "Served counts how often an agent got the rule from Rulekeeper itself. Reading it from a "
@@ -72,7 +72,7 @@ def terminal_text(subject: str, report: Report, everything: bool = False) -> str
         *_problems(problems, None if everything else PROBLEMS_SHOWN),
         _repo_table(report, rows),
         _rule_table(report, rows),
-        "\n".join(textwrap.fill(note, WIDTH) for note in _notes(subject, report)),
+        textwrap.fill(f"{SERVED} {EFFECT if report.has_model else NO_MODEL}", WIDTH),
     ]
     return "\n\n".join(filter(None, parts))
 
@@ -128,13 +128,6 @@ def _file(each: RuleInForce) -> str:
 
 def _title(each: RuleInForce) -> str:
     return f"Decision: {each.rule.title}" if each.rule.kind == "decisions" else each.rule.title
-
-
-def _notes(subject: str, report: Report) -> Iterator[str]:
-    yield from (SERVED, EFFECT if report.has_model else NO_MODEL)
-    if any(row.effect.is_partial for row in report.rules):
-        org = subject.partition("/")[0]
-        yield f"Some reviews are not counted yet. `rulekeeper refresh {org}` counts them now."
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], numbers: range) -> list[str]:

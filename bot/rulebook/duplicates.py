@@ -13,7 +13,7 @@ from bot.rules.globs import may_overlap
 from bot.rules.headings import heading_key
 from bot.rules.model import Rule
 
-MAX_COPIES = 10  # That one rule is paired with.
+MAX_COPIES = 3  # That one rule is paired with.
 # A text as short as "Yes." means nothing without its heading, which must then be the same too.
 FEWEST_TOKENS = 4
 

@@ -81,7 +81,6 @@ def test_pull_requests_are_counted_once_in_each_period_in_which_they_were_review
         (Effect(Period(8, 40), Period(1, 19)), "too little data"),
         (Effect(Period(3, 400), Period(1, 200)), "too little data"),
         (Effect(None, Period(9, 200)), "too little data"),
-        (Effect(Period(8, 40), Period(1, 20), is_partial=True), "too little data"),
         (Effect(), ""),
     ],
 )

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from bot.overview.contents import OrgFacts, build_overview
 from bot.overview.costs import cost_section
+from bot.overview.messages import terminal_lines
 from bot.report.effect import Counts
 from bot.report.messages import terminal_text
 from bot.report.problems import pair_problem
@@ -10,6 +12,7 @@ from bot.report.report import build_report
 from bot.rulebook.duplicates import exact_duplicates
 from bot.rulebook.in_force import in_force
 from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.withheld import Withheld
 from tests.report.organisations import organisation
 from tests.rollout.samples import cached_of
 
@@ -91,10 +94,17 @@ def test_problems_come_first_and_a_small_organisation_fits_a_screen():
     assert lines[:4] == [
         "acme: 242 rules in 6 repositories. 1 problem found.",
         "",
-        "Duplicate rules. Agents read the same advice twice. Delete one copy.",
+        "Duplicate rules. Agents may read the same advice twice. Delete one copy.",
         '  r0/AGENTS.md: "Docker" repeats "Images" in ".rules/RULES.md".',
     ]
     assert len(lines) <= 30 and "Before" not in "".join(lines)
     assert len(terminal_text("acme", report, everything=True).splitlines()) > 242
     first, second, *_ = (row.tokens.always for row in report.repos)
     assert first - second == next(r.tokens for r in report.rules if r.in_force.is_instruction)
+
+
+def test_the_overview_says_where_rules_are_withheld_and_how_to_allow_them():
+    rules, site = cached_of(".rules", 1, {"RULES.md": SHARED}), REPOS[1]
+    withheld = Withheld(site.repo, Rulebook(rules).obstacle_to_quoting(site.repo))
+    facts = OrgFacts(rules, [rules, site], {}, {}, {}, {}, withheld=[withheld])
+    assert f"  web: {withheld.why} {withheld.fix}" in terminal_lines(build_overview(facts))

@@ -9,6 +9,7 @@ from bot.rulebook.in_force import load_in_force
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo
 from tests.learning.history import SOURCES, open_pulls, review
+from tests.proposals.test_weekly_run import run
 from tests.report.organisations import OWN, faultless
 from tests.rollout.stories import overview_text
 from tests.support.model import FakeModel
@@ -35,15 +36,13 @@ async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
     for number, path in zip(numbers[:4], SOURCES, strict=False):
         await review(web, number, people.reviewer, "There is `backoff()` for that.", path=path)
     bot = await start_bot(**model.settings)
-    await bot.command("propose", web.full_name)
-    (proposal,) = [pull for pull in await web.pulls() if pull["number"] not in numbers]
-    await web.merge(proposal["number"])
+    await web.merge((await run(bot, web)).pull.number)
 
     await web.api("POST", f"/pulls/{numbers[4]}/reviews", {"event": "APPROVED"}, people.reviewer)
     await review(web, numbers[5], people.reviewer, "Hm, `backoff()`?")
     await review(web, numbers[6], people.dev, "Note to self: `backoff()`.")
     await bot.sweep()
-    await bot.command("propose", web.full_name, "--force")  # The model reads the new remark.
+    await run(bot, web, force=True)  # The model reads the new remark.
     learned = (await bot.rules(web))["rules"][-1]
     await bot.services.shared(ServedCounter).save()
 
@@ -63,7 +62,7 @@ async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
     moved = f"## Retries\n{learned['body']}\n"
     await bot.pushed(await web.commit({OWN: REVIEWS, ".forgejo/rules/net.md": moved}))
     await bot.redis.flushall()
-    await bot.command("refresh", org.name)
+    await bot.sweep(full=True)
     await bot.sweep()
     printed = json.loads((await bot.command("report", org.name, "--json")).out)["rules"]
     assert [rule["corrections"] for rule in printed if rule["title"] == "Retries"] == [COUNTS]
