@@ -20,7 +20,7 @@ from bot.agentfiles.in_use import (
     own_text,
 )
 from bot.agentfiles.store import FileNote
-from bot.agentfiles.workspace import BrokenMarkers, LeftAlone, OpenedFile, Workspace
+from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace
 from bot.base.bounded import bounded
 from bot.rules.agent_files import find_imports
 from bot.rules.block import END, START
@@ -47,8 +47,7 @@ async def block_in(file: OpenedFile) -> Block | None:
     except SpliceError as error:
         # Quoted on the forge a marker is defused, and somebody might copy it in that form.
         reason = str(error).replace(START, "the start marker").replace(END, "the end marker")
-        is_about_markers = START.encode() in file.data or END.encode() in file.data
-        raise (BrokenMarkers if is_about_markers else LeftAlone)(reason) from None
+        raise LeftAlone(reason) from None
 
 
 async def blocks_kept(space: Workspace) -> list[tuple[str, Block]]:
@@ -214,7 +213,7 @@ async def _copy_into(
             return
         except LeftAlone as fault:
             faults.append((name, fault))
-            if isinstance(fault, BrokenMarkers):  # It has the block, so no other file may.
+            if START.encode() in (await space.peek(name)).data:  # Another would be a second copy.
                 break
     for name, cause in faults:
         space.leave(name, cause)

@@ -32,7 +32,6 @@ def opened_key(org: str) -> str:
 class FileNote(Value):
     path: str
     message: str  # May hold other people's text.
-    is_about_markers: bool = False  # The file has a block, but its markers are out of order.
 
 
 class BlockState(Value):

@@ -20,10 +20,6 @@ class LeftAlone(Exception):
     """Carries the reason why a file cannot be changed safely."""
 
 
-class BrokenMarkers(LeftAlone):
-    """The file has a block, but its markers are out of order."""
-
-
 @dataclass(frozen=True)
 class OpenedFile:
     name: str  # What the agent opens.
@@ -172,8 +168,7 @@ class Workspace:
         return replace(file, content=content)
 
     def leave(self, path: str, reason: object) -> None:
-        is_about_markers = isinstance(reason, BrokenMarkers)
-        note = FileNote(path=path, message=str(reason), is_about_markers=is_about_markers)
+        note = FileNote(path=path, message=str(reason))
         if note not in self.faults:
             self.faults.append(note)
 

@@ -62,7 +62,6 @@ async def _inspect(snapshot: ForgeTree) -> Inspection:
     return Inspection(
         commit=snapshot.sha,
         digests=tuple((name, block.digest or "") for name, block in blocks),
-        # Where nobody keeps a block, the shape of these files is none of our business.
-        faults=tuple(fault for fault in space.faults if fault.is_about_markers),
+        faults=tuple(space.faults),
         hidden=tuple(await hiding_places(space, await space.read(AGENTS))) if has_block else (),
     )

@@ -18,10 +18,6 @@ class SpliceError(ValueError):
     """The file can't be changed safely. The message names the line and the cause."""
 
 
-class MarkerError(SpliceError):
-    """A marker is missing, repeated or in the wrong place."""
-
-
 @dataclass(frozen=True)
 class Block:
     start_line: int  # The markers' lines, from 1.
@@ -109,7 +105,7 @@ def _marker_lines(current: bytes) -> tuple[int, int] | None:
 
     for name, found in (("start", starts), ("end", ends)):
         if len(found) > 1:
-            raise MarkerError(
+            raise SpliceError(
                 f"line {found[1] + 1}: a second {name} marker (the first is on line "
                 f"{found[0] + 1}); keep one block"
             )
@@ -121,11 +117,11 @@ def _marker_lines(current: bytes) -> tuple[int, int] | None:
         return None
     if not starts or not ends:
         has, lacks = ("start", END) if starts else ("end", START)
-        raise MarkerError(
+        raise SpliceError(
             f"line {(starts or ends)[0] + 1}: a lone {has} marker; remove it, or restore {lacks}"
         )
     if ends[0] < starts[0]:
-        raise MarkerError(
+        raise SpliceError(
             f"line {ends[0] + 1}: the end marker comes before the start marker "
             f"on line {starts[0] + 1}"
         )
