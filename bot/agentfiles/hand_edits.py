@@ -9,7 +9,7 @@ from bot.base.bounded import bounded
 from bot.base.decoding import to_text
 from bot.forge.repos import last_changes
 from bot.forge.tree import ForgeTree, Found, Tree
-from bot.rules.block import render_rules, setup_of
+from bot.rules.block import KIND_HEADINGS, render_rules, setup_of
 from bot.rules.edits import Edits, checksum_in, find_edits, is_as_written, without_old_frame
 from bot.rules.splice import Block, SpliceError, find_block
 from bot.rules.text import with_lf
@@ -70,7 +70,8 @@ async def _edits(
 async def _old_edits(space: Workspace, old: str, written: str | None, new: str) -> Edits:
     assert space.rules
     in_force = await bounded(render_rules, space.rules, space.forge_url)
-    edits = await bounded(find_edits, written, without_old_frame(old), f"{new}\n{in_force}")
+    ours = "\n".join([new, in_force, *KIND_HEADINGS.values()])
+    edits = await bounded(find_edits, written, without_old_frame(old), ours)
     return edits._replace(is_certain=edits.is_certain or not edits.undone)
 
 

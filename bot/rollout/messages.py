@@ -27,6 +27,7 @@ MARKER = marker("agents-md")
 MAX_LISTED = 15
 LIST_ROOM = 8000
 
+_ONLY_NAMED = "Only named from now on, since no file here matches its paths"
 _PROTECTED = "does branch protection cover rulekeeper/*?"
 KEEPS_FAILING = f"the forge keeps failing here; {_PROTECTED}"
 NOT_NEEDED = "Closed, because the copy of the rules on the default branch needs no change any more."
@@ -57,7 +58,15 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
     scoped = [change for change in plan.changes if has_our_name(change.path)]
     old = [plan.old_block, *(to_text(change.before or b"") for change in scoped)]
     new = [plan.block, *(to_text(change.after or b"") for change in scoped)]
-    changes = await bounded(changed_rules, old, new)
+    in_force = (
+        {rule.title for rule in found.inputs.rules.rules if rule.paths and rule.body}
+        if found.inputs
+        else set()
+    )
+    changes = [
+        (title, _ONLY_NAMED if change == "Removed" and title in in_force else change)
+        for title, change in await bounded(changed_rules, old, new)
+    ]
     paragraphs = [
         f"{MARKER}\n{_opening(found, bool(changes))}",
         _where_rules_come_from(found),

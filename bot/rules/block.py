@@ -17,7 +17,7 @@ START = "<!-- fremforge:team-rules:start -->"
 END = "<!-- fremforge:team-rules:end -->"
 _FOR_THE_REST = "More rules apply here. Call `get_team_rules` for them before you begin a task."
 _MAX_PLACES = 4
-_KIND_HEADINGS: dict[Kind, str] = {"rules": "# Team rules", "decisions": "# Team decisions"}
+KIND_HEADINGS: dict[Kind, str] = {"rules": "# Team rules", "decisions": "# Team decisions"}
 
 _TARGETS = re.compile(r"^targets: ([a-z, \n]+?)\n\n", re.MULTILINE)
 _IMPORTED_FROM = re.compile(r"\s*([^,]+?)@[0-9a-f]{8}/[0-9a-f]{6}(?:,|$)")
@@ -129,7 +129,7 @@ def _content(rules: TeamRules, forge_url: str) -> Iterator[tuple[str, str]]:
             posixpath.dirname(path), f"{forge_url}/{quote(rules.org)}/{RULES_REPO}", branch
         )
 
-    for kind, heading in _KIND_HEADINGS.items():
+    for kind, heading in KIND_HEADINGS.items():
         preambles = [preamble for preamble in rules.preambles if preamble.kind == kind]
         of_kind = [rule for rule in rules.rules if rule.kind == kind and not rule.opts_out]
         has_title = bool(preambles) and preambles[0].text.startswith("# ")

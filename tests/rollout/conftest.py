@@ -1,8 +1,14 @@
 import subprocess
+from dataclasses import replace
 
 import pytest
 
+from bot.base.settings import Settings
+from bot.rulebook.sync import sweep_repos
+from bot.services import open_services
+from tests.rollout.samples import ORG, URL
 from tests.support.forge import Link, Repo, as_bytes
+from tests.support.synthetic_forge import DirectClient
 
 
 def first_commit(files):
@@ -32,3 +38,14 @@ async def seed(forge_server, forge, org):
         return Repo(forge, org.name, name, adopted["id"])
 
     return seed
+
+
+@pytest.fixture
+async def services(forge, tmp_path):
+    """For a module whose `forge` is a `SyntheticForge`."""
+    secrets = {"forge_token": "unused", "webhook_secret": "unused"}
+    settings = Settings(_env_file=None, forge_url=URL, orgs=ORG, data_dir=tmp_path, **secrets)
+    async with open_services(settings) as opened:
+        services = replace(opened, forge=DirectClient(forge))
+        assert await sweep_repos(services, ORG, full=True) == {}
+        yield services

@@ -2,13 +2,11 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import replace
 
 import pytest
 from docket import Worker
 
 from bot.agentfiles.store import opened_key
-from bot.base.settings import Settings
 from bot.overview.issue import overview_lines
 from bot.queue.queue import SLOW_AT_ONCE, open_queue
 from bot.queue.runner import InlineJobs
@@ -17,11 +15,9 @@ from bot.queue.wiring import Job, Synced
 from bot.rollout.jobs import BLOCK, on_synced
 from bot.rulebook.store import load_repo, load_repos
 from bot.rulebook.sync import org_rules as cached_rules
-from bot.rulebook.sync import sweep_repos
-from bot.services import open_services
 from tests.rollout.samples import ORG, URL
 from tests.rollout.stories import ON, SETTINGS, org_rules
-from tests.support.synthetic_forge import DirectClient, SyntheticForge
+from tests.support.synthetic_forge import SyntheticForge
 from tests.support.waiting import eventually
 
 PER_DAY = 25
@@ -34,16 +30,6 @@ def forge():
     for number in range(1000):
         forge.add(ORG, f"service-{number}", {"README.md": "Hi"})
     return forge
-
-
-@pytest.fixture
-async def services(forge, tmp_path):
-    secrets = {"forge_token": "unused", "webhook_secret": "unused"}
-    settings = Settings(_env_file=None, forge_url=URL, orgs=ORG, data_dir=tmp_path, **secrets)
-    async with open_services(settings) as opened:
-        services = replace(opened, forge=DirectClient(forge))
-        assert await sweep_repos(services, ORG, full=True) == {}
-        yield services
 
 
 async def due_jobs(services):

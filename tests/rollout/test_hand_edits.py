@@ -107,6 +107,9 @@ async def test_a_block_from_before_checksums_is_told_from_peoples_lines(checkout
         *("As JSON.", "## Tables", "Applies to: `db/**`", f"Expand only.\n{added}".strip(), END),
     ]
     checkout.commit({"AGENTS.md": "\n\n".join(paragraphs).encode() + b"\n"})
+    unused = CURSOR.path(["gone/**"])
+    checkout.commit({unused: b"Rulekeeper generates this file. To change\n\n# Team rules\n"})
     plan = await checkout.plan()
+    assert plan.files[unused] is None
     assert ([note.message for note in plan.moved], plan.undone) == (added.splitlines(), ())
     assert not (await checkout.plan(CHANGED)).undone[0].is_certain

@@ -1,19 +1,15 @@
 """What the pull request and the size check say, on a forge in memory."""
 
-from dataclasses import replace
-
 import pytest
 
 from bot.agentfiles.sizes import past_size_limit
-from bot.base.settings import Settings
 from bot.rollout.blocks import keep_current
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
-from bot.rulebook.sync import rulebook_of, sweep_repos
-from bot.services import open_services
+from bot.rulebook.sync import rulebook_of
 from tests.rollout.samples import ORG, URL, layer_of
 from tests.rollout.stories import ON, SETTINGS, org_rules
-from tests.support.synthetic_forge import DirectClient, SyntheticForge
+from tests.support.synthetic_forge import SyntheticForge
 
 BODY = """<!-- rulekeeper:agents-md -->
 **This adds your team's rules for coding agents to this repository,** for Claude Code and Codex. \
@@ -60,19 +56,9 @@ def forge():
     return forge
 
 
-@pytest.fixture
-async def services(forge, tmp_path):
-    secrets = {"forge_token": "unused", "webhook_secret": "unused"}
-    settings = Settings(_env_file=None, forge_url=URL, orgs=ORG, data_dir=tmp_path, **secrets)
-    async with open_services(settings) as opened:
-        services = replace(opened, forge=DirectClient(forge))
-        await sweep_repos(services, ORG, full=True)
-        for name in ("web", "long"):
-            await keep_current(services, ORG, forge.by_name[ORG, name].id, trust_memory=False)
-        yield services
-
-
 async def test_the_first_pull_request_and_rules_that_pass_a_limit(forge, services):
+    for name in ("web", "long"):
+        await keep_current(services, ORG, forge.by_name[ORG, name].id, trust_memory=False)
     (pull,) = forge.by_name[ORG, "web"].pulls
     assert pull["body"].partition("\n<!-- rulekeeper:sources")[0] == BODY
 

@@ -60,7 +60,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     overriding = OVERRIDE | {"AGENTS.md": block_for(OVERRIDE, "As JSON.", org)}
     exempt = [await seed(f"overrides-{number}", overriding) for number in range(8)]
     bot = await start_bot()
-    assert "current in 20 of 20." in await overview_text(rules)
+    assert "up to date in 20 of 20." in await overview_text(rules)
 
     change = await rules.open_pull({"RULES.md": org_rules("As text.")})
     await rules.merge(change["number"])
@@ -92,7 +92,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     search = {"owner": org.name, "type": "pulls"}
     assert await org.forge.api(people.owner, "GET", "/repos/issues/search", **search) == []
     final = await overview_text(rules)
-    assert "current in 20 of 20." in final
+    assert "up to date in 20 of 20." in final
     # Only a person can move a block to where Codex reads it.
     sections = ["Rules that some agents will miss (1)", "Organisation rules", "What the rules cost"]
     assert re.findall("### (.*)", final) == sections
