@@ -69,7 +69,7 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     assert f"rules {web.full_name}: none, and 3 from .rules" in doctor.text
     assert "merged with a typo" not in doctor.text
 
-    typo = await rules.open_pull({"RULES.md": "## Secrets\npaths: /../db\nNever.\n"})
+    typo = await rules.open_pull({"RULES.md": "## Secrets\nforbid: (\nNever.\n"})
     status = f"/commits/{typo['head']['sha']}/status"
     await eventually(lambda: rules.api("GET", status), lambda found: found["state"] == "failure")
     merge = f"/pulls/{typo['number']}/merge"
