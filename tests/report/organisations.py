@@ -48,7 +48,7 @@ def faultless(step, data):
             return {"rules": rules}
         habits = [(n, habit.lstrip("!")) for n, _, text in items if (habit := habit_in(text))]
         pairs = [[a, b] for (a, one), (b, other) in combinations(habits, 2) if one == other]
-        return {"matches" if items[0][1] == "request" else "pairs": pairs}
+        return {"pairs": pairs}
     verdicts = []
     for number, pair in enumerate(data.split("Pair ")[1:], 1):
         said = {n: h for _, items in sections(pair) for n, text in items if (h := habit_in(text))}

@@ -14,6 +14,7 @@ from bot.base.settings import ModelSettings
 from bot.evidence.model import Remark
 from bot.learning.llm import comparing, distilling, grouping, judging
 from bot.model.client import PROBE, ModelClient
+from bot.report.counting import MATCHING
 
 STEPS = {
     PROBE[0]: "probe",
@@ -22,6 +23,7 @@ STEPS = {
     judging.WORDING: "word",
     judging.CHECKING: "check",
     comparing.INSTRUCTIONS: "compare",
+    MATCHING: "match",
 }
 _HABIT = re.compile(r"`(!?\w+)\(\)`")
 _START = datetime.now(UTC) - timedelta(days=30)
@@ -119,6 +121,8 @@ def by_habit(step, data):
             for group, (_, items) in enumerate(parts, 1)
         ]
         return {"rules": rules}
+    if step == "match":
+        return {"matches": [[a, b] for n in numbers.values() for a in n for b in n if a < b]}
     if step == "check":
         return {"asking": [item[0] for item in items]}
     known = len(parts[0][1])

@@ -257,6 +257,7 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         assert not any("falcon" in data or "secret()" in data for _, data in fake.asked)
 
     with subtests.test("a week without remarks makes no call, and nor does one remark"):
+        await bot.sweep()  # The report matches the week's new groups with the rules.
         fake.asked.clear()
         await weekly_round(bot)
         await plant(bot, web, asking_for("one", [9000]))
