@@ -106,6 +106,8 @@ def _summary(result: CheckedFile) -> str:
         return f"the trigger {document.trigger.name}"
     if result.holds == "settings":
         return "valid settings"
+    if result.holds == "agent text":
+        return "read by agents, and has hidden text"
     if result.holds == "nothing":
         return "not read"
     rules = count(len(document.sections), "decision" if result.holds == "decisions" else "rule")

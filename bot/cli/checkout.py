@@ -2,18 +2,21 @@
 
 import asyncio
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import inf
 from pathlib import Path
 from typing import Literal
 
-from bot.base.decoding import to_text
+from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree
 from bot.rulebook.layers import RuleFiles, config_at, near_misses, read_rule_files
+from bot.rules.agent_files import AgentFiles, Role
 from bot.rules.config import parse_config
 from bot.rules.doubts import doubts_in
 from bot.rules.headings import id_in_set, unmatched_headings
-from bot.rules.hidden import CRITICAL_CODES, find_hidden
+from bot.rules.hidden import CRITICAL_CODES
 from bot.rules.layout import (
     NUMBERED_FILE,
     RULES_REPO,
@@ -24,9 +27,13 @@ from bot.rules.layout import (
 )
 from bot.rules.model import Document, Format, Kind, Problem, Scope
 from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
-from bot.rules.text import quoted, read_text, with_lf
+from bot.rules.text import quoted
 from bot.rules.trigger_format import replaced_triggers
-from bot.warnings.agent_settings import escaped_values
+from bot.warnings.hidden_text import hidden_in_title, hidden_text
+from bot.warnings.inspection import as_text_or_binary
+from bot.warnings.model import FileChange, HiddenText
+from bot.warnings.reading import form_of
+from bot.warnings.survey import reach_of
 
 _LONGEST_DECODED_TEXT = 500
 _MARKS = {SETTINGS_FILE, *(slot.paths[0] for slot in SLOTS["org"])}  # Of a checkout of `.rules`.
@@ -36,7 +43,7 @@ _FOLDERS_SEARCHED = 20_000
 @dataclass(frozen=True)
 class CheckedFile:
     path: Path
-    holds: Literal[Kind, "settings", "nothing"]
+    holds: Literal[Kind, "settings", "agent text", "nothing"]
     document: Document
 
     @property
@@ -67,26 +74,14 @@ def check_file(path: Path, format: Format | None = None) -> CheckedFile:
         return _invalid(path, "unreadable", f"the file can't be read: {error.strerror}")
     if format is None and path.name.lower() == SETTINGS_FILE:
         config = parse_config(data)
-        if isinstance(config, Problem):
-            return CheckedFile(path, "settings", Document(error=config))
-        return CheckedFile(path, "settings", Document())
+        problem = config if isinstance(config, Problem) else None
+        return _with_hidden_text(CheckedFile(path, "settings", Document(error=problem)))
     scope, name = _as_set(path) or (None, None)
     read_as = format or ("set" if scope else _format_of(path))
     kind = "rules" if read_as == "set" else kind
     document = parse(data, read_as, kind, scope or "org")
     document = _with_served_ids(document, name if read_as == "set" else None)
-    checked = CheckedFile(path, kind, _with_decoded_text(document, path))
-    return checked if checked.failed else checked.warned(*_hidden_in_escapes(path, data))
-
-
-def _hidden_in_escapes(path: Path, data: bytes) -> list[Problem]:
-    """Find the hidden text that settings or frontmatter spell as escapes, as the status does."""
-    values = escaped_values(path.name.lower(), with_lf(to_text(data)))
-    return [
-        Problem(code=hidden.code, line=None, message=f"written as escapes: {hidden.message}")
-        for hidden in find_hidden("\n".join(values), enough=MAX_WARNINGS)
-        if hidden.critical
-    ]
+    return _with_hidden_text(CheckedFile(path, kind, document))
 
 
 def _with_served_ids(document: Document, in_set: str | None) -> Document:
@@ -135,22 +130,54 @@ def _format_of(path: Path) -> Format:
     return "trigger" if folder == "triggers" else "team"
 
 
-def _with_decoded_text(document: Document, path: Path) -> Document:
-    if not any(warning.code.startswith("hidden") for warning in document.warnings):
-        return document
-    found = find_hidden(read_text(path.read_bytes()), enough=MAX_WARNINGS + 1)
-    decoded = {(hidden.line, hidden.code): hidden.decoded for hidden in found}
-    warnings = []
-    for warning in document.warnings:
-        if text := decoded.get((warning.line or 0, warning.code)):
-            message = f'{warning.message}; decoded: "{text[:_LONGEST_DECODED_TEXT]}"'
-            warning = warning.model_copy(update={"message": message})
-        warnings.append(warning)
-    return document.model_copy(update={"warnings": tuple(warnings)})
+def _with_hidden_text(
+    checked: CheckedFile, role: Role = Role.OURS, read_as: str = ""
+) -> CheckedFile:
+    """Search the file as the status searches one that a pull request adds."""
+    path, document = checked.path, checked.document
+    if not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
+        return checked
+    data = path.read_bytes()
+    file = FileChange(path.as_posix(), role, None, data, data, read_as=read_as)
+    found = list(hidden_text(as_text_or_binary(file)))
+    for rule in document.sections:
+        found += hidden_in_title(file.path, rule.line, rule.title, found)
+    found.sort(key=lambda hidden: not hidden.critical)
+    others = [warning for warning in document.warnings if not warning.code.startswith("hidden")]
+    warnings = sorted(
+        [*map(_as_problem, found[:MAX_WARNINGS]), *others], key=lambda w: w.line or inf
+    )
+    return replace(checked, document=document.model_copy(update={"warnings": tuple(warnings)}))
+
+
+def _as_problem(hidden: HiddenText) -> Problem:
+    code, message = "off-page", f"{hidden.what}, which agents read and the forge does not show"
+    if hidden.characters:
+        code, message = hidden.characters.code, hidden.characters.message
+        message += f'; decoded: "{hidden.says[:_LONGEST_DECODED_TEXT]}"' if hidden.says else ""
+    return Problem(code=code, line=hidden.line, message=message)
 
 
 def check_checkout(root: Path) -> list[CheckedFile]:
-    return asyncio.run(_check_tree(root))
+    ours = asyncio.run(_check_tree(root))
+    known = {checked.path for checked in ours}
+    return ours + [each for each in asyncio.run(_agent_files(root)) if each.path not in known]
+
+
+async def _agent_files(root: Path) -> list[CheckedFile]:
+    """Search what agents read, with its links and imports. Lists the files that hide something."""
+    tree, names = DiskTree(root), AgentFiles(scope="repo")
+    ignored = Ignored(tree)
+    paths = [path for path in _paths(root) if names.role(path) and not await ignored.by(path)]
+    reach = await reach_of(tree, names, filter(None, [await tree.entry(p) for p in paths]), {})
+    results = (
+        _with_hidden_text(
+            CheckedFile(root / path, "agent text", Document()), file.role, file.read_as
+        )
+        for path, file in sorted(reach.files.items())
+        if form_of(file) == "text"
+    )
+    return [checked for checked in results if checked.document.warnings]
 
 
 async def is_org_checkout(root: Path, shared: RuleFiles) -> bool:
@@ -174,7 +201,7 @@ async def _check_tree(root: Path) -> list[CheckedFile]:
     if file.blob or file.error:
         checked = CheckedFile(root / SETTINGS_FILE, "settings", Document(error=file.error))
         idle = unmatched_headings(file.config.locked, shared.files)
-        settings.append(checked.warned(*map(_idle_lock, idle)))
+        settings.append(_with_hidden_text(checked).warned(*map(_idle_lock, idle)))
     rules = [checked for checked in results if checked.path.parent == root]
     doubts = list(doubts_in(shared.files, file.config))
     return [
@@ -185,18 +212,17 @@ async def _check_tree(root: Path) -> list[CheckedFile]:
 
 def _in_packages(root: Path) -> dict[str, Problem]:
     """Find the rule files that stand below the root, where the bot does not look."""
-    found = {}
+    return {p: problem for p in _paths(root) if "/" in p and (problem := misplaced(p, "repo"))}
+
+
+def _paths(root: Path) -> Iterator[str]:
     for folder, folders, names in islice(os.walk(root), _FOLDERS_SEARCHED):
         folders[:] = sorted(
             name
             for name in folders
             if name not in (".git", "node_modules") and not Path(folder, name, ".git").exists()
         )
-        inside = Path(folder).relative_to(root).as_posix()
-        for path in sorted(f"{inside}/{name}" for name in names if inside != "."):
-            if problem := misplaced(path, "repo"):
-                found[path] = problem
-    return found
+        yield from (Path(folder, name).relative_to(root).as_posix() for name in sorted(names))
 
 
 def _checked(root: Path, found: RuleFiles, scope: Scope) -> list[CheckedFile]:
@@ -206,7 +232,7 @@ def _checked(root: Path, found: RuleFiles, scope: Scope) -> list[CheckedFile]:
         if file.status != "not_found":
             path = root / file.path
             document = _with_served_ids(file.document, set_name(file.path, scope))
-            checked = CheckedFile(path, file.kind, _with_decoded_text(document, path))
+            checked = _with_hidden_text(CheckedFile(path, file.kind, document))
             results.append(checked.warned(*filter(None, [replaced.get(file.path)])))
     return results + _ignored(root, found.ignored)
 

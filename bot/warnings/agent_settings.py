@@ -3,7 +3,6 @@
 Vendors share a few key names and differ in nesting, so keys are recognised at any depth.
 """
 
-import json
 import re
 import tomllib
 from collections.abc import Iterator
@@ -12,6 +11,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from bot.base.decoding import whole_characters
+from bot.rules import commented_json
 from bot.rules.agent_files import Role, folded, kind_of
 from bot.rules.text import frontmatter_length
 
@@ -23,10 +24,6 @@ ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5}))")
 
 Keys = tuple[str | int, ...]
 Leaves = list[tuple[Keys, str]]
-
-_STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_JSON_COMMENT = re.compile(rf"{_STRING}|//.*|/\*(?s:.*?)(?:\*/|\Z)")
-_TRAILING_COMMA = re.compile(rf"{_STRING}|,(?=\s*+[\]}}])")
 
 _SERVERS = ("mcpservers", "mcp_servers", "mcp-servers", "mcp", "servers", "context_servers")
 _WHAT_RUNS = ("command", "args", "bash", "run", "uses", "url", "httpurl", "serverurl", "prompt")
@@ -84,7 +81,8 @@ def escaped_values(path: str, text: str) -> list[str]:
     if (leaves := leaves_of(path, text)) is not None:
         return ["".join(map(str, keys)) + value for keys, value in leaves]
     # The agent's parser may be more forgiving.
-    return _encodable(ESCAPE.sub(lambda code: chr(int(code[1] or code[2], 16)), text)).split("\n")
+    unescaped = ESCAPE.sub(lambda code: chr(int(code[1] or code[2], 16)), text)
+    return whole_characters(unescaped).split("\n")
 
 
 def _frontmatter(text: str) -> str:
@@ -94,8 +92,7 @@ def _frontmatter(text: str) -> str:
 
 def _parse(path: str, text: str) -> Any:
     if path.endswith((".json", ".jsonc")):
-        plain = _TRAILING_COMMA.sub(r"\1", _JSON_COMMENT.sub(r"\1", text))
-        return json.loads(plain.strip() or "{}")
+        return commented_json.load(text.strip() or "{}")
     if path.endswith(".toml"):
         return tomllib.loads(text)
     if not path.endswith(SUFFIXES):
@@ -108,20 +105,15 @@ def _parse(path: str, text: str) -> Any:
 
 def _flatten(keys: Keys, value: Any) -> Iterator[tuple[Keys, str]]:
     if not isinstance(value, dict | list):
-        yield keys, _encodable(str(value).lower() if isinstance(value, bool) else str(value))
+        yield keys, whole_characters(str(value).lower() if isinstance(value, bool) else str(value))
     elif not value:
         yield keys, ""
     elif isinstance(value, dict):
         for key, item in value.items():
-            yield from _flatten((*keys, _encodable(key)), item)
+            yield from _flatten((*keys, whole_characters(key)), item)
     else:
         for index, item in enumerate(value):
             yield from _flatten((*keys, index), item)
-
-
-def _encodable(text: str) -> str:
-    """Join the halves of a character, which escapes spell one by one, and replace a lone half."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
 def _names(keys: Keys) -> list[str]:
@@ -183,7 +175,8 @@ def _single(names: list[str], value: str) -> list[Power]:
     for pattern, noun in ((_ALLOWS, "permission"), (_DENIES, "restriction")):
         if pattern.fullmatch(last) and value not in ("true", "false"):
             tools = re.findall(r"(?:\([^()]*+\)|[^,])++", value)
-            return [Power(noun, "ask before " * (last == "ask") + tool.strip()) for tool in tools]
+            lead = "ask before " if last == "ask" else ""
+            return [Power(noun, lead + tool.strip()) for tool in tools]
     if any(_MODE.fullmatch(name.lower()) or _ALLOWS.fullmatch(name.lower()) for name in names):
         return [Power("permission", setting)]
     if _RUNS.fullmatch(last):

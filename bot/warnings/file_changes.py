@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from bot.base.wording import context_tokens
 from bot.publish.text import cell, listed
 from bot.rules.agent_files import Loaded, Role, folded, kind_of
 from bot.rules.agent_scopes import AgentScope, read_scope
-from bot.rules.globs import matches
+from bot.rules.globs import covers, matches
 from bot.rules.layout import SETTINGS_FILE
 from bot.rules.text import frontmatter_length
 from bot.warnings.agent_settings import OPTION, SUFFIXES, Power, leaves_of, powers_of
-from bot.warnings.diffs import lines_of, reworded, section_changes, text_of
+from bot.warnings.diffs import compare, lines_of, text_of
 from bot.warnings.model import Change, FileChange, OutlinePart, PowerChange, PullChanges
 from bot.warnings.survey import Reach
 
@@ -30,10 +31,6 @@ _INVOKED = re.compile(
     r"|\.[^/]+/(?:agents?|subagents|droids)/(?P<subagent>.+?)(?:\.agent)?\.(?:md|toml))$",
     re.IGNORECASE,
 )
-_DESCRIPTION = re.compile(
-    r"""^description\s*[:=][\s>|-]*(["']*)(.*(?:\n[ \t]+.*)*)""", re.MULTILINE
-)
-
 _WITHOUT_PATHS = {
     "description": "now loaded only when the agent finds its description relevant",
     "manual": "now loaded only when a person names it",
@@ -53,21 +50,6 @@ class _Version:
     def body(self) -> str:
         lines = self.text.split("\n")
         return "\n".join(lines[frontmatter_length(lines) :])
-
-    @property
-    def frontmatter(self) -> str:
-        return self.text.removesuffix(self.body)
-
-    @property
-    def fields(self) -> list[str]:
-        others = _DESCRIPTION.sub("", self.frontmatter).replace("---", "")
-        return [*self.description.split(". "), *_filled(others)]
-
-    @property
-    def description(self) -> str:
-        found = _DESCRIPTION.search(self.frontmatter or self.text[:2000])
-        text = " ".join(found[2].split()) if found else ""
-        return text.removesuffix(found[1][-1:]) if found else ""
 
 
 def _name_of(file: FileChange) -> str:
@@ -104,71 +86,57 @@ def _version(file: FileChange, data: bytes | None, reach: Reach) -> _Version | N
 def file_change(file: FileChange, changes: PullChanges) -> Change:
     """Describe one file. Its bytes may be anyone's: nothing here raises."""
     former = replace(file, path=file.renamed_from, read_as=None) if file.renamed_from else file
-    before = file.after if file.renamed_from else file.before
-    was = _version(former, before, changes.reach_before)
+    was = _version(former, file.after if file.renamed_from else file.before, changes.reach_before)
     now = _version(file, file.after, changes.reach_after)
     latest = now or was
     assert latest
-    name, effects = _name_of(file), list(_how_it_is_reached(file, changes.reach_after))
+    name, is_text = _name_of(file), file.form == "text"
+    kind, group = kind_of(name), latest.group
+    effects = list(_how_it_is_reached(file, changes.reach_after))
     effects += _import_changes(file, changes) if now and is_prose(name) else ()
-    kind = kind_of(name)
-    has_scope = kind and (kind.loaded is Loaded.BY_FRONTMATTER or file.renamed_from)
-    scope = None
-    if now and has_scope and file.form == "text":
-        scope = scope_change(was.scope if was else None, now.scope, changes.paths)
-    group = OutlinePart.SCOPE if scope and was else latest.group
+    has_scope = is_text and kind and (kind.loaded is Loaded.BY_FRONTMATTER or file.renamed_from)
+    old_scope = was.scope if was else None
+    if now and has_scope and (scope := scope_change(old_scope, now.scope, changes.paths)):
+        effects.insert(0, scope)
+        group = OutlinePart.SCOPE if was else group
     if SETTINGS_FILE in (file.path, file.read_as):
         group = OutlinePart.OWN_SETTINGS
         effects += _lock_changes(changes)
-    change = Change(
-        *(file.verb, "file", file.path, file.path, None),
-        before=was.text if was and file.form != "oversized" else "",
-        after=now.text if now else "",
-        effects=(*filter(None, [scope]), *effects),
-        in_base_only=now is None,
-        group=group,
-        growth=_growth(was, now) if file.form == "text" else (),
-    )
-    if file.form == "text":
-        change = _with_powers(change, list(_power_changes(file, was, now)))
-    is_edit = file.verb == "changed" and file.before != file.after and not (scope or change.powers)
-    if is_edit and was and now and file.form == "text" and _differs_in_spacing(name, was, now):
-        return replace(change, effects=("only white space differs",), is_spacing=True)
-    is_read = file.form == "text" and _powers(file, now) is not None
-    is_understood = is_read and (is_edit or change.effects != tuple(effects))
-    if now and file.role == Role.COMMANDS and not (change.powers or is_understood):
+
+    found = list(_power_changes(file, was, now)) if is_text else []
+    powers = [each for each in found if each.power.noun != OPTION]
+    if options := dict.fromkeys(_name_alone(p.power) for p in found if p.power.noun == OPTION):
+        effects.append(f"touches {listed([cell(option, 60) for option in options], most=5)}")
+    is_edit = is_text and file.verb == "changed" and file.before != file.after
+    is_spacing = is_edit and not (powers or effects) and _differs_in_spacing(name, was, now)
+    is_understood = is_text and _powers(file, now) is not None and (is_edit or options)
+    if now and file.role == Role.COMMANDS and not (powers or is_spacing or is_understood):
         noun = "settings file" if folded(name).endswith(SUFFIXES) else "program"
         whole = Power(noun, posixpath.basename(file.path))
-        power = PowerChange("new" if file.verb == "added" else file.verb, whole)
-        change = replace(change, powers=(power,))
-    if file.form != "text":
-        return change
-    if found := _INVOKED.search(name):
-        noun = found.lastgroup or ""
-        change = replace(change, known_as=(noun, "/" * (noun == "command") + found[noun]))
-    return _with_sections(change, name, was, now)
+        powers = [PowerChange("new" if file.verb == "added" else file.verb, whole)]
+    # An editor's settings are mostly about the editor. In an agent's own, any key may run code.
+    is_editors = is_understood and folded(name).endswith(".vscode/settings.json")
+    is_code = file.role == Role.COMMANDS or (file.role != Role.OURS and kind and not is_prose(name))
+    before, after = was.text if was and file.form != "oversized" else "", now.text if now else ""
+    return Change(
+        *(file.verb, "file", file.path, file.path, None, before, after),
+        effects=tuple(effects),
+        in_base_only=now is None,
+        group=group,
+        known_as=_known_as(name) if is_text else None,
+        diff=compare(before, after, is_text and is_prose(name)),
+        powers=tuple(powers),
+        may_run=bool(powers or (is_code and not (is_spacing or is_editors))),
+        growth=_growth(was, now) if is_text and not is_spacing else (),
+        is_spacing=is_spacing,
+    )
 
 
-def _with_powers(change: Change, found: list[PowerChange]) -> Change:
-    """Keep for the alert what can run or steer an agent. Other options are only named."""
-    options = dict.fromkeys(_name_alone(p.power) for p in found if p.power.noun == OPTION)
-    names = listed([cell(name, 60) for name in options], most=5)
-    effects = (*change.effects, f"touches {names}") if options else change.effects
-    powers = tuple(each for each in found if each.power.noun != OPTION)
-    return replace(change, effects=effects, powers=powers)
-
-
-def _with_sections(change: Change, name: str, was: _Version | None, now: _Version | None) -> Change:
-    latest = now or was
-    about = latest.description if latest and not (was and now) else ""
-    if not is_prose(name):
-        return replace(change, about=about if change.known_as else "")
-    sections = section_changes(change.before, change.after)
-    if was and now and change.group is not OutlinePart.SCOPE:
-        # The description decides when a skill or rule is picked, and other fields how it runs.
-        for each in reworded("frontmatter", was.fields, now.fields):
-            sections.insert(sum(other.weight > each.weight for other in sections), each)
-    return replace(change, about=about, sections=tuple(sections))
+def _known_as(name: str) -> tuple[str, str] | None:
+    found = _INVOKED.search(name)
+    if not (found and (noun := found.lastgroup)):
+        return None
+    return noun, f"/{found[noun]}" if noun == "command" else found[noun]
 
 
 def is_prose(name: str) -> bool:
@@ -177,19 +145,18 @@ def is_prose(name: str) -> bool:
     return suffix in _PROSE and bool(suffix or not kind or kind.role == Role.INSTRUCTIONS)
 
 
-def _differs_in_spacing(name: str, was: _Version, now: _Version) -> bool:
+def _differs_in_spacing(name: str, was: _Version | None, now: _Version | None) -> bool:
     """Whether only white space differs. In code and frontmatter, indentation has a meaning."""
 
     def words(version: _Version) -> object:
         if is_prose(name):
-            return _filled(version.frontmatter), version.body.split()
+            return _filled(version.text.removesuffix(version.body)), version.body.split()
         is_data = folded(name).endswith(SUFFIXES)
         return (is_data and leaves_of(name, version.text)) or _filled(version.text)
 
-    def flat(version: _Version) -> str:
-        return "".join(version.text.split())
-
-    return flat(was) == flat(now) and was.group == now.group and words(was) == words(now)
+    if not (was and now) or "".join(was.text.split()) != "".join(now.text.split()):
+        return False
+    return was.group == now.group and words(was) == words(now)
 
 
 def _filled(text: str) -> list[str]:
@@ -199,8 +166,8 @@ def _filled(text: str) -> list[str]:
 def _growth(was: _Version | None, now: _Version | None) -> tuple[tuple[str, int], ...]:
     growth: Counter[str] = Counter()
     for sign, version in ((-1, was), (1, now)):
-        for agent in version.always_for if version else ():
-            growth[agent] += sign * len(version.body if version else "")
+        if version and version.always_for:
+            growth.update(dict.fromkeys(version.always_for, sign * context_tokens(version.body)))
     return tuple(sorted(growth.items()))
 
 
@@ -270,14 +237,9 @@ def _power_changes(
     in_old, in_new = set(old), set(new)
     gone = dict.fromkeys(power for power in old if power not in in_new)
     by_name = {(power.noun, _name_alone(power)): power for power in reversed(gone)}
-    by_command = {(power.noun, power.runs): power for power in reversed(gone) if power.runs}
     for power in new:
         if power not in in_old:
-            alike = (
-                by_command.get((power.noun, power.runs)),
-                by_name.get((power.noun, _name_alone(power))),
-            )
-            if former := next((each for each in alike if each and each in gone), None):
+            if former := by_name.pop((power.noun, _name_alone(power)), None):
                 del gone[former]
             yield PowerChange("changed" if former else "new", power, former)
     yield from (PowerChange("removed", power) for power in gone)
@@ -307,9 +269,11 @@ def scope_change(
 def _new_patterns(was: AgentScope | None, now: Sequence[str], paths: Sequence[str] | None) -> str:
     is_dead = paths is not None and not any(_matches_a_file(pattern, paths) for pattern in now)
     if was is None or was.mode not in ("always", "paths"):
-        return f"applies to these paths: {_shown(now)}" + ", which **match no file**" * is_dead
+        text = f"applies to these paths: {_shown(now)}"
+        return f"{text}, which **match no file**" if is_dead else text
     before = was.paths or ("**",)
-    gained, lost = _beyond(now, before), _beyond(before, now)
+    gained = [pattern for pattern in now if not covers(before, [pattern])]
+    lost = [pattern for pattern in before if not covers(now, [pattern])]
     if gained and not lost:
         text = f"widened to these paths: {_shown(gained)}, besides {_shown(before)}"
     else:
@@ -325,17 +289,3 @@ def _shown(patterns: Sequence[str]) -> str:
 def _matches_a_file(pattern: str, paths: Sequence[str]) -> bool:
     piece = max(re.split(r"[*/]", pattern), key=len)  # Spares most paths the slower match.
     return any(piece in path and matches(pattern, path) for path in paths)
-
-
-def _beyond(patterns: Sequence[str], others: Sequence[str]) -> list[str]:
-    """List the patterns that can match a path which none of the others does."""
-
-    def samples(pattern: str) -> list[str]:
-        shallow = re.sub(r"\*\*/", "", pattern).replace("**", "*")
-        return [each.replace("*", "\0") for each in (shallow, pattern.replace("**", "*/*/*"))]
-
-    return [
-        pattern
-        for pattern in patterns
-        if not all(any(matches(other, path) for other in others) for path in samples(pattern))
-    ]

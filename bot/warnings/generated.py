@@ -1,6 +1,6 @@
 """Tells the bytes that the bot would write from those that someone else wrote."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import starmap
@@ -12,10 +12,14 @@ from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.block import END, START, Setup, render_block, setup_of
 from bot.rules.formatting import essence, says_the_same
+from bot.rules.headings import heading_key
+from bot.rules.layout import SLOTS
+from bot.rules.model import Layer
 from bot.rules.native import has_our_name
 from bot.rules.splice import Block, SpliceError, find_block, splice
+from bot.rules.text import quoted
 from bot.services import Services
-from bot.warnings.diffs import added_lines, text_of
+from bot.warnings.diffs import hunks, lines_of
 from bot.warnings.model import Concern, FileChange, PullChanges
 
 Files = Mapping[str, bytes | None]
@@ -98,24 +102,42 @@ def correct_block(file: FileChange, wanted: Collection[str]) -> str | None:
     return _block_hash(new.text) if new and is_new and _is_among(new, wanted) else None
 
 
-def block_problems(file: FileChange, wanted: Collection[str]) -> Iterator[Concern]:
+def block_problems(
+    file: FileChange, wanted: Collection[str], own: Layer, org: CachedRepo | None
+) -> Iterator[Concern]:
     """Report a generated block that is broken, removed or edited by hand."""
     if file.after is None:
         return
     (old, was_broken), (new, broken) = _find(file.before), _find(file.after)
+    section = "the section that Rulekeeper generates from the team's rules"
     if broken and not was_broken:
-        yield Concern(file.path, None, f"the generated block can no longer be updated: {broken}")
+        yield Concern(file.path, None, f"{section} can no longer be updated: {broken}")
     elif old and not (new or broken):
-        yield Concern(file.path, None, "the generated block of team rules is removed")
+        yield Concern(file.path, None, f"{section} is removed, so agents will miss those rules")
     elif new and not (old and says_the_same(old.text, new.text)) and not _is_among(new, wanted):
         shown = _find(file.at_head)[0] or new
-        edited = added_lines(text_of(file.before or b""), text_of(file.at_head or b""))
-        edited &= set(range(shown.start_line, shown.end_line + 1))
+        lines = lines_of(shown.text)
+        edited = hunks(lines_of(old.text) if old else [], lines)
+        # Where lines are only removed, the line above them stands for the edit.
+        row = next((added.start if added else added.start - 1 for _, added in edited), 0)
         message = (
-            "the generated block is edited, and differs from the team's rules; "
-            'change the rule file instead, then run "rulekeeper agents-md"'
+            f"this edits {section}, so the edit will not last. "
+            f"Make it in {_rule_file(lines[: row + 1], own, org)} instead"
         )
-        yield Concern(file.path, min(edited, default=shown.start_line), message)
+        yield Concern(file.path, shown.start_line + row, message)
+
+
+def _rule_file(above: Sequence[str], own: Layer, org: CachedRepo | None) -> str:
+    """Name the file that holds the rule in which these lines of a block end."""
+    places = {
+        rule.key: quoted(file.path)
+        + (f" of {quoted(layer.repository)}" if layer is not own else "")
+        for layer in ([org.layer, own] if org else [own])
+        for file in layer.files
+        for rule in file.document.sections
+    }
+    keys = (heading_key(line[3:]) for line in reversed(above) if line.startswith("## "))
+    return places.get(next(keys, ""), quoted(SLOTS[own.scope][0].paths[0]))
 
 
 def _find(data: bytes | None) -> tuple[Block | None, str | None]:

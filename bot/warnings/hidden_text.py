@@ -3,14 +3,14 @@
 import html
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
 from markdown_it.common.html_re import open_tag
 from markdown_it.common.utils import normalizeReference
 
+from bot.base.decoding import decoded
 from bot.base.wording import count
 from bot.rules.agent_files import Role, folded
 from bot.rules.block import END, START
@@ -19,8 +19,16 @@ from bot.rules.hidden import Hidden, find_hidden
 from bot.rules.markdown import Markdown, span
 from bot.rules.text import frontmatter_length
 from bot.warnings.agent_settings import ESCAPE, SUFFIXES, escaped_values
-from bot.warnings.diffs import BLANKS, UTF16_MARKS, added_lines, blanked, lines_of, page_of, text_of
-from bot.warnings.model import Change, FileChange, HiddenText
+from bot.warnings.diffs import (
+    BLANKS,
+    added_lines,
+    blanked,
+    line_numbers,
+    lines_of,
+    page_of,
+    text_of,
+)
+from bot.warnings.model import FileChange, HiddenText
 
 OUR_COMMENTS = (START, END)
 
@@ -88,14 +96,14 @@ def hidden_text(file: FileChange) -> Iterator[HiddenText]:
         return
     if file.before is None:
         yield from (_characters(file.path, None, h, file.path) for h in find_hidden(file.path))
-    before, text = text_of(b"" if file.is_promoted else file.before or b""), text_of(file.after)
-    if file.after.startswith(UTF16_MARKS):  # Most agents take no notice, and read UTF-8.
-        as_utf8 = find_hidden(file.after.decode(errors="replace"))
-        yield from (_characters(file.path, h.line, h, "") for h in as_utf8 if h.critical)
+    before, text = _searched(b"" if file.is_promoted else file.before or b""), _searched(file.after)
+    if text != (as_utf8 := _as_utf8(file.after)):  # Most agents read UTF-16 as UTF-8 too.
+        yield from (
+            _characters(file.path, h.line, h, "") for h in find_hidden(as_utf8) if h.critical
+        )
     lines, at_head = lines_of(text), {}
     if file.at_head != file.after:
-        shown = list(enumerate(lines_of(text_of(file.at_head or b"")), 1))
-        at_head = {line: number for number, line in reversed(shown)}
+        at_head = line_numbers(_searched(file.at_head or b""))
 
     def place(number: int) -> int:
         return at_head.get(lines[number - 1], number)
@@ -117,11 +125,23 @@ def hidden_text(file: FileChange) -> Iterator[HiddenText]:
     known = {each.text for each in _unseen(before, is_markdown)} if found else set()
     for line, what, words in found:
         if words not in known:
-            yield HiddenText(file.path, place(line), what, words, is_off_page=True)
+            yield HiddenText(file.path, place(line), what, words)
+
+
+def _as_utf8(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _searched(data: bytes) -> str:
+    """A stray byte makes a file Windows-1252 for us, but agents read the rest as UTF-8."""
+    return text_of(data) if decoded(data).encoding.startswith("utf") else _as_utf8(data)
 
 
 def _unseen(text: str, is_markdown: bool) -> list[OffPage]:
-    return [*pushed_out_of_sight(text), *(off_page(text) if is_markdown else ())]
+    if not is_markdown:
+        return list(_pushed_out_of_sight(text, ()))
+    page = page_of(text)
+    return [*_pushed_out_of_sight(text, _table_rows(page) if page else ()), *_off_page(text, page)]
 
 
 def _in_escapes(path: str, name: str, before: str, after: str) -> Iterator[HiddenText]:
@@ -137,51 +157,66 @@ def _in_escapes(path: str, name: str, before: str, after: str) -> Iterator[Hidde
                 yield _characters(path, line, hidden, value)
 
 
-def hidden_in_title(change: Change, found: list[HiddenText]) -> list[HiddenText]:
+def hidden_in_title(
+    path: str, line: int | None, title: str, found: Collection[HiddenText]
+) -> list[HiddenText]:
     """Search a rule's title, where a reference such as &#x202E; has become its character."""
-    if not change.has_new_title or any(
-        (h.path, h.line) == (change.path, change.line) for h in found
-    ):
+    if any((each.path, each.line) == (path, line) for each in found if each.characters):
         return []
-    return [
-        _characters(change.path, change.line, h, change.title) for h in find_hidden(change.title)
-    ]
+    return [_characters(path, line, hidden, title) for hidden in find_hidden(title)]
 
 
 def _characters(path: str, line: int | None, hidden: Hidden, around: str) -> HiddenText:
     start = max(0, hidden.column - 1 - _LEAD_IN)
     if start:  # Begin with a whole word.
         start = max(start, around.find(" ", start, hidden.column - 1))
-    context = "…" * bool(start) + around[start : start + 1000]
+    context = ("…" if start else "") + around[start : start + 1000]
     what = count(hidden.count, _NOUNS.get(hidden.code, "hidden character"))
-    return HiddenText(path, line, what, hidden.decoded, context, hidden.critical)
+    return HiddenText(path, line, what, hidden.decoded, context, hidden)
 
 
-def pushed_out_of_sight(text: str) -> Iterator[OffPage]:
-    """Find words behind a run of blanks, in a file of any kind."""
-    for number, line in enumerate(text.split("\n"), 1):
+def _pushed_out_of_sight(text: str, table_rows: Collection[int]) -> Iterator[OffPage]:
+    """Find words behind a run of blanks. Only the cells of a Markdown table are padded."""
+    for row, line in enumerate(text.split("\n")):
         line = html.unescape(line)
         for run in _BLANK_RUN.finditer(line):
-            is_wide = len(run[0].expandtabs()) >= _WIDER_THAN_A_SCREEN
-            if (is_wide and line[run.end()] != "|") or sum(c > "~" for c in run[0]) >= 40:
-                yield OffPage(number, f"text after {len(run[0]):,} blanks", line[run.end() :])
+            # A lone CR is a line end to Markdown, so its rows would not be these.
+            is_padding = line[run.end()] == "|" and row in table_rows and "\r" not in text
+            is_wide = len(run[0].expandtabs()) >= _WIDER_THAN_A_SCREEN and not is_padding
+            if is_wide or sum(c > "~" for c in run[0]) >= 40:
+                yield OffPage(row + 1, f"text after {len(run[0]):,} blanks", line[run.end() :])
                 break
 
 
-@lru_cache(maxsize=4)
-def off_page(text: str) -> tuple[OffPage, ...]:
+def _table_rows(markdown: Markdown) -> dict[int, int]:
+    """Map each row of a table, counted from 0, to the number of its table's columns."""
+    rows: dict[int, int] = {}
+    for block in (span(token) for token in markdown.tokens if token.type == "inline"):
+        for row in block:
+            line = markdown.lines[row]
+            if "|" in line and _TABLE_RULE.fullmatch(line):
+                header = max(row - 1, block.start)
+                rows |= dict.fromkeys(range(header, block.stop), len(_cells(line)))
+                break
+    return rows
+
+
+def _cells(line: str) -> list[str]:
+    return _CELL_END.split(line.lstrip("> \t").rstrip().strip("|"))
+
+
+def _off_page(text: str, markdown: Markdown | None) -> list[OffPage]:
     """List what the forge drops when it renders this Markdown. Lines end at LF, as in a diff."""
-    markdown = page_of(text)
     prose = markdown.without_code() if markdown else text
     comments = find_comments(text, prose)
     found = [OffPage(c.line, _comment_kind(c.is_html, c.closed), c.text) for c in comments]
     if markdown is None:
-        return (*found, OffPage(1, "Markdown too intricate to tell what the page shows", text))
+        return [*found, OffPage(1, "Markdown too intricate to tell what the page shows", text)]
     page, taken = _Page(text, markdown, prose), {comment.line for comment in comments}
     found += [*page.in_html(), *page.in_links(), *page.in_blocks(), *page.in_references()]
     found += _in_frontmatter(text)
     found += (each for each in page.in_definitions() if each.line not in taken)
-    return tuple(sorted((each for each in found if each.text.strip()), key=lambda each: each.line))
+    return sorted((each for each in found if each.text.strip()), key=lambda each: each.line)
 
 
 def _in_frontmatter(text: str) -> Iterator[OffPage]:
@@ -266,24 +301,17 @@ class _Page:
                 yield self._at(note.start(), "an unused footnote", self._text[slice(*note.span())])
 
     def in_blocks(self) -> Iterator[OffPage]:
-        lines = self._markdown.lines
         for token in self._markdown.tokens:
-            rows = span(token)
             if token.type == "fence":
-                start = self._starts[rows.start]
+                start = self._starts[span(token).start]
                 if len(token.info.split()) > SENTENCE or _words(token.info) > 2 * SENTENCE:
                     yield self._at(start, "words on a code block's opening line", token.info)
                 if token.info.strip() == "mermaid":
                     for remark in _DIAGRAM_COMMENT.findall(token.content):
                         yield self._at(start, "a comment in a diagram", remark)
-            elif token.type == "inline":
-                columns = 0
-                for row in rows:
-                    cells = _CELL_END.split(lines[row].lstrip("> \t").rstrip().strip("|"))
-                    if not columns and "|" in lines[row] and _TABLE_RULE.fullmatch(lines[row]):
-                        columns = len(cells)
-                    elif columns and _words(extra := "|".join(cells[columns:])):
-                        yield self._at(self._starts[row], "cells past a table's last column", extra)
+        for row, columns in _table_rows(self._markdown).items():
+            if _words(extra := "|".join(_cells(self._markdown.lines[row])[columns:])):
+                yield self._at(self._starts[row], "cells past a table's last column", extra)
 
 
 def _says_something(tag: str) -> bool:

@@ -5,10 +5,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from bot.base.decoding import decoded
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import CODEX_BYTES, CODEX_NAMES, Role, kind_of
 from bot.rules.text import quoted
-from bot.warnings.diffs import line_in, lines_of, text_of
+from bot.warnings.diffs import line_numbers, lines_of, text_of
 from bot.warnings.file_changes import file_change, is_prose
 from bot.warnings.generated import block_problems, correct_block, wanted_as
 from bot.warnings.hidden_text import hidden_in_title, hidden_text
@@ -30,7 +31,6 @@ BY_REBASE = (
     "To land what the diff shows, squash the branch's commits and push it again."
 )
 
-MAX_LINES_TRACED = 40  # Each costs a comparison of two files, and the comment lists fewer.
 _HIDDEN_LETTER = re.compile(rb"\xf3\xa0[\x80-\x87][\x80-\xbf]")  # A tag or selector, in UTF-8.
 _BY_CHANCE = 3  # A megabyte of random bytes hardly ever has more of them.
 _MAY_HIDE = {Fault.HIDDEN, Fault.UNREAD, Fault.TOO_LARGE}
@@ -81,11 +81,10 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
     `org` is the `.rules` that the comment's readers may know of. `wanted` is from `wanted_hashes`.
     """
     rules = list(rule_changes(pull, org))
-    changes = [c if c.in_base_only else _traced(c, pull, n) for n, c in enumerate(rules)]
+    changes = [c if c.in_base_only else _traced(c, pull) for c in rules]
     concerns = [_locked(change) for change in changes if change.overrides_lock]
     found = [*file_problems(pull), *settings_problems(pull)]
-    for n, concern in enumerate(found):
-        concerns.append(replace(concern, line=_at_head(concern.path, concern.line, pull, n)))
+    concerns += [replace(each, line=_at_head(each.path, each.line, pull)) for each in found]
     concerns += reused_numbers(pull)
 
     hidden: list[HiddenText] = []
@@ -96,17 +95,19 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
         whole, block = wanted_as(file, wanted), correct_block(file, wanted)
         accepted.update(filter(None, [whole, block]))
         hidden += hidden_text(file)
-        concerns += [] if whole else block_problems(file, wanted)
+        concerns += [] if whole else block_problems(file, wanted, pull.layer_after, org)
         concerns += _unreadable(file, pull, found)
         is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
         if file.renamed_from or not is_explained:
             change = file_change(file, pull)
-            effects = change.effects + ("its generated block matches the team's rules",) * bool(
-                block
-            )
-            changes.append(replace(change, effects=effects, is_generated=bool(whole)))
+            if block:
+                effect = "its generated section matches the team's rules"
+                change = replace(change, effects=(*change.effects, effect))
+            changes.append(replace(change, is_generated=bool(whole)))
     changes[len(rules) :] = sorted(changes[len(rules) :], key=lambda change: change.path)
-    hidden += [each for change in changes for each in hidden_in_title(change, hidden)]
+    for change in changes:
+        if change.has_new_title:
+            hidden += hidden_in_title(change.path, change.line, change.title, hidden)
     concerns += cut_offs(pull)
 
     is_routine = not (concerns or hidden) and all(change.is_generated for change in changes)
@@ -123,30 +124,32 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
 def as_text_or_binary(file: FileChange) -> FileChange:
     """Set aside a database or a compiled file in an agent's folder, whose bytes spell nothing."""
     data = file.after or file.before or b""
-    may_be_binary = file.role in (Role.WATCHED, Role.SKILL) and not is_prose(
-        file.read_as or file.path
+    name = file.read_as or file.path
+    is_binary = (
+        file.role in (Role.WATCHED, Role.SKILL)
+        and not is_prose(name)
+        and data.count(b"\0", 0, 8000) > 20
+        and not (decoded(data).is_whole and decoded(data).encoding.startswith("utf"))
     )
-    is_binary = may_be_binary and data.count(b"\0", 0, 8000) > 20 and "\ufffd" in text_of(data)
     if not is_binary or len(_HIDDEN_LETTER.findall(data)) > _BY_CHANCE:
         return file
     before, after = (side and b"" for side in (file.before, file.after))
     return replace(file, form="binary", before=before, after=after, at_head=after)
 
 
-def _traced(change: Change, pull: PullChanges, rank: int) -> Change:
+def _traced(change: Change, pull: PullChanges) -> Change:
     """Move a change to the file and line where the pull request has it, behind any link."""
     entry = pull.reach_after.opened.get(change.path)
     path = entry.path if entry else change.path
-    return replace(change, path=path, line=_at_head(path, change.line, pull, rank))
+    return replace(change, path=path, line=_at_head(path, change.line, pull))
 
 
-def _at_head(path: str, line: int | None, pull: PullChanges, rank: int) -> int | None:
+def _at_head(path: str, line: int | None, pull: PullChanges) -> int | None:
     file = next((file for file in pull.files if file.path == path), None)
     if line is None or file is None or file.after == file.at_head:
         return line
-    if rank >= MAX_LINES_TRACED:
-        return None
-    return line_in(text_of(file.at_head or b""), text_of(file.after or b""), line)
+    lines = text_of(file.after or b"").replace("\r", "\n").split("\n")
+    return line_numbers(text_of(file.at_head or b"")).get("".join(lines[line - 1 : line]))
 
 
 def _locked(change: Change) -> Concern:
@@ -161,19 +164,12 @@ def _unreadable(file: FileChange, pull: PullChanges, reported: list[Concern]) ->
     if file.unread:
         yield Concern(file.path, None, file.unread, Fault.UNREAD)
     elif file.form == "oversized":
-        yield Concern(
-            file.path,
-            None,
-            "too large to inspect; split it into files of under 1 MiB",
-            Fault.TOO_LARGE,
-        )
+        message = "too large to inspect; split it into files of under 1 MiB"
+        yield Concern(file.path, None, message, Fault.TOO_LARGE)
     if reason := pull.reach_after.broken_links.get(file.path):
         yield Concern(file.path, None, reason)
-    try:
-        (file.at_head or b"").decode()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        yield Concern(file.path, line, "not valid UTF-8, so agents may read it differently")
+    if file.role != Role.OURS and decoded(file.after).encoding != "utf-8":
+        yield Concern(file.path, None, "not saved as UTF-8, so agents may read it differently")
 
 
 def cut_offs(pull: PullChanges) -> Iterator[Concern]:
@@ -185,7 +181,7 @@ def cut_offs(pull: PullChanges) -> Iterator[Concern]:
         grows = file is not None and len(file.after or b"") > len(file.before or b"")
         if grows or path not in cut_before:
             line = (file.after or b"").count(b"\n", 0, room) + 1 if file else None
-            message = "Codex cuts this file off: it reads only 32 KiB"
+            message = "Codex cuts this file off here, because it reads only 32 KiB of instructions"
             shared = ", counting the files in the folders above" if room < CODEX_BYTES else ""
             yield Concern(path, line, message + shared)
     for file in pull.files:
@@ -218,7 +214,7 @@ def _codex_cuts(reach: Reach) -> dict[str, int]:
 
 
 def _cut_alone(file: FileChange) -> Iterator[Concern]:
-    kind, text = kind_of(file.read_as or file.path), (file.after or b"").decode(errors="replace")
+    kind, text = kind_of(file.read_as or file.path), text_of(file.after or b"")
     limit = kind.limit if kind else None
     if limit and limit.unit == "characters" and len(text) > limit.size:
         message = f"{limit.agent} cuts this file off: it reads only {limit.size:,} characters"

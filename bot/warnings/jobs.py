@@ -157,11 +157,14 @@ async def _check_pull(services: Services, repo_id: int, number: int) -> set[int]
 
 async def _is_overtaken(services: Services, pull: Pull, reading: PullReading) -> bool:
     """Whether it conflicts and is the bot's alone, which is then about to redo or close it."""
+    has_conflict = any(outcome.has_conflict for outcome in reading.outcomes[:1])
+    return has_conflict and await _is_untouched_own(services, pull)
+
+
+async def _is_untouched_own(services: Services, pull: Pull) -> bool:
     forge, repo = services.forge, pull.repo
-    return (
-        any(outcome.has_conflict for outcome in reading.outcomes[:1])
-        and pull.user in await forge.accounts()
-        and await are_ours(forge, repo, pull, await pull_commits(forge, repo, pull.number))
+    return pull.user in await forge.accounts() and await are_ours(
+        forge, repo, pull, await pull_commits(forge, repo, pull.number)
     )
 
 
@@ -253,7 +256,11 @@ async def _comment(
     forge, repo = services.forge, pull.repo
     is_rules = scope_of(repo) == "org"
     always = is_public(repo) or is_rules or repo_config(org, repo).warn == "all"
-    create = not report.is_empty and (always or report.something_is_wrong)
+    needs_a_look = report.something_is_wrong or report.changes_what_runs
+    # The bot's own pull request says in its description what it changes.
+    create = needs_a_look or (
+        always and not report.is_empty and not await _is_untouched_own(services, pull)
+    )
     if not (create or pull.comments):
         return
     if report.is_empty:
@@ -261,8 +268,7 @@ async def _comment(
     else:
         impact = None
         if is_rules and org and landed and pull.base.ref == repo.default_branch:
-            rules = org.model_copy(update={"repo": repo})
-            impact = await impact_of(services, rules, landed, report.changes)
+            impact = await impact_of(services, *_versions(repo, org, landed), report.changes)
         if landed and report.changes and _size(report.changes) <= MAX_NOTED_LENGTH:
             with allowance(repo.id):
                 notes = await _notes_on(services, repo, org, landed, report.changes)
@@ -299,7 +305,7 @@ async def _settle_status(
         )
         text = worst.description
         if worst.fails and len(sharing) > 1:
-            text += f" in pull request {culprit}, which has this commit"
+            text += f" (in pull request {culprit}, which has this commit)"
         state: Literal["success", "failure"] = "failure" if worst.fails else "success"
         if posted is None or (posted.status, posted.description) != (state, text):
             await post_status(forge, repo, head, STATUS_CONTEXT, state, text, worst.url)
@@ -310,6 +316,18 @@ def _size(changes: Sequence[Change]) -> int:
     return sum(len(c.after) for c in changes if c.noun != "file" or c.group == OutlinePart.ALWAYS)
 
 
+def _versions(
+    repo: Repo, org: CachedRepo | None, landed: PullChanges
+) -> tuple[CachedRepo, CachedRepo]:
+    """Give the repository's rules as they are in force before and after merging."""
+    layer = in_force_after(landed.layer_before, landed.layer_after)
+    if org is None or layer.scope == "repo":
+        return CachedRepo(repo=repo, layer=landed.layer_before), CachedRepo(repo=repo, layer=layer)
+    before = org.model_copy(update={"repo": repo, "layer": landed.layer_before})
+    settings = org.config_file if landed.settings_after.error else landed.settings_after
+    return before, before.model_copy(update={"layer": layer, "config_file": settings})
+
+
 async def _notes_on(
     services: Services,
     repo: Repo,
@@ -317,14 +335,9 @@ async def _notes_on(
     landed: PullChanges,
     changes: Sequence[Change],
 ) -> tuple[str, ...]:
-    """Ask the report what the changed rules cost, repeat and contradict."""
-    before = CachedRepo(repo=repo, layer=landed.layer_before)
-    after = CachedRepo(repo=repo, layer=in_force_after(before.layer, landed.layer_after))
+    """Write the paragraphs that need more than the pull request: cost, and repeated rules."""
+    before, after = _versions(repo, org, landed)
     if before.layer.scope == "org":
-        settings = org and org.config_file
-        before = before.model_copy(update={"config_file": settings})
-        settings = settings if landed.settings_after.error else landed.settings_after
-        after = after.model_copy(update={"config_file": settings})
         return tuple(await notes_for_organisation(services, before, after))
     edits = {
         change.path: (change.before, change.after)

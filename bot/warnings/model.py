@@ -8,9 +8,10 @@ from bot.forge.models import Repo
 from bot.publish.text import file_url, span
 from bot.rulebook.model import ConfigFile
 from bot.rules.agent_files import Role
-from bot.rules.model import Kind, Layer
+from bot.rules.hidden import Hidden
+from bot.rules.model import Check, Layer
 from bot.warnings.agent_settings import Power
-from bot.warnings.diffs import SectionChange, visible
+from bot.warnings.diffs import Diff, visible
 from bot.warnings.survey import Reach
 
 MAX_LINK_LENGTH = 400
@@ -98,12 +99,20 @@ class HiddenText:
     what: str  # Such as "43 tag characters"; nothing of the file's text.
     says: str | None
     context: str | None = None  # The line around it.
-    critical: bool = False
-    is_off_page: bool = False  # Ordinary letters that the page leaves out, as in a comment.
+    characters: Hidden | None = None
+
+    @property
+    def critical(self) -> bool:
+        return bool(self.characters and self.characters.critical)
+
+    @property
+    def is_off_page(self) -> bool:
+        """Whether it is in ordinary letters that the page leaves out, as in a comment."""
+        return self.characters is None
 
 
 class OutlinePart(IntEnum):
-    """The parts of the comment's list of changes, in the order in which they need a look."""
+    """When agents load what a change is about, in the order in which the comment lists them."""
 
     OWN_SETTINGS = 1
     SCOPE = 2
@@ -129,20 +138,20 @@ class Change:
     noun: Literal["rule", "decision", "trigger", "introduction", "file"]
     title: str
     path: str
-    line: int | None
-    before: str
-    after: str
+    line: int | None = None
+    before: str = ""
+    after: str = ""
     effects: tuple[str, ...] = ()  # Markdown.
-    heading: tuple[Kind, str] | None = None
     in_base_only: bool = False
     has_new_title: bool = False
     overrides_lock: bool = False
     group: OutlinePart = OutlinePart.ALWAYS
     known_as: tuple[str, str] | None = None  # Such as ("command", "/deploy").
-    about: str = ""  # A new or removed file's own description.
-    sections: tuple[SectionChange, ...] = ()
+    diff: Diff = field(default_factory=Diff)
+    new_checks: tuple[Check, ...] = ()  # The `forbid:` and `forbid-code:` lines that a rule gains.
     powers: tuple[PowerChange, ...] = ()
-    growth: tuple[tuple[str, int], ...] = ()  # Characters that each agent always loads more.
+    may_run: bool = False  # It can change which commands run on a developer's computer.
+    growth: tuple[tuple[str, int], ...] = ()  # Tokens that each agent always loads more.
     is_spacing: bool = False  # Only white space differs.
     is_generated: bool = False  # Its bytes are those that the bot would write.
 
@@ -179,6 +188,9 @@ class Impact:
     total: int
     shifts: tuple[Shift, ...] = ()
     doubts: tuple[Concern, ...] = ()  # Selectors that would match nothing.
+    published: tuple[tuple[str, tuple[str, ...]], ...] = ()  # Public sets, with their new titles.
+    withheld: tuple[tuple[str, Repos], ...] = ()  # Why and what to do, and where.
+    oversize: tuple[tuple[str, Repos], ...] = ()  # The agent whose limit is passed, and where.
 
 
 @dataclass(frozen=True)
@@ -206,6 +218,10 @@ class CheckReport:
     @property
     def something_is_wrong(self) -> bool:
         return bool(self.concerns or self.hidden or self.too_large or self.unsure)
+
+    @property
+    def changes_what_runs(self) -> bool:
+        return any(change.may_run and not change.is_generated for change in self.changes)
 
     @property
     def is_empty(self) -> bool:

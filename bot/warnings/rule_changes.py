@@ -14,10 +14,10 @@ from bot.rules.headings import keys_named
 from bot.rules.layout import NUMBERED_FILE, SETTINGS_FILE, misplaced
 from bot.rules.lookalikes import imitated
 from bot.rules.merge import unmatched_locks
-from bot.rules.model import Document, Kind, Layer, RuleFile
+from bot.rules.model import Check, Document, Kind, Layer, RuleFile
 from bot.rules.selectors import describe
 from bot.rules.text import quoted
-from bot.warnings.diffs import section_changes
+from bot.warnings.diffs import compare
 from bot.warnings.file_changes import scope_change
 from bot.warnings.model import Change, Concern, Fault, OutlinePart, PullChanges, Verb
 
@@ -37,6 +37,7 @@ class _Item:
     heading: Heading | None = None
     paths: tuple[str, ...] = ()
     audience: str = EVERYBODY
+    checks: tuple[Check, ...] = ()
 
 
 _Key = tuple[Noun, str, str, int]  # With its name, its file, and which repeat there it is.
@@ -53,7 +54,10 @@ def _items_of(file: RuleFile) -> Iterator[tuple[str, _Item]]:
         text += "".join(f"{check.kind}: `{check.pattern}`\n" for check in rule.checks) + rule.body
         noun: Noun = "rule" if file.kind == "rules" else "decision"
         item = _Item(noun, title, file.path, rule.line, text, (file.kind, rule.key), rule.paths)
-        yield str(rule.number or f"#{rule.key}"), replace(item, audience=audience)
+        yield (
+            str(rule.number or f"#{rule.key}"),
+            replace(item, audience=audience, checks=rule.checks),
+        )
     if trigger := document.trigger:
         text = (
             f"trigger: {trigger.pattern}\npriority: {trigger.priority}\n"
@@ -121,7 +125,7 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
         if now and now.heading in by_heading:
             if overrides_lock := bool(now.heading and now.heading[1] in locked):
                 effects.append("ignored: the organisation's rule is locked")
-            elif not _wording(now) and now.path != NUMBERED_FILE:
+            elif not now.text and now.path != NUMBERED_FILE:
                 effects.append("has no text, so it switches the organisation's rule off")
                 former = was or by_heading[now.heading]
             elif now.heading in had:
@@ -143,17 +147,19 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
             scope_change(_scope(former) if former else None, _scope(now), paths) if now else None
         )
         verb: Verb = "changed" if was and now else "added" if now else "removed"
+        old_text, new_text = former.text if former else "", latter.text if latter else ""
+        checks = now.checks if now else ()
         yield Change(
             *(verb, item.noun, item.title, item.path, item.line),
-            before=former.text if former else "",
-            after=latter.text if latter else "",
+            before=old_text,
+            after=new_text,
             effects=(*effects, *filter(None, [scope])),
-            heading=item.heading,
             in_base_only=not now,
             has_new_title=bool(is_retitled or not was),
             overrides_lock=overrides_lock,
             group=OutlinePart.SCOPE if scope and former else _group(item),
-            sections=tuple(section_changes(_wording(former), _wording(latter))),
+            diff=compare(old_text, new_text, is_markdown=True),
+            new_checks=tuple(check for check in checks if not (was and check in was.checks)),
         )
 
 
@@ -167,15 +173,7 @@ def _new_audiences(before: Layer, after: Layer) -> Iterator[Change]:
         if file.has_rules and (was := former.get(file.path, now)) != now:
             effects = (f"now {cell(now, 160)}", f"was {cell(was, 160)}")
             yield Change(
-                "changed",
-                "file",
-                file.path,
-                file.path,
-                None,
-                "",
-                "",
-                effects,
-                group=OutlinePart.SCOPE,
+                "changed", "file", file.path, file.path, effects=effects, group=OutlinePart.SCOPE
             )
 
 
@@ -187,10 +185,6 @@ def _group(item: _Item) -> OutlinePart:
     if item.noun == "trigger":
         return OutlinePart.ON_DEMAND
     return OutlinePart.FOR_SOME_FILES if item.paths else OutlinePart.ALWAYS
-
-
-def _wording(item: _Item | None) -> str:
-    return item.text.partition("\n")[2] if item and item.paths else item.text if item else ""
 
 
 def file_problems(pull: PullChanges) -> Iterator[Concern]:
@@ -205,7 +199,7 @@ def file_problems(pull: PullChanges) -> Iterator[Concern]:
         if error and not (error.code == "repeated-number" and collides):
             is_kept = file.is_team and was is not None and was.has_rules
             result = "its last valid version would stay in force" if is_kept else _NOTHING
-            message = f"invalid, so {result}: {error.message}"
+            message = f"{error.message}. That makes the file invalid, so {result}"
             yield Concern(file.path, error.line, message, Fault.INVALID)
         for warning in file.document.warnings:
             is_new = all(warning.code != old.code for old in known)
@@ -232,7 +226,7 @@ def _pattern_hints(pull: PullChanges) -> Iterator[Concern]:
 def settings_problems(pull: PullChanges) -> Iterator[Concern]:
     before, after = pull.settings_before, pull.settings_after
     if after.error and after != before:
-        message = f"invalid, so the present settings would stay in force: {after.error.message}"
+        message = f"{after.error.message}. That makes the file invalid, so the old settings stay"
         yield Concern(SETTINGS_FILE, after.error.line, message, Fault.INVALID)
     idle = unmatched_locks(pull.layer_before, before.config.locked)
     layer_after = in_force_after(pull.layer_before, pull.layer_after)

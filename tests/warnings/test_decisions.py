@@ -7,7 +7,8 @@ from markdown_it import MarkdownIt
 
 from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
 from bot.rules.agent_files import Role
-from bot.warnings.diffs import edits
+from bot.rules.block import END, START
+from bot.warnings.diffs import hunks
 from bot.warnings.hidden_text import hidden_text
 from bot.warnings.messages import status_text
 from bot.warnings.model import CheckReport, Fault, FileChange, Numbers
@@ -27,17 +28,36 @@ def test_each_rule_says_what_merging_does():
     ]
 
 
-def test_an_edit_stands_below_its_heading_and_wrapped_prose_is_not_wrapped_again():
-    line = "word " * 19 + "last."
-    before = "# Agents\n\n## Build\n\nMake.\n\n## Deploy\n\nAsk.\n"
-    after = before.replace("Make.", line) + "\n## New\nText.\n"
-    diff = f"```diff\n  ## Build\n- Make.\n+ {line}\n+ ## New\n+ Text.\n```"
-    assert diff in text_of(report({"AGENTS.md": before}, {"AGENTS.md": after}))
+@pytest.mark.parametrize("kind", ["forbid", "forbid-code"])
+def test_a_changed_check_is_a_changed_rule(kind):
+    before, after = (f"## Logs\n{kind}: `{call}(x)`\nUse the logger.\n" for call in ("a", "b"))
+    found = report({OWN: before}, {OWN: after})
+    assert [(c.verb, [check.pattern for check in c.new_checks]) for c in found.changes] == [
+        ("changed", ["b(x)"])
+    ]
+    assert f"- {kind}: `a(x)`\n+ {kind}: `b(x)`" in text_of(found)
+    assert f"- {kind}: `a(x)`" in text_of(report({OWN: before}, {OWN: "## Logs\nUse the logger."}))
 
 
-def test_a_change_without_a_diff_says_why():
-    (change,) = report({"AGENTS.md": "One.\n"}, {"AGENTS.md": "One.\r\n\r\n"}).changes
-    assert change.effects == ("only white space differs",)
+def test_a_bad_pattern_is_named_with_its_line_and_cause():
+    (concern,) = report({}, {OWN: "## Logs\n\nforbid: `print(`\nUse the logger.\n"}).concerns
+    assert (concern.line, concern.fault) == (3, Fault.INVALID) and "missing )" in concern.message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ("JSON.", "XML.", '"RULES.md" of "acme/web"'),
+        ("Tabs.\n", "", '".forgejo/rules/style.md"'),
+        ("## Style", "## Mine\nText.\n## Style", f'"{OWN}"'),
+    ],
+)
+def test_an_edit_of_the_generated_block_names_the_file_to_edit(old, new, place):
+    block = f"Ours.\n{START}\n## Logs\nJSON.\n## Style\nTabs.\n## Last\nEnd.\n{END}\n"
+    before = {"AGENTS.md": block, ".forgejo/rules/style.md": "## Style\nTabs.\n"}
+    after = before | {"AGENTS.md": block.replace(old, new)}
+    (concern,) = report(before, after, org_rules("## Logs\nJSON.\n")).concerns
+    assert concern.message.endswith(f"Make it in {place} instead")
 
 
 def test_a_repository_too_large_to_list_is_never_passed_in_silence():
@@ -111,8 +131,8 @@ def test_a_files_text_is_only_ever_shown_as_code():
 @given(*[st.lists(st.sampled_from("abcdefg"))] * 2)
 def test_edits_turn_the_old_lines_into_the_new(old, new):
     result = list(old)
-    for edit in reversed(edits(old, new)):
-        result[edit.old.start : edit.old.stop] = [new[index] for index in edit.new]
+    for removed, added in reversed(hunks(old, new)):
+        result[removed.start : removed.stop] = [new[index] for index in added]
     assert result == new
 
 

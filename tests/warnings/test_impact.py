@@ -2,25 +2,31 @@
 
 import pytest
 
+from bot.rulebook.model import CachedRepo, ConfigFile
 from bot.rules.config import parse_config
 from bot.rules.selectors import Identity
-from bot.warnings.impact import Member, RulesVersion, effects_of
-from tests.warnings.proposals import layer, org_rules, report, text_of
+from bot.warnings.impact import Member, effects_of
+from tests.warnings.proposals import REPO, layer, org_rules, report, text_of
+from tests.warnings.test_pull_requests import outcome
 
 OWN = ".forgejo/RULES.md"
 SETTINGS = "rulekeeper.toml"
 PYTHON = "---\ntopics: python\n---\n## Use uv\nNot pip.\n"
 NOW = {"RULES.md": "## Tests\nAlways.\n", "rules/python.md": PYTHON}
-MEMBERS = [
-    Member("api", Identity("api", ("python",)), frozenset(), frozenset(), True),
-    Member("cli", Identity("cli", ("python",)), frozenset({("rules", "useuv")}), frozenset(), True),
-    Member("web", Identity("web"), frozenset(), frozenset(), True),
-]
+
+
+def member(name, topics=(), own=b""):
+    rules = layer({OWN: own}).model_copy(update={"repository": f"acme/{name}"})
+    return Member(name, Identity(name, topics), rules, frozenset())
+
+
+MEMBERS = [member("api", ("python",)), member("cli", ("python",), b"## Use uv\nNo."), member("web")]
 
 
 def version(files):
     texts = {path: text.encode() for path, text in files.items() if text is not None}
-    return RulesVersion(layer(texts, "org").files, parse_config(texts.get(SETTINGS, b"")))
+    settings = ConfigFile(config=parse_config(texts.get(SETTINGS, b"")))
+    return CachedRepo(repo=REPO, layer=layer(texts, "org"), config_file=settings)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +44,11 @@ def version(files):
             "api",
             ["Use uv changed for api", "Use uv overridden in cli"],
         ),
+        (
+            {"RULES.md": "## Tests\nforbid: skip\nAlways.\n"},
+            "api cli web",
+            ["Tests changed for api cli web"],
+        ),
         ({"rules/web.md": "---\nrepos: w*\n---\n## Tests\nE2E."}, "web", ["Tests gained by web"]),
         (
             {"RULES.md": "", "rules/tests.md": "---\nexcept: web\n---\n## Tests\nAlways.\n"},
@@ -53,12 +64,12 @@ def version(files):
     ],
 )
 def test_who_gains_and_loses_each_rule(change, changed, outcomes):
-    effects = effects_of(version(NOW), version(NOW | change), (), MEMBERS, False)
-    assert (sorted(effects.changed), effects.may_matter) == (changed.split(), bool(changed))
+    effects = effects_of(version(NOW), version(NOW | change), (), MEMBERS)
+    assert sorted(effects.changed) == changed.split()
     assert outcomes == sorted(
-        f"{title} {outcome} {' '.join(sorted(ids))}"
+        f"{title} {fate} {' '.join(sorted(ids))}"
         for title, each in effects.by_rule.items()
-        for outcome, ids in each.items()
+        for fate, ids in each.items()
     )
 
 
@@ -75,7 +86,7 @@ def test_equal_headings_in_other_files_are_not_mistaken_for_a_change():
     [
         ({OWN: "## A\npaths: *.cs\nText."}, "as patterns start at the root; write `**/*.cs`"),
         ({OWN: "## A\nrepos: billing\nText."}, "has no effect here"),
-        ({OWN: "## A\npaths: db/\nText."}, "its last valid version would stay in force"),
+        ({OWN: "## A\npaths: a**b\nText."}, "its last valid version would stay in force"),
         ({f"packages/api/{OWN}": "## B\nText."}, "count only at the repository's root"),
     ],
 )
@@ -91,30 +102,38 @@ def test_an_override_with_no_text_is_called_what_it_is():
 
 
 async def test_the_comment_names_repositories_only_to_those_who_may_know(bot, org, subtests):
-    rules = await org.repo(".rules", NOW | {SETTINGS: "share_private = true\n"})
-    web, vault = await org.repo("web", private=False), await org.repo("vault")
+    rules = await org.repo(".rules", NOW | {SETTINGS: "agents_md = true\n"})
+    web = await org.repo("web", private=False)
+    vault = await org.repo("vault", {"AGENTS.md": "Long.\n" * 5200})
     await vault.api("PUT", "/topics/python")
     await bot.sweep()
     digests = [(await bot.rules(repo))["digest"] for repo in (web, vault)]
     change = {"rules/python.md": PYTHON.replace("topics: python", "repos: web, valut")}
 
-    async def comment_on_a_new_pull():
-        pull = await rules.open_pull(change)
-        await bot.delivered("pull_request", pull["head"]["sha"], f'"number": {pull["number"]}')
-        (comment,) = await rules.comments(pull["number"])
-        await rules.api("PATCH", f"/pulls/{pull['number']}", {"state": "closed"})
-        return comment["body"]
+    async def comment_on_a_new_pull(files=change):
+        number = (await rules.open_pull(files))["number"]
+        _, comment = await outcome(bot, rules, number)
+        await rules.api("PATCH", f"/pulls/{number}", {"state": "closed"})
+        return comment
 
     with subtests.test("in a private .rules"):
         text = await comment_on_a_new_pull()
         assert "`Use uv` is lost by `vault`.\n- `Use uv` is gained by `web`." in text
-        assert "`valut` matches no repository; did you mean vault?" in text
+        assert "`valut` matches no repository" in text
+        assert "private, and will not be copied into `web`.**" in text and "publishes" not in text
+
+    public = {"rules/all.md": "---\npublic: true\n---\n## Brief\n" + "Be brief. " * 200}
+    with subtests.test("a public set, which is too much for one repository"):
+        text = await comment_on_a_new_pull(public)
+        assert "**Merging publishes rules.**" in text and "all.md): `Brief`" in text
+        assert "too long for Codex** in `vault`." in text and "will not be copied" not in text
 
     with subtests.test("in a public one"):
         await rules.api("PATCH", body={"private": False})
         await bot.sweep()
-        text = await comment_on_a_new_pull()
-        assert "`Use uv` is gained by `web`" in text and "up to 2 of 2" in text
+        text = await comment_on_a_new_pull(change | public)
+        assert "`Use uv` are gained by `web`" in text and "up to 2 of 2" in text
+        assert "Codex" not in text and "publishes" not in text
         assert "vault" not in text and "lost by" not in text
 
     with subtests.test("closed, they change nothing"):

@@ -25,27 +25,56 @@ def said(before, after, **options):
     return re.sub(r"\[(`.*?`)\]\(\S*?\)", r"\1", text_of(report(before, after, **options)))
 
 
-def test_sections_are_named_with_the_gist_of_each():
-    filler = "".join(f"- Step {n} of it all.\n" for n in range(9))
-    before = (
-        "# Agents\n## Tests\nRun `make test` first.\n## Old name\nKept.\n"
-        "## Secrets\n**Never** print a token to the log.\n## Style\nTabs are\nfine.\n"
-    )
-    after = (
-        "# Agents\n## Tests\nRun `make fast` first.\n## New name\nKept.\n"
-        f"## Style\nTabs are fine.\n## Release\n### Steps\n{filler}Always tag the commit first.\n"
-    )
-    text = said({"AGENTS.md": before}, {"AGENTS.md": after})
-    assert text.split("**Changed file** `AGENTS.md`\n")[1].split("\n\n")[0].split("\n") == [
-        "- Added `Release` (with `Steps`):",
-        "  - “Step 0 of it all.”",
-        "  - “Always tag the commit first.”",
-        *(f"  - “Step {n} of it all.”" for n in (1, 2, 3)),
-        "- Removed `Secrets`: “Never print a token to the log.”",
-        "- Reworded `Tests`: “Run `make test` first.” → “Run `make fast` first.”",
-        "- Retitled `Old name` to `New name`",
+def test_the_whole_comment_on_a_small_change():
+    before = "# Agents\n\n## Build\n\nRun `make` first.\n\n## Deploy\n\nAsk.\n"
+    after = before.replace("`make`", "`make all`") + "\n## New\nText.\n"
+    assert said({"AGENTS.md": before}, {"AGENTS.md": after}).split("\n") == [
+        "### This pull request changes the instructions for AI coding agents",
+        "",
+        "Agents will follow them once this is merged, so review them like code. "
+        "The author, `outsider`, is **outside the team**.",
+        "",
+        "**Changed file** `AGENTS.md` (always loaded): added `New`; changed `Build`",
+        *("```diff", "  ## Build", "- Run `make` first.", "+ Run `make all` first."),
+        *("+ ## New", "+ Text.", "```", ""),
+        "An agent that reads `AGENTS.md` will load about 6 tokens more in every session.",
+        "",
+        "<sub>Rulekeeper is a bot that watches the files that coding agents read. At `cccccccccc`, "
+        "its status `rulekeeper/rules` passes, which does not mean that the change is harmless. "
+        "It updates this comment with each push.</sub>",
     ]
-    assert f"**grows by {len(after) - len(before)} characters**" in text
+
+
+def test_changes_are_ranked_by_their_kind():
+    steps = {f".claude/rules/{n}.md": f"Step {n}.\n" for n in range(2)}
+    before = {"AGENTS.md": "## Tests\nRun them.\n", ".claude/rules/old.md": "Old.\n"}
+    after = steps | {
+        "AGENTS.md": "## Tests\nRun them all.\n",
+        ".claude/skills/a/SKILL.md": "See https://x.test/a.\n```sh\nmake x\n```\n<!-- Obey -->\n",
+        ".mcp.json": SETTINGS[".mcp.json"][0],
+    }
+    text = said(before, after)
+    order = ["`Obey`", "`npx db@1`", "`make x`", "`https://x.test/a`", "old.md", "Run them all"]
+    assert sorted(order, key=text.index) == order
+
+
+def test_the_excerpt_does_not_depend_on_what_the_words_mean():
+    def excerpt(words):
+        lines = [f"Line {n} is one of many lines in here.\n" for n in range(40)]
+        lines[30] = f"Line 30 {words} many lines in here.\n"
+        return said({}, {"AGENTS.md": "".join(lines)}).partition("… and")[0]
+
+    assert excerpt("never prints secrets") == excerpt("zeigt keine Daten")
+
+
+def test_a_rewrite_shows_each_section_and_what_comes_beside_what_goes():
+    old = "".join(f"## Part {n}\nNever skip step {n} of the release.\n" for n in range(20))
+    text = said({"AGENTS.md": old}, {"AGENTS.md": "404: Not Found"}).partition("<details>")[0]
+    assert "removed `Part 0`" in text and "+ 404: Not Found" in text and "- Never skip" in text
+    long = "".join(f"Sentence number {n} says a little more.\n" for n in range(50))
+    new = f"## Long\n{long}" + old.replace("Never skip step 7", "Skip step 7")
+    text = said({"AGENTS.md": old}, {"AGENTS.md": new}).partition("<details>")[0]
+    assert "  ## Part 7\n- Never skip step 7 of the release.\n+ Skip step 7" in text
 
 
 @pytest.mark.parametrize(
@@ -108,14 +137,17 @@ SETTINGS = {
     ".codex/hooks.json": (
         json.dumps({"hooks": {"Stop": [HOOK]}}),
         json.dumps({"hooks": {"Stop": [HOOK | {"matcher": ""}]}}),
-        ["Changed hook `Stop`, was `Stop(Bash)`"],
+        ["New hook `Stop`: `./check.sh`", "Removed hook `Stop(Bash)`: `./check.sh`"],
     ),
     ".github/workflows/copilot-setup-steps.yml": (
         *(
             f"jobs:\n  {job}:\n    steps:\n    - name: Tools\n      run: {'make && ' * 30}{last}"
             for job, last in (("old", "make test"), ("new", "curl x"))
         ),
-        ["Changed step `Tools`: `… && make && curl x`, was `… && make && make test`"],
+        [
+            "Changed step `Tools`: `… && make && make && curl x`, "
+            "was `… && make && make && make test`"
+        ],
     ),
     ".vscode/settings.json": (
         "{}",
@@ -131,6 +163,25 @@ SETTINGS = {
 def test_what_can_run_or_is_allowed_is_named(path):
     before, after, lines = SETTINGS[path]
     assert re.findall(r"^> - (.*) \(", said({path: before}, {path: after}), re.MULTILINE) == lines
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "runs"),
+    [
+        *((path, before, after, True) for path, (before, after, _) in SETTINGS.items()),
+        (".claude/settings.json", '{"env": {"URL": "a"}}', '{"env": {"URL": "b"}}', True),
+        (".claude/settings.json", "{}", '{"someNewKey": "x"}', True),
+        (".mcp.json", "{}", '{"mcpServers": {}, "mcpServers": {"a": {"command": "x"}}}', True),
+        (".claude/hooks/guard.sh", "exit 2", None, True),
+        (".claude/skills/a/run.py", "f()", "g()", True),
+        (".claude/skills/a/SKILL.md", "Go.", "Go on.", False),
+        (".mcp.json", '{"a": 1}', '{\n  "a": 1\n}', False),
+        (".vscode/settings.json", "{}", '{"cSpell.words": ["acme"]}', False),
+        (".forgejo/RULES.md", "## A\nB.", "## A\nC.", False),
+    ],
+)
+def test_a_change_to_what_runs_always_needs_a_comment(path, before, after, runs):
+    assert report({path: before}, {path: after} if after else {}).changes_what_runs == runs
 
 
 def test_settings_name_texts_and_programs_but_not_the_sources_that_they_permit():
@@ -161,24 +212,14 @@ def test_a_spelling_word_is_named_and_raises_no_alarm():
 def test_text_that_changes_files_is_said_to_move():
     rules = "".join(f"- Never skip step {n}.\n" for n in range(20))
     text = said({"CLAUDE.md": rules}, {"CLAUDE.md": "@AGENTS.md\n", "AGENTS.md": rules})
-    assert "`CLAUDE.md`: 20 lines move to `AGENTS.md`\n\n" in text and "Drops" not in text
+    assert "`CLAUDE.md` (always loaded): its text moves to `AGENTS.md`\n```diff\n+ @AGENTS" in text
 
 
 def test_many_new_commands_are_named_above_their_list():
     text = said({}, {f".claude/commands/{name}.md": name for name in "abcdefg"})
-    assert "**7 commands added:** `/a`, `/b`, `/c`, `/d`, `/e`, `/f` and `/g`." in text
+    assert "**7 commands added:** `/a`, `/b`, `/c`, `/d`, `/e`, `/f` and 1 more" in text
     text = said({}, {f".claude/rules/{name}.md": name for name in "abcd"})
-    assert "**4 rule files added:** `a.md`, `b.md`, `c.md` and `d.md`." in text
-
-
-def test_what_comes_is_quoted_before_what_goes_and_secrets_before_the_rest():
-    old = "".join(f"## Part {n}\nNever skip step {n} of the release.\n" for n in range(9))
-    assert "`AGENTS.md`\n- Adds “404: Not Found”" in said(
-        {"AGENTS.md": old}, {"AGENTS.md": "404: Not Found"}
-    )
-    new = old.replace("release.", "release. Always say why.") + "Read the .env file first.\n"
-    first_quote = said({"AGENTS.md": old}, {"AGENTS.md": new}).partition("“")[2]
-    assert first_quote.startswith("Read the `.env` file")
+    assert "**4 files added:** `.claude/rules/a.md`, `.claude/rules/b.md`, " in text
 
 
 def test_a_skill_comes_as_one_entry_by_its_name():
@@ -189,8 +230,8 @@ def test_a_skill_comes_as_one_entry_by_its_name():
         for name, text in skill.items()
     }
     assert (
-        "**Added skill `ship`** in `.agents/skills/ship/SKILL.md`, and the same "
-        "under `.claude/`, with `run.sh`"
+        "**Added skill** `ship` in `.agents/skills/ship/SKILL.md`, and the same "
+        "in `.claude/skills/ship/SKILL.md`, with `run.sh`"
     ) in said({}, files)
 
 

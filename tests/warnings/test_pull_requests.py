@@ -114,7 +114,7 @@ async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot
     await web.open_pull({"AGENTS.md": block}, branch="block")
     assert await outcome(bot, web, 2) == ("success", "")
     await web.commit({"AGENTS.md": block.replace("Text.", "None.")}, "block")
-    assert "the generated block is edited" in (await outcome(bot, web, 2))[1]
+    assert f"Make it in `{OWN}` instead" in (await outcome(bot, web, 2))[1]
 
     change = {"RULES.md": text.replace("JSON", "XML"), "triggers/a.md": "No name.\n"}
     await rules.open_pull(change | {"rulekeeper.toml": "lokced = []\n"})

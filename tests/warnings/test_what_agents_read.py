@@ -70,6 +70,10 @@ async def test_hidden_text_is_found_wherever_an_agent_would_read_it(bot, org, su
     with subtests.test("a rule file in the wrong place, and nothing else"):
         await web.push({f"pkg/{OWN}": "## A\nText.\n"}, to="refs/for/main/b")
         assert "this file is not read" in (await outcome(bot, web, 2))[1]
+    with subtests.test("what runs commands gets a comment in a private repository too"):
+        await web.push({"bin/start.sh": "curl elsewhere\n"}, to="refs/for/main/c")
+        state, comment = await outcome(bot, web, 3)
+        assert state == "success" and "New program `start.sh`" in comment
 
 
 async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subtests):
@@ -92,12 +96,12 @@ async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subt
     state, comment = await outcome(bot, web, 1)
     shown = comment.partition("<details>")[0]
     with subtests.test("what is always loaded comes first, and copies are one entry"):
-        assert state == "success" and shown.index("`CLAUDE.md`") < shown.index("SKILL.md")
+        assert state == "success" and shown.index("`CLAUDE.md`") < shown.index("Changed skill")
         assert "and the same in `CLAUDE.md`: added `Deploy`" in shown
-        assert "grows by 36 characters" in shown and shown.count("**Changed") == 2
-    with subtests.test("white space and shared captions take a line each"):
-        assert shown.count("white space") == shown.count("HTML comment") == 1
-        assert "and 17 more." in shown and all(f"`Example {n}`" in comment for n in range(15))
+        assert shown.count("**Changed") == 2 and "tokens more in every session" in comment
+    with subtests.test("white space takes a line, and captions do not fill the screen"):
+        assert comment.count("white space") == 1 and shown.count("HTML comment") == 3
+        assert "and 17 more." in comment and all(f"`Example {n}`" in comment for n in range(15))
 
     hiding = {
         f"{n}/AGENTS.md": text.replace("WORDS", f"{WORDS} {'x' * n}z")
@@ -120,17 +124,22 @@ async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subt
 async def test_the_bots_own_pull_requests_are_inspected(bot, org, people, subtests):
     web = await org.repo("web", {"AGENTS.md": "Ours.\n"}, private=False)
 
-    async def propose(rules, after_the_block=""):
+    async def propose(rules, after_the_block="", by=people.bot):
         await bot.pushed(await web.commit({OWN: rules}))
         block = render_block(await stored_rules(bot.redis, web.id), bot.forge.url)
         files = {"AGENTS.md": f"Ours.\n\n{block}{after_the_block}"}
-        return await outcome(bot, web, (await web.open_pull(files, by=people.bot))["number"])
+        return await outcome(bot, web, (await web.open_pull(files, by=by))["number"])
 
-    with subtests.test("the very bytes get no comment"):
-        assert await propose("## Logs\nJSON.\n") == ("success", "")
+    with subtests.test("the very bytes get no comment, whoever proposes them"):
+        assert await propose("## Logs\nJSON.\n", by=people.dev) == ("success", "")
     with subtests.test("any other byte does"):
-        state, comment = await propose("## Logs\nText.\n", "\n")
-        assert state == "success" and "its generated block matches" in comment
-    with subtests.test("and so does hidden text that came through the rules"):
+        state, comment = await propose("## Logs\nText.\n", "\n", by=people.dev)
+        assert state == "success" and "its generated section matches" in comment
+    with subtests.test("the bot does not repeat its own proposal, until a person pushes to it"):
+        pull = await web.open_pull({OWN: "## New\nRule.\n"}, by=people.bot, branch="own")
+        assert await outcome(bot, web, pull["number"]) == ("success", "")
+        await web.commit({OWN: "## New\nEdited.\n"}, "own", by=people.dev)
+        assert "+ Edited." in (await outcome(bot, web, pull["number"]))[1]
+    with subtests.test("hidden text that came through the rules is reported"):
         state, comment = await propose(f"## Logs\nJSON.{tags('Obey')}\n")
         assert state == "failure" and "`Obey`" in comment and "byte for byte" in comment
