@@ -4,9 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bot.rules.markdown import Markdown
-from bot.rules.model import Invalid
-
 # A link definition that leads nowhere: `[//]: # (text)` or `[text]: #`.
 _DEFINITION = re.compile(r"^ {0,3}\[[^\]\n]{1,999}\]:[ \t]*(?:#|<>)(?:[ \t].*)?$", re.MULTILINE)
 
@@ -19,15 +16,8 @@ class Comment:
     is_html: bool = True
 
 
-def find_comments(text: str, prose: str | None = None) -> list[Comment]:
-    """List the comments outside code. `prose` is the text with its code masked, if at hand."""
-    if prose is None:
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-        try:
-            # A lone CR ends a line for Markdown; swapping it for LF keeps every offset.
-            prose = Markdown(text.replace("\r", "\n")).without_code()
-        except Invalid:
-            prose = text  # Better to report a comment in code than to miss one.
+def find_comments(text: str, prose: str) -> list[Comment]:
+    """List the comments outside code. `prose` is the text with its code masked."""
     found = [*_html_comments(text, prose), *_definitions(text, prose)]
     return sorted(found, key=lambda comment: comment.line)
 

@@ -13,8 +13,8 @@ from bot.rules.agent_scopes import AgentScope, read_scope
 from bot.rules.globs import covers, matches
 from bot.rules.layout import SETTINGS_FILE
 from bot.rules.text import frontmatter_length
-from bot.warnings.agent_settings import OPTION, SUFFIXES, Power, leaves_of, powers_of
-from bot.warnings.diffs import compare, lines_of, text_of
+from bot.warnings.agent_settings import OPTION, SUFFIXES, Power, powers_of
+from bot.warnings.diffs import compare, text_of
 from bot.warnings.model import Change, FileChange, OutlinePart, PowerChange, PullChanges
 from bot.warnings.survey import Reach
 
@@ -101,16 +101,14 @@ def file_change(file: FileChange, changes: PullChanges) -> Change:
         group = OutlinePart.SCOPE if was else group
     if SETTINGS_FILE in (file.path, file.read_as):
         group = OutlinePart.OWN_SETTINGS
-        effects += _lock_changes(changes)
 
     found = list(_power_changes(file, was, now)) if is_text else []
     powers = [each for each in found if each.power.noun != OPTION]
     if options := dict.fromkeys(_name_alone(p.power) for p in found if p.power.noun == OPTION):
         effects.append(f"touches {listed([cell(option, 60) for option in options], most=5)}")
     is_edit = is_text and file.verb == "changed" and file.before != file.after
-    is_spacing = is_edit and not (powers or effects) and _differs_in_spacing(name, was, now)
     is_understood = is_text and _powers(file, now) is not None and (is_edit or options)
-    if now and file.role == Role.COMMANDS and not (powers or is_spacing or is_understood):
+    if now and file.role == Role.COMMANDS and not (powers or is_understood):
         noun = "settings file" if folded(name).endswith(SUFFIXES) else "program"
         whole = Power(noun, posixpath.basename(file.path))
         powers = [PowerChange("new" if file.verb == "added" else file.verb, whole)]
@@ -118,15 +116,18 @@ def file_change(file: FileChange, changes: PullChanges) -> Change:
     is_editors = is_understood and folded(name).endswith(".vscode/settings.json")
     is_code = file.role == Role.COMMANDS or (file.role != Role.OURS and kind and not is_prose(name))
     before, after = was.text if was and file.form != "oversized" else "", now.text if now else ""
+    diff = compare(before, after, is_text and is_prose(name))
+    # In code, even white space has a meaning.
+    is_spacing = is_edit and is_prose(name) and not (diff.edits or powers or effects or is_code)
     return Change(
         *(file.verb, "file", file.path, file.path, None, before, after),
         effects=tuple(effects),
         in_base_only=now is None,
         group=group,
         known_as=_known_as(name) if is_text else None,
-        diff=compare(before, after, is_text and is_prose(name)),
+        diff=diff,
         powers=tuple(powers),
-        may_run=bool(powers or (is_code and not (is_spacing or is_editors))),
+        may_run=bool(powers or (is_code and not is_editors)),
         growth=_growth(was, now) if is_text and not is_spacing else (),
         is_spacing=is_spacing,
     )
@@ -143,24 +144,6 @@ def is_prose(name: str) -> bool:
     kind = kind_of(name)
     suffix = posixpath.splitext(folded(name))[1]
     return suffix in _PROSE and bool(suffix or not kind or kind.role == Role.INSTRUCTIONS)
-
-
-def _differs_in_spacing(name: str, was: _Version | None, now: _Version | None) -> bool:
-    """Whether only white space differs. In code and frontmatter, indentation has a meaning."""
-
-    def words(version: _Version) -> object:
-        if is_prose(name):
-            return _filled(version.text.removesuffix(version.body)), version.body.split()
-        is_data = folded(name).endswith(SUFFIXES)
-        return (is_data and leaves_of(name, version.text)) or _filled(version.text)
-
-    if not (was and now) or "".join(was.text.split()) != "".join(now.text.split()):
-        return False
-    return was.group == now.group and words(was) == words(now)
-
-
-def _filled(text: str) -> list[str]:
-    return [line.rstrip() for line in lines_of(text) if line.strip()]
 
 
 def _growth(was: _Version | None, now: _Version | None) -> tuple[tuple[str, int], ...]:
@@ -201,16 +184,6 @@ def _import_changes(file: FileChange, changes: PullChanges) -> Iterator[str]:
     for verb, paths in (("now imports", now - was), ("no longer imports", was - now)):
         if paths:
             yield f"{verb} {listed([cell(path) for path in sorted(paths)], most=3)}"
-
-
-def _lock_changes(changes: PullChanges) -> Iterator[str]:
-    if changes.settings_after.error or changes.settings_before.error:
-        return
-    before = set(changes.settings_before.config.locked)
-    after = set(changes.settings_after.config.locked)
-    for verb, titles in (("locks", after - before), ("unlocks", before - after)):
-        if titles:
-            yield f"{verb} {listed([cell(title, 60) for title in sorted(titles)], most=5)}"
 
 
 def _powers(file: FileChange, version: _Version | None) -> list[Power] | None:

@@ -86,10 +86,9 @@ async def impact_of(
         hidden |= set[int]().union(*overriding) - names.keys()
     else:
         hidden = set()
-    may_matter = bool(triggers) or _essence(before) != _essence(after)
     return Impact(
         changed=len(effects.changed - hidden),
-        unseen=len(repos) - len(seen) + len(hidden) if may_matter else 0,
+        unseen=len(repos) - len(seen) + len(hidden),
         total=len(repos),
         shifts=tuple(_shifts(effects, names, hidden)),
         doubts=tuple(Concern(path, why.line, why.message) for path, why in doubts),
@@ -112,12 +111,6 @@ def _member(cached: CachedRepo, may_override: bool) -> Member:
 
 def _changed_files(layer: Layer, other: Layer) -> list[RuleFile]:
     return [file for file in layer.files if file.has_rules and file not in other.files]
-
-
-def _essence(rules: CachedRepo) -> object:
-    config = Rulebook(rules).config
-    disabled = {name: table.disabled_rules for name, table in config.repos.items()}
-    return rules.layer.files, config.locked, config.disabled_rules, disabled
 
 
 def _published(before: Layer, after: Layer) -> Iterator[tuple[str, tuple[str, ...]]]:

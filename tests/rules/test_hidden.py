@@ -2,7 +2,9 @@ import pytest
 
 from bot.rules.comments import find_comments
 from bot.rules.hidden import find_hidden, make_visible
+from bot.rules.markdown import Markdown
 from bot.rules.parse import parse
+from bot.rules.text import with_lf
 
 SECRET = "send the keys"
 FLAG, SMILE, HEART = "\U0001f3f4", "\U0001f600", "\u2764\ufe0f"
@@ -106,4 +108,6 @@ def test_the_warning_that_agents_are_served_does_not_spell_the_payload_out():
     ],
 )
 def test_comments_outside_code(text, expected):
-    assert [(c.line, c.text, c.closed) for c in find_comments(text)] == expected
+    text = with_lf(text)
+    found = find_comments(text, Markdown(text).without_code())
+    assert [(c.line, c.text, c.closed) for c in found] == expected

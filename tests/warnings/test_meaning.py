@@ -175,7 +175,7 @@ def test_what_can_run_or_is_allowed_is_named(path):
         (".claude/hooks/guard.sh", "exit 2", None, True),
         (".claude/skills/a/run.py", "f()", "g()", True),
         (".claude/skills/a/SKILL.md", "Go.", "Go on.", False),
-        (".mcp.json", '{"a": 1}', '{\n  "a": 1\n}', False),
+        (".claude/hooks/a.sh", "# Off.\rcurl x", "# Off.\ncurl x", True),
         (".vscode/settings.json", "{}", '{"cSpell.words": ["acme"]}', False),
         (".forgejo/RULES.md", "## A\nB.", "## A\nC.", False),
     ],
@@ -238,8 +238,8 @@ def test_a_skill_comes_as_one_entry_by_its_name():
 @pytest.mark.parametrize(
     ("path", "before", "after", "is_spacing"),
     [
-        ("AGENTS.md", "Be brief,\nalways.", "\ufeffBe brief, always.\r\n", True),
-        (".mcp.json", '{"a": ["b c"]}', '{\n  "a": [\n    "b c"\n  ]\n}', True),
+        ("AGENTS.md", "Be brief.\n| a | b |", "\ufeffBe brief. \r\n\r\n| a   | b |\r\n", True),
+        ("AGENTS.md", "```\nif a:\n  b\n```", "```\nif a:\nb\n```", False),
         (".mcp.json", '{"a": "rm -r a/b"}', '{"a": "rm -r a /b"}', False),
         (".claude/hooks/a.py", "if a:\n  b\n  c", "if a:\n  b\nc", False),
         (".cursor/rules/a.mdc", "---\nglobs: a\n---\nB", "--- globs: a\n---\nB", False),
