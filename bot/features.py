@@ -14,6 +14,7 @@ import bot.queue.backlog
 import bot.queue.deletion
 import bot.queue.syncing
 import bot.report.jobs
+import bot.review.api
 import bot.rollout.jobs
 import bot.warnings.default_branch
 import bot.warnings.jobs

@@ -22,6 +22,7 @@ COMMANDS = {
     },
     "Rules": {
         "check": "check",
+        "review": "review",
         "rules": "rules",
         "agents-md": "agents_md",
         "rollout": "rollout",

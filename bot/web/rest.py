@@ -8,6 +8,7 @@ from bot.access.callers import Refusal
 from bot.agentfiles.plan import RolloutInputs
 from bot.features import OPERATIONS
 from bot.operations import Operation
+from bot.review.api import InheritedRules
 from bot.rulebook.instructions import stored_instructions
 from bot.rulebook.origins import instruction_list
 from bot.rulebook.reader import etag_of, is_withheld
@@ -62,14 +63,18 @@ def _query(request: web.Request, lists: set[str]) -> dict[str, Any]:
 @team_rules_routes.get(f"{REPO}/team-rules")
 async def team_rules(request: web.Request) -> web.Response:
     wanted = request.query.get("format", "json") if request.query_string else "json"
-    if wanted not in ("json", "agents-md", "agent-files"):
-        raise Refusal(400, "bad_request", "`format` must be `json`, `agents-md` or `agent-files`.")
+    if wanted not in ("json", "agents-md", "agent-files", "review"):
+        message = "`format` must be `json`, `agents-md`, `agent-files` or `review`."
+        raise Refusal(400, "bad_request", message)
     grant, view = await read_as_caller(request)
     if wanted == "json":
         reply = _reply(request, view.body, "application/json", view.digest, view.etag)
         if reply.status == 200:
             request.app[SERVICES].shared(ServedCounter).count(view)
         return reply
+    if wanted == "review":
+        body = (await InheritedRules.of(request.app[SERVICES], view)).model_dump_json().encode()
+        return _reply(request, body, "application/json", view.digest, etag_of(body))
     withheld = await is_withheld(request.app[SERVICES], grant, view)
     if wanted == "agent-files":
         rules, settings = view.rules_to_commit(withheld), request.app[SERVICES].settings

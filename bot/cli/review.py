@@ -1,0 +1,204 @@
+"""`rulekeeper review`: the review of a pull request, on a developer's machine or in CI."""
+
+import os
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+
+from bot.base.decoding import to_text
+from bot.base.errors import Failure, WrongUse
+from bot.base.settings import PREFIX, ClientSettings, ModelSettings
+from bot.base.wording import count
+from bot.changes.checking import Breach, as_new_file, check_diff
+from bot.changes.clone import BATCH_MEGABYTES, opened
+from bot.changes.git import Git
+from bot.changes.unified import FileDiff, parse_diff
+from bot.cli.asking import ask_bot
+from bot.cli.checkout import checkout_root, is_org_checkout
+from bot.cli.running import run, say
+from bot.forge.ignored import Ignored
+from bot.forge.tree import DiskTree, Found, Tree
+from bot.model.answers import AnswerCache
+from bot.model.client import ModelClient
+from bot.review.api import DiffFinding, InheritedRules
+from bot.review.excerpts import CONTEXT_LINES, handwritten, rules_to_read
+from bot.review.reading import read_change, together
+from bot.rulebook.instructions import find_instructions
+from bot.rulebook.layers import read_rule_files
+from bot.rules.headings import heading_key
+from bot.rules.merge import merge
+from bot.rules.model import Layer, Rule, Scope
+
+# So that the diff is the same whatever git's settings and the checkout's attributes say.
+_DIFF = (
+    *("-c", "diff.interHunkContext=0", "diff", "--text", "--no-color", "--no-ext-diff"),
+    *("--no-textconv", "--find-renames", "--diff-algorithm=myers", "--submodule=short"),
+    *("--src-prefix=a/", "--dst-prefix=b/", f"--unified={CONTEXT_LINES}"),
+)
+
+
+class _Change(NamedTuple):
+    files: list[FileDiff]
+    texts: dict[str, str]
+
+
+def review(
+    base: Annotated[
+        str | None,
+        typer.Option(metavar="REF", help="Review all since the branch left REF, by REF's rules."),
+    ] = None,
+    diff: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(metavar="FILE", help="Review this unified diff; - is standard input."),
+    ] = None,
+    staged: Annotated[bool, typer.Option("--staged", help="Review only what is staged.")] = False,
+    repo: Annotated[
+        str | None,
+        typer.Option(metavar="ORG/REPO", help="Its name on the forge; by default origin's."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one finding a line.")] = False,
+) -> None:
+    """Review this checkout's uncommitted changes against its rules.
+
+    With RULEKEEPER_PUBLIC_URL, the organisation's rules count too. With RULEKEEPER_MODEL_URL, the
+    changed code is sent to that model. Exits with 1 on a finding, or else with 2 if it could not
+    review everything.
+    """
+    if diff and (base or staged):
+        raise typer.BadParameter("it cannot go with --base or --staged", param_hint="--diff")
+    gaps: list[str] = []
+    found = run(_review(base, diff.read() if diff else None, staged, repo, gaps))
+    for finding in map(DiffFinding.of, found):
+        if as_json:
+            typer.echo(finding.model_dump_json(ensure_ascii=True))
+        else:
+            say(f"{finding}\n")
+    for gap in gaps:
+        say(gap, error=True)
+    ending = ", but not everything was reviewed." if gaps else "."
+    say(f"{count(len(found), 'finding') if found else 'No findings'}{ending}", error=True)
+    raise typer.Exit(1 if found else 2 if gaps else 0)
+
+
+async def _review(
+    base: str | None, diff: bytes | None, staged: bool, repo: str | None, gaps: list[str]
+) -> list[Breach]:
+    root = checkout_root().absolute()
+    if diff is not None:
+        change = _Change(parse_diff(to_text(diff)), {})
+        return await _against(DiskTree(root), root, change, repo, gaps)
+    if base is None:
+        has_commits = _git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--")
+        since = "HEAD" if has_commits else _word(root, "hash-object", "-t", "tree", os.devnull)
+        return await _against(DiskTree(root), root, _changed(root, since, staged), repo, gaps)
+    commit = _word(root, "rev-list", "-1", "--end-of-options", base, "--")
+    change = _changed(root, _word(root, "merge-base", commit, "HEAD"), staged)
+    folder = Path(_word(root, "rev-parse", "--absolute-git-dir"))
+    async with opened(Git(folder, BATCH_MEGABYTES)) as clone:
+        return await _against(clone.tree(commit), root, change, repo, gaps)
+
+
+async def _against(
+    tree: Tree, root: Path, change: _Change, repo: str | None, gaps: list[str]
+) -> list[Breach]:
+    """Review the change against the tree's rules. What is left unreviewed is added to `gaps`."""
+    layer = await _layer(tree, root)
+    gaps += [f"{f.path} is invalid: {f.document.error}" for f in layer.files if f.document.error]
+    inherited = await _inherited(root, repo, gaps) if layer.scope == "repo" else InheritedRules()
+    rules = _merged(layer, inherited)
+    checked, unread = check_diff(rules, layer.scope, *change)
+    gaps += [f"{path} was not checked: make the diff with `git diff --text`." for path in unread]
+    # A checkout's own `.env` must not choose where its code goes.
+    if not os.environ.get(f"{PREFIX}MODEL_URL"):
+        checks = count(sum(len(rule.checks) for rule in rules), "check")
+        say(f"Ran {checks}. For rules without one, set {PREFIX}MODEL_URL.", error=True)
+        return together(checked, ())
+
+    if inherited.rules and not inherited.model:
+        say("The organisation's rules go to no model: .rules lacks `model = true`.", error=True)
+        rules = [rule for rule in rules if rule.scope == layer.scope]
+    ignored = Ignored(tree) if isinstance(tree, DiskTree) else None
+    instructions = await find_instructions(tree, ignored=ignored)
+    gaps += [f"Not read: {each}" for each in instructions.unread]
+    attributes = await tree.read_file(".gitattributes")
+    marks = to_text(attributes.data) if isinstance(attributes, Found) else ""
+    files = handwritten(*change, layer.scope, marks)
+    async with ModelClient(ModelSettings.load()) as model:
+        to_read = rules_to_read(rules, instructions.rules, layer)
+        reading = await read_change(model, AnswerCache(), files, to_read)
+    say(f"The model used {model.tokens:,} tokens in {count(model.calls, 'call')}.", error=True)
+    if reading.unread:
+        gaps.append(f"The model did not read {', '.join(reading.unread)}. {reading.why}")
+    return together(checked, reading.breaches)
+
+
+async def _layer(tree: Tree, root: Path) -> Layer:
+    scope: Scope = "repo"
+    found = await read_rule_files(tree, scope)
+    if not any(file.blob for file in found.files):
+        shared = await read_rule_files(tree, "org")
+        if await is_org_checkout(root, shared):
+            scope, found = "org", shared
+    return Layer(scope=scope, repository="", url="", branch="", commit=None, files=(*found.files,))
+
+
+async def _inherited(root: Path, repo: str | None, gaps: list[str]) -> InheritedRules:
+    settings = ClientSettings.load()
+    if not (settings.public_url or settings.token or repo):
+        return InheritedRules()
+    try:
+        if not repo:
+            address = _word(root, "remote", "get-url", "origin").rstrip("/").removesuffix(".git")
+            repo = "/".join(re.split("[/:]", address)[-2:])
+        route = "team-rules?format=review"
+        inherited, _ = await ask_bot(repo, route, InheritedRules.model_validate_json)
+    except Failure as failure:
+        gaps.append(f"The organisation's rules were not checked. {failure}")
+        return InheritedRules()
+    if inherited.withheld:
+        say("Your token cannot read .rules, so only its public rules count here.", error=True)
+    return inherited
+
+
+def _merged(layer: Layer, inherited: InheritedRules) -> list[Rule]:
+    """Of two rules with one heading, the checkout's counts, unless the other is locked."""
+    shared = [rule.model_copy(update={"checks": checks}) for rule, checks in inherited.rules]
+    locked = {(rule.kind, heading_key(rule.title)) for rule in shared if rule.locked}
+    own = merge(layer, "not_found").rules
+    return [
+        *(r for r in shared if r.locked or (r.kind, heading_key(r.title)) not in layer.headings),
+        *(r for r in own if (r.kind, heading_key(r.title)) not in locked),
+    ]
+
+
+def _changed(root: Path, since: str, staged: bool) -> _Change:
+    printed = _git(root, *_DIFF, *(["--cached"] if staged else []), since, "--")
+    files = parse_diff(printed.decode(errors="replace"))
+    others = b"" if staged else _git(root, "ls-files", "-z", "--others", "--exclude-standard")
+    untracked, texts = os.fsdecode(others).split("\0")[:-1], {}
+    for path in [*(file.path for file in files if not file.is_deleted), *untracked]:
+        with suppress(OSError, WrongUse):  # A submodule has no text.
+            if staged:
+                texts[path] = to_text(_git(root, "cat-file", "blob", f":0:{path}"))
+            elif not (root / path).is_symlink():
+                texts[path] = to_text((root / path).read_bytes())
+    return _Change(files + [as_new_file(p, texts[p]) for p in untracked if p in texts], texts)
+
+
+def _word(root: Path, *arguments: str) -> str:
+    return os.fsdecode(_git(root, *arguments)).strip()
+
+
+def _git(root: Path, *arguments: str) -> bytes:
+    try:
+        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, check=True).stdout
+    except OSError as error:
+        raise WrongUse(f"Git could not be started: {error.strerror}.") from None
+    except subprocess.CalledProcessError as error:
+        reason = error.stderr.decode(errors="replace").strip()
+        reason = reason or "the two commits share no history; in CI, fetch all of it"
+        raise WrongUse(f"Git failed: {reason}") from None

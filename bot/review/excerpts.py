@@ -1,0 +1,111 @@
+"""Chooses what a model reads of a change, and against which rules. No I/O."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from pathspec import GitIgnoreSpec
+
+from bot.base.fingerprints import fingerprint
+from bot.base.redaction import redact
+from bot.changes.unified import DiffLine, FileDiff
+from bot.forge.ignored import MAX_STARS
+from bot.model.batches import batched
+from bot.model.client import tokens_in
+from bot.rules.block import START
+from bot.rules.globs import matches_any
+from bot.rules.instructions import Instruction
+from bot.rules.layout import classify
+from bot.rules.model import Layer, Rule, Scope, Source
+from bot.rules.native import is_named_for_us
+
+CONTEXT_LINES = 15  # Unchanged lines on each side of a change.
+MAX_LINE = 1000  # Characters. The rest of a longer line is data rather than code.
+
+_NOT_HANDWRITTEN = re.compile(
+    r"(?:^|/)(?:vendor|node_modules|third_party|site-packages|__generated__)/"
+    r"|(?:\.lock|[-.]lock\.(?:json|yaml)|\bgo\.sum|\.min\.(?:js|css)|\.map|\.snap|\.svg"
+    r"|\.pb\.go|_pb2\.pyi?|\.[Dd]esigner\.cs)$"
+)
+_NOTICE = re.compile(r"(?im)^\W*(?:@generated\b|.*generated\b.*\bdo not (?:edit|modify))")
+_MARKED = re.compile(r"(?m)^(\S+)[ \t].*(?<!\S)linguist-(?:generated|vendored)(?:=true)?(?!\S)")
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A hunk, or a part of a long one."""
+
+    path: str
+    heading: str
+    lines: tuple[DiffLine, ...]
+    rules: tuple[Rule, ...]
+
+    @cached_property
+    def added(self) -> list[DiffLine]:
+        return [line for line in self.lines if line.sign == "+"]
+
+    @cached_property
+    def text(self) -> str:
+        return redact("\n".join([f"@@ {self.heading}".rstrip(), *map(_shown, self.lines)]))
+
+    @cached_property
+    def key(self) -> str:
+        """Made without line numbers and surroundings, so that a rebase keeps it."""
+        changed = [(line.sign, line.text) for line in self.lines if line.sign != " "]
+        return fingerprint(self.path, changed, [(r.id, r.title, r.body) for r in self.rules])
+
+
+def rules_to_read(
+    rules: Iterable[Rule], instructions: Iterable[Instruction], layer: Layer
+) -> list[Rule]:
+    """Join the team's rules and a repository's instructions. Of exact copies, the first stays."""
+    found = [rule for rule in rules if not rule.opts_out]
+    for each in instructions:
+        source = Source(
+            repository=layer.repository, path=each.path, branch=layer.branch, commit=layer.commit
+        )
+        fields = each.model_dump(include={"id", "title", "body", "paths"})
+        fields |= {"kind": "rules", "scope": "repo", "locked": False, "overrides_org": False}
+        if each.body:
+            found.append(Rule(**fields, source=source))
+    distinct: dict[object, Rule] = {}
+    for rule in found:
+        distinct.setdefault((rule.body or rule.title, rule.paths), rule)
+    return list(distinct.values())
+
+
+def handwritten(
+    files: Iterable[FileDiff], texts: Mapping[str, str], scope: Scope, attributes: str
+) -> Iterator[FileDiff]:
+    """Leave out generated, vendored and binary files. `attributes` is the `.gitattributes`."""
+    marked = []
+    for pattern in _MARKED.findall(attributes):
+        with suppress(ValueError):
+            if pattern.count("*") <= MAX_STARS:
+                marked.append(GitIgnoreSpec.from_lines([pattern], backend="simple"))
+    for file in files:
+        path, text = file.path, texts.get(file.path, "")
+        is_ours = classify(path, scope) or is_named_for_us(path) or START in text
+        is_marked = _NOTICE.search(text[:500]) or any(spec.match_file(path) for spec in marked)
+        if not (file.is_binary or is_ours or is_marked or _NOT_HANDWRITTEN.search(path)):
+            yield file
+
+
+def excerpts_of(files: Iterable[FileDiff], rules: Sequence[Rule], tokens: int) -> list[Excerpt]:
+    """Cut the hunks that add something into excerpts of at most so many tokens."""
+    found = []
+    for file in files:
+        own = tuple(r for r in rules if not r.paths or matches_any(r.paths, [file.path]))
+        for hunk in file.hunks if own else ():
+            for lines in batched(hunk.lines, lambda line: tokens_in(_shown(line)), tokens, tokens):
+                if any(line.sign == "+" and line.text.strip() for line in lines):
+                    found.append(Excerpt(file.path, hunk.heading, tuple(lines), own))
+    return found
+
+
+def _shown(line: DiffLine) -> str:
+    # No line can pass for one of the prompt's own, since each starts with a number or a sign.
+    text = " ".join(line.text[:MAX_LINE].splitlines()) + ("…" if line.text[MAX_LINE:] else "")
+    return f"{'' if line.sign == '-' else line.number}{line.sign} {text}"
