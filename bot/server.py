@@ -15,7 +15,7 @@ from bot.base.errors import Failure
 from bot.base.settings import Settings
 from bot.installing.git_checks import check_git
 from bot.installing.redis_checks import check_redis
-from bot.installing.replicas import Heartbeat
+from bot.installing.replicas import heartbeat
 from bot.queue.queue import Queue, open_queue
 from bot.queue.worker import working
 from bot.services import Services, open_services
@@ -59,7 +59,7 @@ async def running(settings: Settings, role: Role = "all") -> AsyncIterator[Bot]:
             if role != "worker":
                 raise Failure(f"{problem} Set RULEKEEPER_HOST or RULEKEEPER_PORT.") from None
             log.warning("this worker serves no metrics", reason=problem)
-        tasks = [await stack.enter_async_context(services.shared(Heartbeat).beating(role))]
+        tasks = [await stack.enter_async_context(heartbeat(services, role))]
         if role != "web":
             # Stops first, so that deliveries are still taken while the jobs drain.
             tasks.append(await stack.enter_async_context(working(services, queue)))
@@ -70,9 +70,8 @@ async def serve(settings: Settings, role: Role) -> None:
     stop = stop_signal()
     async with running(settings, role) as bot:
         gc.freeze()  # Or each full collection walks all imported code, and requests wait for it.
-        for line in await check_redis(bot.services.redis):
-            if line.mark == "FAIL":
-                log.warning("redis needs attention", reason=f"{line.text} {line.fix}".strip())
+        if (redis := await check_redis(bot.services.redis)).mark == "FAIL":
+            log.warning("redis needs attention", reason=f"{redis.text} {redis.fix}".strip())
         if role != "web" and (git := await check_git(settings)).mark == "FAIL":
             log.error("git needs attention", reason=f"{git.text} {git.fix}")
         for task in bot.tasks:

@@ -18,7 +18,6 @@ from bot.installing.install import Installation
 from bot.installing.login import offer_login
 from bot.installing.model_checks import check_model
 from bot.installing.moving import claim_redis
-from bot.installing.replicas import live_replicas
 from bot.installing.uninstall import uninstall_from
 from bot.overview.issue import overview_lines
 from bot.services import Services, open_forge, open_redis
@@ -92,11 +91,10 @@ def doctor(
     async def work(services: Services) -> int:
         named, repo = split_name(target) if target else ("", "")
         orgs = [served_org(services, named)] if named else services.settings.orgs
-        replicas = await live_replicas(services.redis)
-        failures = await report(check_bot(services, replicas))
+        failures = await report(check_bot(services))
         for org in orgs:
             say(f"\n{org}")
-            failures += await report(check_org(services, replicas, org, repo, read_only))
+            failures += await report(check_org(services, org, repo, read_only))
             if not repo:
                 say(f"\nOverview of the rules in {org}")
                 say("\n".join(await overview_lines(services, org)))

@@ -8,9 +8,9 @@ from bot.access.audience import Cause, Obstacle, is_public, obstacle
 from bot.agentfiles.sizes import past_size_limit
 from bot.forge import orgs
 from bot.forge.client import ForgeError
-from bot.forge.models import Repo, Team
+from bot.forge.models import Repo
 from bot.installing.checks import Line
-from bot.installing.readers import FORMER_TEAM, MOST_NAMED, teams_lacking
+from bot.installing.readers import FORMER_TEAM, MOST_NAMED, teams_lacking, teams_named
 from bot.publish.text import listed
 from bot.rulebook.store import load_repos, note_obstacles
 from bot.rulebook.sync import rulebook_of, with_each_ones_readers
@@ -64,24 +64,18 @@ async def _check_teams(
             f"The team {FORMER_TEAM} keeps people in the organisation when they leave their team.",
             f"{again}. It lets people's own teams read {RULES_REPO}, and deletes that one.",
         )
-    lacking = teams_lacking(await _known_teams(services, rules, others), on_rules)
-    for team in lacking:
+    # Gitea 1.27 can leave teams out of the organisation's list, but not out of a repository's.
+    teams = {team.id: team for repo in others if repo.readers for team in repo.readers.teams}
+    with suppress(ForgeError):  # The bot need not be a member to be an administrator.
+        teams |= {team.id: team for team in await orgs.teams(services.forge, rules.org)}
+    if lacking := teams_lacking(list(teams.values()), on_rules):
         yield Line(
             "note",
-            f"The team {team.name} cannot read {rules.full_name}. A member who cannot read it "
-            "through another team gets only the public rules.",
-            "Add them to an ordinary team too. As administrators they could change the rules."
-            if team.is_admin
-            else f"{again}, or add the team at {rules.html_url}/settings/collaboration.",
+            f"{rules.full_name} is not open to {teams_named(lacking)}. A member who cannot read "
+            "it through another team gets only the public rules.",
+            f"{again}, or add teams at {rules.html_url}/settings/collaboration. Leave out teams "
+            "of administrators, who could then change the rules.",
         )
-
-
-async def _known_teams(services: Services, rules: Repo, others: Sequence[Repo]) -> list[Team]:
-    """Gitea 1.27 can leave teams out of the organisation's list, but not out of a repository's."""
-    teams = [team for repo in others if repo.readers for team in repo.readers.teams]
-    with suppress(ForgeError):  # The bot need not be a member to be an administrator.
-        teams += await orgs.teams(services.forge, rules.org)
-    return sorted({team.id: team for team in teams}.values(), key=lambda team: team.name.lower())
 
 
 def _exposure(rules: Repo, others: Sequence[Repo]) -> Line:

@@ -1,14 +1,11 @@
 """The lines that `install`, `uninstall` and `doctor` print, and the checks that they share."""
 
-import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Literal
 
-from yarl import URL
-
 from bot.base.errors import Failure
-from bot.base.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES, Settings
+from bot.base.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES
 from bot.base.wording import count
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
@@ -76,17 +73,6 @@ async def check_version(forge: Forge) -> Line:
     return Line("ok", f"The forge is {version}, which is tested.")
 
 
-def check_links(settings: Settings, repo: Repo) -> Iterator[Line]:
-    """Warn of links that people probably cannot open, such as to a container's name."""
-    host = URL(repo.forge_url).host or ""
-    if not settings.forge_public_url and re.fullmatch(r"[\w-]+|.+\.(svc|cluster\.local)", host):
-        yield Line(
-            "note",
-            f"Links in comments and in AGENTS.md lead to {repo.forge_url}.",
-            "If people open the forge at another address, set RULEKEEPER_FORGE_PUBLIC_URL.",
-        )
-
-
 async def check_protection(forge: Forge, rules: Repo) -> AsyncIterator[Line]:
     """Asked as the bot, and with `rules` as it sees them: it can do what any writer can."""
     branch = await find_branch(forge, rules, rules.default_branch)
@@ -112,11 +98,8 @@ def _who_can_change(rules: Repo, branch: Branch) -> Line:
             approvals = count(branch.required_approvals, "approval")
             return Line("ok", f"A change to {rules.full_name} needs {approvals}.")
         if rules.permissions.admin:
-            return Line(
-                "note",
-                f"{rules.full_name} is protected, but the bot's account may merge there.",
-                "Give the bot an ordinary account, so that this can be checked.",
-            )
+            text = f"{rules.full_name} is protected, but the bot's account may merge there."
+            return Line("note", text, "Give the bot an ordinary account, so that it can tell.")
     return Line(
         "FAIL",
         f"Any writer can change {rules.full_name}, and so instruct every agent.",

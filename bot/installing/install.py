@@ -142,12 +142,8 @@ class Installation:
         if is_public(rules):
             yield Line("note", "It is public: anyone can read the rules and propose changes.")
         elif rules.private:
-            yield Line(
-                "note",
-                "You made it yourself, so its readers are left as they are. Anyone else gets only "
-                "the rules that are marked `public: true`.",
-                f"`rulekeeper doctor {self.name}` names the teams that cannot read it.",
-            )
+            advice = f"`rulekeeper doctor {self.name}` names the teams that cannot read it."
+            yield Line("note", "You made it yourself, so its readers are left as they are.", advice)
 
     async def _welcome(self, rules: Repo) -> AsyncIterator[Line]:
         forge = self.services.forge

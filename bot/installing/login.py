@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from bot.access.login import CLAUDE_CALLBACK, codex_callback
 from bot.base.wording import count
-from bot.forge.client import Forge, ForgeError, ForgeUnavailable
+from bot.forge.client import Forge, ForgeError, is_outage
 from bot.forge.models import Model
 from bot.forge.repos import org_repos
 from bot.installing.checks import Line
@@ -28,28 +28,24 @@ async def offer_login(
     settings = services.settings
     repos = [repo for repo in await org_repos(owner, org) if not repo.archived]
     callbacks = [CLAUDE_CALLBACK, *(codex_callback(settings, repo) for repo in repos)]
+    by_hand = _steps(settings.forge_public_url or settings.forge_url, org, callbacks)
     try:
         found = _ours(await owner.all(Application, _APPLICATIONS), settings.oauth_client_id)
-        if found is None and settings.oauth_client_id:
-            text = "The OAuth application in RULEKEEPER_OAUTH_CLIENT_ID is not this owner's."
-            advice = "Whoever keeps it must give it these redirect URIs:"
-            yield Line("note", text, "\n".join([advice, *callbacks]))
-            return
         new = [uri for uri in callbacks if not (found and uri in found.redirect_uris)]
-        change = f"for logging in, with {count(len(new), 'new redirect URI')}."
-        if not new:
+        change = f"the OAuth application {NAME}, with {count(len(new), 'new redirect URI')}."
+        if found is None and settings.oauth_client_id:  # It belongs to someone else.
+            yield by_hand
+        elif not new:
             yield Line("ok", f"The OAuth application {NAME} knows every repository.")
         elif dry_run:
-            yield Line("would", f"{'Update' if found else 'Create'} an OAuth application {change}")
+            yield Line("would", f"Save {change}")
         else:
-            verb, found = "Updated" if found else "Created", await _save(owner, found, new)
-            yield Line("done", f"{verb} the OAuth application {found.name} {change}")
-    except ForgeUnavailable:
-        raise
+            found = await _save(owner, found, new)
+            yield Line("done", f"Saved {change}")
     except ForgeError as error:
-        if error.status not in (403, 404):
+        if is_outage(error) or error.status not in (403, 404):
             raise
-        yield _steps(settings.forge_public_url or settings.forge_url, org, callbacks)
+        yield by_hand
         return
     if found and found.client_id != settings.oauth_client_id:
         setting = f"RULEKEEPER_OAUTH_CLIENT_ID={found.client_id}"
@@ -80,8 +76,8 @@ def _steps(forge_url: str, org: str, callbacks: list[str]) -> Line:
     steps = [
         "Run this again with a token that also has write:user, or do it by hand:",
         f"1. Open {forge_url}/org/{org}/settings/applications",
-        f"2. Create an application {NAME} that is not confidential, with these redirect URIs:",
+        f"2. Create or edit the application {NAME}, not confidential, with these redirect URIs:",
         *(f"   {uri}" for uri in callbacks),
         "3. Set RULEKEEPER_OAUTH_CLIENT_ID to its client ID, and restart the bot.",
     ]
-    return Line("note", "The owner's token may not create an OAuth application.", "\n".join(steps))
+    return Line("note", "The owner's token cannot set up the OAuth application.", "\n".join(steps))

@@ -29,7 +29,7 @@ async def _former_team(owner: Forge, rules: Repo) -> Team | None:
 
 
 def teams_named(teams: Sequence[Team]) -> str:
-    names = listed([team.name for team in teams], MOST_NAMED)
+    names = listed(sorted(team.name for team in teams), MOST_NAMED)
     return f"the teams {names}" if len(teams) > 1 else f"the team {names}"
 
 

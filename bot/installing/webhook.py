@@ -5,20 +5,18 @@ call, so a branch is made to provoke a delivery.
 """
 
 import asyncio
+import hmac
 import secrets
-import time
 from collections.abc import AsyncIterator
 
 from yarl import URL
 
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
-from bot.forge.models import Repo
 from bot.forge.orgs import Hook
 from bot.forge.repos import create_branch, delete_branch, org_repos
 from bot.forge.version import ForgeVersion, forge_version
 from bot.installing.checks import Line
-from bot.installing.replicas import Replica, live_replicas, sealed
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import keys
@@ -48,84 +46,46 @@ def allow_list_advice(version: ForgeVersion, url: str) -> str:
     )
 
 
-async def delivery_advice(services: Services, org: str) -> str:
-    """List what can keep a delivery from a bot that runs, and that the bot cannot look into."""
+async def no_delivery(services: Services, org: str, text: str) -> Line:
+    """List what can keep a delivery from the bot."""
     url = webhook_url(services)
     try:
         allow_list = allow_list_advice(await forge_version(services.forge), url)
     except ForgeError:
         allow_list = "The forge's ALLOWED_HOST_LIST must admit the bot's address."
     setting = "WEBHOOK_URL" if services.settings.webhook_url else "PUBLIC_URL"
-    return (
-        f"1. The webhook may be gone or turned off. `rulekeeper install {org}` makes it anew.\n"
+    causes = (
+        "1. `rulekeeper serve` must run, with the same settings as this command. Restart it if "
+        "you have changed RULEKEEPER_ORGS or RULEKEEPER_WEBHOOK_SECRET.\n"
         f"2. {allow_list}\n"
-        f"3. The forge must reach {url} and trust its certificate. Is RULEKEEPER_{setting} right?"
+        f"3. The forge must reach {url} and trust its certificate. Is RULEKEEPER_{setting} right?\n"
+        f"4. The webhook may be gone or edited. `rulekeeper install {org}` makes it anew."
     )
-
-
-def why_unserved(services: Services, replicas: list[Replica], org: str) -> Line | None:
-    """Say why the running processes cannot take this organisation's deliveries, if so."""
-    receivers = [replica for replica in replicas if replica.role != "worker"]
-    if not receivers:
-        return Line(
-            "FAIL",
-            f"The bot is {'running only as a worker' if replicas else 'not running'}.",
-            "Start `rulekeeper serve`. If it runs, give this command the same "
-            "RULEKEEPER_REDIS_URL or RULEKEEPER_DATA_DIR.",
-        )
-    if any(org not in replica.orgs for replica in replicas):
-        advice = f"Restart it with {org} in RULEKEEPER_ORGS, then run this again."
-        return Line("FAIL", f"The running bot does not serve {org} yet.", advice)
-    if any(replica.seal != sealed(services, "replica") for replica in receivers):
-        return Line(
-            "FAIL",
-            "The running bot has another RULEKEEPER_WEBHOOK_SECRET than this command.",
-            f"Restart it with this one, then run `rulekeeper install {org}`.",
-        )
-    return None
-
-
-def why_refused(replicas: list[Replica], org: str, since: float) -> Line | None:
-    """Explain the last delivery that the bot refused, if that was after `since`."""
-    refusals = [r.refused for r in replicas if r.refused and r.refused.at > since]
-    if not refusals:
-        return None
-    last = max(refusals, key=lambda refused: refused.at)
-    advice = (
-        f"Run `rulekeeper install {org}`, which gives the webhook the bot's secret."
-        if last.status == 401
-        else f"See the bot's log. `rulekeeper install {org}` repairs a webhook that was edited."
-    )
-    return Line("FAIL", f"The bot refuses deliveries with {last.status}: {last.reason}", advice)
+    return Line("FAIL", text, causes)
 
 
 async def our_hooks(services: Services, owner: Forge, org: str) -> tuple[Hook | None, list[Hook]]:
     """The hook that has today's address and secret, and our other hooks."""
-    note = str(await services.redis.hget(keys.org(org), "hook") or "")
+    note = str(await services.redis.hget(keys.org(org), "hook") or "").split()
     url = webhook_url(services)
-    ours = [h for h in await orgs.hooks(owner, org) if h.url == url or h.url in note.split()]
-    current = next((h for h in ours if h.active and _seal(services, h) in note.split()), None)
-    if current and current.url != url:
-        current = None
+    ours = [hook for hook in await orgs.hooks(owner, org) if hook.url in (url, *note)]
+    usable = (hook for hook in ours if hook.active and hook.url == url)
+    current = next((hook for hook in usable if _sealed(services, f"hook {hook.id}") in note), None)
     return current, [hook for hook in ours if hook is not current]
 
 
 async def ensure_webhook(services: Services, owner: Forge, org: str) -> AsyncIterator[Line]:
     url, secret = webhook_url(services), services.settings.webhook_secret.get_secret_value()
     hook, former = await our_hooks(services, owner, org)
-    proof = await prove_delivery(services, org) if hook else None
-    failed = proof and proof.mark == "FAIL"
-    if hook and failed and not why_unserved(services, await live_replicas(services.redis), org):
-        # Somebody may have edited its secret, which the forge does not show.
-        await orgs.delete_hook(owner, org, hook)
-        hook = None
-    if hook and proof:
+    if hook and (proof := await prove_delivery(services, org)).mark != "FAIL":
         yield Line("ok", f"The webhook to {url} is in place.")
     else:
+        if hook:  # Somebody may have edited its secret, which the forge does not show.
+            await orgs.delete_hook(owner, org, hook)
         hook = await orgs.create_hook(owner, org, url, secret)
         await _remember(services, org, hook, former)
         yield Line("done", f"Created the webhook to {url}.")
-        proof = await prove_delivery(services, org, is_new=True)
+        proof = await prove_delivery(services, org)
     yield proof
     if former and proof.mark == "FAIL":
         yield Line("note", "The earlier webhook stays until the new one works.")
@@ -136,50 +96,37 @@ async def ensure_webhook(services: Services, owner: Forge, org: str) -> AsyncIte
         yield Line("done", "Removed the earlier webhook; its secret is no longer in use.")
 
 
-def _seal(services: Services, hook: Hook) -> str:
-    return sealed(services, f"hook {hook.id}")
-
-
 async def _remember(services: Services, org: str, hook: Hook, former: list[Hook]) -> None:
     # Without this note, as after a wipe, the hook is simply made anew.
-    note = [_seal(services, hook), *(known.url for known in (hook, *former))]
+    note = [_sealed(services, f"hook {hook.id}"), *(known.url for known in (hook, *former))]
     await services.redis.hset(keys.org(org), "hook", " ".join(note))
 
 
-async def prove_delivery(services: Services, org: str, is_new: bool = False) -> Line:
-    """Provoke a delivery, and name the cause if it does not arrive."""
+async def prove_delivery(services: Services, org: str) -> Line:
+    """Provoke a delivery, and wait for the running bot to note it in Redis."""
     repos = await org_repos(services.forge, org)
     usable = [repo for repo in repos if repo.takes_pull_requests and repo.permissions.push]
     if not usable:
         return Line("note", "No repository can take a branch yet, so no delivery was tried.")
-    repo, began = min(usable, key=lambda repo: repo.name != RULES_REPO), time.time()
-    if await delivery_arrives(services, repo):
-        return Line("ok", "A signed delivery from the forge reached the bot.")
-    replicas = await live_replicas(services.redis)
-    return (
-        why_unserved(services, replicas, org)
-        # A new webhook has the right secret, so what was refused came from an earlier one.
-        or (None if is_new else why_refused(replicas, org, began))
-        or Line(
-            "FAIL",
-            f"The bot runs, but no delivery arrived within {WAIT_SECONDS} seconds.",
-            await delivery_advice(services, org),
-        )
-    )
-
-
-async def note_arrival(services: Services, branch: str) -> None:
-    await services.redis.set(keys.probe(sealed(services, branch)), 1, ex=300)
-
-
-async def delivery_arrives(services: Services, repo: Repo) -> bool:
+    repo = min(usable, key=lambda repo: repo.name != RULES_REPO)
     branch = f"{PROBE_PREFIX}{secrets.token_hex(6)}"
     await create_branch(services.forge, repo, branch)
     try:
         for _ in range(WAIT_SECONDS * 10):
-            if await services.redis.exists(keys.probe(sealed(services, branch))):
-                return True
+            if await services.redis.exists(keys.probe(_sealed(services, branch))):
+                return Line("ok", "A signed delivery from the forge reached the bot.")
             await asyncio.sleep(0.1)
-        return False
     finally:
         await delete_branch(services.forge, repo, branch)
+    text = f"No delivery from the forge's webhook arrived within {WAIT_SECONDS} seconds."
+    return await no_delivery(services, org, text)
+
+
+async def note_arrival(services: Services, branch: str) -> None:
+    await services.redis.set(keys.probe(_sealed(services, branch)), 1, ex=300)
+
+
+def _sealed(services: Services, text: str) -> str:
+    """Compute a value that only a holder of the same webhook secret would."""
+    secret = services.settings.webhook_secret.get_secret_value()
+    return hmac.new(secret.encode(), text.encode(), "sha256").hexdigest()[:24]

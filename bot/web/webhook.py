@@ -16,7 +16,6 @@ from bot.base.metrics import DELIVERIES
 from bot.base.sharing import Batcher
 from bot.features import wiring
 from bot.forge.deliveries import Delivery
-from bot.installing.replicas import Heartbeat, RefusedDelivery
 from bot.installing.webhook import PROBE_PREFIX, note_arrival
 from bot.queue.queue import Queue
 from bot.queue.wiring import Job
@@ -51,11 +50,8 @@ class Intake:
         self._noted: dict[str, float] = {}
 
     def note_refusal(self, request: web.Request, refusal: Refusal) -> None:
-        """Tell the log and `doctor`. Anyone can cause a refusal, so the lines are rationed."""
+        """Tell the log. Anyone can cause a refusal, so the lines are rationed."""
         delivery = request.headers.get("X-GitHub-Delivery", "")[:64]
-        if delivery:
-            refused = RefusedDelivery(at=time.time(), status=refusal.status, reason=refusal.message)
-            self._services.shared(Heartbeat).refused = refused
         minute = int(time.monotonic() // 60)
         self._minute, self._logged = minute, self._logged + 1 if minute == self._minute else 1
         if self._logged <= REFUSALS_LOGGED_A_MINUTE:

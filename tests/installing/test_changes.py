@@ -8,7 +8,6 @@ from bot.forge.issues import own_issues
 from bot.forge.repos import repo_by_name
 from bot.forge.version import forge_version
 from bot.installing.audience_checks import check_audience
-from bot.installing.checks import check_links
 from bot.installing.install import Installation
 from bot.installing.welcome import BRANCH_PREFIX
 from bot.publish.comments import ensure_comment
@@ -116,7 +115,7 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
             assert "Osprey" not in text
     with subtests.test("doctor names it, and what an earlier release set up"):
         said = await doctor()
-        assert all(f"The team {name} cannot read" in said for name in ("admins", "web"))
+        assert "is not open to the teams admins and web." in said
         assert f"may see its rules in {web.full_name} (team web)." in said
         assert "The team rules-readers keeps people" in said
     with subtests.test("install lets it in, but not a team that could lift the protection"):
@@ -138,15 +137,6 @@ async def test_an_invitation_is_not_taken_for_access(start_bot, org, people):
         bot.proxy.fail(r"PUT /teams/\d+/members", status, times=1)
         with pytest.raises(Failure, match="accept the invitation"):
             await install(bot.services, org, people)
-
-
-@pytest.mark.parametrize(
-    ("host", "noted"), [("gitea:3000", True), ("gitea.git.svc", True), ("git.example.com", False)]
-)
-def test_links_to_an_inner_address_are_noted(host, noted):
-    repo = type("Repo", (), {"forge_url": f"http://{host}"})
-
-    assert bool(list(check_links(Settings.model_construct(), repo))) == noted
 
 
 async def test_a_token_for_some_repositories_gets_what_it_lists(bot, forge, org, people):

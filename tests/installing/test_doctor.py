@@ -1,17 +1,12 @@
 import re
 import signal
-from types import SimpleNamespace
 
-import pytest
-from pydantic import SecretStr
 from structlog.testing import capture_logs
 
 from bot.forge.orgs import create_hook
-from bot.installing import replicas as heartbeats
 from bot.installing import webhook
 from bot.installing.doctor import check_org
 from bot.installing.install import Installation
-from bot.installing.replicas import RefusedDelivery, Replica, live_replicas, sealed
 from tests.support.waiting import eventually
 
 
@@ -28,13 +23,12 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
 
     assert doctor.code == 1
     for expected in (
-        "Set `appendonly yes`",
+        "should have `appendonly yes`",
         "has the scopes that it needs",
-        "The last verified delivery came",
+        "A signed delivery from the forge reached the bot",
         f"FAIL Any writer can change {org.name}/.rules",
-        "no rule has the locked heading 'Typo'",
-        f"note rules {org.name}/empty: none, and 1 from .rules, of which the private ones",
-        "are withheld from its files (public) (empty)",
+        "locks Typo, but no rule has that heading",
+        f"rules {org.name}/empty: none, and 1 from .rules (public) (empty)",
         f"The private rules of .rules are withheld from {org.name}/empty.",
         f"FAIL rules {org.name}/web: .provefab/rules.md is invalid: line 1:",
         "; 2 rules, and 1 from .rules",
@@ -46,26 +40,17 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
 
 
 async def test_doctor_names_the_allow_list_when_nothing_was_ever_delivered(bot, org):
-    replicas = await live_replicas(bot.redis)
-
-    lines = [str(line) async for line in check_org(bot.services, replicas, org.name, "nope")]
+    lines = [str(line) async for line in check_org(bot.services, org.name, "nope", read_only=True)]
 
     failures = [line for line in lines if line.startswith("FAIL")]
     assert "ALLOWED_HOST_LIST" in failures[0]
     assert f"cannot see {org.name}/nope" in failures[1]
-
-    # Without a repository no delivery is tried, so nothing disproves a refusal.
-    refused = RefusedDelivery(at=1, status=401, reason="The signature is wrong.")
-    replicas = [replica.model_copy(update={"refused": refused}) for replica in replicas]
-    lines = [str(line) async for line in check_org(bot.services, replicas, org.name)]
-    assert any("refuses deliveries with 401" in line for line in lines)
 
 
 async def test_doctor_fails_for_each_way_that_deliveries_stop(
     start_bot, org, people, monkeypatch, subtests
 ):
     monkeypatch.setattr(webhook, "WAIT_SECONDS", 1)
-    monkeypatch.setattr(heartbeats, "BEAT_SECONDS", 0.2)
     bot = await start_bot(admitted=False)
     services, owner = bot.services, bot.services.forge.acting_as(people.owner.token)
 
@@ -76,14 +61,16 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
             assert "FAIL" not in [line.mark async for line in installation.carry_out()]
         await bot.idle()
 
-    async def failures(name=org.name, **options):
-        replicas = await eventually(lambda: live_replicas(bot.redis))
-        lines = [line async for line in check_org(services, replicas, name, **options)]
+    async def failures():
+        lines = [line async for line in check_org(services, org.name)]
         return "\n".join(str(line) for line in lines if line.mark == "FAIL")
 
     async def delete_hooks():
         for hook in await org.api("GET", "/hooks"):
             await org.api("DELETE", f"/hooks/{hook['id']}")
+
+    async def refused():
+        return [line for line in logs if line["event"] == "delivery refused"]
 
     await install()
     with subtests.test("all is well, and --read-only writes nothing"):
@@ -94,14 +81,10 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
     with subtests.test("the webhook is gone"):
         await delete_hooks()
         assert "The webhook may be gone" in await failures()
-        with monkeypatch.context() as patch:
-            patch.setattr(services.settings, "owner_token", SecretStr(people.owner.token))
-            assert "has no active webhook" in await failures(read_only=True)
     with subtests.test("deliveries are refused, which the log says too"), capture_logs() as logs:
         await create_hook(owner, org.name, webhook.webhook_url(services), "another secret")
-        assert "refuses deliveries with 401" in await eventually(failures, lambda f: "401" in f)
-        assert "gives the webhook the bot's secret" in await failures(read_only=True)
-        refusals = [line for line in logs if line["event"] == "delivery refused"]
+        assert "makes it anew" in await failures()
+        refusals = await eventually(refused)
         assert "signature does not match" in refusals[0]["reason"]
     with subtests.test("install mends that"):
         await install()
@@ -118,24 +101,7 @@ async def test_doctor_fails_when_the_bot_is_stopped(start_trial, org):
     await trial.delivered("repository")
     await trial.replicas[0].stop(signal.SIGKILL)
 
-    doctor = await trial.command("doctor")
+    doctor = await trial.command("doctor", "--read-only")
 
     assert (doctor.code, "FAIL The bot is not running." in doctor.text) == (1, True)
     assert "1 problem to fix" in doctor.text
-
-
-@pytest.mark.parametrize(
-    ("running", "cause"),
-    [
-        ([{"role": "worker"}], "only as a worker"),
-        ([{}, {"role": "worker", "orgs": ("other",)}], "Restart it with acme in RULEKEEPER_ORGS"),
-        ([{"seal": "other"}], "another RULEKEEPER_WEBHOOK_SECRET"),
-    ],
-)
-def test_a_bot_that_runs_with_other_settings_is_the_cause(running, cause):
-    services = SimpleNamespace(settings=SimpleNamespace(webhook_secret=SecretStr("secret")))
-    usual = {"role": "all", "orgs": ("acme",), "seal": sealed(services, "replica"), "at": 0}
-
-    assert webhook.why_unserved(services, [Replica(**usual)], "acme") is None
-    replicas = [Replica(**usual | changes) for changes in running]
-    assert cause in str(webhook.why_unserved(services, replicas, "acme"))

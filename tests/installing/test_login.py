@@ -21,10 +21,10 @@ async def test_the_application_is_made_if_the_token_may_and_else_described(bot, 
 
     command = ("install", org.name, "--oauth", "--dry-run")
     printed = await bot.command(*command, owner_token=usual.token)
-    assert (printed.code, "may not create an OAuth application" in printed.out) == (0, True)
+    assert (printed.code, "cannot set up the OAuth application" in printed.out) == (0, True)
     steps = await offer(usual)
     assert f"/org/{org.name}/settings/applications" in steps
-    assert (await offer(wider, dry_run=True)).startswith("would  Create")
+    assert (await offer(wider, dry_run=True)).startswith("would  Save")
     assert await applications() == []
 
     created = await offer(wider)

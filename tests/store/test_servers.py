@@ -88,14 +88,14 @@ async def test_a_full_or_read_only_redis_is_not_ready_and_doctor_says_why(
         (["maxmemory 1gb", "maxmemory-policy allkeys-lru"], "FAIL", "drops keys (allkeys-lru)"),
         (["maxmemory 1gb", "maxmemory-policy volatile-lru"], "note", "drops keys"),
         (["save 60 1"], "note", "only snapshots"),
-        (['save ""', 'rename-command CONFIG ""'], "note", "Check with its provider"),
+        (['save ""', 'rename-command CONFIG ""'], "note", "does not say"),
     ],
 )
 async def test_what_is_wrong_with_a_server_is_named(start_redis, config, mark, expected):
     port = await start_redis(*config)
 
     async with connect(f"redis://default:hunter2@127.0.0.1:{port}") as redis:
-        line = (await check_redis(redis))[-1]
+        line = await check_redis(redis)
 
     assert (line.mark, expected in str(line)) == (mark, True), line
     assert "hunter2" not in str(line)
@@ -113,7 +113,7 @@ async def test_the_bot_works_through_sentinel_with_a_narrow_acl_and_follows_a_fa
         port = await start_redis(watching, flags=["--sentinel"])
         bot = await start_bot(redis_url=f"redis+sentinel://bot:p%2Fw@127.0.0.1:{port}/rules")
         assert await health(bot) == (200, True)
-        assert "may not run INFO" in str((await check_redis(bot.redis))[0])
+        assert "does not say" in str(await check_redis(bot.redis))
         assert {e["object"] for e in await old.acl_log()} == {"info"}
 
         async with connect(f"redis://127.0.0.1:{port}") as sentinel:

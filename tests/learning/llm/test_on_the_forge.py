@@ -234,8 +234,8 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         assert events.count("model_waits") == 1
         said = (await bot.command("doctor")).text
         assert f"Learning in {web.full_name} waits. The model's endpoint answered 404" in said
-        assert "has yet to read 4 remarks: about 600 tokens" in said
-        assert "it would be sent 6 remarks: about 900 tokens" in said
+        assert "has yet to read 4 remarks in 1 repository: about 600 tokens" in said
+        assert "would also be sent 6 remarks in " in said and "about 900 tokens" in said
 
     with subtests.test("a spent budget waits"):
         fake.answer, fake.asked = by_habit, []
