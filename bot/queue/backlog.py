@@ -1,56 +1,67 @@
-"""Feeds a long list of jobs to the queue a batch at a time.
+"""Works through a long list of jobs without queueing each.
 
-pydocket sets a timer for each job that waits for its turn. Thousands of those keep waking each
-other, and every other organisation's jobs stand behind them.
+The queue spends more on a waiting job than most jobs take, and every other organisation's jobs
+would stand behind thousands of them. So a few runners take the list's jobs one by one, and go to
+the back of the queue every half second.
 """
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any, get_args
+from typing import Any
 
+import structlog
 from redis.asyncio import Redis
 
-from bot.queue.wiring import FollowUp, Job, Lane, wiring
+from bot.queue.runner import attempt
+from bot.queue.wiring import AT_ONCE, FollowUp, Job, wiring
 from bot.services import Services
 from bot.store import keys
 
-FEEDERS: dict[Lane, str] = {lane: f"{lane}-backlog" for lane in get_args(Lane)}
-BATCH = 100
+LONG = 100
+TURN_SECONDS = 0.5
 
-# A job that was added again meanwhile has a new score, and stays for another run.
-_REMOVE_UNCHANGED = """
-for i = 1, #ARGV, 2 do
-  if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[i])) == tonumber(ARGV[i + 1]) then
-    redis.call('ZREM', KEYS[1], ARGV[i])
-  end
-end
-return redis.call('ZCARD', KEYS[1])
+# A job is noted as taken until the runner's next call, so a runner that dies loses none.
+_TAKE_NEXT = """
+local name = redis.call('ZPOPMIN', KEYS[1])[1]
+if name then redis.call('SET', KEYS[2], name) else redis.call('DEL', KEYS[2]) end
+return name
 """
 
 
 async def hold_back(redis: Redis, jobs: Iterable[Job]) -> list[Job]:
-    """The jobs to queue now. In place of each long list comes the job that feeds it."""
+    """Return the jobs to queue now. In place of each long list come its runners."""
     lists: defaultdict[Job, list[Job]] = defaultdict(list)
     for job in jobs:
-        lists[Job(FEEDERS[wiring.kind_of(job).lane], job.org)].append(job)
-    for feeder, waiting in lists.items():
-        if len(waiting) > BATCH:
+        lists[Job(f"{wiring.kind_of(job).lane}-backlog", job.org)].append(job)
+    for first, waiting in lists.items():
+        if len(waiting) > LONG:
             now = time.time_ns() // 1000
             in_order = {job.name: now + place for place, job in enumerate(waiting)}
-            await redis.zadd(keys.backlog(feeder.name), in_order)
-            lists[feeder] = [feeder]
+            await redis.zadd(keys.backlog(first.name), in_order, nx=True)
+            runners = AT_ONCE[wiring.kind_of(first).lane]
+            lists[first] = [first._replace(repo_id=each) for each in range(runners)]
     return [job for waiting in lists.values() for job in waiting]
 
 
-async def feed(services: Services, job: Job, follow_up: FollowUp) -> None:
-    redis, key = services.redis, keys.backlog(job.name)
-    batch: Any = await redis.zrange(key, 0, BATCH - 1, withscores=True)
-    await follow_up(Job.named(name) for name, _ in batch)
-    fed = [part for entry in batch for part in entry]
-    if await redis.register_script(_REMOVE_UNCHANGED)([key], fed):
-        await follow_up([job])  # Its turn comes after the batch.
+async def work_through(services: Services, runner: Job, follow_up: FollowUp) -> None:
+    redis, until = services.redis, time.monotonic() + TURN_SECONDS
+    waiting, taken = keys.backlog(Job(runner.kind, runner.org).name), keys.taken(runner.name)
+    name: Any = await redis.get(taken)
+    if name:
+        await follow_up([Job.named(name)])
+    while name := await redis.register_script(_TAKE_NEXT)([waiting, taken]):
+        job = Job.named(name)
+        with structlog.contextvars.bound_contextvars(job=name, repository=job.repo_id or None):
+            try:
+                await attempt(services, job, follow_up, last=False)
+            except Exception:  # It is logged, and the queue knows how to try again.
+                await follow_up([job])
+        if time.monotonic() > until:
+            await redis.delete(taken)
+            await follow_up([runner])
+            return
 
 
-for _lane, _feeder in FEEDERS.items():
-    wiring.job(_feeder, _lane)(feed)
+for _lane in AT_ONCE:
+    wiring.job(f"{_lane}-backlog", _lane)(work_through)

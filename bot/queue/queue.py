@@ -14,18 +14,13 @@ from docket.execution import TaskCall
 
 from bot.queue.backlog import hold_back
 from bot.queue.runner import attempt
-from bot.queue.wiring import Job, Lane, wiring
+from bot.queue.wiring import AT_ONCE, Job, Lane, wiring
 from bot.services import Services
 from bot.store import keys
 from bot.store.connection import TIMEOUT_SECONDS
 from bot.store.locks import Busy
 from bot.store.ownership import served_orgs
 
-# For each organisation, so that a large one cannot starve a small one.
-QUICK_AT_ONCE = 4
-SLOW_AT_ONCE = 2
-MODEL_AT_ONCE = 2  # For all organisations together, so that a slow model cannot fill a worker.
-REVIEWS_AT_ONCE = 4  # Likewise, for pull requests that a model reads.
 DRAINED_DELAY_SECONDS = 0.2
 BUNDLE_FROM = 4
 BURST_GAP_SECONDS = 0.2
@@ -44,7 +39,7 @@ class Queue:
 
         # These names and arguments are stored in Redis, so later releases must keep them.
         async def quick_job(
-            quick: Annotated[str, ConcurrencyLimit(QUICK_AT_ONCE)],
+            quick: Annotated[str, ConcurrencyLimit(AT_ONCE["quick"])],
             name: str,
             delivery: str,
             retry: ExponentialRetry = retries,
@@ -52,7 +47,7 @@ class Queue:
             await self._run(Job.named(name), delivery, retry)
 
         async def slow_job(
-            slow: Annotated[str, ConcurrencyLimit(SLOW_AT_ONCE)],
+            slow: Annotated[str, ConcurrencyLimit(AT_ONCE["slow"])],
             name: str,
             delivery: str,
             retry: ExponentialRetry = retries,
@@ -60,7 +55,7 @@ class Queue:
             await self._run(Job.named(name), delivery, retry)
 
         async def model_job(
-            model: Annotated[str, ConcurrencyLimit(MODEL_AT_ONCE)],
+            model: Annotated[str, ConcurrencyLimit(AT_ONCE["model"])],
             name: str,
             delivery: str,
             retry: ExponentialRetry = retries,
@@ -68,7 +63,7 @@ class Queue:
             await self._run(Job.named(name), delivery, retry)
 
         async def review_job(
-            review: Annotated[str, ConcurrencyLimit(REVIEWS_AT_ONCE)],
+            review: Annotated[str, ConcurrencyLimit(AT_ONCE["review"])],
             name: str,
             delivery: str,
             retry: ExponentialRetry = retries,

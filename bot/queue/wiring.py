@@ -59,6 +59,9 @@ class Synced:
 # Each queues apart: slow jobs never delay a sync or a warning, a model delays neither kind, and
 # a model's review of a pull request never waits behind its other work.
 Lane = Literal["quick", "slow", "model", "review"]
+# For each organisation, so that a large one cannot starve a small one. The two lanes that wait for
+# a model count all organisations together, so that a slow model cannot fill a worker.
+AT_ONCE: dict[Lane, int] = {"quick": 4, "slow": 2, "model": 2, "review": 4}
 
 FollowUp = Callable[[Iterable[Job]], Awaitable[None]]
 Handler = Callable[[Services, Job, FollowUp], Awaitable[None]]

@@ -40,9 +40,14 @@ STARTED_JOBS = f"{PREFIX}jobs:started"  # Hash: job to its runs that began and n
 STOPPED_JOBS = f"{PREFIX}jobs:stopped"  # Hash: job to why it used up its attempts.
 
 
-def backlog(feeder: str) -> str:
-    """Sorted set: the jobs of a long list that have not been queued yet."""
-    return f"{PREFIX}jobs:backlog:{feeder}"
+def backlog(first_runner: str) -> str:
+    """Sorted set: the jobs of a long list that have not been taken yet."""
+    return f"{PREFIX}jobs:backlog:{first_runner}"
+
+
+def taken(runner: str) -> str:
+    """The job of a long list that this runner is working on."""
+    return f"{PREFIX}jobs:taken:{runner}"
 
 
 def lock(name: str) -> str:

@@ -8,10 +8,10 @@ from docket import Worker
 
 from bot.agentfiles.store import opened_key
 from bot.overview.issue import overview_lines
-from bot.queue.queue import SLOW_AT_ONCE, open_queue
+from bot.queue.queue import open_queue
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import SYNC
-from bot.queue.wiring import Job, Synced
+from bot.queue.wiring import AT_ONCE, Job, Synced
 from bot.rollout.jobs import BLOCK, on_synced
 from bot.rulebook.store import load_repo, load_repos
 from bot.rulebook.sync import org_rules as cached_rules
@@ -62,7 +62,7 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
     async with open_queue(services) as queue, Worker(queue.docket, concurrency=32) as worker:
         await queue.put(await due_jobs(services))
         working = asyncio.create_task(worker.run_forever())
-        await eventually(lambda: len(stuck) == SLOW_AT_ONCE)
+        await eventually(lambda: len(stuck) == AT_ONCE["slow"])
 
         # With the rollout stuck and a thousand jobs behind it, a push is still read.
         last = forge.by_name[ORG, "service-999"]

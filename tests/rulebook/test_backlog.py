@@ -1,11 +1,12 @@
+import asyncio
+
 import pytest
 
 from bot.base.settings import Settings
-from bot.learning.jobs import CATCH_UP
-from bot.queue.backlog import BATCH, FEEDERS, feed, hold_back
+from bot.queue.backlog import LONG, hold_back, work_through
 from bot.queue.queue import open_queue
 from bot.queue.syncing import SYNC
-from bot.queue.wiring import Job
+from bot.queue.wiring import Job, JobKind, wiring
 from bot.services import open_services
 
 
@@ -15,27 +16,35 @@ async def services(variables):
         yield opened
 
 
-async def test_only_a_long_list_is_held_back_and_none_of_it_is_lost(services):
-    many = [Job(CATCH_UP, "large", number) for number in range(2 * BATCH + 50)]
-    few = [Job(SYNC, "large", 1), Job(CATCH_UP, "small", 2)]
-    feeder, queued = Job(FEEDERS["slow"], "large"), []
+async def test_only_a_long_list_is_held_back_and_none_of_it_is_lost(services, monkeypatch):
+    many = [Job("listed", "large", number) for number in range(LONG + 1)]
+    few = [Job(SYNC, "large", 1), Job("listed", "small", 2)]
+    runners, ran, queued = [Job("slow-backlog", "large", each) for each in range(2)], [], []
+
+    async def run(services, job, follow_up):
+        ran.append(job)
+        if job.repo_id == 1:
+            raise ValueError("It fails.")
+        if job.repo_id == 2:
+            raise asyncio.CancelledError  # As when the worker stops.
 
     async def follow_up(jobs):
-        if not queued:  # The first job becomes due again just as it is being queued.
-            await hold_back(services.redis, many[:1] + many[BATCH:])
         queued.extend(jobs)
 
-    assert await hold_back(services.redis, many + few) == [feeder, *few]
-    for _ in range(3):
-        await feed(services, feeder, follow_up)
+    monkeypatch.setitem(wiring.kinds, "listed", JobKind(run, "slow", None))
+    monkeypatch.setattr("bot.queue.backlog.TURN_SECONDS", 3600)
+    assert await hold_back(services.redis, many + few) == [*runners, *few]
+    with pytest.raises(asyncio.CancelledError):
+        await work_through(services, runners[0], follow_up)
+    await asyncio.gather(*(work_through(services, runner, follow_up) for runner in runners))
 
-    rest = many[:1] + many[BATCH:]
-    assert queued == [*many[:BATCH], feeder, *rest[:BATCH], feeder, *rest[BATCH:]]
+    assert sorted(ran) == many
+    assert queued == many[1:3]
 
 
 async def test_the_bot_works_through_a_long_list(bot, org):
     bot.proxy.fail("/repositories/", 404)
-    jobs = [Job(SYNC, org.name, 900_000 + number) for number in range(BATCH + 20)]
+    jobs = [Job(SYNC, org.name, 900_000 + number) for number in range(LONG + 20)]
 
     async with open_queue(bot.services) as queue:
         await queue.put(jobs)
