@@ -1,6 +1,11 @@
-"""A real bot and Redis against a synthetic forge of 1,000 and of 10,000 repositories."""
+"""A real bot and Redis against a synthetic forge of 1,000 and of 10,000 repositories.
+
+With RULEKEEPER_TEST_EARLIER set to a checkout of an earlier release, that runs beside this one.
+"""
 
 import asyncio
+import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,11 +22,10 @@ from bot.store import keys
 from bot.store.connection import connect
 from tests.bench.load import request, send
 from tests.bench.samples import team_file
-from tests.support.bot import queue_is_empty
+from tests.support.bot import queue_is_empty, unfinished_jobs
 from tests.support.deliveries import SECRET, push, signed
 from tests.support.process import Serving, serving
 from tests.support.synthetic_forge import SyntheticForge, synthetic_forge
-from tests.support.waiting import eventually
 
 PATIENCE = 1200
 
@@ -43,11 +47,12 @@ class World:
     folder: Path
 
     async def swept(self, after=0):
-        async def last():
-            return float(await self.redis.hget(keys.org("large"), "swept_at") or 0)
-
-        await eventually(last, lambda started: started > after, PATIENCE)
-        await queue_is_empty(self.redis, PATIENCE)
+        """Wait for a sweep and its jobs, looking often enough to time a short one."""
+        async with asyncio.timeout(PATIENCE):
+            while float(await self.redis.hget(keys.org("large"), "swept_at") or 0) <= after:
+                await asyncio.sleep(0.02)
+            while await unfinished_jobs(self.redis):
+                await asyncio.sleep(0.02)
 
     async def deliver(self, *repos):
         return await send(self.bot.url, map(delivery, repos), min(64, len(repos)), 202)
@@ -84,11 +89,15 @@ async def measure(count):
         figures = {"first sweep and its jobs, s": time.perf_counter() - started}
         figures["first sweep, forge calls"] = len(forge.calls)
 
-        forge.calls.clear()
-        now = time.time()
-        await redis.delete(keys.sweep_turn("large"))
-        await world.swept(after=now)
-        figures["idle sweep, s"] = time.perf_counter() - forge.calls[0][0]
+        idle = []
+        for _ in range(5):
+            forge.calls.clear()
+            now = time.time()
+            await redis.delete(keys.sweep_turn("large"))
+            await world.swept(after=now)
+            idle.append(time.perf_counter() - forge.calls[0][0])
+        figures["second sweep, s"] = idle[0]
+        figures["idle sweep, median of 5, s"] = statistics.median(idle)
         figures["idle sweep, forge calls"] = len(forge.calls)
 
         last = forge.repos[count + 1]
@@ -122,17 +131,22 @@ async def starve_the_small_one(world):
     }
 
 
-def print_columns(counts, columns):
-    print(f"{'Repositories':<42}" + "".join(f"{count:>11,}" for count in counts) + "      ratio")
+def print_columns(heads, columns):
+    print(f"{'Repositories':<42}" + "".join(f"{head:>11}" for head in heads) + "      ratio")
     for name in columns[0]:
         cells = [column[name] for column in columns]
         shown = "".join(f"{cell:>11,.{2 * isinstance(cell, float)}f}" for cell in cells)
-        print(f"  {name:<40}{shown}{cells[-1] / cells[0]:>11.1f}")
+        print(f"  {name:<40}{shown}{cells[-1] / cells[0]:>11.2f}")
 
 
 def main(*counts):
     counts = [int(count) for count in counts] or [1000, 10_000]
-    print_columns(counts, [uvloop.run(measure(count)) for count in counts])
+    columns = [uvloop.run(measure(count)) for count in counts]
+    print_columns(counts, columns)
+    if earlier := os.environ.get("RULEKEEPER_TEST_EARLIER"):
+        os.environ["PYTHONPATH"] = earlier  # For the bot's process.
+        print(f"\nAt {counts[0]:,} repositories")
+        print_columns(["earlier", "now"], [uvloop.run(measure(counts[0])), columns[0]])
 
 
 if __name__ == "__main__":

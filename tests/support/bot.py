@@ -57,13 +57,14 @@ async def stored_rules(redis, repo_id):
     return rulebook and rulebook.rules_for(cached)
 
 
-async def queue_is_empty(redis, seconds=120):
-    async def unfinished():
-        async with redis.pipeline() as pipeline:
-            pipeline.xlen(f"{keys.QUEUE}:stream").zcard(f"{keys.QUEUE}:queue")
-            return sum(await pipeline.execute())
+async def unfinished_jobs(redis):
+    async with redis.pipeline() as pipeline:
+        pipeline.xlen(f"{keys.QUEUE}:stream").zcard(f"{keys.QUEUE}:queue")
+        return sum(await pipeline.execute())
 
-    await eventually(unfinished, lambda count: count == 0, seconds)
+
+async def queue_is_empty(redis, seconds=120):
+    await eventually(lambda: unfinished_jobs(redis), lambda count: count == 0, seconds)
 
 
 @dataclass

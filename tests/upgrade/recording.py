@@ -70,8 +70,10 @@ class Recording:
     def notes(self):
         return json.loads(self._aged("notes.json"))
 
-    async def restore_redis(self, redis_url):
-        await restore_sample(redis_url, self._aged("redis.json"))
+    async def restore_redis(self, redis_url, forge_url):
+        """The forge of the recording listened on another port."""
+        stored = re.sub(r"http://127\.0\.0\.1:\d+", forge_url, self._aged("redis.json"))
+        await restore_sample(redis_url, stored)
 
     async def restore_forge(self, forge_server, org):
         """Fill an empty organisation. Returns its repositories by name."""

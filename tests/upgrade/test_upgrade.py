@@ -28,13 +28,13 @@ async def redis_url(variables):
 
 @pytest.mark.parametrize("release", sorted(folder.name for folder in RELEASES.iterdir()))
 async def test_an_upgrade_loses_nothing_and_repeats_nothing(
-    release, start_trial, redis_url, forge_server, org
+    release, start_trial, redis_url, forge_server, org, proxy
 ):
     recording = Recording(RELEASES / release)
     notes = recording.notes
     repos = await recording.restore_forge(forge_server, org)
     web, vault = repos["web"], repos[PRIVATE_NAME]
-    await recording.restore_redis(redis_url)
+    await recording.restore_redis(redis_url, proxy.url)
     before = await written_by_the_bot(repos)
 
     # With no worker, these answers can only come from what the release stored.
@@ -47,18 +47,16 @@ async def test_an_upgrade_loses_nothing_and_repeats_nothing(
 
     after = await written_by_the_bot(repos)
     proposal = max(await web.pulls(), key=lambda pull: pull["number"])
-    assert before - after == Counter(), "Something was closed, reopened or deleted."
-    # The recording's `.rules` has a rule whose paths match nothing, and its weekly run is queued.
-    pruning = max(await repos[".rules"].pulls(), key=lambda pull: pull["number"])
-    assert pruning["title"] == "Propose to remove 1 rule for coding agents"
-    # The warning on a new proposal follows its delivery, which may still be on its way.
-    for name, pull in (("web", proposal), (".rules", pruning)):
-        assert after.pop((name, pull["number"], "comment", "rule-change"), 0) <= 1
-    assert after - before == {
+    # Without a model, a release's proposal to remove a rule whose paths match nothing is withdrawn.
+    removals = [pull["number"] for pull in await vault.pulls("all") if "remove" in pull["title"]]
+    withdrawn = {(vault.name, number, "issue", "closed"): 1 for number in removals}
+    assert before - after == {(*key[:3], "open"): 1 for key in withdrawn}
+    assert after - before == withdrawn | {
         ("web", notes["unchecked"], "comment", "rule-change"): 1,
         ("web", proposal["number"], "issue", "open"): 1,
-        (".rules", pruning["number"], "issue", "open"): 1,
     }
+    learned = (await bot.get(vault, "learned-rules", bot.forge.people.dev)).json["rules"]
+    assert learned and "refused" not in {rule["status"] for rule in learned}
     await assert_only_the_new_wish_is_proposed(bot, web, proposal)
     await assert_findings_keep_their_answers(bot, web)
 
