@@ -1,9 +1,9 @@
 """Lists all that the bot offers to people and programs, one line for each thing."""
 
 from pathlib import Path
-from typing import Literal, get_args, get_origin
 
 import typer
+from pydantic import TypeAdapter
 
 from bot.base.settings import PREFIX, SECRETS, Settings
 from bot.cli.main import app
@@ -63,8 +63,9 @@ def _commands():
 
 
 def _choices(parameter):
-    annotation = parameter.type_descriptor.annotation
-    return get_args(annotation) if get_origin(annotation) is Literal else ()
+    if "File" in str(annotation := parameter.type_descriptor.annotation):
+        return ()
+    return TypeAdapter(annotation).json_schema().get("enum", ())
 
 
 def _settings():

@@ -49,9 +49,10 @@ async def test_an_upgrade_loses_nothing_and_repeats_nothing(
     proposal = max(await web.pulls(), key=lambda pull: pull["number"])
     # Without a model, a release's proposal to remove a rule whose paths match nothing is withdrawn.
     removals = [pull["number"] for pull in await vault.pulls("all") if "remove" in pull["title"]]
-    withdrawn = {(vault.name, number, "issue", "closed"): 1 for number in removals}
-    assert before - after == {(*key[:3], "open"): 1 for key in withdrawn}
-    assert after - before == withdrawn | {
+    assert before - after == {(vault.name, number, "issue", "open"): 1 for number in removals}
+    withdrawn = [("issue", "closed"), ("comment", "agents-md-closed")]
+    assert after - before == {
+        **{(vault.name, number, *sign): 1 for number in removals for sign in withdrawn},
         ("web", notes["unchecked"], "comment", "rule-change"): 1,
         ("web", proposal["number"], "issue", "open"): 1,
     }
