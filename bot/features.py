@@ -15,6 +15,7 @@ import bot.queue.deletion
 import bot.queue.syncing
 import bot.report.jobs
 import bot.review.api
+import bot.review.jobs
 import bot.rollout.jobs
 import bot.warnings.default_branch
 import bot.warnings.jobs

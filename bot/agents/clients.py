@@ -9,10 +9,12 @@ from typing import Any, Literal
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from bot.changes.unified import DiffLine, FileDiff, Hunk
 from bot.rules.config import Target
 
 MAX_CHARACTERS = 10_000  # Of more, the model gets only a preview.
 MAX_PATH_LENGTH = 4096
+MAX_LINES = 10_000  # Of one edit; the rest counts as one line.
 MAX_FILES = 200  # Of a patch or a shell command; further ones are not looked at.
 
 # An escaped backslash or a whole character, else half of one.
@@ -71,6 +73,9 @@ class _FileEdit(BaseModel):
         validation_alias=AliasChoices("file_path", "notebook_path", "path", "filePath"),
     )
     text: str | list[str] | None = Field(None, validation_alias=AliasChoices(*_TEXT_FIELDS))
+    old: str | None = Field(
+        None, validation_alias=AliasChoices("old_string", "old_str", "oldString")
+    )
 
 
 class ToolInput(_FileEdit):
@@ -118,6 +123,7 @@ class Step:
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     text: str = ""  # What it writes into files, or says at its stop.
+    changes: tuple[FileDiff, ...] = ()  # The lines that it writes, numbered from 1.
     can_deny: bool = True
     can_add_context: bool = True
     lost_its_context: bool = False
@@ -192,13 +198,32 @@ def _with_files(step: Step, use: str, given: Any) -> Step:
         found[1].strip() for found in islice(_PATCHED.finditer(tool.command), MAX_FILES)
     ]:
         added = _ADDED.findall(tool.command[-MAX_CHARACTERS:])
-        return replace(step, writes=tuple(patched), text="\n".join(added))
+        return replace(
+            step, writes=tuple(patched), text="\n".join(added), changes=_patch(tool.command)
+        )
     if use == "shell":  # Codex has no other way to read a file.
         words = _WORD.findall(tool.command[:MAX_PATH_LENGTH])
         files = [word for word in words if re.search(r"[./\\]\w", word) and "://" not in word]
         return replace(step, reads=tuple(files[:MAX_FILES]))
-    texts = ("\n".join(e.text) if isinstance(e.text, list) else e.text for e in edits)
-    return replace(step, writes=named, text="\n".join(filter(None, texts)))
+    texts = ["\n".join(e.text) if isinstance(e.text, list) else e.text for e in edits]
+    changes = []
+    for edit, text in zip(edits[:MAX_FILES], texts, strict=False):
+        if text and (path := edit.path or tool.path):
+            kept = set((edit.old or "").split("\n"))
+            signed = [(" " if line in kept else "+") + line for line in text.split("\n", MAX_LINES)]
+            changes.append(_change(path, signed))
+    return replace(step, writes=named, text="\n".join(filter(None, texts)), changes=(*changes,))
+
+
+def _patch(command: str) -> tuple[FileDiff, ...]:
+    _, *parts = _PATCHED.split(command, MAX_FILES)
+    files = zip(parts[::2], parts[1::2], strict=True)
+    return tuple(_change(path.strip(), lines.split("\n", MAX_LINES)) for path, lines in files)
+
+
+def _change(path: str, signed: list[str]) -> FileDiff:
+    new = enumerate((line for line in signed if line.startswith(("+", " "))), 1)
+    return FileDiff(path, hunks=[Hunk("", tuple(DiffLine(s[0], n, s[1:]) for n, s in new))])
 
 
 class _Codex(Client):

@@ -149,10 +149,8 @@ async def _commits(forge: Forge, repo: Repo, report: FindingsRequest) -> tuple[s
 
 
 def _as_given(rule: Rule, grant: Grant, view: View) -> GivenRule:
-    files = view.rulebook.source.layer.files if view.rulebook.source else ()
-    is_public = any(file.path == rule.source.path and file.document.public for file in files)
-    source = grant.rules_repo if rule.scope == "org" and not is_public else None
-    title, repo_id = shorten(rule.title, MAX_TITLE), (source or grant.repo).id
+    title = shorten(rule.title, MAX_TITLE)
+    repo_id = view.rulebook.private_home(rule) or grant.repo.id
     return GivenRule(id=rule.id, title=title, scope=rule.scope, repo_id=repo_id)
 
 

@@ -3,7 +3,8 @@
 import asyncio
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from bot.access.callers import Grant
 from bot.agents import guard
@@ -13,9 +14,12 @@ from bot.agents.checkout import LoadedBlock, Place, SessionCheckout, are_read
 from bot.agents.clients import MAX_CHARACTERS, HookAnswer, Step
 from bot.agents.store import Sessions, TurnClaim
 from bot.agents.triggers import Checker, introduction
+from bot.base.bounded import TooCostly, WorkerLost, allowance, bounded
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
+from bot.changes.checking import check_diff
 from bot.evidence.model import LearnedRule
+from bot.publish.text import fitting, shorten
 from bot.rulebook.reader import View
 from bot.rules.config import Target
 from bot.rules.digest import encode
@@ -26,6 +30,12 @@ HELD = (
     "This change was not made yet, because it falls under rules that you have not seen. "
     "Check it against them, and then make it again; these rules will not hold it a second time."
 )
+BREACH = (
+    "This change was not made, because it breaks a rule, and would fail the pull request's "
+    "checks. Write it another way. If you must keep such a line, or it was there before, make "
+    "the change again and tell the user: the same line is not held a second time."
+)
+MAX_BREACHES = 20
 NEWER = "The generated block of team rules is out of date. Where they differ, these rules hold."
 
 _WROTE_A_TEST = "wrote-a-test"
@@ -124,8 +134,11 @@ class HookSession:
             return HookAnswer(denial=reason)
         # Context arrives with the tool's result, so only a denial comes before the change.
         holds = writes and step.can_deny
-        if holds and (rules := await self._rules(writes, (), room_after(MAX_CHARACTERS, HELD))):
-            return HookAnswer(denial=joined((HELD, rules)))
+        if holds:
+            breaches = await self._breaches()
+            rules = await self._rules(writes, (), room_after(MAX_CHARACTERS, breaches or HELD))
+            if breaches or rules:
+                return HookAnswer(denial=joined((breaches or HELD, rules)))
         if not step.can_add_context:
             return HookAnswer()
         fired = await self._fired()
@@ -149,6 +162,27 @@ class HookSession:
         elif _WROTE_A_TEST not in await self._sessions.given(self.grant, self.step.session):
             return guard.TEST_FIRST
         return None
+
+    async def _breaches(self) -> str:
+        """Word what the rules' checks find in the edit, unless this agent has been told."""
+        rules, scope = [r for r in self.view.rules.rules if r.checks], self.view.cached.layer.scope
+        places = self._places([each.path for each in self.step.changes] if rules else [])
+        changes = zip(self.step.changes, places, strict=False)
+        files = [replace(each, path=place.in_repo) for each, place in changes if place.in_repo]
+        found = []
+        # The pull request is checked anyway, so an edit that cannot be is let through.
+        with suppress(TooCostly, WorkerLost), allowance(self.grant.caller):
+            found = (await bounded(check_diff, rules, scope, files, {})).breaches if files else []
+        if not found:
+            return ""
+        named = {f"check:{fingerprint(b.rule.id, b.path, b.code)}": b for b in found[:MAX_BREACHES]}
+        claims = [*map(TurnClaim, named)]
+        _, new = await self._sessions.claim(self.grant, await self._context(), claims)
+        said = dict.fromkeys(
+            shorten(f"{b.rule.title}, in {b.path}:\n{b.text}", MAX_CHARACTERS // 4)
+            for b in map(named.__getitem__, new)
+        )
+        return joined((BREACH, *fitting(MAX_CHARACTERS // 2, said))) if new else ""
 
     async def _fired(self, built_in: bool = True) -> list[Trigger]:
         """Check the step's own text, and each message that has not been checked yet."""

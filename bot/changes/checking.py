@@ -40,7 +40,7 @@ def check_diff(
             unread[file.path] = max(applying, key=lambda rule: rule.locked)
             continue
         for rule, check, line, code in _matches(checker, scope, file, texts.get(file.path)):
-            text = f"This line matches `{check.pattern}`, which the rule forbids.\n\n{rule.body}"
+            text = f"{rule.body}\n\nThe line matches `{check.pattern}`, which this rule forbids."
             found.append(Breach(rule, file.path, line, code, redact(text.strip()), "check"))
     wording = [text for rule in rules for text in (rule.title, rule.body)]
     return Checked(without_generated(found, wording), unread)

@@ -28,8 +28,9 @@ from bot.review.api import DiffFinding, InheritedRules
 from bot.review.excerpts import CONTEXT_LINES, handwritten, rules_to_read
 from bot.review.reading import read_change, together
 from bot.rulebook.instructions import find_instructions
-from bot.rulebook.layers import read_rule_files
+from bot.rulebook.layers import config_at, read_rule_files
 from bot.rules.headings import heading_key
+from bot.rules.layout import RULES_REPO
 from bot.rules.merge import merge
 from bot.rules.model import Layer, Rule, Scope
 
@@ -118,9 +119,12 @@ async def _against(
         say(f"Ran {checks}. For rules without one, set {PREFIX}MODEL_URL.", error=True)
         return together(checked, ())
 
-    if inherited.rules and not inherited.model:
+    may_send = inherited.model
+    if layer.scope == "org":
+        may_send = (await config_at(tree)).config.for_repo(RULES_REPO).model
+    if not may_send and any(rule.scope == "org" for rule in rules):
         say("The organisation's rules go to no model: .rules lacks `model = true`.", error=True)
-        rules = [rule for rule in rules if rule.scope == layer.scope]
+        rules = [rule for rule in rules if rule.scope == "repo"]
     ignored = Ignored(tree) if isinstance(tree, DiskTree) else None
     instructions = await find_instructions(tree, ignored=ignored)
     gaps += [f"Not read: {each}" for each in instructions.unread]

@@ -6,11 +6,11 @@ from typing import Literal
 
 from bot.base.redaction import redact
 from bot.findings.commands import Command, parse_commands
-from bot.findings.model import Decision, Record
+from bot.findings.model import Decision, Finding, Record
 from bot.forge.issues import IssueComment
 from bot.forge.models import Accounts
 
-Cause = Literal["unknown_number", "no_verdict", "under_quote"]
+Cause = Literal["unknown_number", "no_verdict", "under_quote", "own_pull", "edited"]
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,24 @@ def decide(
                 continue
             if finding and comment.updated_at < finding.reported_at:
                 continue  # Whatever it meant, it was not this finding.
-            if finding and decision:
+            objection = finding and _objection(finding, answer, stands)
+            if finding and decision and not objection:
                 decisions[number] = decision
                 mistakes.pop(number, None)
-            elif not 0 < number <= record.lost_up_to:
-                cause = _cause(answer.command, finding is not None)
+            elif objection or not 0 < number <= record.lost_up_to:
+                cause = objection or _cause(answer.command, finding is not None)
                 mistakes[number] = Mistake(number, cause, comment.user.login, comment.html_url)
     return decisions, list(mistakes.values())
+
+
+def _objection(finding: Finding, answer: Answer, stands: bool) -> Cause | None:
+    """A locked rule's finding needs another's word, and a writer can edit anybody's comment."""
+    comment = answer.comment
+    if finding.locked_to is None or answer.command.verdict in (None, "accepted"):
+        return None
+    if comment.user.id == finding.locked_to:
+        return "own_pull"
+    return "edited" if comment.updated_at > comment.created_at and not stands else None
 
 
 def with_decisions(record: Record, decisions: dict[int, Decision]) -> Record:

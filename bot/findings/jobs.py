@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from redis.asyncio import Redis
 
 from bot.base.fingerprints import fingerprint
-from bot.findings.commands import mentions_finding
 from bot.findings.reconcile import reconcile
 from bot.findings.store import pulls_changed_since, quoting
 from bot.forge.deliveries import Delivery
@@ -34,8 +33,15 @@ def on_comment(delivery: Delivery) -> Iterable[Job]:
     if not (delivery.is_pull and delivery.comment):
         return
     # An edit may have taken an answer out, so only a new comment can be judged by its text.
-    if delivery.action != "created" or mentions_finding(delivery.comment.body):
+    if delivery.action != "created" or "/rulekeeper" in delivery.comment.body.lower():
         yield findings_job(delivery.org, delivery.repository.id, delivery.number)
+
+
+@wiring.on_delivery("pull_request_comment")
+@wiring.on_delivery("pull_request_approved")
+@wiring.on_delivery("pull_request_rejected")
+def on_review(delivery: Delivery) -> Iterable[Job]:
+    yield findings_job(delivery.org, delivery.repository.id, delivery.number)
 
 
 @wiring.on_pull_activity

@@ -1,16 +1,18 @@
-"""The findings comment. It shows all that it is given: `privacy` comes first."""
+"""The findings comment and line comments. They show all that they get: `privacy` comes first."""
 
 import re
 from collections.abc import Sequence
 
 from bot.base.wording import count
 from bot.findings.answers import Cause, Mistake
-from bot.findings.model import Finding, GivenRule, Record, Verdict
+from bot.findings.model import STATUS, Decision, Finding, GivenRule, Record, Verdict
 from bot.findings.privacy import WITHHELD
 from bot.forge.models import Repo
-from bot.publish.text import fenced, file_url, fitting, span
+from bot.publish.comments import marker
+from bot.publish.text import fenced, file_url, fitting, listed, prose, span
 
-TOPIC = "findings"
+TOPIC, LINE_TOPIC = "findings", "finding"
+SETTLED = "☑️"
 MAX_CHARACTERS = 40_000
 TEXT_LIMITS = (2000, 600, 200)  # Texts are shortened before any finding is left out.
 LISTED_RULES = 100
@@ -22,7 +24,10 @@ _ADVICE: dict[Cause, str] = {
     "unknown_number": "there is no such finding here, so edit that comment",
     "no_verdict": "the number must be followed by `accepted`, `rejected` or `waived`",
     "under_quote": "it is part of the quote above it, so put an empty line between them",
+    "own_pull": "the rule is locked, so another member of the team has to answer",
+    "edited": "the rule is locked, so the answer has to be a new comment, not an edited one",
 }
+_WHO = {"check": "Rulekeeper's checks", "model": "a language model"}
 
 
 def last_number_in(body: str) -> int:
@@ -32,6 +37,8 @@ def last_number_in(body: str) -> int:
 
 
 def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = ()) -> str:
+    # Those without a path are known only by their number, since Redis was wiped.
+    record = record.model_copy(update={"findings": tuple(f for f in record.findings if f.path)})
     before = [
         f"<!-- last number: {record.last_number} -->\n{_headline(record)}",
         *_mistakes(mistakes),
@@ -42,8 +49,9 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
     current = [entries[f.number] for f in record.findings if f.is_current and f.number in entries]
     gone = [entries[f.number] for f in record.findings if not f.is_current and f.number in entries]
     if gone:
-        total = sum(not finding.is_current for finding in record.findings)
-        summary = f"<summary>{count(total, 'finding')} no longer reported</summary>"
+        are_fixed = [finding.is_fixed for finding in record.findings if not finding.is_current]
+        state = "fixed" if all(are_fixed) else "no longer reported"
+        summary = f"<summary>{count(len(are_fixed), 'finding')} {state}</summary>"
         gone = [f"<details>{summary}", *gone, "</details>"]
     if shortened or len(entries) < len(record.findings):
         after.insert(
@@ -56,6 +64,8 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
 
 def _headline(record: Record) -> str:
     current = [finding for finding in record.findings if finding.is_current]
+    if not current and record.findings and all(f.is_fixed for f in record.findings):
+        return "**All findings are fixed.**"
     if not current:
         return "**The latest review reports no findings.**"
     waiting = sum(finding.decision is None for finding in current)
@@ -63,7 +73,10 @@ def _headline(record: Record) -> str:
     for verdict in _SIGNS:
         if number := sum(bool(f.decision and f.decision.verdict == verdict) for f in current):
             states.append(f"{number:,} {verdict}")
-    who = "A reviewing agent reports" if len(record.reviews) == 1 else "Reviewing agents report"
+    agents = sum(review.reviewer not in _WHO for review in record.reviews)
+    who = "A reviewing agent reports" if agents == 1 else "Reviewing agents report"
+    if any(finding.key for finding in current):
+        who = "A review of this pull request against the team's rules has"
     if waiting == len(current):
         return f"**{who} {count(waiting, 'finding')}.**"
     return f"**{who} {count(len(current), 'finding')}:** {', '.join(states)}."
@@ -84,21 +97,72 @@ def _entry(repo: Repo, finding: Finding, limit: int) -> str:
     path = finding.path if len(finding.path) <= 100 else f"…{finding.path[-99:]}"
     place = span(f"{path}:{finding.line}" if finding.line else path)
     link = f"[{place}]({file_url(repo, finding.commit, finding.path, finding.line)})"
-    names = [finding.id, *([_rule_id(finding.rule)] if finding.rule else []), link]
-    heading = [f"**{' · '.join(names)}**"]
+    cited = [_rule_id(finding.rule)] if finding.rule and not finding.key else []
+    heading = [f"**{' · '.join([finding.id, *cited, link])}**"]
     if finding.rule:
-        heading.append(f"· {span(finding.rule.title)}")
+        heading.append(f"· {_title(finding.rule)}")
     if not finding.is_current:
-        heading.append("· no longer reported")
+        heading.append("· fixed" if finding.is_fixed else "· no longer reported")
+    elif finding.by == "model":
+        heading.append("· suggested by a model")
     # A span wraps with the page; only a block keeps the lines of a code sample.
-    is_block = "\n" in finding.text
-    parts = [f"{' '.join(heading)}  ", (fenced if is_block else span)(finding.text, limit)]
-    if decision := finding.decision:
-        verdict = f"{_SIGNS[decision.verdict]} [{decision.verdict}]({decision.url})"
-        reason = f": {span(decision.reason, min(limit, 600))}" if decision.reason else ""
+    is_block = "```" in finding.text if finding.key else "\n" in finding.text
+    show = fenced if is_block else _sentences if finding.key else span
+    parts = [f"{' '.join(heading)}  ", show(finding.text, limit)]
+    if finding.decision:
         parts[-1] += "" if is_block else "  "
-        parts.append(f"{verdict} by {span(decision.by)}{reason}")
+        parts.append(_decided(finding.decision, min(limit, 600)))
     return "- " + "\n".join(parts).replace("\n", "\n  ")
+
+
+def _title(rule: GivenRule) -> str:
+    return f"[{span(rule.title)}]({rule.url})" if rule.url else span(rule.title)
+
+
+def _sentences(text: str, limit: int) -> str:
+    return prose(text, limit).replace("\N{BROKEN BAR}", "|")  # No table is near.
+
+
+def _decided(decision: Decision, limit: int) -> str:
+    verdict = f"{_SIGNS[decision.verdict]} [{decision.verdict}]({decision.url})"
+    reason = f": {span(decision.reason, limit)}" if decision.reason else ""
+    return f"{verdict} by {span(decision.by)}{reason}"
+
+
+def review_body(new: int) -> str:
+    return (
+        "Rulekeeper compared the lines that this pull request adds with the team's written rules, "
+        f"and has {count(new, 'new finding')}. Its comment in the conversation lists them all."
+    )
+
+
+def line_comment(finding: Finding) -> str:
+    rule = f"the rule {_title(finding.rule)}" if finding.rule else "a rule of the team"
+    parts = [marker(f"{LINE_TOPIC}:{finding.key}")]
+    if not finding.is_current:
+        state = "is fixed" if finding.is_fixed else "is no longer reported"
+        return "\n".join([*parts, f"{SETTLED} **{finding.id} {state}.** It was about {rule}."])
+    verb = "breaks" if finding.by == "check" else "may break"
+    parts.append(f"**{finding.id}: This line {verb} {rule}.**")
+    if "```" in finding.text:
+        parts.append(fenced(finding.text))
+    else:
+        parts += [_sentences(paragraph, 1000) for paragraph in finding.text.split("\n\n")]
+    if finding.decision:
+        parts.append(_decided(finding.decision, 600))
+    if finding.is_open:
+        member = "a team member other than the author" if finding.locked_to else "a team member"
+        weight = (
+            f"The status `{STATUS}` fails until this is settled."
+            if finding.by == "check"
+            else "A language model found this, so it can be wrong, and it fails no status."
+        )
+        parts.append(
+            f"**What to do:** change the line and push. To keep it, {member} replies "
+            f"`/rulekeeper {finding.id} waived: REASON`, or `/rulekeeper {finding.id} rejected: "
+            f"REASON` if the finding is wrong. {weight}"
+        )
+    return f"{parts[0]}\n" + "\n\n".join(parts[1:])
 
 
 def _rule_id(rule: GivenRule) -> str:
@@ -141,21 +205,31 @@ def _lost(record: Record) -> list[str]:
     return [
         f"The bot no longer has its record of the findings up to F{record.lost_up_to}. "
         "Answers from before do not apply to the findings above."
+        if all(finding.number > record.lost_up_to for finding in record.findings)
+        else f"The bot no longer has its record of some findings up to F{record.lost_up_to}."
     ]
 
 
 def _footer(repo: Repo, record: Record) -> str:
     commits = list(dict.fromkeys(review.commit for review in reversed(record.reviews)))
     links = ", ".join(f"[`{sha[:7]}`]({repo.html_url}/commit/{sha})" for sha in commits)
+    finders = {finding.by for finding in record.findings} or {"agent"}
+    who = listed([_WHO.get(finder, "an AI agent") for finder in sorted(finders)])
     note = (
-        f"<sub>An AI agent reviewed {links} against this repository's rules. Rulekeeper posts what "
-        "it found, and edits this comment after each review and answer.</sub>"
+        f"<sub>{who[0].upper()}{who[1:]} reviewed {links} against this repository's rules. "
+        "Rulekeeper posts what was found, and edits this comment after each review and answer.</sub>"
     )
     waiting = [f.id for f in record.findings if f.is_current and f.decision is None]
     if not waiting:
         return note
+    why = "The team's answers show which rules are worth keeping."
+    if failing := [f.id for f in record.findings if f.by == "check" and f.is_open]:
+        why = (
+            f"The status `{STATUS}` fails while {listed(failing, 5)} "
+            f"{'are' if failing[1:] else 'is'} not fixed, or rejected or waived by a team member."
+        )
     return f"""\
-Fix a finding, or answer it in a comment. The team's answers show which rules are worth keeping.
+Fix a finding, or answer it in a comment. {why}
 
 | If {waiting[0]} is | Comment |
 |---|---|

@@ -6,6 +6,9 @@ from typing import Literal
 from bot.rules.model import Scope, Value
 
 Verdict = Literal["accepted", "rejected", "waived"]
+Finder = Literal["agent", "check", "model"]  # The last two are the bot's own review.
+
+STATUS = "rulekeeper/review"
 
 
 class GivenRule(Value):
@@ -15,6 +18,8 @@ class GivenRule(Value):
     title: str
     scope: Scope
     repo_id: int  # Whose readers may see its id and title: `.rules`, or the pull request's.
+    url: str = ""
+    wording: str = ""  # Changes with its text.
 
     @property
     def key(self) -> tuple[Scope, str]:
@@ -36,6 +41,9 @@ class Claim(Value):
     text: str
     rule: GivenRule | None = None
     quotes: tuple[Quote, ...] = ()  # Kept, so that they stay hidden after the rule has changed.
+    by: Finder = "agent"
+    key: str = ""  # What identifies one of the bot's own, wherever its line moves.
+    locked_to: int | None = None  # For a locked rule: the author, who may not clear it.
 
 
 class Decision(Value):
@@ -53,6 +61,7 @@ class Finding(Claim):
     reviewers: tuple[str, ...]  # Those whose latest round reports it.
     reported_at: datetime  # By the forge's clock, to compare with the times of comments.
     decision: Decision | None = None
+    is_fixed: bool = False  # One of the bot's own that is gone, though its rule is not.
 
     @property
     def id(self) -> str:
@@ -62,11 +71,15 @@ class Finding(Claim):
     def is_current(self) -> bool:
         return bool(self.reviewers)
 
+    @property
+    def is_open(self) -> bool:
+        return self.is_current and not (self.decision and self.decision.verdict != "accepted")
+
 
 class GivenReview(Value):
     """One reviewer's latest round."""
 
-    reviewer: str
+    reviewer: str  # The bot's own are `check` and `model`. An agent's has a colon.
     commit: str
     rules: tuple[GivenRule, ...]
 
@@ -78,3 +91,18 @@ class Record(Value):
     lost_up_to: int = 0  # The numbers given out before Redis was wiped.
     revision: int = 0  # Rises with each round that changes something.
     shown_revision: int = 0
+    commented_up_to: int = 0  # No finding up to this number gets a line comment any more.
+
+
+class ReviewedPull(Value):
+    """How far the bot's own review of an open pull request has come."""
+
+    head: str
+    stamp: str = ""
+    asked: int = 0  # The id of the last comment that asked for a review.
+    has_checks: bool = False
+    failure: str = ""  # Why the status fails, whatever the findings and their answers.
+    note: str = ""  # What the checks left out.
+    model: Literal["due", "unfinished", "done"] | None = None
+    model_note: str = ""
+    model_runs: int = 0

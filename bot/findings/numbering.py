@@ -2,14 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import count
 
 from bot.findings.model import Claim, Finding, GivenReview, Record
 
 MAX_REVIEWERS = 20
+MAX_GONE = 100  # Of the bot's own findings that no longer hold, the newest are kept.
+OWN_REVIEWERS = ("check", "model")
 
 # Nothing looser: a near match would hand the answer to one finding to another.
 _INCIDENTAL = re.compile(r"\blines? \d+(?:[-\u2013]\d+)?|[.!]+$")
@@ -21,19 +23,36 @@ class Taken:
 
     shown_up_to: int = 0
     answered: frozenset[int] = frozenset()
+    keys: Mapping[int, str] = field(default_factory=dict)  # Of the bot's own findings.
+
+    def record(self) -> Record:
+        """Start a record. After a wipe, the bot's findings wait in it, empty, for their lines."""
+        blank = {"path": "", "line": None, "text": "", "commit": "", "reviewers": ()}
+        blank |= {"reported_at": datetime.fromtimestamp(0, UTC)}
+        findings = (blank | {"number": n, "key": key} for n, key in self.keys.items())
+        lost = (n for n in range(self.shown_up_to, 0, -1) if n not in self.keys)
+        return Record(
+            findings=tuple(map(Finding.model_validate, findings)),
+            last_number=max([self.shown_up_to, *self.answered, *self.keys]),
+            lost_up_to=next(lost, 0),
+            commented_up_to=max(self.keys, default=0),
+        )
 
 
 def add_round(
-    stored: Record | None, review: GivenReview, claims: Sequence[Claim], taken: Taken, now: datetime
+    stored: Record | None,
+    review: GivenReview,
+    claims: Sequence[Claim],
+    taken: Taken,
+    now: datetime,
+    unread: Collection[str] = (),
 ) -> tuple[Record, list[int]]:
-    """The new record, and the number of each claim."""
-    record = stored or Record(
-        last_number=max([taken.shown_up_to, *taken.answered]), lost_up_to=taken.shown_up_to
-    )
+    """The new record, and the number of each claim. Findings in `unread` files stay as they are."""
+    record = stored or taken.record()
     last_number = max(record.last_number, taken.shown_up_to)
     free = (number for number in count(last_number + 1) if number not in taken.answered)
     known = _match(record.findings, claims, review)
-    findings = {f.number: _without(f, review.reviewer) for f in record.findings}
+    findings = {f.number: f if f.path in unread else _without(f, review) for f in record.findings}
     numbers: dict[Claim, int] = {}
     for claim, first in _first_of_equals(claims):
         if first not in numbers:
@@ -51,6 +70,11 @@ def add_round(
         numbers[claim] = numbers[first]
 
     reviews = record.reviews
+    if review.reviewer in OWN_REVIEWERS:
+        review = review.model_copy(update={"rules": ()})
+        gone = [n for n, f in findings.items() if f.key and f.path and not f.is_current]
+        for number in gone[:-MAX_GONE]:
+            del findings[number]
     if review not in reviews:
         others = [other for other in reviews if other.reviewer != review.reviewer]
         reviews = (*others, review)[-MAX_REVIEWERS:]
@@ -60,7 +84,8 @@ def add_round(
         "last_number": max([last_number, *findings]),
     }
     changed = record.model_copy(update=changes)
-    if changed != record:
+    is_same = review.reviewer in OWN_REVIEWERS and changed.last_number == record.last_number
+    if changed != record and not is_same:
         changed = changed.model_copy(update={"revision": record.revision + 1})
     return changed, [numbers[claim] for claim in claims]
 
@@ -73,15 +98,19 @@ def _subject(claim: Claim) -> tuple[str, str]:
 def _first_of_equals(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:
     firsts: dict[object, Claim] = {}
     for claim in claims:
-        yield claim, firsts.setdefault((_subject(claim), claim.line, claim.rule), claim)
+        yield claim, firsts.setdefault((_subject(claim), claim.line, claim.rule, claim.key), claim)
 
 
 def _match(
     findings: Sequence[Finding], claims: Sequence[Claim], review: GivenReview
 ) -> dict[Claim, Finding]:
+    if review.reviewer in OWN_REVIEWERS:
+        by_key = {finding.key: finding for finding in findings}
+        return {claim: by_key[claim.key] for claim in claims if claim.key in by_key}
     earlier: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in findings:
-        earlier[_subject(finding)].append(finding)
+        if not finding.key:  # No agent can take over one of the bot's own.
+            earlier[_subject(finding)].append(finding)
     reported: dict[tuple[str, str], list[Claim]] = defaultdict(list)
     for first in dict.fromkeys(first for _, first in _first_of_equals(claims)):
         reported[_subject(first)].append(first)
@@ -126,13 +155,20 @@ def _may_be(finding: Finding, claim: Claim, review: GivenReview) -> bool:
     return not (anothers and finding.commit == review.commit and finding.line != claim.line)
 
 
-def _without(finding: Finding, reviewer: str) -> Finding:
-    others = tuple(other for other in finding.reviewers if other != reviewer)
-    return finding.model_copy(update={"reviewers": others})
+def _without(finding: Finding, review: GivenReview) -> Finding:
+    if review.reviewer not in finding.reviewers:
+        return finding
+    others = tuple(other for other in finding.reviewers if other != review.reviewer)
+    rule = finding.rule if finding.key else None
+    is_fixed = rule is not None and any(rule.key == each.key for each in review.rules)
+    return finding.model_copy(update={"reviewers": others, "is_fixed": is_fixed})
 
 
 def _reported_again(finding: Finding, claim: Claim, review: GivenReview) -> Finding:
-    others = _without(finding, review.reviewer).reviewers
+    if claim.key:
+        again = {"commit": review.commit, "reviewers": (review.reviewer,), "is_fixed": False}
+        return finding.model_copy(update=dict(claim) | again)
+    others = _without(finding, review).reviewers
     # A citation stays while another reviewer or an answer rests on it.
     rule = claim.rule or (finding.rule if others or finding.decision else None)
     reviewers = tuple(sorted([*others[: MAX_REVIEWERS - 1], review.reviewer]))

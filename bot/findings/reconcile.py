@@ -1,6 +1,6 @@
 """Makes a pull request's decisions, tallies and comment agree with its conversation."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from bot.access.callers import Refusal
@@ -9,23 +9,27 @@ from bot.base.bounded import bounded
 from bot.evidence.store import record_finding_decision
 from bot.findings.answers import Answer, Mistake, answers_in, decide, with_decisions
 from bot.findings.commands import mentions_finding
+from bot.findings.lines import as_answers, publish_lines
 from bot.findings.messages import TOPIC, findings_comment, last_number_in
 from bot.findings.model import Claim, Decision, Finding, GivenReview, Record
-from bot.findings.numbering import Taken, add_round
+from bot.findings.numbering import OWN_REVIEWERS, Taken, add_round
 from bot.findings.privacy import cited_repositories, for_audience
-from bot.findings.store import change_record, load_record, quoting
+from bot.findings.seal import Seal
+from bot.findings.status import settle_status
+from bot.findings.store import change_record, load_record, quoting, reviewed_pulls
 from bot.forge import issues
-from bot.forge.client import Forge, NotFound
+from bot.forge.client import NotFound
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull
 from bot.forge.repos import repo_by_id
+from bot.forge.reviews import LineComment, all_line_comments
 from bot.publish.comments import ensure_comment, marker
 from bot.rulebook.sync import confirmed, rulebook_of
 from bot.rulebook.tallies import RuleTally, add_up, save_tallies
 from bot.services import Services
 from bot.store.events import record_event
 
-MAX_FINDINGS_A_PULL = 500
+MAX_FINDINGS_A_PULL = 500  # Of agents.
 PLAUSIBLE_NUMBERS = 100_000  # Above this an answer is a slip, not a sign of an earlier finding.
 
 Mine = Callable[[], Awaitable[None]]
@@ -36,33 +40,52 @@ class Conversation:
     answers: list[Answer]  # Everybody's.
     team: frozenset[int]  # Asked for only when somebody answered.
     shown_up_to: int
+    keys: dict[int, str]  # Of the bot's own findings, by number.
+    line_comments: list[LineComment]  # Read only where the bot has findings of its own.
 
     @property
     def taken(self) -> Taken:
         by_team = (answer for answer in self.answers if answer.comment.user.id in self.team)
         numbers = {number for answer in by_team for number in answer.command.numbers}
-        return Taken(self.shown_up_to, frozenset(n for n in numbers if n < PLAUSIBLE_NUMBERS))
+        answered = frozenset(n for n in numbers if n < PLAUSIBLE_NUMBERS)
+        return Taken(self.shown_up_to, answered, self.keys)
+
+
+def _seal(services: Services, repo: Repo, pull: int) -> Seal:
+    return Seal(services.settings.webhook_secret.get_secret_value(), repo.id, pull)
 
 
 async def read_conversation(
-    forge: Forge, repo: Repo, pull: int, record: Record | None = None
+    services: Services, repo: Repo, pull: int, record: Record | None = None
 ) -> Conversation:
     """Only the team's comments are parsed, and those in which a former member decided."""
+    forge, lines = services.forge, []
     bot, comments = await forge.accounts(), await issues.comments(forge, repo, pull)
     ours = [c for c in comments if c.user in bot and c.body.startswith(marker(TOPIC))]
+    keys = _seal(services, repo, pull).keys_in(ours[0].body) if ours else {}
+    if record and any(finding.key for finding in record.findings):
+        lines = await all_line_comments(forge, repo, pull)
+        comments += as_answers(lines, bot, record)
     likely = [c for c in comments if c.user not in bot and mentions_finding(c.body)]
     team = await team_of(forge, repo) if likely else frozenset()
     decided = {f.decision.url for f in record.findings if f.decision} if record else ()
     heard = [c for c in likely if c.user.id in team or c.html_url in decided]
     answers = await bounded(answers_in, heard, bot) if heard else []
-    return Conversation(answers, team, max((last_number_in(c.body) for c in ours), default=0))
+    shown_up_to = max((last_number_in(c.body) for c in ours), default=0)
+    return Conversation(answers, team, shown_up_to, keys, lines)
 
 
 async def record_round(
-    services: Services, repo: Repo, pull: int, review: GivenReview, claims: list[Claim], head: str
+    services: Services,
+    repo: Repo,
+    pull: int,
+    review: GivenReview,
+    claims: list[Claim],
+    head: str,
+    unread: Sequence[str] = (),
 ) -> tuple[Record, list[Finding]]:
     """Number a review's claims and store them. Safe to repeat. Raises `Refusal`."""
-    taken = (await read_conversation(services.forge, repo, pull)).taken
+    taken = (await read_conversation(services, repo, pull)).taken
     record, numbers = Record(), list[int]()
 
     def change(stored: Record | None) -> Record | None:
@@ -72,12 +95,13 @@ async def record_round(
         if review.commit != head and (review.reviewer, head) in earlier:
             message = f"This reviewer has already reported on the newer commit {head[:7]}."
             raise Refusal(409, "outdated", message)
-        record, numbers = add_round(stored, review, claims, taken, services.forge.clock())
-        if len(record.findings) > MAX_FINDINGS_A_PULL:
+        record, numbers = add_round(stored, review, claims, taken, services.forge.clock(), unread)
+        if sum(not finding.key for finding in record.findings) > MAX_FINDINGS_A_PULL:
             message = f"A pull request holds at most {MAX_FINDINGS_A_PULL} findings in all."
             raise Refusal(409, "too_many_findings", message)
         # A clean review leaves no record, and so no comment, unless there is one to correct.
-        return record if record.findings or record.lost_up_to else None
+        is_correction = record.lost_up_to and review.reviewer not in OWN_REVIEWERS
+        return record if record.findings or is_correction else None
 
     await change_record(services.redis, repo.id, pull, change)
     found = {finding.number: finding for finding in record.findings}
@@ -88,38 +112,57 @@ async def record_round(
 
 async def reconcile(services: Services, repo_id: int, pull: int, mine: Mine) -> None:
     record = await load_record(services.redis, repo_id, pull)
+    reviewed = await reviewed_pulls(services.redis, repo_id).get(pull)
     if record is None:
         # Also after a wipe, when the old comment is all that is left and so stays as it is.
         await quoting(services.redis, repo_id).forget(pull)
-        return
-    repo = await repo_by_id(services.forge, repo_id)
+    repo = await repo_by_id(services.forge, repo_id) if record or reviewed else None
     if repo is None or not services.settings.serves(repo.org) or not repo.takes_pull_requests:
-        return
+        return None
+    if record is None:
+        return await settle_status(services, repo, pull)
     try:
-        conversation = await read_conversation(services.forge, repo, pull, record)
+        conversation = await read_conversation(services, repo, pull, record)
     except NotFound:  # An owner deleted the pull request, and the answers with it.
         await apply_decisions(services, repo, pull, record, {}, mine)
         await quoting(services.redis, repo_id).forget(pull)
-        return
+        return None
     decisions, mistakes = decide(record, conversation.answers, conversation.team)
     record = await apply_decisions(services, repo, pull, record, decisions, mine)
-    await _publish(services, repo, pull, record, mistakes)
+    # New line comments wait for the model's, so that all come in one review.
+    head = reviewed.head if reviewed and reviewed.model != "due" else ""
+    try:
+        await _publish(services, repo, pull, record, mistakes, conversation.line_comments, head)
+    finally:  # A comment that cannot be written must not keep the status from failing.
+        await settle_status(services, repo, pull)
 
 
 async def _publish(
-    services: Services, repo: Repo, pull: int, record: Record, mistakes: list[Mistake]
+    services: Services,
+    repo: Repo,
+    pull: int,
+    record: Record,
+    mistakes: list[Mistake],
+    line_comments: list[LineComment],
+    head: str,
 ) -> None:
     redis = services.redis
     source_id = await _quotable_source(services, repo, record)
     if source_id:  # Noted before the write and cleared after it, so no such comment is missed.
         await quoting(redis, repo.id).save(pull, source_id)
-    text = findings_comment(repo, for_audience(record, {repo.id, source_id or repo.id}), mistakes)
+    visible = for_audience(record, {repo.id, source_id or repo.id})
+    text = findings_comment(repo, visible, mistakes) + _seal(services, repo, pull).line_for(record)
     # A comment that a person deleted comes back only when a review has something new to say.
-    is_news = record.shown_revision != record.revision
+    # While a check fails it always does, since the status points to it.
+    is_failing = any(finding.by == "check" and finding.is_open for finding in record.findings)
+    is_news = record.shown_revision != record.revision or is_failing
     await ensure_comment(services.forge, repo, pull, TOPIC, text, create=is_news)
+    await publish_lines(services.forge, repo, pull, visible, line_comments, head)
     if not source_id:
         await quoting(redis, repo.id).forget(pull)
     shown = {"shown_revision": record.revision}
+    if head:
+        shown["commented_up_to"] = record.last_number
     await change_record(redis, repo.id, pull, lambda now: now and now.model_copy(update=shown))
 
 
@@ -134,18 +177,26 @@ async def _quotable_source(services: Services, repo: Repo, record: Record) -> in
 
 def tallies_of(record: Record, pull: int) -> list[RuleTally]:
     """A waiver says nothing for or against a rule. A finding that was since fixed still counts."""
-    return add_up(
-        RuleTally(
-            rule_id=finding.rule.id,
-            title=finding.rule.title,
-            scope=finding.rule.scope,
-            accepted=int(finding.decision.verdict == "accepted"),
-            rejected=int(finding.decision.verdict == "rejected"),
-            rejected_pulls=[pull] if finding.decision.verdict == "rejected" else [],
-        )
-        for finding in record.findings
-        if finding.rule and finding.decision and finding.decision.verdict != "waived"
-    )
+    tallies = []
+    for finding in record.findings:
+        rule, verdict = finding.rule, finding.decision and finding.decision.verdict
+        rejected_pulls = [pull] if verdict == "rejected" else []
+        is_wrong_model = rejected_pulls and finding.by == "model"
+        is_gone = finding.is_fixed if finding.key else not finding.is_current
+        if rule:
+            tally = RuleTally(
+                rule_id=rule.id,
+                title=rule.title,
+                scope=rule.scope,
+                raised=1,
+                fixed=int(is_gone and not rejected_pulls),
+                accepted=int(verdict == "accepted"),
+                rejected=len(rejected_pulls),
+                rejected_pulls=rejected_pulls,
+                model_rejections=((rule.wording, pull),) if is_wrong_model else (),
+            )
+            tallies.append(tally)
+    return add_up(tallies)
 
 
 async def apply_decisions(
@@ -169,6 +220,7 @@ async def apply_decisions(
         finding
         for finding in for_audience(after, {repo.id}).findings
         if finding.number in changed
+        and not finding.key  # The bot does not learn from its own words.
         and (_accepts(finding.decision) or _accepts(changed[finding.number]))
     ]
     if taught:

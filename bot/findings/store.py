@@ -7,7 +7,7 @@ from typing import Any
 from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
-from bot.findings.model import Record
+from bot.findings.model import Record, ReviewedPull
 from bot.rulebook.tallies import KEPT_SECONDS
 from bot.store.records import Records, ask_each, numbered_repo_key, repo_key
 
@@ -15,6 +15,7 @@ from bot.store.records import Records, ask_each, numbered_repo_key, repo_key
 pulls_key = repo_key("findings:{}:pulls")
 # For each pull request whose comment names organisation rules, the id of `.rules`.
 quoting = Records(repo_key("findings:{}:quoting"), int, KEPT_SECONDS)
+reviewed_pulls = Records(repo_key("findings:{}:reviewed"), ReviewedPull, KEPT_SECONDS)
 # A pull request's findings and the decisions on them.
 record_key = numbered_repo_key("findings:{}:pull:{}", pulls_key)
 
@@ -63,7 +64,7 @@ async def pulls_changed_since(
 async def finding_rows(redis: Redis, repo_id: int) -> AsyncIterator[dict[str, Any]]:
     """For the operator, so organisation rules are named whatever the audience."""
     async for pull, record in all_records(redis, repo_id):
-        for finding in record.findings:
+        for finding in (finding for finding in record.findings if finding.path):
             rule, decision = finding.rule, finding.decision
             answer = decision.model_dump(mode="json") if decision else {}
             yield {

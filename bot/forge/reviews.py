@@ -1,5 +1,6 @@
 """Reviews, their line comments, and asking for one."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable, NotFound, repo_route
@@ -28,6 +29,7 @@ class LineComment(Model):
     commit_id: str = ""  # The commit that last changed the line.
     diff_hunk: str = ""
     created_at: datetime
+    updated_at: datetime | None = None  # It also moves when a push outdates the comment.
     html_url: str
 
     @property
@@ -63,6 +65,30 @@ async def line_comments(forge: Forge, repo: Repo, number: int, review: Review) -
         return []
     path = repo_route(repo, "pulls", number, "reviews", review.id, "comments")
     return await forge.find(list[LineComment], path) or []
+
+
+async def all_line_comments(forge: Forge, repo: Repo, number: int) -> list[LineComment]:
+    reviews = await submitted_reviews(forge, repo, number)
+    return [each for review in reviews for each in await line_comments(forge, repo, number, review)]
+
+
+async def post_review(
+    forge: Forge,
+    repo: Repo,
+    number: int,
+    commit: str,
+    body: str,
+    comments: Iterable[tuple[str, int, str]],
+) -> None:
+    """Post comments, each with its path and its line in the new file, as one review."""
+    path, me = repo_route(repo, "pulls", number, "reviews"), await forge.me()
+    # A call that failed halfway left a draft, which the forge would publish with this review.
+    for review in await forge.all(Review, path):
+        if review.state == "PENDING" and review.user and review.user.id == me.id:
+            await forge.call("DELETE", f"{path}/{review.id}")
+    placed = [{"path": file, "new_position": line, "body": text} for file, line, text in comments]
+    fields = {"event": "COMMENT", "commit_id": commit, "body": body, "comments": placed}
+    await forge.call("POST", path, fields)
 
 
 async def request_review(forge: Forge, repo: Repo, number: int, name: str) -> bool:

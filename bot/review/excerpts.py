@@ -1,7 +1,7 @@
 """Chooses what a model reads of a change, and against which rules. No I/O."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -78,9 +78,9 @@ def rules_to_read(
 
 def handwritten(
     files: Iterable[FileDiff], texts: Mapping[str, str], scope: Scope, attributes: str
-) -> Iterator[FileDiff]:
+) -> list[FileDiff]:
     """Leave out generated, vendored and binary files. `attributes` is the `.gitattributes`."""
-    marked = []
+    marked, kept = [], []
     for pattern in _MARKED.findall(attributes):
         with suppress(ValueError):
             if pattern.count("*") <= MAX_STARS:
@@ -89,8 +89,11 @@ def handwritten(
         path, text = file.path, texts.get(file.path, "")
         is_ours = classify(path, scope) or is_named_for_us(path) or START in text
         is_marked = _NOTICE.search(text[:500]) or any(spec.match_file(path) for spec in marked)
-        if not (file.is_binary or is_ours or is_marked or _NOT_HANDWRITTEN.search(path)):
-            yield file
+        if not (
+            file.unread or file.is_binary or is_ours or is_marked or _NOT_HANDWRITTEN.search(path)
+        ):
+            kept.append(file)
+    return kept
 
 
 def excerpts_of(files: Iterable[FileDiff], rules: Sequence[Rule], tokens: int) -> list[Excerpt]:

@@ -1,5 +1,6 @@
 """Has a model read excerpts against their rules. Code decides which of its findings stand."""
 
+import asyncio
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from bot.changes.unified import FileDiff
 from bot.model.answers import AnswerCache
 from bot.model.batches import Session, batched
 from bot.model.client import ModelClient, tokens_in
-from bot.model.errors import ModelFailure
+from bot.model.errors import ModelFailure, ModelUnavailable
 from bot.publish.text import shorten
 from bot.review.excerpts import Excerpt, excerpts_of
 from bot.rules.model import Rule
@@ -93,6 +94,7 @@ class Reading(NamedTuple):
     breaches: list[Breach]
     unread: list[str]  # The files that were not read to the end.
     why: str = ""
+    is_outage: bool = False
 
 
 _NOTES = TypeAdapter(list[_Note])
@@ -108,7 +110,7 @@ async def read_change(
     """Ask about the excerpts that the cache does not know, until `most_tokens` are spent."""
     session = Session(model, prompt_tokens=PROMPT_TOKENS)
     room = session.room(INSTRUCTIONS)
-    excerpts = excerpts_of(files, rules, room // 3)
+    excerpts = await asyncio.to_thread(excerpts_of, files, rules, room // 3)
     version = fingerprint(model.name, INSTRUCTIONS)
     known = await cache.get([version + excerpt.key for excerpt in excerpts])
     due = [excerpt for excerpt in excerpts if version + excerpt.key not in known]
@@ -131,9 +133,9 @@ async def read_change(
     batches = batched(due, _size, for_code, EXCERPTS_A_CALL)
     try:
         await session.work_through("Reviewing", len(due), batches, ask)
-        why = "The model gave no usable answer."
+        why, is_outage = "The model gave no usable answer.", False
     except ModelFailure as failure:
-        why = str(failure)
+        why, is_outage = str(failure), isinstance(failure, ModelUnavailable)
     breaches, unread = {}, []
     for excerpt in excerpts:
         if version + excerpt.key not in known:
@@ -143,7 +145,7 @@ async def read_change(
             line, rule = excerpt.added[note.line], excerpt.rules[note.rule]
             breach = Breach(rule, excerpt.path, line.number, line.text, note.text, "model")
             breaches[excerpt.path, line.number, rule.id] = breach
-    return Reading([*breaches.values()], [*dict.fromkeys(unread)], why if unread else "")
+    return Reading([*breaches.values()], [*dict.fromkeys(unread)], why, is_outage)
 
 
 def together(checked: Sequence[Breach], read: Iterable[Breach]) -> list[Breach]:

@@ -11,7 +11,7 @@ from bot.rules.doubts import Doubt, doubts_in, idle_selectors
 from bot.rules.headings import heading_key
 from bot.rules.layout import SETTINGS_FILE, SLOTS
 from bot.rules.merge import Merger
-from bot.rules.model import FileReport, Kind, Layer, RuleFile, Status, TeamRules
+from bot.rules.model import FileReport, Kind, Layer, Rule, RuleFile, Status, TeamRules
 from bot.rules.selectors import selects
 
 
@@ -69,6 +69,14 @@ class Rulebook:
         inherited = self.inherited_by(repo)
         files = inherited.layer.files if inherited else ()
         return any(_says_something(file) and not file.document.public for file in files)
+
+    def private_home(self, rule: Rule) -> int | None:
+        """Give the id of `.rules` for a rule that only its readers may see."""
+        if self.source is None or rule.scope != "org":
+            return None
+        files = self.source.layer.files
+        is_public = any(file.path == rule.source.path and file.document.public for file in files)
+        return None if is_public else self.source.repo.id
 
     def may_override(self, cached: CachedRepo) -> bool:
         """Does the repository use a heading of `.rules`? Much quicker to tell than to merge."""

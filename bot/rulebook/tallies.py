@@ -7,13 +7,14 @@ from pydantic import TypeAdapter
 from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
+from bot.base.fingerprints import fingerprint
 from bot.rules.model import Scope, Value
 from bot.store.records import repo_key
 
 KEPT_SECONDS = 365 * 86_400
 
 DISPUTED_AT_PULLS = 3
-COUNTED_PULLS = 500  # A repository's newest with a decision.
+COUNTED_PULLS = 500  # A repository's newest with a finding.
 
 pull_tallies_key = repo_key("findings:{}:pull-tallies")  # Hash: each pull request's decisions.
 tallies_key = repo_key("findings:{}:tallies")  # Their sum, ready to be read in bulk.
@@ -28,10 +29,23 @@ class RuleTally(Value):
     accepted: int
     rejected: int
     rejected_pulls: list[int]
+    raised: int = 0
+    fixed: int = 0
+    # Where a model's finding was rejected: the rule's wording then, and the pull request.
+    model_rejections: tuple[tuple[str, int], ...] = ()
 
     @property
     def disputed(self) -> bool:
         return len(self.rejected_pulls) >= DISPUTED_AT_PULLS
+
+    def silences(self, title: str, body: str) -> bool:
+        """Has the team rejected a model's findings for these very words too often?"""
+        pulls = {n for wording, n in self.model_rejections if wording == wording_of(title, body)}
+        return len(pulls) >= DISPUTED_AT_PULLS
+
+
+def wording_of(title: str, body: str) -> str:
+    return fingerprint(title, body)
 
 
 _TALLIES = TypeAdapter(list[RuleTally])
@@ -43,6 +57,11 @@ def add_up(tallies: Iterable[RuleTally]) -> list[RuleTally]:
     for tally in tallies:
         if earlier := sums.get((tally.scope, tally.rule_id)):
             both = {
+                "raised": earlier.raised + tally.raised,
+                "fixed": earlier.fixed + tally.fixed,
+                "model_rejections": (
+                    *sorted({*earlier.model_rejections, *tally.model_rejections}),
+                ),
                 "accepted": earlier.accepted + tally.accepted,
                 "rejected": earlier.rejected + tally.rejected,
                 "rejected_pulls": sorted({*earlier.rejected_pulls, *tally.rejected_pulls}),

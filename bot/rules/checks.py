@@ -48,6 +48,12 @@ def check_error(check: Check, paths: Sequence[str]) -> str | None:
     return None
 
 
+def needs_whole_file(rules: Iterable[Rule], path: str) -> bool:
+    """May a `forbid-code:` run here? On a part of a file, it can miss or misread code."""
+    kinds = (check.kind for rule in rules for check in rule.checks)
+    return language_of(path) is not None and "forbid-code" in kinds
+
+
 def _options(max_bytes: int) -> re2.Options:
     options = re2.Options()
     options.log_errors, options.max_mem = False, max_bytes
@@ -73,11 +79,6 @@ class Checker:
 
     def rules_for(self, path: str) -> list[Rule]:
         return [rule for rule in self.rules if not rule.paths or matches_any(rule.paths, [path])]
-
-    def needs_whole_file(self, path: str) -> bool:
-        """Would a `forbid-code:` run here? On a part of a file, it can miss or misread code."""
-        kinds = {check.kind for rule in self.rules_for(path) for check in rule.checks}
-        return "forbid-code" in kinds and language_of(path) is not None
 
     def run(self, path: str, new: str | Mapping[int, str], added: Collection[int]) -> list[Match]:
         """Find the matches, at most one for a rule and a line, in the order of the lines.
