@@ -1,0 +1,20 @@
+"""Rules with checks, and a model that objects to one word."""
+
+import re
+
+OWN = ".forgejo/RULES.md"
+LOGGER = "## Use the logger\npaths: src/**\nforbid: `\\bprint\\(`\nNever call print(), but log.\n"
+NO_EVAL = "## No eval\nforbid-code: `eval($$$)`\nParse the input.\n"
+NAMES = "## Names\nName things for what they hold.\n"
+
+
+def objecting(step, data):
+    """Cite the rule Names for every added line with the word `thing`."""
+    rule, file, findings = re.search(r"=== RULE (\d+): Names", data), 0, []
+    for line in data.split("\n"):
+        if head := re.match(r"=== FILE (\d+)", line):
+            file = int(head[1])
+        elif rule and (added := re.match(r"(\d+)\+ .*thing", line)):
+            place = {"file": file, "line": int(added[1]), "rule": int(rule[1])}
+            findings.append(place | {"quote": "Name things", "text": "Say what `thing` holds."})
+    return {"findings": findings}
