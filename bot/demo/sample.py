@@ -22,6 +22,18 @@ Every checkout flow has a browser test, because this repository takes payments.
 ## Migrations
 
 Every migration only adds. Drop a column in a later release, never in the one that stops using it.
+
+## Use the logger
+
+forbid-code: `print($$$)`
+
+Write to the logger, never to standard output. Only the logger masks card numbers.
+"""
+
+BREACH = """\
+def charge(card, cents):
+    print("Charging", card.number)
+    return card.pay(cents)
 """
 
 # Unicode tag characters: people see nothing, and models read them as text.

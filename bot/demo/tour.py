@@ -1,4 +1,4 @@
-"""The demo's story: install, merge the starter, add a rule, get a warning and a proposal."""
+"""The demo's story: install, add a rule, and get a warning, a review and a proposal."""
 
 import asyncio
 import os
@@ -17,11 +17,13 @@ from bot.base.local.programs import free_port
 from bot.base.settings import Settings
 from bot.demo import cast, sample
 from bot.demo.cast import Cast, until
+from bot.findings.model import STATUS
 from bot.forge import issues, orgs
 from bot.forge.client import Forge, open_session, route
 from bot.forge.models import Repo
-from bot.forge.pulls import create_pull
+from bot.forge.pulls import create_pull, newest_status
 from bot.forge.repos import FileEdit, commit_files
+from bot.forge.reviews import all_line_comments
 from bot.forge.tree import ForgeTree
 from bot.installing import welcome
 from bot.installing.install import Installation
@@ -60,6 +62,7 @@ class Tour:
             self._merge_starter,
             self._add_own_rules,
             self._warning,
+            self._review,
             self._proposal,
             self._show_report,
         )
@@ -122,6 +125,17 @@ class Tour:
         pull = await create_pull(outsider, web, "outsider:tidy", "Tidy the rules", "Wording only.")
         (comment,) = await until(lambda: issues.comments(outsider, web, pull.number), "the warning")
         yield f"The bot warns the reviewers, and shows the hidden text: {comment.html_url}"
+
+    async def _review(self) -> Lines:
+        yield "A developer's pull request adds a line that one of the rules forbids."
+        developer, web = self.cast.developer, self.web
+        edit = FileEdit("src/payments.py", sample.BREACH.encode())
+        await commit_files(developer, web, "main", "Charge the card", [edit], "charge")
+        pull = await create_pull(developer, web, "charge", "Charge the card", "")
+        status = await until(lambda: newest_status(developer, web, pull.head.sha, STATUS), STATUS)
+        (comment,) = await until(lambda: all_line_comments(developer, web, pull.number), "a review")
+        yield f"The bot comments on that line, and names the rule: {comment.html_url}"
+        yield f"The status {STATUS} fails: {status.description}"
 
     async def _proposal(self) -> Lines:
         yield "A reviewer asks for the same thing in four pull requests."

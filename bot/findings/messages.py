@@ -217,7 +217,7 @@ def _footer(repo: Repo, record: Record) -> str:
     who = listed([_WHO.get(finder, "an AI agent") for finder in sorted(finders)])
     note = (
         f"<sub>{who[0].upper()}{who[1:]} reviewed {links} against this repository's rules. "
-        "Rulekeeper posts what was found, and edits this comment after each review and answer.</sub>"
+        "Rulekeeper edits this comment after each review and answer.</sub>"
     )
     waiting = [f.id for f in record.findings if f.is_current and f.decision is None]
     if not waiting:

@@ -296,6 +296,9 @@ def _add_feedback(overview: Overview, facts: OrgFacts, repo: Repo) -> None:
     for tally in facts.tallies.get(repo.id, ()):
         if tally.disputed:
             pulls = f" had findings rejected in {len(tally.rejected_pulls)} pull requests"
+            rules = (row.in_force.rule for row in facts.report.about(repo.id).rules)
+            if any(tally.silences(rule.title, rule.body) for rule in rules):
+                pulls += ", so the model no longer raises it there until its text changes"
             overview.items.append(Item(Topic.DISPUTED, repo, (Quote(tally.title), pulls)))
 
 

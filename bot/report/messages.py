@@ -72,6 +72,7 @@ def terminal_text(subject: str, report: Report, everything: bool = False) -> str
         *_problems(problems, None if everything else PROBLEMS_SHOWN),
         _repo_table(report, rows),
         _rule_table(report, rows),
+        _findings_table(report, rows),
         textwrap.fill(f"{SERVED} {EFFECT if report.has_model else NO_MODEL}", WIDTH),
     ]
     return "\n\n".join(filter(None, parts))
@@ -120,6 +121,13 @@ def _rule_table(report: Report, most: int | None) -> str:
     heads += ["Before", "After", ""] if report.has_model else []
     rows = list(map(cells, report.costliest_rules()[:most]))
     return "\n".join([*_table(heads, rows, range(3, 7)), *_rest(len(report.rules), most)])
+
+
+def _findings_table(report: Report, most: int | None) -> str:
+    cited = sorted((r for r in report.rules if any(r.findings)), key=lambda r: -r.findings.raised)
+    rows = [(_title(r.in_force), *(f"{n:,}" for n in r.findings)) for r in cited[:most]]
+    heads = "Rule", "Findings raised", "Fixed before the merge", "Rejected"
+    return "\n".join([*_table(heads, rows, range(1, 4)), *_rest(len(cited), most)])
 
 
 def _file(each: RuleInForce) -> str:

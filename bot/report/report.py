@@ -1,18 +1,27 @@
 """Puts together each rule's cost, use, effect and problems, from Redis alone."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from operator import add
+from typing import Any, NamedTuple
 
 from bot.forge.models import Repo
 from bot.report.effect import Counts, Effect, effects, load_counts
 from bot.report.problems import Problems, RuleProblem, each_once, problems_of
 from bot.rulebook.consent import may_read
 from bot.rulebook.cost import Tokens, tokens_by_rule, total
-from bot.rulebook.in_force import InForce, RuleInForce
+from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 from bot.rulebook.served import load_served
+from bot.rulebook.tallies import RuleTally, load_tallies
 from bot.services import Services
+
+
+class FindingCounts(NamedTuple):
+    raised: int = 0
+    fixed: int = 0  # Before the merge.
+    rejected: int = 0
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class RuleReport:
     served: int
     effect: Effect
     problems: Sequence[RuleProblem]
+    findings: FindingCounts
 
 
 @dataclass(frozen=True)
@@ -79,6 +89,7 @@ def _as_json(row: RuleReport, names: Mapping[int, str]) -> dict[str, Any]:
         "tokens": row.tokens,
         "repositories": [names.get(repo.id) or repo.full_name for repo in each.repos],
         "served": row.served,
+        "findings": row.findings._asdict(),
         "corrections": {name: period and asdict(period) for name, period in periods.items()},
         "problems": [
             {"kind": problem.kind, "detail": f"It {problem.predicate}."} for problem in row.problems
@@ -93,7 +104,8 @@ async def load_report(services: Services, found: InForce) -> Report:
     counted = await load_counts(redis, with_model)
     served = await load_served(redis, list({key.home for key in found.rules}))
     problems = await problems_of(redis, found)
-    report = await asyncio.to_thread(build_report, found, counted, served, problems)
+    tallies = await load_tallies(redis, [repo.id for repo in homes])
+    report = await asyncio.to_thread(build_report, found, counted, served, problems, tallies)
     return replace(report, has_model=bool(with_model))
 
 
@@ -102,7 +114,16 @@ def build_report(
     counted: Mapping[int, Counts],
     served: Mapping[int, Mapping[str, int]],
     problems: Problems,
+    tallies: Mapping[int, Sequence[RuleTally]] | None = None,
 ) -> Report:
+    findings, source = defaultdict[RuleKey, FindingCounts](FindingCounts), found.rulebook.source
+    for repo_id, own in (tallies or {}).items():
+        for tally in own:
+            key = RuleKey(
+                source.repo.id if source and tally.scope == "org" else repo_id, tally.rule_id
+            )
+            counts = tally.raised, tally.fixed, tally.rejected
+            findings[key] = FindingCounts(*map(add, findings[key], counts))
     tokens, effect = tokens_by_rule(found), effects(found, counted)
     repos = [RepoReport(repo.cached.repo, total(repo, tokens)) for repo in found.repos.values()]
     rules = [
@@ -112,6 +133,7 @@ def build_report(
             served.get(key.home, {}).get(key.id, 0),
             effect.get(key, Effect()),
             problems.get(key, ()),
+            findings[key],
         )
         for key, each in found.rules.items()
     ]

@@ -14,11 +14,12 @@ from bot.changes.unified import DiffLine, FileDiff
 from bot.forge.ignored import MAX_STARS
 from bot.model.batches import batched
 from bot.model.client import tokens_in
+from bot.rulebook.in_force import as_rule
 from bot.rules.block import START
 from bot.rules.globs import matches_any
 from bot.rules.instructions import Instruction
 from bot.rules.layout import classify
-from bot.rules.model import Layer, Rule, Scope, Source
+from bot.rules.model import Layer, Rule, Scope
 from bot.rules.native import is_named_for_us
 
 CONTEXT_LINES = 15  # Unchanged lines on each side of a change.
@@ -62,14 +63,7 @@ def rules_to_read(
 ) -> list[Rule]:
     """Join the team's rules and a repository's instructions. Of exact copies, the first stays."""
     found = [rule for rule in rules if not rule.opts_out]
-    for each in instructions:
-        source = Source(
-            repository=layer.repository, path=each.path, branch=layer.branch, commit=layer.commit
-        )
-        fields = each.model_dump(include={"id", "title", "body", "paths"})
-        fields |= {"kind": "rules", "scope": "repo", "locked": False, "overrides_org": False}
-        if each.body:
-            found.append(Rule(**fields, source=source))
+    found += [as_rule(each, layer) for each in instructions if each.body]
     distinct: dict[object, Rule] = {}
     for rule in found:
         distinct.setdefault((rule.body or rule.title, rule.paths), rule)

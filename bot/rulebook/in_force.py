@@ -14,7 +14,7 @@ from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos
 from bot.rulebook.sync import rulebook_of
 from bot.rules.instructions import Instruction
-from bot.rules.model import Preamble, Rule, Source
+from bot.rules.model import Layer, Preamble, Rule, Source
 from bot.services import Services
 
 
@@ -77,7 +77,8 @@ def in_force(
             for rule in merged.rules
             if not rule.opts_out
         ]
-        rules += [_as_rule(each, cached) for each in (instructions or {}).get(cached.repo.id, ())]
+        for section in (instructions or {}).get(cached.repo.id, ()):
+            rules.append(RuleInForce(as_rule(section, cached.layer), cached, is_instruction=True))
         for each in rules:
             each.repos.append(cached.repo)
             if each.home is cached:
@@ -86,12 +87,11 @@ def in_force(
     return found
 
 
-def _as_rule(instruction: Instruction, home: CachedRepo) -> RuleInForce:
-    layer = home.layer
+def as_rule(instruction: Instruction, layer: Layer) -> Rule:
     source = Source(
         repository=layer.repository, path=instruction.path, branch=layer.branch, commit=layer.commit
     )
-    rule = Rule(
+    return Rule(
         id=instruction.id,
         kind="rules",
         title=instruction.title,
@@ -102,7 +102,6 @@ def _as_rule(instruction: Instruction, home: CachedRepo) -> RuleInForce:
         overrides_org=False,
         source=source,
     )
-    return RuleInForce(rule, home, is_instruction=True)
 
 
 async def with_instructions(

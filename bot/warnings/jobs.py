@@ -42,6 +42,7 @@ from bot.warnings.generated import wanted_hashes
 from bot.warnings.impact import impact_of
 from bot.warnings.inspection import judge
 from bot.warnings.model import Change, CheckReport, OutlinePart, PullChanges, Subject
+from bot.warnings.new_checks import matches_today
 from bot.warnings.reading import PullReading, read_pull
 from bot.warnings.store import CheckedPull, checked_pulls, outdated
 from bot.warnings.survey import agent_files_of, survey_branch
@@ -271,7 +272,7 @@ async def _comment(
             impact = await impact_of(services, *_versions(repo, org, landed), report.changes)
         if landed and report.changes and _size(report.changes) <= MAX_NOTED_LENGTH:
             with allowance(repo.id):
-                notes = await _notes_on(services, repo, org, landed, report.changes)
+                notes = await _notes_on(services, pull, org, landed, report.changes)
             report = replace(report, notes=notes)
         is_ours = pull.user in await forge.accounts()
         is_outsider = not is_ours and pull.user.id not in await team_of(forge, repo)
@@ -330,12 +331,13 @@ def _versions(
 
 async def _notes_on(
     services: Services,
-    repo: Repo,
+    pull: Pull,
     org: CachedRepo | None,
     landed: PullChanges,
     changes: Sequence[Change],
 ) -> tuple[str, ...]:
-    """Write the paragraphs that need more than the pull request: cost, and repeated rules."""
+    """Write the paragraphs that need more than the pull request: cost, repeats and matches."""
+    repo = pull.repo
     before, after = _versions(repo, org, landed)
     if before.layer.scope == "org":
         return tuple(await notes_for_organisation(services, before, after))
@@ -345,4 +347,7 @@ async def _notes_on(
         if change.noun == "file" and change.group == OutlinePart.ALWAYS and not change.is_generated
     }
     visible = (await confirmed(services, Rulebook(org), repo)).quotable_in(repo)
-    return tuple(await notes_for_repository(visible, before, after, edits))
+    matches = await matches_today(
+        services, pull, *(visible.rules_for(c).rules for c in (before, after))
+    )
+    return (*matches, *await notes_for_repository(visible, before, after, edits))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from bot.agents import guard
-from bot.agents.hooks import HELD
+from bot.agents.hooks import BREACH, HELD
 from bot.rules.native import TARGETS
 from tests.agents.samples import trigger_file
 from tests.clients.agents import AGENTS, Claude, Gemini, Opencode
@@ -167,3 +167,24 @@ async def test_other_places_and_tokens(bot, client, agent_in, check):
     with check("A refused token is said once"):
         assert screen.count("Rulekeeper refused RULEKEEPER_TOKEN") == 1, screen
         assert (checkout / "a.txt").exists()
+
+
+async def test_a_forbidden_line_is_held(bot, client, agent_in, check):
+    if client is Opencode:
+        pytest.skip("It has no hooks.")
+    rules = {OWN: "## Logging\nforbid: `print\\(`\nUse the OSPREY logger.\n"}
+    _, checkout = await connected(bot, [client.target], WEB | rules)
+    agent = agent_in(checkout)
+    requests = await agent.run(
+        agent.read("src/api/users.py"),
+        agent.edit("src/api/users.py", "x = 1", "print(x)"),
+        agent.create("src/new.py", "print(2)"),
+        agent.create("src/clean.py", "log(3)"),
+    )
+    with check("A forbidden line is not written"):
+        assert first_with(BREACH.partition(",")[0] + ",", requests) == 2
+        assert (checkout / "src/api/users.py").read_text() == "x = 1\n"
+        assert [(checkout / f"src/{name}.py").exists() for name in ("new", "clean")] == [
+            False,
+            True,
+        ]

@@ -48,10 +48,11 @@ async def on_the_forge(forge, org, who):
 
 async def from_the_bot(bot, repo, who):
     reads = ["team-rules", "team-rules?format=agents-md", "team-rules?format=agent-files"]
-    reads += ["origins", "learned-rules", "brief?stage=plan"]
+    reads += ["team-rules?format=review", "origins", "learned-rules", "brief?stage=plan"]
     reads += ["brief?stage=review&pull=2", f"brief?stage=implementation&path={OWN}"]
     edit = {"tool_name": "Write", "tool_input": {"file_path": "/w/src/a.py", "content": "anything"}}
     posts = [("triggers/check", {"session": "new", "text": "anything"})]
+    posts += [("review", {"diff": "--- a/a.py\n+++ b/a.py\n@@ -0,0 +1 @@\n+anything\n"})]
     posts += [
         ("hooks/claude-code", {"session_id": "new", "cwd": "/w", "hook_event_name": event} | edit)
         for event in ("SessionStart", "PreToolUse", "PostToolUse")
@@ -86,8 +87,9 @@ IN_WEB, IN_PARTNER = {"lorikeet"}, {"platypus", "jabiru"}
 IN_VAULT = {"quoll", "echidna", "kookaburra", "jabiru"}
 PLANTED = IN_RULES | IN_WEB | IN_PARTNER | IN_VAULT
 PRIVATE_RULE = "Give the bilby two reviewers before noon."
+CHECK = "forbid: anything|bilby\n"
 ADDED = {
-    "RULES.md": f"# Team rules\n\nMind the numbat.\n\n## Wombat review\n{PRIVATE_RULE}\n",
+    "RULES.md": f"# Team rules\n\nMind the numbat.\n\n## Wombat review\n{CHECK}{PRIVATE_RULE}\n",
     "DECISIONS.md": "## Storage\nWe chose quokka.\n",
 }
 IN_TWO_REPOSITORIES = "# Notes\n\n## Releases\n\nAsk the jabiru before you tag a release.\n"
@@ -150,7 +152,8 @@ async def follow_the_tutorial(bot, acme):
     number = await repeat_advice(acme.vault, " Ask the kookaburra.")
     await say(acme.vault, number, people.dev, "/rulekeeper remember Greet the kookaburra first.")
     for repo in (acme.site, acme.partner):
-        pull = await repo.open_pull({".forgejo/DECISIONS.md": "## Storage\nFiles.\n"}, people.dev)
+        files = {".forgejo/DECISIONS.md": "## Storage\nFiles.\n", "a.txt": "anything\n"}
+        pull = await repo.open_pull(files, people.dev)
         text = f'Breaks the rule "{PRIVATE_RULE}"'
         findings = [{"path": SOURCES[0], "text": text, "rule": "wombat-review"}]
         await bot.post(repo, f"pulls/{pull['number']}/findings", people.dev, {"findings": findings})

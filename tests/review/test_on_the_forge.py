@@ -45,14 +45,16 @@ async def say(repo, number, text, by):
 
 async def reply(repo, number, to, text, by):
     comments = [{"path": to["path"], "new_position": to["position"], "body": text}]
-    await repo.api("POST", f"/pulls/{number}/reviews", {"event": "COMMENT", "comments": comments}, by)
+    await repo.api(
+        "POST", f"/pulls/{number}/reviews", {"event": "COMMENT", "comments": comments}, by
+    )
 
 
 async def fork_pull(repo, files, by):
     made = await repo.api("POST", "/forks", {"name": f"{repo.owner}-{repo.name}"}, by)
     fork = Repo(repo.forge, by.login, made["name"], made["id"])
-    await fork.commit(files, new_branch="topic", by=by)
-    body = {"head": f"{by.login}:topic", "base": "main", "title": "A change"}
+    await fork.commit(files, new_branch="theirs", by=by)
+    body = {"head": f"{by.login}:theirs", "base": "main", "title": "A change"}
     return fork, await repo.api("POST", "/pulls", body, by)
 
 
@@ -66,7 +68,10 @@ async def test_a_breach_is_shown_once_then_fixed_or_waived_also_after_a_wipe(bot
     await becomes(repo, pull["head"]["sha"], "failure", "2 findings to fix or answer")
     await bot.idle()
     ((first, second),) = await reviews(repo, number)
-    assert [(c["path"], c["position"]) for c in (first, second)] == [("src/a.py", 1), ("src/a.py", 3)]
+    assert [(c["path"], c["position"]) for c in (first, second)] == [
+        ("src/a.py", 1),
+        ("src/a.py", 3),
+    ]
     assert first["body"].partition("\n")[2] == (
         "**F1: This line breaks the rule [`Use the logger`]"
         f"({bot.forge.url}/{repo.full_name}/src/branch/main/{OWN}#use-the-logger).**\n\n"
@@ -160,7 +165,7 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
     text = await becomes(repo, theirs["head"]["sha"], "failure", "2 findings")
     assert "Some organisation rules were not run" in text
     await say(repo, theirs["number"], "/rulekeeper F1, F2 waived: mine", people.outsider)
-    head = await fork.commit({"src/a.py": "print(2)\n"}, "topic", by=people.outsider)
+    head = await fork.commit({"src/a.py": "print(2)\n"}, "theirs", by=people.outsider)
     await becomes(repo, head, "failure", "1 finding")
     await say(repo, theirs["number"], "/rulekeeper F2 waived: a script", people.reviewer)
     await becomes(repo, head, "success")
@@ -171,7 +176,9 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
     await becomes(repo, head, "failure")
 
     async def is_refused(words):
-        await eventually(lambda: findings_comment(repo, number), accept=lambda c: words in c["body"])
+        await eventually(
+            lambda: findings_comment(repo, number), accept=lambda c: words in c["body"]
+        )
         await bot.idle()
         assert (await status(repo, head))[0] == "failure"
 
@@ -251,7 +258,7 @@ async def test_a_model_reads_what_changed_when_it_can_and_may(start_bot, org, pe
     assert model.asked == []
     await say(repo, theirs["number"], "/rulekeeper review", people.reviewer)
     await becomes(repo, theirs["head"]["sha"], "success", "1 suggestion")
-    head = await fork.commit({"d.py": "thing = 4\n"}, "topic", by=people.outsider)
+    head = await fork.commit({"d.py": "thing = 4\n"}, "theirs", by=people.outsider)
     await becomes(repo, head, "success", "until a member comments")
     await bot.idle()
     await bot.redis.flushdb()
