@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 from uuid import uuid4
 
 from bot.base.bounded import TooCostly
@@ -84,6 +85,7 @@ class Clones:
         self.folder = services.settings.data_dir / "clones"
         self._services, self._is_worker = services, False
         self._fetches: dict[_Need, asyncio.Task[None]] = {}
+        self._patient_until = WeakKeyDictionary[asyncio.Task[None], float]()
         self._failed: set[_Need] = set()
         self._made: set[Path] = set()
         self._turns: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -112,13 +114,14 @@ class Clones:
 
     async def _wait_for(self, git: Git, commits: frozenset[str]) -> None:
         need = git.folder, commits
-        patience = 0 if need in self._fetches else PATIENCE_SECONDS
         if need not in self._fetches:
             if not _lacking(git, commits):
                 return
             self._fetches[need] = asyncio.create_task(self._fetch(git, commits))
+            self._patient_until[self._fetches[need]] = time.monotonic() + PATIENCE_SECONDS
         # A job that is put back counts its attempts anew, so one that has failed has to wait.
         task, may_leave = self._fetches[need], self._is_worker and need not in self._failed
+        patience = max(0, self._patient_until[task] - time.monotonic())
         await asyncio.wait([task], timeout=patience if may_leave else None)
         if not task.done():
             raise Busy(f"the clone {git.folder.name}", PATIENCE_SECONDS)

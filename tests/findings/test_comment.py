@@ -59,7 +59,7 @@ def test_the_whole_comment():
         "| right, but you will leave it | `/rulekeeper F3 waived: REASON` |",
         "",
         "<sub>An AI agent reviewed [`bbbbbbb`](/commit/B) against this repository's rules. "
-        "Rulekeeper posts what it found, and edits this comment after each review "
+        "Rulekeeper edits this comment after each review "
         "and answer.</sub>",
     ]
 

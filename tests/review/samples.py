@@ -2,6 +2,10 @@
 
 import re
 
+from bot.rules.merge import merge
+from bot.rules.model import Layer, RuleFile
+from bot.rules.parse import parse
+
 OWN = ".forgejo/RULES.md"
 LOGGER = "## Use the logger\npaths: src/**\nforbid: `\\bprint\\(`\nNever call print(), but log.\n"
 NO_EVAL = "## No eval\nforbid-code: `eval($$$)`\nParse the input.\n"
@@ -18,3 +22,10 @@ def objecting(step, data):
             place = {"file": file, "line": int(added[1]), "rule": int(rule[1])}
             findings.append(place | {"quote": "Name things", "text": "Say what `thing` holds."})
     return {"findings": findings}
+
+
+def rules_in(text):
+    file = RuleFile(path=OWN, format="team", document=parse(text.encode(), "team", scope="repo"))
+    layer = Layer(scope="repo", repository="a/b", url="", branch="", commit=None, files=(file,))
+    assert not file.document.error, file.document.error
+    return merge(layer, "not_found").rules

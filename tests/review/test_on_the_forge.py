@@ -280,10 +280,10 @@ async def test_a_rule_that_is_rejected_three_times_rests_until_it_changes(
 
     for _ in range(3):
         await say(repo, await opened("1 suggestion"), "/rulekeeper F1 rejected: no", people.dev)
-    await eventually(
-        lambda: rules.api("GET", "/issues", type="issues"),
-        accept=lambda found: any("no longer raises it" in issue["body"] for issue in found),
-    )
+    await bot.delivered("issue_comment", "rejected: no", count=3)
+    await bot.sweep()
+    (overview,) = await rules.api("GET", "/issues", type="issues")
+    assert "so the model no longer raises it there until its text changes" in overview["body"]
     assert await repo.comments(await opened("No checks to run. A model has read")) == []
     await bot.pushed(await repo.commit({OWN: f"{NAMES}Loop counters are exempt.\n"}))
     await opened("1 suggestion")

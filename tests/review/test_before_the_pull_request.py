@@ -1,0 +1,88 @@
+"""The same checks as a command, a route and a hook."""
+
+import json
+import subprocess
+
+from bot.agents.hooks import BREACH
+from tests.review.samples import LOGGER, NAMES, NO_EVAL, OWN
+from tests.support.bot import run_command
+
+DIFF = "--- /dev/null\n+++ b/src/a.py\n@@ -0,0 +1,2 @@\n+thing = 1\n+print(thing)\n"
+
+
+def git(folder, *arguments):
+    identity = ("-c", "user.name=A", "-c", "user.email=a@example.com")
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def write(folder, files):
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+
+
+async def review(folder, *arguments, **variables):
+    done = await run_command("review", "--json", *arguments, cwd=folder, **variables)
+    found = map(json.loads, done.out.splitlines())
+    return done.code, [(f["rule"], f["path"], f["line"], f["by"]) for f in found]
+
+
+async def test_the_command_in_a_checkout(tmp_path, model):
+    git(tmp_path, "init", "--initial-branch=main")
+    write(tmp_path, {OWN: LOGGER, "AGENTS.md": NAMES, "src/old.py": "print(0)\n"})
+    assert await review(tmp_path) == (1, [("use-the-logger", "src/old.py", 1, "check")])
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-m", "Start")
+    git(tmp_path, "checkout", "-b", "topic")
+    write(tmp_path, {"src/a.py": "thing = 1\nprint(thing)\n"})
+    assert await review(tmp_path, "--staged") == (0, [])
+    git(tmp_path, "add", ".")
+    check = ("use-the-logger", "src/a.py", 2, "check")
+    assert await review(tmp_path / "src", "--staged") == (1, [check])
+
+    write(tmp_path, {OWN: "## None\nforbid: (\n", ".gitattributes": "* binary\n"})
+    git(tmp_path, "commit", "-am", "Drop the rule")
+    assert await review(tmp_path) == (2, [])
+    code, found = await review(tmp_path, "--base", "main", **model.settings)
+    by_model = [("AGENTS.md#names", "src/a.py", line, "model") for line in (1, 2)]
+    assert (code, found) == (1, [*by_model, check])
+    assert await review(tmp_path, "--base", "nowhere") == (2, [])
+
+
+async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, people, model):
+    shared = await org.repo(".rules", {"RULES.md": f"{LOGGER}\n{NAMES}"})
+    repo = await org.repo("web")
+    await bot.pushed(await repo.commit({OWN: NO_EVAL}))
+
+    text = "Never call print(), but log.\n\nThe line matches `\\bprint\\(`, which this rule forbids."
+    place = {"rule": "use-the-logger", "title": "Use the logger", "path": "src/a.py", "line": 2}
+    reply = await bot.post(repo, "review", people.dev, {"diff": DIFF})
+    assert reply.json == {"findings": [place | {"text": text, "by": "check"}]}
+    assert (await bot.post(repo, "review", people.dev, {"diff": "print(1)"})).status == 400
+
+    folder = bot.forge.scratch / "checkout"
+    write(folder, {"change.diff": DIFF})
+    git(folder, "init")
+    git(folder, "remote", "add", "origin", f"git@forge.example:{repo.full_name}.git")
+    variables = {"public_url": bot.url, "token": people.dev.token, **model.settings}
+    check = ("use-the-logger", "src/a.py", 2, "check")
+    assert await review(folder, "--diff", "change.diff", **variables) == (1, [check])
+    assert model.asked == []
+    await bot.pushed(await shared.commit({"rulekeeper.toml": "model = true\n"}))
+    assert len((await review(folder, "--diff", "change.diff", **variables))[1]) == 3
+
+    async def denial(client, tool, given):
+        event = {"session_id": client, "cwd": "/w", "hook_event_name": "PreToolUse"}
+        body = event | {"tool_name": tool, "tool_input": given}
+        output = (await bot.post(repo, f"hooks/{client}", people.dev, body)).json
+        return output.get("hookSpecificOutput", {}).get("permissionDecisionReason", "")
+
+    edit = {"file_path": "/w/a.py", "old_string": "eval(a)\nb", "new_string": "eval(a)\nc"}
+    assert await denial("claude-code", "Edit", edit) == ""
+    edit["new_string"] += "\neval(\n  d)"
+    assert (await denial("claude-code", "Edit", edit)).startswith(f"{BREACH}\n\nNo eval, in a.py:")
+    assert await denial("claude-code", "Edit", edit) == ""
+    patch = "*** Add File: b.py\n+print(1)\n*** Update File: src/c.py\n@@\n-x\n+print(2)\n"
+    held = await denial("codex", "apply_patch", {"command": patch})
+    assert ("in src/c.py" in held, "in b.py" in held) == (True, False)
+    assert await denial("codex", "apply_patch", {"command": patch}) == ""
