@@ -11,8 +11,8 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 from bot.base.bounded import TooCostly
 from bot.changes.clone import FETCH, Clone, opened

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from itertools import count
 
 from bot.findings.model import Claim, Finding, GivenReview, Record
@@ -27,9 +27,15 @@ class Taken:
 
     def record(self) -> Record:
         """Start a record. After a wipe, the bot's findings wait in it, empty, for their lines."""
-        blank = {"path": "", "line": None, "text": "", "commit": "", "reviewers": ()}
-        blank |= {"reported_at": datetime.fromtimestamp(0, UTC)}
-        findings = (blank | {"number": n, "key": key} for n, key in self.keys.items())
+        blank = {
+            "path": "",
+            "line": None,
+            "text": "",
+            "commit": "",
+            "reviewers": (),
+            "reported_at": 0,
+        }
+        findings = ({**blank, "number": n, "key": key} for n, key in self.keys.items())
         lost = (n for n in range(self.shown_up_to, 0, -1) if n not in self.keys)
         return Record(
             findings=tuple(map(Finding.model_validate, findings)),

@@ -28,7 +28,8 @@ RULES_FILE = "RULES.md"
 PUBLIC_SET = "rules/public.md"
 PURPOSES = {
     PUBLIC_SET: (
-        "Three general rules, on secrets, tests and scope. **Anyone may read this file's rules,** "
+        "Two general rules, on tests and on secrets. Pull requests are checked for known tokens. "
+        "**Anyone may read this file's rules,** "
         "so public repositories get them too."
     ),
     RULES_FILE: (

@@ -10,6 +10,7 @@ for name in sys.argv[1:] or (
     "fan_out",
     "report",
     "warning",
+    "review",
     "crowds",
     "mining",
     "model",

@@ -60,7 +60,9 @@ async def beside_a_backfill(server: ForgeServer, folder: Path) -> None:
             rules = await bot.org.repo(".rules", {"rulekeeper.toml": settings})
             web, old = await bot.org.repo("web", {OWN: LOGGER + NAMES}), await bot.org.repo("old")
             await old.commit({"README.md": "Hello\n"})
-            for number, remark in zip(await open_pulls(old, 4, people.dev), UTC_REMARKS, strict=True):
+            for number, remark in zip(
+                await open_pulls(old, 4, people.dev), UTC_REMARKS, strict=True
+            ):
                 await review(old, number, people.reviewer, remark)
             await bot.idle()
 
@@ -71,7 +73,9 @@ async def beside_a_backfill(server: ForgeServer, folder: Path) -> None:
                 return time.perf_counter() - started
 
             async def reviews() -> float:
-                return median([await timed("thing\n", "success", "has read") for _ in range(ROUNDS)])
+                return median(
+                    [await timed("thing\n", "success", "has read") for _ in range(ROUNDS)]
+                )
 
             alone = await reviews()
             await rules.commit({"rulekeeper.toml": f"{settings}[repos.old]\nmodel = true\n"})

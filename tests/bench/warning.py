@@ -38,7 +38,7 @@ OWN = ".forgejo/RULES.md"
 
 
 @asynccontextmanager
-async def bot_on(server: ForgeServer, folder: Path) -> AsyncIterator[Bot]:
+async def bot_on(server: ForgeServer, folder: Path, **settings: object) -> AsyncIterator[Bot]:
     async with aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar()) as session:
         forge = Forge(server.url, server.password, register_people(server), session, folder)
         org, proxy, port = await forge.new_org(), Proxy(server.url, session), free_port()
@@ -59,6 +59,7 @@ async def bot_on(server: ForgeServer, folder: Path) -> AsyncIterator[Bot]:
                 "port": port,
                 "data_dir": folder / "data",
                 "redis_url": None,
+                **settings,
             }
             async with running(Settings(_env_file=None, **variables)) as started:
                 bot = Bot(forge, org, proxy, started.services.redis, variables)

@@ -54,7 +54,9 @@ async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, p
     repo = await org.repo("web")
     await bot.pushed(await repo.commit({OWN: NO_EVAL}))
 
-    text = "Never call print(), but log.\n\nThe line matches `\\bprint\\(`, which this rule forbids."
+    text = (
+        "Never call print(), but log.\n\nThe line matches `\\bprint\\(`, which this rule forbids."
+    )
     place = {"rule": "use-the-logger", "title": "Use the logger", "path": "src/a.py", "line": 2}
     reply = await bot.post(repo, "review", people.dev, {"diff": DIFF})
     assert reply.json == {"findings": [place | {"text": text, "by": "check"}]}

@@ -2,7 +2,6 @@
 
 import asyncio
 
-import pytest
 from aiohttp import web
 
 from bot.changes import diff
@@ -10,7 +9,6 @@ from bot.findings.model import STATUS
 from bot.review import jobs
 from tests.review.samples import LOGGER, NAMES, NO_EVAL, OWN, objecting
 from tests.support.forge import Repo
-from tests.support.model import FakeModel
 from tests.support.waiting import eventually
 
 
@@ -204,13 +202,6 @@ async def test_a_new_check_says_what_it_matches_today(bot, org):
     pull = await repo.open_pull({OWN: LOGGER})
     (comment,) = await eventually(lambda: repo.comments(pull["number"]))
     assert "`Use the logger` match **3 lines in 2 files** today" in comment["body"]
-
-
-@pytest.fixture
-async def model(aiohttp_server):
-    fake = FakeModel(objecting)
-    fake.url = str((await aiohttp_server(fake.app)).make_url("/v1"))
-    return fake
 
 
 async def test_a_model_reads_what_changed_when_it_can_and_may(start_bot, org, people, model):
