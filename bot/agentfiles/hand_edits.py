@@ -57,7 +57,7 @@ async def _edits(
     if await bounded(is_as_written, old):
         return Edits()
     written = new if checksum_in(new) == checksum_in(old) else None
-    async for data in _earlier_versions(space.tree, file.path):
+    async for data in earlier_versions(space.tree, file.path):
         earlier = await bounded(text_in, data)
         if checksum_in(earlier) != checksum_in(old):
             break
@@ -75,7 +75,7 @@ async def _old_edits(space: Workspace, old: str, written: str | None, new: str) 
     return edits._replace(is_certain=edits.is_certain or not edits.undone)
 
 
-async def _earlier_versions(tree: Tree, path: str) -> AsyncIterator[bytes]:
+async def earlier_versions(tree: Tree, path: str) -> AsyncIterator[bytes]:
     """Give the file's committed versions, the newest first."""
     if isinstance(tree, DeveloperClone):
         for data in tree.committed_versions(path, MAX_VERSIONS):

@@ -13,6 +13,7 @@ from bot.rules.commented_json import JsonError, load
 from bot.rules.config import Target
 from bot.rules.instructions import LEAD
 from bot.rules.native import AGENT_FOLDERS, is_named_for_us
+from bot.rules.skills import RECORD_FILE
 
 AGENTS = "AGENTS.md"
 OVERRIDE = "AGENTS.override.md"
@@ -42,7 +43,10 @@ class CodexSettings(NamedTuple):
 
 async def peoples_files(space: Workspace) -> list[str]:
     """List the repository's files, less those that hold nothing but the bot's text."""
-    paths = [path for path in await space.all_files() if not is_named_for_us(path)]
+    files = await space.all_files()
+    records = (p for p in files if p.endswith(f"/{RECORD_FILE}") and "skills/" in p)
+    copies = tuple(path.removesuffix(RECORD_FILE) for path in records)
+    paths = [path for path in files if not is_named_for_us(path) and not path.startswith(copies)]
     for name in (AGENTS, *CLAUDE_FILES, GEMINI):
         file = await space.peek(name)
         is_ours = _MADE_BY_US.fullmatch(LEAD_LINE.sub("", to_text(file.data)))

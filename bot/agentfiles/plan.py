@@ -3,6 +3,7 @@
 The rollout commits them, `rulekeeper agents-md` writes or checks them, and the warning passes them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from bot.agentfiles.connecting import connect
 from bot.agentfiles.connections import Connection
 from bot.agentfiles.in_use import AGENTS, agents_in_use, codex_settings
 from bot.agentfiles.scoped import remove_scoped, write_scoped
+from bot.agentfiles.skills import write_skills
 from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import LeftAlone, PlannedChange, UndoneEdit, Workspace
 from bot.base.bounded import bounded
@@ -23,6 +25,7 @@ from bot.forge.ignored import Ignored
 from bot.forge.models import Repo
 from bot.forge.tree import Tree
 from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.skills import Skill
 from bot.rules.block import Setup, render_block, setup_of
 from bot.rules.config import Target
 from bot.rules.model import TeamRules, Value
@@ -74,6 +77,7 @@ class FilePlan:
     cut_off: tuple[FileNote, ...] = ()  # People's text that the changes put out of its reach.
     moved: tuple[FileNote, ...] = ()  # Lines that people added to a block, and that leave it.
     undone: tuple[UndoneEdit, ...] = ()
+    skill_notes: tuple[tuple[str, str], ...] = ()  # Skills' folders, and what becomes of each.
     block: str = ""
     old_block: str = ""
     codex_bytes: int = 0  # The most that Codex is given in any folder, beside the rules.
@@ -87,12 +91,22 @@ class FilePlan:
             faults=tuple(space.faults),
             moved=tuple(space.moved),
             undone=tuple(space.undone),
+            skill_notes=tuple(space.skill_notes.items()),
             watched=frozenset(space.watched),
         )
 
     @property
     def files(self) -> dict[str, bytes | None]:
         return {change.path: change.after for change in self.changes}
+
+    @property
+    def skill_changes(self) -> list[PlannedChange]:
+        folders = tuple(f"{folder}/" for folder, _ in self.skill_notes)
+        return [change for change in self.changes if change.path.startswith(folders)]
+
+    @property
+    def is_only_skills(self) -> bool:
+        return len(self.skill_changes) == len(self.changes)
 
     @property
     def warnings(self) -> tuple[FileNote, ...]:
@@ -126,6 +140,24 @@ async def plan_files(
     except LeftAlone as reason:
         fault = FileNote(path=name, message=str(reason))
         return FilePlan(faults=(fault,), is_blocked=True, watched=frozenset(space.watched))
+
+
+async def with_skills(
+    plan: FilePlan, tree: Tree, inputs: RolloutInputs, skills: Sequence[Skill]
+) -> FilePlan:
+    """Add the changes that leave the repository with these shared skills, and no others."""
+    space = Workspace(tree, ignored=Ignored(tree))
+    targets = plan.targets or inputs.targets or (await agents_in_use(space) if skills else ())
+    await write_skills(space, skills, targets)
+    added = FilePlan.of(space)
+    return replace(
+        plan,
+        changes=plan.changes + added.changes,
+        faults=plan.faults + added.faults,
+        undone=plan.undone + added.undone,
+        skill_notes=added.skill_notes,
+        watched=plan.watched | added.watched,
+    )
 
 
 async def _is_developers_own(tree: Tree) -> bool:
@@ -175,6 +207,7 @@ async def plan_removal(tree: Tree, inputs: RolloutInputs) -> FilePlan:
         await loading.take_block_out(space, name, "loses the copy of the team's rules")
     await loading.remove_loaders(space)
     await remove_scoped(space)
+    await write_skills(space, (), ())
     connected = {target for _, block in blocks for target in setup_of(block.text).connected_targets}
     await connect(space, inputs.connection, (), connected)
     return FilePlan.of(space)

@@ -3,7 +3,7 @@
 from enum import Enum
 
 from bot.forge.models import Repo
-from bot.rulebook.model import CachedRepo, org_config
+from bot.rulebook.model import CachedRepo, org_config, scope_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.sync import confirmed
 from bot.rules.layout import SETTINGS_FILE
@@ -81,10 +81,19 @@ class Policy:
     def rules_to_commit(self, cached: CachedRepo) -> TeamRules:
         return self.rulebook.for_block(cached.repo).rules_for(cached)
 
+    def skills_for(self, repo: Repo) -> list[str]:
+        """Name its skills. A skill has no public form, so it is withheld with the private rules."""
+        gets_none = scope_of(repo) == "org" or self.withholds(repo)
+        return [] if gets_none else sorted(set(self.config.for_repo(repo.name).skills))
+
     def sources_of_block(self, repo: Repo) -> frozenset[int]:
         """Give the id of `.rules`, if the repository's block holds text that is not public."""
         source = self.org_rules
-        if source and has_rules(source.layer) and not self.withholds(repo):
+        if (
+            source
+            and (has_rules(source.layer) or self.skills_for(repo))
+            and not self.withholds(repo)
+        ):
             return frozenset({source.repo.id})
         return frozenset()
 

@@ -59,6 +59,7 @@ class Workspace:
     faults: list[FileNote] = field(default_factory=list)
     moved: list[FileNote] = field(default_factory=list)
     undone: list[UndoneEdit] = field(default_factory=list)
+    skill_notes: dict[str, str] = field(default_factory=dict)  # What becomes of each folder.
     # The root's entries on which the result depends; "" stands for all.
     watched: set[str] = field(default_factory=set)
     knows_all_files: bool = True

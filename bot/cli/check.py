@@ -1,5 +1,6 @@
 """`rulekeeper check`: validates rule files offline."""
 
+import asyncio
 import json
 from enum import StrEnum
 from pathlib import Path
@@ -15,8 +16,10 @@ from bot.cli.checkout import (
     checkout_root,
     with_place_checked,
 )
+from bot.cli.skills import check_skill_at, with_skills_checked
 from bot.rules.hidden import CRITICAL_CODES, make_visible
 from bot.rules.selectors import describe
+from bot.rules.skills import SKILL_FILE
 
 
 class FileFormat(StrEnum):
@@ -43,14 +46,19 @@ def check(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Validate rule files and rulekeeper.toml, without a forge."""
+    """Validate rule files, shared skills and rulekeeper.toml, without a forge."""
 
     if format and (not paths or any(path.is_dir() for path in paths)):
         raise typer.BadParameter("name the files that it applies to", param_hint="--format")
     results: list[CheckedFile] = []
     for path in paths or [checkout_root()]:
-        if path.is_dir():
-            results += check_checkout(path)
+        if (path / SKILL_FILE).exists() and not (path / ".git").exists():
+            results += [asyncio.run(check_skill_at(path)), *check_checkout(path)]
+        elif path.is_dir():
+            results += asyncio.run(with_skills_checked(path, check_checkout(path)))
+        elif path.name == SKILL_FILE and not format:
+            hidden = (w for w in check_file(path).document.warnings if w.code in CRITICAL_CODES)
+            results.append(asyncio.run(check_skill_at(path.parent)).warned(*hidden))
         else:
             results.append(check_file(path, format.value if format else None))
     results = list(map(with_place_checked, results))
@@ -106,6 +114,8 @@ def _summary(result: CheckedFile) -> str:
         return f"the trigger {document.trigger.name}"
     if result.holds == "settings":
         return "valid settings"
+    if result.path.name == SKILL_FILE:
+        return "a skill"
     if result.holds == "agent text":
         return "read by agents, and has hidden text"
     if result.holds == "nothing":

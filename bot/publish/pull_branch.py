@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from bot.base.fingerprints import content_hash
 from bot.forge import issues, pulls, repos
 from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Accounts, Repo
@@ -138,7 +139,8 @@ async def edits_for(head: ForgeTree, files: Files) -> list[FileEdit]:
     """Work out the commit that gives `head` these files."""
     edits = []
     for path, content in sorted(files.items()):
-        if await content_of(head, path) != content:
+        old = await content_of(head, path)
+        if old != content and not (old and content and content_hash(old) == content_hash(content)):
             entry = await head.entry(path)
             edits.append(FileEdit(path, content, entry.sha if entry else None))
     return edits

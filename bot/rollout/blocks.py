@@ -147,6 +147,7 @@ async def _stamped(
         (rules.digest, [(file.path, file.status, file.branch) for file in rules.files]),
         (repo.html_url, repo.default_branch, int(audience_of(repo)), policy.rulebook.access_stamp),
         (config.targets, connects(policy.rulebook, repo), config.automerge),
+        (config.skills, source.layer.commit if source and config.skills else None),
         (policy.skip(cached), policy.is_held(cached), source and has_invalid_rules(source.layer)),
         await _entries(redis, cached, state.watched),
     )

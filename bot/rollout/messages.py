@@ -23,6 +23,7 @@ from bot.rules.native import AGENT_NAMES, has_our_name
 
 TITLE = "Update the team rules in AGENTS.md"
 FIRST_TITLE = "Add the team rules for coding agents"
+SKILLS_TITLE = "Update the shared skills for coding agents"
 MARKER = marker("agents-md")
 MAX_LISTED = 15
 LIST_ROOM = 8000
@@ -37,6 +38,12 @@ BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be ch
 def is_rollout(pull: Issue) -> bool:
     """A guess for lists that do not name the branch."""
     return pull.title in (TITLE, FIRST_TITLE) or pull.body.startswith(MARKER)
+
+
+def title(plan: FilePlan) -> str:
+    if plan.is_only_skills:
+        return SKILLS_TITLE
+    return TITLE if plan.old_block else FIRST_TITLE
 
 
 def why_closed(found: Situation) -> str:
@@ -74,6 +81,7 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
         _restored(found.restored),
         _rule_table(changes),
         *what_changes(plan),
+        _about_skills(plan),
         _about_the_section(plan),
         *_copies(copies),
         *_what_connecting_does(found),
@@ -85,6 +93,8 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
 def _opening(found: Situation, rules_change: bool) -> str:
     plan = found.plan
     agents = listed([AGENT_NAMES[target] for target in plan.targets]) or "coding agents"
+    if plan.is_only_skills:
+        return "**This updates this repository's shared skills for coding agents.**"
     if not plan.old_block:
         return (
             f"**This adds your team's rules for coding agents to this repository,** for {agents}. "
@@ -154,7 +164,10 @@ def _rule_table(changes: Sequence[tuple[str, str]]) -> str:
 
 
 def what_changes(plan: FilePlan) -> Iterator[str]:
-    yield "\n".join(within(LIST_ROOM, file_lines(plan.changes), str, "item"))
+    in_skills = set(plan.skill_changes)
+    lines = file_lines([change for change in plan.changes if change not in in_skills])
+    lines += [f"- {span(f'{folder}/')} {what}." for folder, what in plan.skill_notes]
+    yield "\n".join(within(LIST_ROOM, lines, str, "item"))
     warnings = [f"{span(note.path)} {note.message}." for note in plan.warnings]
     warnings += [f"{span(n.path)} is left as it is: {span(n.message, 200)}" for n in plan.faults]
     if warnings:
@@ -177,8 +190,18 @@ def file_lines(changes: Sequence[PlannedChange]) -> list[str]:
     return lines
 
 
+def _about_skills(plan: FilePlan) -> str:
+    if not plan.skill_changes:
+        return ""
+    return (
+        "A skill can make an agent run commands, so read it before you merge; the bot never merges "
+        f"one itself. To change it, edit `skills/` in `{RULES_REPO}`. To do without it, take its "
+        f"name out of `skills` in `{SETTINGS_FILE}` there."
+    )
+
+
 def _about_the_section(plan: FilePlan) -> str:
-    if plan.old_block:
+    if plan.old_block or not plan.block:
         return ""
     return (
         "The bot changes only the text between the two `fremforge:team-rules` comments. By its "
@@ -200,7 +223,8 @@ def _copies(copies: Sequence[Instruction]) -> Iterator[str]:
 
 def _what_connecting_does(found: Situation) -> Iterator[str]:
     targets, inputs = setup_of(found.plan.block).connected_targets, found.inputs
-    settings = [c.after for c in found.plan.changes if c.after and not c.is_rule_text]
+    others = set(found.plan.changes) - set(found.plan.skill_changes)
+    settings = [change.after for change in others if change.after and not change.is_rule_text]
     if inputs and targets and settings:
         has_hooks = any(b"hooks" in content for content in settings)
         yield "### What the settings do"
@@ -222,5 +246,5 @@ def _what_to_do(found: Situation) -> str:
         f"- **Accept:** {accept}\n"
         "- **Change a rule:** edit the rule file that the generated text names, and the bot "
         "updates this pull request. If you push to this branch, it stops updating it.\n"
-        "- **Decline:** close. The bot asks again only when the rules change."
+        "- **Decline:** close. The bot asks again only when the rules or skills change."
     )

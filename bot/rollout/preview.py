@@ -25,7 +25,8 @@ class Preview:
         lines += [
             f"  warning: this may undo somebody's edit to {edit.path}" for edit in plan.undone
         ]
-        for change in plan.changes:
+        lines += [f"  {folder}/ {what}" for folder, what in plan.skill_notes]
+        for change in (each for each in plan.changes if each not in plan.skill_changes):
             lines += [f"  {line}".rstrip() for line in self._change(found, change)]
         return lines
 

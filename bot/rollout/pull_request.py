@@ -21,7 +21,7 @@ async def ensure_pull(services: Services, found: Situation) -> tuple[BlockStatus
         found.base,
         BRANCH_PREFIX,
         files=None if found.is_held else found.files,
-        title=messages.TITLE if found.plan.old_block else messages.FIRST_TITLE,
+        title=messages.title(found.plan),
         body=await _body(services, found),
         reviewers=config.for_repo(repo.name).reviewers,
         sources=found.sources,

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache
+
 from bot.agentfiles.loading import blocks_kept
-from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files
+from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files, with_skills
 from bot.agentfiles.policy import Policy, Skip
 from bot.agentfiles.updates import default_branch_tree
 from bot.agentfiles.workspace import Workspace
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, last_head
 from bot.forge.tree import ForgeTree
-from bot.publish.pull_branch import Files, our_pulls, was_refused
+from bot.publish.pull_branch import Files, edits_for, our_pulls, was_refused
 from bot.rulebook.model import CachedRepo
+from bot.rulebook.skills import Skill, read_skill
 from bot.rules.block import START, setup_of
 from bot.rules.edits import checksum_in
 from bot.services import Services
@@ -93,13 +96,16 @@ class Situation:
         return frozenset()
 
     async def was_offered_in(self, pull: Pull) -> bool:
-        """Did this closed pull request offer the very rules, for the very agents, as now?"""
+        """Did this closed pull request offer the same rules and skills, for the same agents?"""
         forge = self.base.forge
         head = await last_head(forge, self.repo, pull.number)
         if head is None or self.inputs is None:
             return False
-        offered = await blocks_kept(Workspace(ForgeTree(forge, self.repo, head)))
-        return _offer(self.plan.block, self.inputs.rules.digest) in [
+        tree = self.base.at(head)
+        if await edits_for(tree, {change.path: change.after for change in self.plan.skill_changes}):
+            return False
+        offered = await blocks_kept(Workspace(tree))
+        return self.plan.is_only_skills or _offer(self.plan.block, self.inputs.rules.digest) in [
             _offer(block.text, block.digest) for _, block in offered
         ]
 
@@ -135,4 +141,20 @@ async def read_situation(
         policy.rulebook, repo, policy.rules_to_commit(cached), services.settings
     )
     plan = await plan_files(base, inputs, policy.wants_first_block(cached))
+    plan = await with_skills(plan, base, inputs, await _skills(services, policy, repo))
     return Situation(cached, policy, base, pulls, inputs=inputs, plan=plan)
+
+
+async def _skills(services: Services, policy: Policy, repo: Repo) -> list[Skill]:
+    source, names = policy.org_rules, policy.skills_for(repo)
+    if not (source and names):
+        return []
+    tree, known = await default_branch_tree(services, source), services.shared(_recent_skills)
+    skills = [known.get((tree.sha, name)) or await read_skill(tree, name) for name in names]
+    known.update({(tree.sha, skill.name): skill for skill in skills})
+    return skills
+
+
+def _recent_skills(_: Services) -> LRUCache[tuple[str, str], Skill]:
+    """By commit and name, so that a rollout to many repositories reads each skill once."""
+    return LRUCache(16_000_000, lambda skill: 1000 + sum(map(len, skill.files.values())))

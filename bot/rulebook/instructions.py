@@ -16,6 +16,7 @@ from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.ignored import Ignored
 from bot.forge.tree import Entry, ForgeTree, Tree, TreeTooLarge, Unusable
 from bot.rulebook.model import CachedRepo
+from bot.rulebook.skills import ListedSkill, listed_skills
 from bot.rules.agent_files import AgentFiles, Role
 from bot.rules.agent_scopes import home_of
 from bot.rules.instruction_files import (
@@ -64,6 +65,7 @@ class Instructions(Value):
     files: dict[str, InstructionFile] = Field(default_factory=dict)  # By `_Opened.key`.
     uses: tuple[_Use, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    skills: dict[str, ListedSkill] = Field(default_factory=dict)
 
     @cached_property
     def rules(self) -> tuple[Instruction, ...]:
@@ -158,7 +160,11 @@ async def read_instructions(
     used = {rule.path for use in reader.uses for rule in reader.files[use.file].rules}
     left_out = [each for path, each in sorted(reader.left_out.items()) if path not in used]
     return Instructions(
-        commit=tree.sha, files=reader.files, uses=tuple(reader.uses), left_out=tuple(left_out)
+        commit=tree.sha,
+        files=reader.files,
+        uses=tuple(reader.uses),
+        left_out=tuple(left_out),
+        skills=await listed_skills(tree, entries.values(), earlier.skills if earlier else {}),
     )
 
 

@@ -20,6 +20,7 @@ from pydantic_core import ErrorDetails
 
 from bot.rules.model import Invalid, Problem, Value
 from bot.rules.selectors import names_any
+from bot.rules.skills import skill_name
 from bot.rules.text import quoted, read_text
 from bot.rules.typed_paths import meant_patterns
 
@@ -95,6 +96,7 @@ class RepoConfig(Value):
     targets: tuple[Annotated[Target, BeforeValidator(known_target)], ...] = ()
     automerge: StrictBool = False
     connect: StrictBool = False
+    skills: tuple[Annotated[str, AfterValidator(skill_name)], ...] = ()
     disabled_triggers: tuple[str, ...] = ()
     disabled_rules: tuple[str, ...] = ()
     test_first_guard: StrictBool = False

@@ -152,6 +152,9 @@ class Claude(Agent):
     def ask_the_bot(self, tool, **arguments):
         return Use(f"mcp__rulekeeper__{tool}", arguments)
 
+    def load_skill(self, name):
+        return Use("Skill", {"skill": name})
+
     async def watch(self, *steps):
         await self.run(*steps)
         records = [json.loads(line) for line in self.screen.splitlines() if line.startswith("{")]
@@ -208,6 +211,10 @@ class Codex(Agent):
     def ask_the_bot(self, tool, **arguments):
         return self._call(f"mcp__rulekeeper__{tool}", arguments)
 
+    def load_skill(self, name):
+        """Codex has no tool for it. Its list names the file, which the model then reads."""
+        return self.read(f".agents/skills/{name}/SKILL.md")
+
     def delegate(self):
         task = {"task_name": "help", "message": SUBTASK, "fork_turns": "none"}
         wait = {"timeout_ms": 60_000}
@@ -248,6 +255,9 @@ class Gemini(Agent):
     def ask_the_bot(self, tool, **arguments):
         return Use(f"mcp_rulekeeper_{tool}", arguments)
 
+    def load_skill(self, name):
+        return Use("activate_skill", {"name": name})
+
     def delegate(self):
         return [Use("invoke_agent", {"agent_name": "generalist", "prompt": SUBTASK})]
 
@@ -285,6 +295,9 @@ class Copilot(Agent):
     def ask_the_bot(self, tool, **arguments):
         return Use(f"rulekeeper-{tool}", arguments)
 
+    def load_skill(self, name):
+        return Use("skill", {"skill": name})
+
     def delegate(self):
         task = {"name": "help", "description": "Help", "prompt": SUBTASK, "mode": "sync"}
         return [Use("task", task | {"agent_type": "general-purpose"})]
@@ -316,6 +329,9 @@ class Opencode(Agent):
 
     def ask_the_bot(self, tool, **arguments):
         return Use(f"rulekeeper_{tool}", arguments)
+
+    def load_skill(self, name):
+        return Use("skill", {"name": name})
 
 
 AGENTS = (Claude, Codex, Gemini, Copilot, Opencode)

@@ -119,6 +119,22 @@ async def test_rules_arrive_once_and_in_time(bot, client, everyone, agent_in, ch
         assert len(set(re.findall(r"GULL\d{3}", requests[-1]))) == 150
 
 
+async def test_a_shared_skill_is_listed_and_loaded(bot, client, agent_in, check):
+    skill = "---\nname: release\ndescription: Cut a KESTREL release.\n---\nTag it with MERLIN.\n"
+    repo = await bot.org.repo("web", {"README.md": "Hello\n"}, True)
+    settings = f'{ON}targets = ["{client.target}"]\nskills = ["release"]\n'
+    await bot.org.repo(
+        ".rules", {"rulekeeper.toml": settings, "skills/release/SKILL.md": skill}, True
+    )
+    await repo.merge((await only_pull(repo))["number"])
+    await repo.git("clone", "--quiet", repo.remote(), "checkout", cwd=bot.forge.scratch)
+
+    agent = agent_in(bot.forge.scratch / "checkout")
+    requests = await agent.run(agent.load_skill("release"))
+    with check("A shared skill is listed once, and loads when asked for"):
+        assert (requests[0].count("KESTREL"), first_with("MERLIN", requests)) == (1, 1)
+
+
 async def test_other_places_and_tokens(bot, client, agent_in, check):
     repo, checkout = await connected(bot, TARGETS, private=False)
     agent = agent_in(checkout)

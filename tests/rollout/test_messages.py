@@ -43,7 +43,7 @@ twice. The bot never deletes your text. After the merge, you can delete:
 - **Accept:** merge. When a rule changes, the bot opens another pull request.
 - **Change a rule:** edit the rule file that the generated text names, and the bot updates this \
 pull request. If you push to this branch, it stops updating it.
-- **Decline:** close. The bot asks again only when the rules change.
+- **Decline:** close. The bot asks again only when the rules or skills change.
 """
 
 
