@@ -9,10 +9,11 @@ from bot.agentfiles.in_use import peoples_files
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
-from bot.rules.block import code_span, place_of, render_rules
+from bot.rules.block import place_of, render_rules
 from bot.rules.config import Target
 from bot.rules.formatting import says_the_same
 from bot.rules.globs import matches_any
+from bot.rules.markdown import code_span
 from bot.rules.model import Rule, TeamRules
 from bot.rules.native import (
     COPILOT,

@@ -2,31 +2,20 @@
 
 import asyncio
 import json
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from bot.base.wording import count
-from bot.cli.checkout import (
-    CheckedFile,
-    check_checkout,
-    check_file,
-    checkout_root,
-    with_place_checked,
-)
+from bot.cli.checkout import CheckedFile, check_checkout, check_file, checkout_root
 from bot.cli.skills import check_skill_at, with_skills_checked
 from bot.rules.hidden import CRITICAL_CODES, make_visible
+from bot.rules.model import Format
 from bot.rules.selectors import describe
 from bot.rules.skills import SKILL_FILE
 
-
-class FileFormat(StrEnum):
-    team = "team"
-    set = "set"
-    numbered = "numbered"
-    trigger = "trigger"
+_SUMMARIES = {"settings": "valid settings", "agent text": "hides text", "nothing": "not read"}
 
 
 def check(
@@ -39,7 +28,7 @@ def check(
         ),
     ] = None,
     format: Annotated[
-        FileFormat | None,
+        Format | None,
         typer.Option(
             case_sensitive=False, help="How to read the files. By default their paths tell."
         ),
@@ -47,21 +36,11 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Validate rule files, shared skills and rulekeeper.toml, without a forge."""
-
     if format and (not paths or any(path.is_dir() for path in paths)):
         raise typer.BadParameter("name the files that it applies to", param_hint="--format")
     results: list[CheckedFile] = []
     for path in paths or [checkout_root()]:
-        if (path / SKILL_FILE).exists() and not (path / ".git").exists():
-            results += [asyncio.run(check_skill_at(path)), *check_checkout(path)]
-        elif path.is_dir():
-            results += asyncio.run(with_skills_checked(path, check_checkout(path)))
-        elif path.name == SKILL_FILE and not format:
-            hidden = (w for w in check_file(path).document.warnings if w.code in CRITICAL_CODES)
-            results.append(asyncio.run(check_skill_at(path.parent)).warned(*hidden))
-        else:
-            results.append(check_file(path, format.value if format else None))
-    results = list(map(with_place_checked, results))
+        results += asyncio.run(_check_path(path, format))
 
     if as_json:
         typer.echo(json.dumps([_as_json(result) for result in results], indent=2))
@@ -69,6 +48,17 @@ def check(
         typer.echo(_as_text(results))
     if any(result.failed for result in results):
         raise typer.Exit(1)
+
+
+async def _check_path(path: Path, format: Format | None) -> list[CheckedFile]:
+    if (path / SKILL_FILE).exists() and not (path / ".git").exists():
+        return [await check_skill_at(path), *await check_checkout(path)]
+    if path.is_dir():
+        return await with_skills_checked(path, await check_checkout(path))
+    if path.name == SKILL_FILE and not format:
+        hidden = (w for w in check_file(path).document.warnings if w.code in CRITICAL_CODES)
+        return [(await check_skill_at(path.parent)).warned(*hidden)]
+    return [check_file(path, format)]
 
 
 def _as_json(result: CheckedFile) -> dict[str, object]:
@@ -87,7 +77,6 @@ def _as_json(result: CheckedFile) -> dict[str, object]:
 
 
 def _as_text(results: list[CheckedFile]) -> str:
-
     if not results:
         return (
             "No rule files here. A repository keeps them in .forgejo/RULES.md, "
@@ -112,14 +101,10 @@ def _summary(result: CheckedFile) -> str:
         return "invalid"
     if document.trigger:
         return f"the trigger {document.trigger.name}"
-    if result.holds == "settings":
-        return "valid settings"
     if result.path.name == SKILL_FILE:
         return "a skill"
-    if result.holds == "agent text":
-        return "read by agents, and has hidden text"
-    if result.holds == "nothing":
-        return "not read"
+    if result.holds in _SUMMARIES:
+        return _SUMMARIES[result.holds]
     rules = count(len(document.sections), "decision" if result.holds == "decisions" else "rule")
     if checks := sum(len(rule.checks) for rule in document.sections):
         rules += f" with {count(checks, 'check')}"

@@ -1,6 +1,5 @@
 """Checks single files, or a checkout's rule files as the bot would read them."""
 
-import asyncio
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,33 +9,25 @@ from pathlib import Path
 from typing import Literal
 
 from bot.forge.ignored import Ignored
-from bot.forge.tree import DiskTree
-from bot.rulebook.layers import RuleFiles, config_at, near_misses, read_rule_files
+from bot.forge.tree import DiskTree, Tree
+from bot.rulebook.layers import config_at, near_misses, read_rule_files
 from bot.rules.agent_files import AgentFiles, Role
 from bot.rules.config import parse_config
 from bot.rules.doubts import doubts_in
-from bot.rules.headings import id_in_set, unmatched_headings
+from bot.rules.headings import id_in_file
 from bot.rules.hidden import CRITICAL_CODES
-from bot.rules.layout import (
-    NUMBERED_FILE,
-    RULES_REPO,
-    SETTINGS_FILE,
-    SLOTS,
-    misplaced,
-    set_name,
-)
-from bot.rules.model import Document, Format, Kind, Problem, Scope
-from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
-from bot.rules.text import quoted
-from bot.rules.trigger_format import replaced_triggers
-from bot.warnings.hidden_text import hidden_in_title, hidden_text
+from bot.rules.layout import RULES_REPO, SETTINGS_FILE, SLOTS, misplaced, set_name
+from bot.rules.model import Document, Format, Kind, Layer, Problem, RuleFile, Scope
+from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse
+from bot.warnings.hidden_text import hidden_text
 from bot.warnings.inspection import as_text_or_binary
 from bot.warnings.model import FileChange, HiddenText
 from bot.warnings.reading import form_of
 from bot.warnings.survey import reach_of
 
 _LONGEST_DECODED_TEXT = 500
-_MARKS = {SETTINGS_FILE, *(slot.paths[0] for slot in SLOTS["org"])}  # Of a checkout of `.rules`.
+_MARKS = (SETTINGS_FILE, "RULES.md", "DECISIONS.md")  # Of a checkout of `.rules`.
+_FORMATS: dict[str, Format] = {".provefab": "numbered", "triggers": "trigger"}  # By folder.
 _FOLDERS_SEARCHED = 20_000
 
 
@@ -63,71 +54,58 @@ def checkout_root() -> Path:
     return Path(os.path.relpath(root))
 
 
+async def checkout_layers(tree: Tree, root: Path) -> list[Layer]:
+    """Read a checkout as a repository, and as `.rules` if it may be that. The likelier is first."""
+    own, shared = await read_rule_files(tree, "repo"), await read_rule_files(tree, "org")
+    chosen = (file.document.selector for file in shared.files)
+    if not (_has_marks(root) or any(s and (s.repos or s.topics or s.excluded) for s in chosen)):
+        return [own]
+    return [own, shared] if any(file.blob for file in own.files) else [shared, own]
+
+
+def _has_marks(root: Path) -> bool:
+    return root.resolve().name == RULES_REPO or any(f.name in _MARKS for f in root.iterdir())
+
+
 def check_file(path: Path, format: Format | None = None) -> CheckedFile:
-    kind: Kind = "decisions" if path.name.lower() == "decisions.md" else "rules"
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            return CheckedFile(path, kind, too_large(max(path.stat().st_size, len(data))))
     except OSError as error:
-        return _invalid(path, "unreadable", f"the file can't be read: {error.strerror}")
+        problem = Problem(code="unreadable", line=None, message=f"{error.strerror}")
+        return CheckedFile(path, "nothing", Document(error=problem))
     if format is None and path.name.lower() == SETTINGS_FILE:
         config = parse_config(data)
-        problem = config if isinstance(config, Problem) else None
-        return _with_hidden_text(CheckedFile(path, "settings", Document(error=problem)))
-    scope, name = _as_set(path) or (None, None)
-    read_as = format or ("set" if scope else _format_of(path))
-    kind = "rules" if read_as == "set" else kind
-    document = parse(data, read_as, kind, scope or "org")
-    document = _with_served_ids(document, name if read_as == "set" else None)
-    return _with_hidden_text(CheckedFile(path, kind, document))
+        document = Document(error=config if isinstance(config, Problem) else None)
+        return _with_hidden_text(CheckedFile(path, "settings", document))
+    whole = Path(os.path.normpath(path.absolute()))
+    scope, as_set = _place_as_set(whole)
+    format = format or ("set" if as_set else _FORMATS.get(whole.parent.name, "team"))
+    kind: Kind = "decisions" if path.name.lower() == "decisions.md" and not as_set else "rules"
+    document = parse(data, format, kind, scope)
+    return _checked(path, RuleFile(path=as_set, format=format, kind=kind, document=document), scope)
 
 
-def _with_served_ids(document: Document, in_set: str | None) -> Document:
-    if in_set is None:
-        return document
-    sections = (s.model_copy(update={"id": id_in_set(in_set, s.id)}) for s in document.sections)
-    return document.model_copy(update={"sections": tuple(sections)})
-
-
-def with_place_checked(checked: CheckedFile) -> CheckedFile:
-    """Warn if the file stands below its checkout's root, where the bot does not look."""
-    path = Path(os.path.normpath(checked.path.absolute()))
-    root = next((folder for folder in path.parents if (folder / ".git").exists()), None)
-    problem = root and misplaced(path.relative_to(root).as_posix(), "repo")
-    return checked.warned(problem) if problem and checked.holds != "nothing" else checked
-
-
-def _as_set(path: Path) -> tuple[Scope, str] | None:
-    """Give the scope and the name of the rule set that the file's place makes it, if any."""
-    path = Path(os.path.normpath(path.absolute()))
+def _place_as_set(path: Path) -> tuple[Scope, str]:
+    """Give the file's path from its checkout's root, if that makes it a rule set."""
     for root in path.parents:
-        inside = path.relative_to(root).as_posix()
-        if (name := set_name(inside, "repo")) is not None:
-            return "repo", name
-        if (name := set_name(inside, "org")) is not None and (
-            root == Path.cwd()
-            or root.name == RULES_REPO
-            or any((root / mark).exists() for mark in (".git", *_MARKS))
-        ):
-            return "org", name
-        if (root / ".git").exists():
+        inside, has_git = path.relative_to(root).as_posix(), (root / ".git").exists()
+        if set_name(inside, "repo"):
+            return "repo", inside
+        if set_name(inside, "org") and (has_git or root == Path.cwd() or _has_marks(root)):
+            return "org", inside
+        if has_git:
             break
-    return None
+    return "org", ""
 
 
-def _invalid(path: Path, code: str, message: str) -> CheckedFile:
-    return CheckedFile(
-        path, "nothing", Document(error=Problem(code=code, line=None, message=message))
+def _checked(path: Path, file: RuleFile, scope: Scope) -> CheckedFile:
+    """Give the file with the ids that agents get."""
+    served = tuple(
+        rule.model_copy(update={"id": id_in_file(file.path, scope, rule.id)})
+        for rule in file.document.sections
     )
-
-
-def _format_of(path: Path) -> Format:
-    folder = Path(os.path.normpath(path.absolute())).parent.name
-    if folder == Path(NUMBERED_FILE).parent.name:
-        return "numbered"
-    return "trigger" if folder == "triggers" else "team"
+    return _with_hidden_text(CheckedFile(path, file.kind, file.changed(sections=served).document))
 
 
 def _with_hidden_text(
@@ -140,13 +118,11 @@ def _with_hidden_text(
     data = path.read_bytes()
     file = FileChange(path.as_posix(), role, None, data, data, read_as=read_as)
     found = list(hidden_text(as_text_or_binary(file)))
-    for rule in document.sections:
-        found += hidden_in_title(file.path, rule.line, rule.title, found)
     found.sort(key=lambda hidden: not hidden.critical)
-    others = [warning for warning in document.warnings if not warning.code.startswith("hidden")]
-    warnings = sorted(
-        [*map(_as_problem, found[:MAX_WARNINGS]), *others], key=lambda w: w.line or inf
-    )
+    lines = {hidden.line for hidden in found if hidden.characters}
+    others = [w for w in document.warnings if not (w.code.startswith("hidden") and w.line in lines)]
+    warnings = [*map(_as_problem, found[:MAX_WARNINGS]), *others]
+    warnings.sort(key=lambda warning: warning.line or inf)
     return replace(checked, document=document.model_copy(update={"warnings": tuple(warnings)}))
 
 
@@ -158,17 +134,44 @@ def _as_problem(hidden: HiddenText) -> Problem:
     return Problem(code=code, line=hidden.line, message=message)
 
 
-def check_checkout(root: Path) -> list[CheckedFile]:
-    ours = asyncio.run(_check_tree(root))
-    known = {checked.path for checked in ours}
-    return ours + [each for each in asyncio.run(_agent_files(root)) if each.path not in known]
+async def check_checkout(root: Path) -> list[CheckedFile]:
+    paths, results = list(_paths(root)), []
+    for layer in await checkout_layers(DiskTree(root), root):
+        results += await _check_layer(root, layer)
+    for path in paths:
+        if problem := misplaced(path, "repo"):
+            results.append(CheckedFile(root / path, "nothing", Document(warnings=(problem,))))
+    known = {checked.path for checked in results}
+    return results + [each for each in await _agent_files(root, paths) if each.path not in known]
 
 
-async def _agent_files(root: Path) -> list[CheckedFile]:
+async def _check_layer(root: Path, layer: Layer) -> list[CheckedFile]:
+    tree, results = DiskTree(root), {}
+    wanted = [path for slot in SLOTS[layer.scope] for path in slot.paths]
+    for file in layer.files:
+        if file.status != "not_found":
+            results[file.path] = _checked(root / file.path, file, layer.scope)
+        elif file.path not in wanted or await tree.entry(file.path):
+            results[file.path] = CheckedFile(root / file.path, "nothing", file.document)
+    if layer.scope == "org":
+        wanted.append(SETTINGS_FILE)
+        settings = await config_at(tree)
+        if settings.blob or settings.error:
+            checked = CheckedFile(root / SETTINGS_FILE, "settings", Document(error=settings.error))
+            results[SETTINGS_FILE] = _with_hidden_text(checked)
+        for path, doubt in doubts_in(layer.files, settings.config):
+            results[path] = results[path].warned(doubt)
+    for meant in wanted:
+        for path, why in (await near_misses(tree, meant)).items():
+            results[path] = CheckedFile(root / path, "nothing", Document(warnings=(why,)))
+    return [results[path] for path in sorted(results, key=lambda path: "/" in path)]
+
+
+async def _agent_files(root: Path, paths: list[str]) -> list[CheckedFile]:
     """Search what agents read, with its links and imports. Lists the files that hide something."""
     tree, names = DiskTree(root), AgentFiles(scope="repo")
     ignored = Ignored(tree)
-    paths = [path for path in _paths(root) if names.role(path) and not await ignored.by(path)]
+    paths = [path for path in paths if names.role(path) and not await ignored.by(path)]
     reach = await reach_of(tree, names, filter(None, [await tree.entry(p) for p in paths]), {})
     results = (
         _with_hidden_text(
@@ -180,41 +183,6 @@ async def _agent_files(root: Path) -> list[CheckedFile]:
     return [checked for checked in results if checked.document.warnings]
 
 
-async def is_org_checkout(root: Path, shared: RuleFiles) -> bool:
-    """Tell whether the folder is a checkout of `.rules`, given its files as read for that."""
-    chosen = (file.document.selector for file in shared.files)
-    return bool(
-        _MARKS.intersection(await DiskTree(root).folder(""))
-        or root.resolve().name == RULES_REPO
-        or any(each and (each.repos or each.topics or each.excluded) for each in chosen)
-    )
-
-
-async def _check_tree(root: Path) -> list[CheckedFile]:
-    tree = DiskTree(root)
-    own, shared = await read_rule_files(tree, "repo"), await read_rule_files(tree, "org")
-    if not await is_org_checkout(root, shared):
-        return _checked(root, own, "repo") + _ignored(root, _in_packages(root))
-    results = _checked(root, shared, "org")
-    settings = _ignored(root, await near_misses(tree, SETTINGS_FILE))
-    file = await config_at(tree)
-    if file.blob or file.error:
-        checked = CheckedFile(root / SETTINGS_FILE, "settings", Document(error=file.error))
-        idle = unmatched_headings(file.config.locked, shared.files)
-        settings.append(_with_hidden_text(checked).warned(*map(_idle_lock, idle)))
-    rules = [checked for checked in results if checked.path.parent == root]
-    doubts = list(doubts_in(shared.files, file.config))
-    return [
-        checked.warned(*(problem for path, problem in doubts if root / path == checked.path))
-        for checked in (*rules, *settings, *(each for each in results if each not in rules))
-    ] + _checked(root, own, "repo")
-
-
-def _in_packages(root: Path) -> dict[str, Problem]:
-    """Find the rule files that stand below the root, where the bot does not look."""
-    return {p: problem for p in _paths(root) if "/" in p and (problem := misplaced(p, "repo"))}
-
-
 def _paths(root: Path) -> Iterator[str]:
     for folder, folders, names in islice(os.walk(root), _FOLDERS_SEARCHED):
         folders[:] = sorted(
@@ -223,25 +191,3 @@ def _paths(root: Path) -> Iterator[str]:
             if name not in (".git", "node_modules") and not Path(folder, name, ".git").exists()
         )
         yield from (Path(folder, name).relative_to(root).as_posix() for name in sorted(names))
-
-
-def _checked(root: Path, found: RuleFiles, scope: Scope) -> list[CheckedFile]:
-    replaced = replaced_triggers((file.path, file.document) for file in found.files)
-    results = []
-    for file in found.files:
-        if file.status != "not_found":
-            path = root / file.path
-            document = _with_served_ids(file.document, set_name(file.path, scope))
-            checked = _with_hidden_text(CheckedFile(path, file.kind, document))
-            results.append(checked.warned(*filter(None, [replaced.get(file.path)])))
-    return results + _ignored(root, found.ignored)
-
-
-def _ignored(root: Path, reasons: dict[str, Problem]) -> list[CheckedFile]:
-    return [
-        CheckedFile(root / p, "nothing", Document(warnings=(why,))) for p, why in reasons.items()
-    ]
-
-
-def _idle_lock(title: str) -> Problem:
-    return Problem(code="unmatched-lock", line=None, message=f"no rule is headed {quoted(title)}")

@@ -18,7 +18,7 @@ from bot.changes.clone import BATCH_MEGABYTES, opened
 from bot.changes.git import Git
 from bot.changes.unified import FileDiff, parse_diff
 from bot.cli.asking import ask_bot
-from bot.cli.checkout import checkout_root, is_org_checkout
+from bot.cli.checkout import checkout_layers, checkout_root
 from bot.cli.running import run, say
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree, Found, Tree
@@ -28,11 +28,11 @@ from bot.review.api import DiffFinding, InheritedRules
 from bot.review.excerpts import CONTEXT_LINES, handwritten, rules_to_read
 from bot.review.reading import read_change, together
 from bot.rulebook.instructions import find_instructions
-from bot.rulebook.layers import config_at, read_rule_files
+from bot.rulebook.layers import config_at
 from bot.rules.headings import heading_key
 from bot.rules.layout import RULES_REPO
 from bot.rules.merge import merge
-from bot.rules.model import Layer, Rule, Scope
+from bot.rules.model import Layer, Rule
 
 # So that the diff is the same whatever git's settings and the checkout's attributes say.
 _DIFF = (
@@ -107,7 +107,7 @@ async def _against(
     tree: Tree, root: Path, change: _Change, repo: str | None, gaps: list[str]
 ) -> list[Breach]:
     """Review the change against the tree's rules. What is left unreviewed is added to `gaps`."""
-    layer = await _layer(tree, root)
+    layer, *_ = await checkout_layers(tree, root)
     gaps += [f"{f.path} is invalid: {f.document.error}" for f in layer.files if f.document.error]
     inherited = await _inherited(root, repo, gaps) if layer.scope == "repo" else InheritedRules()
     rules = _merged(layer, inherited)
@@ -138,16 +138,6 @@ async def _against(
     if reading.unread:
         gaps.append(f"The model did not read {', '.join(reading.unread)}. {reading.why}")
     return together(checked, reading.breaches)
-
-
-async def _layer(tree: Tree, root: Path) -> Layer:
-    scope: Scope = "repo"
-    found = await read_rule_files(tree, scope)
-    if not any(file.blob for file in found.files):
-        shared = await read_rule_files(tree, "org")
-        if await is_org_checkout(root, shared):
-            scope, found = "org", shared
-    return Layer(scope=scope, repository="", url="", branch="", commit=None, files=(*found.files,))
 
 
 async def _inherited(root: Path, repo: str | None, gaps: list[str]) -> InheritedRules:

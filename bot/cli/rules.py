@@ -11,19 +11,16 @@ from bot.base.errors import WrongUse
 from bot.base.settings import ClientSettings, is_given
 from bot.base.wording import count
 from bot.cli.asking import ask_bot
-from bot.cli.checkout import is_org_checkout
+from bot.cli.checkout import checkout_layers
 from bot.cli.running import explaining_failures, run, run_with_services, say, served_repo
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree
 from bot.rulebook.instructions import Instructions, LeftOut, instructions_of, read_instructions
-from bot.rulebook.layers import read_rule_files
 from bot.rulebook.origins import instruction_list, origins, scope_in_words, table
 from bot.rulebook.sync import rulebook_of, sync_repo
-from bot.rules.headings import id_in_set
+from bot.rules.headings import id_in_file
 from bot.rules.instruction_files import is_instruction_file
 from bot.rules.instructions import Instruction
-from bot.rules.layout import set_name
-from bot.rules.model import Scope
 from bot.services import Services
 
 _FIELDS = {"id", "title", "body", "paths", "path"}
@@ -92,27 +89,25 @@ async def _show_checkout(root: Path, as_json: bool) -> None:
 async def read_checkout(root: Path) -> tuple[list[Instruction], Instructions]:
     """Read the rules in a folder's rule files, and its instructions with all that is left out."""
     tree = DiskTree(root)
-    scope: Scope = "org"
-    found = await read_rule_files(tree, scope)
-    own = await read_rule_files(tree, "repo")
-    if any(file.blob for file in own.files) or not await is_org_checkout(root, found):
-        scope, found = "repo", own
-    rules, left_out = [], [LeftOut(path=p, reason=str(why)) for p, why in found.ignored.items()]
-    for file in found.files:
-        if error := file.document.error:
-            left_out.append(LeftOut(path=file.path, reason=str(error), is_unread=True))
-        elif file.document.trigger:
-            left_out.append(LeftOut(path=file.path, reason="it is a trigger, and holds no rules"))
-        in_set = set_name(file.path, scope)
-        for section in file.document.sections:
+    layer, *_ = await checkout_layers(tree, root)
+    rules, left_out = [], []
+    for file in layer.files:
+        document = file.document
+        for section in document.sections:
             fields = section.model_dump(include={"title", "body", "paths", "line"})
-            rule_id = section.id if in_set is None else id_in_set(in_set, section.id)
+            rule_id = id_in_file(file.path, layer.scope, section.id)
             rules.append(Instruction(id=rule_id, path=file.path, **fields))
+        if document.trigger:
+            left_out.append(LeftOut(path=file.path, reason="it is a trigger, and holds no rules"))
+        elif not document.sections and (why := document.error or next(iter(document.warnings), "")):
+            left_out.append(
+                LeftOut(path=file.path, reason=str(why), is_unread=bool(document.error))
+            )
 
     entries, ignored = await tree.files(), Ignored(tree)
     instructions = await read_instructions(tree, entries, is_whole=True, ignored=ignored)
     left_out += instructions.left_out
-    known = {rule.path for rule in instructions.rules} | {file.path for file in found.files}
+    known = {rule.path for rule in instructions.rules} | {file.path for file in layer.files}
     known |= {each.path for each in left_out}
     for path in filter(_LIKE_A_RULE_FILE.fullmatch, entries):
         if path not in known and not is_instruction_file(path) and not await ignored.by(path):

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from bot.forge.repos import commits_ahead, file_history, find_commit
 from bot.forge.tree import ForgeTree
-from bot.rulebook.layers import config_at, read_layer, read_rule_file
+from bot.rulebook.layers import FileReader, config_at, read_layer
 from bot.rulebook.model import ConfigFile, scope_of
 from bot.rules.hidden import CRITICAL_CODES
 from bot.rules.layout import SETTINGS_FILE, SLOTS
@@ -61,7 +61,8 @@ async def _with_last_valid(tree: ForgeTree, file: RuleFile) -> RuleFile:
         then = await _before_last_change(tree, path)
         if then is None:
             break
-        versions = [await read_rule_file(then, scope, file, place) for place in places]
+        reader = FileReader(then, scope)
+        versions = [await reader.file(place, file.format, file.kind) for place in places]
         earlier = next((each for each in versions if each.status != "not_found"), None)
         if earlier is None:
             break  # It is new, or was deleted on purpose in between.
@@ -75,9 +76,10 @@ def _keeping(file: RuleFile, valid: Document, commit: str | None) -> RuleFile:
     # Hidden text in the version that agents get matters as much as before.
     served = [warning for warning in valid.warnings if warning.code in CRITICAL_CODES]
     warnings = tuple(dict.fromkeys([*file.document.warnings, *served]))
-    update = {"error": file.document.error, "warnings": warnings, "last_valid": commit}
-    document = valid.model_copy(update=update | {"public": False})
-    return file.model_copy(update={"document": document})
+    kept = file.model_copy(update={"document": valid})
+    return kept.changed(
+        error=file.document.error, warnings=warnings, last_valid=commit, public=False
+    )
 
 
 async def _before_last_change(tree: ForgeTree, path: str) -> ForgeTree | None:

@@ -5,8 +5,7 @@ The look at each default branch stores them, from the files that it reads anyway
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 from pydantic import Field
 from redis.asyncio import Redis
@@ -52,34 +51,14 @@ class LeftOut(Value):
         return f"{self.path}: {self.reason}" if self.path else self.reason
 
 
-class _Use(Value):
-    """One way in which agents come to a file."""
-
-    file: str  # Its key in `Instructions.files`.
-    paths: tuple[str, ...] = ()
-    is_generated: bool = False
-
-
 class Instructions(Value):
     commit: str = ""
-    files: dict[str, InstructionFile] = Field(default_factory=dict)  # By `_Opened.key`.
-    uses: tuple[_Use, ...] = ()
+    rules: tuple[Instruction, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
     skills: dict[str, ListedSkill] = Field(default_factory=dict)
-
-    @cached_property
-    def rules(self) -> tuple[Instruction, ...]:
-        """List them file by file. A file that agents come to in two ways has both scopes."""
-        found: dict[str, Instruction] = {}
-        for use in self.uses:
-            for rule in self.files[use.file].rules:
-                paths = use.paths
-                if other := found.get(rule.id):
-                    paths = (*other.paths, *paths) if other.paths and paths else ()
-                is_generated = rule.is_generated or use.is_generated
-                update = {"paths": tuple(dict.fromkeys(paths)), "is_generated": is_generated}
-                found[rule.id] = rule.model_copy(update=update)
-        return tuple(found.values())
+    # What they were read from: a stamp of the files that agents know by name, and each import.
+    named: str = ""
+    imported: dict[str, str] = Field(default_factory=dict)
 
     @property
     def unread(self) -> list[LeftOut]:
@@ -145,49 +124,46 @@ async def read_instructions(
     earlier: Instructions | None = None,
     ignored: Ignored | None = None,
 ) -> Instructions:
-    """Read the instructions among these entries, and what those import.
-
-    A file that `earlier` has is not read again.
-    """
-    reader = _Reader(tree, earlier.files if earlier else {}, ignored)
+    """Read the instructions among these entries and their imports, unless `earlier` has them."""
+    reader = _Reader(tree, ignored)
     if not is_whole:
         reader.leave_out("", TOO_LARGE, is_unread=True)
     level = await reader.open_named(entries)
+    skills = await listed_skills(tree, entries.values(), earlier.skills if earlier else {})
+    named = stamp(level, reader.left_out)
+    if earlier and earlier.named == named and not earlier.unread:
+        imported = {name: stamp(await tree.find_file(name)) for name in earlier.imported}
+        if imported == earlier.imported:
+            return earlier.model_copy(update={"commit": tree.sha, "skills": skills})
     with allowance(tree.sha, MAX_SECONDS):
         for _ in range(MAX_IMPORT_HOPS + 1):
-            await reader.parse(level)
-            level = [further for file in level for further in await reader.use(file)]
-    used = {rule.path for use in reader.uses for rule in reader.files[use.file].rules}
-    left_out = [each for path, each in sorted(reader.left_out.items()) if path not in used]
+            await tree.read_ahead(file.entry for file in level)
+            level = [further for file in level for further in await reader.read(file)]
+    used = {rule.path for rule in reader.rules.values()}
     return Instructions(
         commit=tree.sha,
-        files=reader.files,
-        uses=tuple(reader.uses),
-        left_out=tuple(left_out),
-        skills=await listed_skills(tree, entries.values(), earlier.skills if earlier else {}),
+        rules=tuple(reader.rules.values()),
+        left_out=tuple(each for path, each in sorted(reader.left_out.items()) if path not in used),
+        named=named,
+        imported=reader.imported,
+        skills=skills,
     )
 
 
-@dataclass(frozen=True)
-class _Opened:
+class _Opened(NamedTuple):
     name: str  # The path that an agent opens. Empty for an import, which has no format of its own.
     entry: Entry
     is_generated: bool = False
     paths: tuple[str, ...] = ()  # Of an import: the scope of the file that imports it.
 
-    @property
-    def key(self) -> str:
-        return stamp(self.name, self.entry.path, self.entry.sha)
-
 
 class _Reader:
-    def __init__(
-        self, tree: Tree, earlier: Mapping[str, InstructionFile], ignored: Ignored | None
-    ) -> None:
-        self._tree, self._earlier, self._ignored = tree, earlier, ignored
+    def __init__(self, tree: Tree, ignored: Ignored | None) -> None:
+        self._tree, self._ignored = tree, ignored
         self._sizes: dict[str, int] = {}
-        self.files: dict[str, InstructionFile] = {}
-        self.uses: dict[_Use, None] = {}
+        self._done: set[_Opened] = set()
+        self.rules: dict[str, Instruction] = {}
+        self.imported: dict[str, str] = {}
         self.left_out: dict[str, LeftOut] = {}
 
     def leave_out(self, path: str, reason: str, is_unread: bool = False) -> None:
@@ -207,36 +183,33 @@ class _Reader:
                 found.append(_Opened(name, entry, is_deployed(name, top_names)))
         return found
 
-    async def parse(self, files: Iterable[_Opened]) -> None:
-        due = {file.key: file for file in files if file.key not in self.files}
-        for key in list(due):
-            if key in self._earlier and not self._earlier[key].is_unread:
-                self.files[key] = self._earlier[key]
-                del due[key]
-        await self._tree.read_ahead(file.entry for file in due.values())
-        for key, file in due.items():
-            try:
-                data = await self._tree.read(file.entry)
-                parsed = await bounded(read_instruction_file, file.name, file.entry.path, data)
-            except (TooCostly, OSError) as error:
-                parsed = InstructionFile(why_left_out=str(error), is_unread=True)
-            self.files[key] = parsed
-
-    async def use(self, opened: _Opened) -> list[_Opened]:
-        """Note that agents load a parsed file, and open what it imports."""
-        file, path = self.files[opened.key], opened.entry.path
+    async def read(self, opened: _Opened) -> list[_Opened]:
+        """Take in a file's rules, and open what it imports."""
+        if opened in self._done:
+            return []
+        self._done.add(opened)
+        path, found = opened.entry.path, []
+        try:
+            data = await self._tree.read(opened.entry)
+            file = await bounded(read_instruction_file, opened.name, path, data)
+        except (TooCostly, OSError) as error:
+            file = InstructionFile(why_left_out=str(error), is_unread=True)
         if file.why_left_out:
             self.leave_out(opened.name or path, file.why_left_out, file.is_unread)
         paths = file.paths or opened.paths
-        use = _Use(file=opened.key, paths=paths, is_generated=opened.is_generated)
-        if use in self.uses:
-            return []
-        self.uses[use], found = None, []
+        for rule in file.rules:
+            both = paths
+            if other := self.rules.get(rule.id):  # Agents come to the file in two ways.
+                both = tuple(dict.fromkeys(other.paths + paths)) if other.paths and paths else ()
+            update = {"paths": both, "is_generated": rule.is_generated or opened.is_generated}
+            self.rules[rule.id] = rule.model_copy(update=update)
         for typed in file.imports:
             name = posixpath.normpath(posixpath.join(posixpath.dirname(path), typed))
             stem, suffix = posixpath.splitext(posixpath.basename(name).lower())
-            if suffix in MARKDOWN and stem not in _FOR_PEOPLE and (entry := await self._open(name)):
-                found.append(replace(opened, name="", entry=entry, paths=paths))
+            if suffix in MARKDOWN and stem not in _FOR_PEOPLE:
+                self.imported[name] = stamp(await self._tree.find_file(name))
+                if entry := await self._open(name):
+                    found.append(_Opened("", entry, opened.is_generated, paths))
         return found
 
     async def _in_linked_folders(self, entries: Iterable[Entry]) -> list[str]:

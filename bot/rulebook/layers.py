@@ -1,16 +1,15 @@
 """Reads the rule files and the settings of one commit, and what their history says."""
 
 import posixpath
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
 
-from bot.base.bounded import Arguments, Result, TooCostly, bounded
+from bot.base.bounded import Result, TooCostly, bounded
 from bot.forge.client import Forge
 from bot.forge.models import Repo
 from bot.forge.repos import file_history
 from bot.forge.tree import Entry, ForgeTree, Found, Tree, Unusable
 from bot.rulebook.model import ConfigFile, scope_of
-from bot.rules.config import MAX_SETTINGS_BYTES, OrgConfig, parse_config, settings_too_large
+from bot.rules.config import MAX_SETTINGS_BYTES, OrgConfig, parse_config
 from bot.rules.layout import (
     NUMBERED_FILE,
     SET_FOLDERS,
@@ -24,44 +23,41 @@ from bot.rules.layout import (
     shadowed,
 )
 from bot.rules.model import Document, Format, Kind, Layer, Problem, RuleFile, Scope
-from bot.rules.parse import (
-    MAX_FILE_BYTES,
-    MAX_WARNINGS,
-    PARSER_VERSION,
-    parse,
-    too_large,
-    used_numbers,
-)
-from bot.rules.trigger_format import MAX_TRIGGER_FILES
+from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, PARSER_VERSION, parse, used_numbers
+from bot.rules.text import quoted
 from bot.services import Services
 from bot.store import keys
 
 REMEMBERED_SECONDS = 30 * 86_400
-MAX_SETS = 500
-MAX_SET_BYTES = 4 * 1024 * 1024
+MAX_FILES = {"set": 500, "trigger": 200}
+MAX_FOLDER_BYTES = 4 * 1024 * 1024
 _NEARLY_MD = (".md", ".markdown", ".mdc", ".txt")
-
-
-class RuleFiles(NamedTuple):
-    files: list[RuleFile]
-    ignored: dict[str, Problem]  # By path: what looks like a rule file, and why it is not read.
 
 
 async def read_layer(tree: ForgeTree, previous: Layer | None = None) -> Layer:
     found = await read_rule_files(tree, scope_of(tree.repo), previous)
-    return _layer(tree.repo, tree.sha, found.files)
+    return _placed(found, tree.repo, tree.sha)
 
 
-async def read_rule_files(tree: Tree, scope: Scope, previous: Layer | None = None) -> RuleFiles:
+async def read_rule_files(tree: Tree, scope: Scope, previous: Layer | None = None) -> Layer:
     """Find and parse the rule files. Those whose blobs `previous` holds are not read again."""
-    reader = _FileReader(tree, scope, previous)
+    reader = FileReader(tree, scope, previous)
     files = [file for slot in SLOTS[scope] for file in await reader.slot(slot)]
-    return RuleFiles([*files, *await reader.sets(), *await reader.triggers()], reader.ignored)
+    files += await reader.folder(SET_FOLDERS[scope], "set")
+    files += _with_repeats_named(await reader.folder(TRIGGER_FOLDERS[scope], "trigger"))
+    return Layer(scope=scope, files=tuple(files))
 
 
-async def read_rule_file(tree: Tree, scope: Scope, like: RuleFile, path: str) -> RuleFile:
-    """Read the file at this path in the format of another."""
-    return await _FileReader(tree, scope, None).file(path, like.format, like.kind)
+def _with_repeats_named(files: list[RuleFile]) -> Iterator[RuleFile]:
+    """Of several triggers with one name, only the last fires."""
+    last = {f.document.trigger.name.casefold(): f.path for f in files if f.document.trigger}
+    for file in files:
+        trigger = file.document.trigger
+        warnings = [each for each in file.document.warnings if each.code != "repeated-name"]
+        if trigger and (winner := last[trigger.name.casefold()]) != file.path:
+            message = f"{quoted(winner)} has the same name:, so this trigger never fires"
+            warnings.append(Problem(code="repeated-name", line=None, message=message))
+        yield file.changed(warnings=tuple(warnings))
 
 
 async def near_misses(tree: Tree, path: str) -> dict[str, Problem]:
@@ -74,41 +70,40 @@ async def near_misses(tree: Tree, path: str) -> dict[str, Problem]:
 def empty_layer(repo: Repo) -> Layer:
     slots = SLOTS[scope_of(repo)]
     files = [RuleFile(path=p, format=s.format, kind=s.kind) for s in slots for p in s.paths]
-    return _layer(repo, None, files)
+    return _placed(Layer(scope=scope_of(repo), files=tuple(files)), repo, None)
 
 
-def _layer(repo: Repo, commit: str | None, files: list[RuleFile]) -> Layer:
-    return Layer(
-        scope=scope_of(repo),
-        repository=repo.full_name,
-        url=repo.html_url,
-        branch=repo.default_branch,
-        commit=commit,
-        files=tuple(files),
-        parser=PARSER_VERSION,
-    )
+def _placed(layer: Layer, repo: Repo, commit: str | None) -> Layer:
+    place = {"repository": repo.full_name, "branch": repo.default_branch, "commit": commit}
+    return layer.model_copy(update={**place, "parser": PARSER_VERSION})
 
 
-def _invalid(code: str, message: str) -> Document:
-    return Document(error=Problem(code=code, line=None, message=message))
-
-
-async def _parsed(
-    tree: Tree, parser: Callable[[*Arguments], Result], *arguments: *Arguments
-) -> Result | Problem:
-    """Run a parser where it can be stopped. A file that costs too much is invalid."""
+async def _parse(
+    tree: Tree, path: str, limit: int, parser: Callable[..., Result], *arguments: object
+) -> tuple[str | None, Result | Problem | None]:
+    """Give a file's blob, and what the parser makes of it or why it is invalid."""
+    file = await tree.read_file(path, limit)
+    if isinstance(file, Unusable):
+        blob = file.entry.sha if file.entry and file.code == "too-large" else None
+        return blob, Problem(code=file.code, line=None, message=file.reason)
+    if file is None:
+        return None, None
     try:
-        return await bounded(parser, *arguments)
+        return file.entry.sha, await bounded(parser, file.data, *arguments)
     except TooCostly as error:
         if tree.allowance:
             raise  # The cap was on a whole pull request, so this file may be harmless.
-        return Problem(code="too-complex", line=None, message=f"reading it takes {error.limit}")
+        message = f"reading it takes {error.limit}"
+        return file.entry.sha, Problem(code="too-complex", line=None, message=message)
 
 
-class _FileReader:
-    def __init__(self, tree: Tree, scope: Scope, previous: Layer | None) -> None:
+def _unread(path: str, format: Format, why: Problem, kind: Kind = "rules") -> RuleFile:
+    return RuleFile(path=path, format=format, kind=kind, document=Document(warnings=(why,)))
+
+
+class FileReader:
+    def __init__(self, tree: Tree, scope: Scope, previous: Layer | None = None) -> None:
         self._tree, self._scope = tree, scope
-        self.ignored: dict[str, Problem] = {}
         self._parsed = {
             (file.path, file.blob): file.document
             for file in (previous.files if previous and previous.parser == PARSER_VERSION else ())
@@ -119,133 +114,87 @@ class _FileReader:
         """Each place that was looked at, up to the one that has the file."""
         files: list[RuleFile] = []
         for path in slot.paths:
-            self.ignored |= await near_misses(self._tree, path)
             in_force = next((file for file in files if file.status != "not_found"), None)
             if in_force is None:
                 files.append(await self.file(path, slot.format, slot.kind))
             elif await self._tree.entry(path):
-                self.ignored[path] = shadowed(path, in_force.path)
-                unread = Document(warnings=(self.ignored[path],))
-                files.append(
-                    RuleFile(path=path, format=slot.format, kind=slot.kind, document=unread)
-                )
+                why = shadowed(path, in_force.path)
+                files.append(_unread(path, slot.format, why, slot.kind))
         return files
 
-    async def sets(self) -> list[RuleFile]:
-        """Read the first folder that holds any, and report what was meant to be one."""
+    async def folder(self, folders: tuple[str, ...], format: Format) -> list[RuleFile]:
+        """Read the first folder that holds any such files, and report what was meant to be one."""
         entries: dict[str, Entry] = {}
         slips: dict[str, Problem] = {}
-        in_force = None
-        for folder in SET_FOLDERS[self._scope]:
+        for folder in folders:
             parent, name = posixpath.split(folder)
             for other, entry in (await self._tree.folder(parent)).items():
                 if other != name and other.lower() in (name, name[:-1]) and entry.is_folder:
                     slips[posixpath.join(parent, other)] = near_miss(folder, other)
-            found = await self._find_sets(folder, slips)
-            if found and in_force:
-                slips[folder] = shadowed(folder, in_force)
-            elif found:
-                entries, in_force = found, folder
+            found = await self._find(folder, slips, is_deep=format == "set")
+            if found and entries:
+                slips[folder] = shadowed(folder, folders[0])
+            entries = entries or found
 
         files: list[RuleFile] = []
-        size = 0
+        size, most = 0, MAX_FILES[format]
         measured = await self._tree.measured(entries.values())
         for path, entry in sorted(zip(entries, measured, strict=True)):
             size += min(entry.size, MAX_FILE_BYTES)
-            if size > MAX_SET_BYTES or entry.is_folder or len(files) == MAX_SETS:
+            is_past = entry.is_folder and not classify(path, self._scope)
+            if size > MAX_FOLDER_BYTES or is_past or len(files) == most:
                 message = (
-                    f"a repository may have {MAX_SETS} rule sets, in as many folders and of "
-                    f"{MAX_SET_BYTES >> 20} MiB in all; from this one on, they are not read"
+                    f"a repository may have {most} such files, in as many folders and of "
+                    f"{MAX_FOLDER_BYTES >> 20} MiB in all; from this one on, they are not read"
                 )
-                document = _invalid("too-many-sets", message)
-                files.append(RuleFile(path=path, format="set", document=document))
+                error = Problem(code=f"too-many-{format}s", line=None, message=message)
+                files.append(RuleFile(path=path, format=format, document=Document(error=error)))
                 break
-            files.append(await self.file(path, "set", "rules"))
-        slips = dict(sorted(slips.items())[:MAX_WARNINGS])
-        self.ignored |= slips
-        return files + [
-            RuleFile(path=path, format="set", document=Document(warnings=(why,)))
-            for path, why in slips.items()
-        ]
+            files.append(await self.file(path, format, "rules"))
+        for path, why in sorted(slips.items())[:MAX_WARNINGS]:
+            files.append(_unread(path, format, why))
+        return files
 
-    async def _find_sets(self, top: str, slips: dict[str, Problem]) -> dict[str, Entry]:
-        """List the rule sets below a folder, and the folders that are past the limit."""
+    async def _find(self, top: str, slips: dict[str, Problem], is_deep: bool) -> dict[str, Entry]:
+        """List the rule files in a folder, and the folders that are past the limit."""
         found: dict[str, Entry] = {}
         ahead, walked = [top], 0
         while ahead:
             folder = ahead.pop()
             for name, entry in (await self._tree.folder(folder)).items():
                 path, (stem, extension) = f"{folder}/{name}", posixpath.splitext(name)
-                if entry.is_folder and (walked := walked + 1) <= MAX_SETS:
+                is_entered = entry.is_folder and is_deep
+                if is_entered and (walked := walked + 1) <= MAX_FILES["set"]:
                     ahead.append(path)
-                elif entry.is_folder or classify(path, self._scope):
+                elif is_entered or classify(path, self._scope):
                     found[path] = entry
                 elif extension.lower() in _NEARLY_MD and not stem.lower().startswith("readme"):
                     slips[path] = near_miss(f"{folder}/{stem.removesuffix('.md')}.md", name)
         return found
 
-    async def triggers(self) -> list[RuleFile]:
-        """Read the first folder that holds any."""
-        paths: list[str] = []
-        for folder in TRIGGER_FOLDERS[self._scope]:
-            inside = sorted(f"{folder}/{name}" for name in await self._tree.folder(folder))
-            for path in inside:
-                stem, extension = posixpath.splitext(path)
-                if extension != ".md" and extension.lower() in (".md", ".markdown"):
-                    self.ignored[path] = near_miss(f"{stem}.md", posixpath.basename(path))
-            found = [path for path in inside if classify(path, self._scope)]
-            if found and paths:
-                self.ignored[folder] = shadowed(folder, posixpath.dirname(paths[0]))
-            paths = paths or found
-        files = [await self.file(path, "trigger", "rules") for path in paths[:MAX_TRIGGER_FILES]]
-        if beyond := paths[MAX_TRIGGER_FILES:]:
-            message = (
-                f"a repository may have {MAX_TRIGGER_FILES} trigger files; "
-                f"the last {len(beyond)} by name, from this one on, are not read"
-            )
-            document = _invalid("too-many-triggers", message)
-            files.append(RuleFile(path=beyond[0], format="trigger", document=document))
-        return files
-
     async def file(self, path: str, format: Format, kind: Kind) -> RuleFile:
         entry = await self._tree.find_file(path)
         if isinstance(entry, Entry) and (known := self._parsed.get((path, entry.sha))):
             return RuleFile(path=path, format=format, kind=kind, blob=entry.sha, document=known)
-        blob = None
-        match await self._tree.read_file(path):
-            case Found(entry, data):
-                parsed = await _parsed(self._tree, parse, data, format, kind, self._scope)
-                blob = entry.sha
-                document = Document(error=parsed) if isinstance(parsed, Problem) else parsed
-            case Unusable("too-large", entry=Entry() as entry):
-                blob, document = entry.sha, too_large(entry.size)
-            case Unusable(code, reason):
-                document = _invalid(code, reason)
-            case None:
-                warnings = (await near_misses(self._tree, path)).values()
-                document = Document(warnings=tuple(warnings))
+        blob, parsed = await _parse(
+            self._tree, path, MAX_FILE_BYTES, parse, format, kind, self._scope
+        )
+        document = Document(error=parsed) if isinstance(parsed, Problem) else parsed
+        if document is None:
+            document = Document(warnings=tuple((await near_misses(self._tree, path)).values()))
         return RuleFile(path=path, format=format, kind=kind, blob=blob, document=document)
 
 
 async def config_at(tree: Tree, previous: ConfigFile | None = None) -> ConfigFile:
     """Read the settings as they stand in this tree. Invalid ones come with the defaults."""
     entry = await tree.find_file(SETTINGS_FILE, MAX_SETTINGS_BYTES)
-    if previous and previous.parser != PARSER_VERSION:
-        previous = None
-    if isinstance(entry, Entry) and previous and previous.blob == entry.sha:
+    is_reusable = previous and previous.parser == PARSER_VERSION
+    if previous and is_reusable and isinstance(entry, Entry) and previous.blob == entry.sha:
         return previous
-    match await tree.read_file(SETTINGS_FILE, MAX_SETTINGS_BYTES):
-        case Found(entry, data):
-            parsed = await _parsed(tree, parse_config, data)
-        case Unusable("too-large", entry=Entry() as entry):
-            parsed = settings_too_large(entry.size)
-        case Unusable(code, reason):
-            return ConfigFile(error=Problem(code=code, line=None, message=reason))
-        case None:
-            return ConfigFile()
+    blob, parsed = await _parse(tree, SETTINGS_FILE, MAX_SETTINGS_BYTES, parse_config)
     if isinstance(parsed, OrgConfig):
-        return ConfigFile(blob=entry.sha, parser=PARSER_VERSION, config=parsed)
-    return ConfigFile(blob=entry.sha, parser=PARSER_VERSION, error=parsed)
+        return ConfigFile(blob=blob, parser=PARSER_VERSION, config=parsed)
+    return ConfigFile(blob=blob, parser=PARSER_VERSION, error=parsed) if parsed else ConfigFile()
 
 
 async def numbers_ever_used(services: Services, repo: Repo, sha: str) -> set[int]:

@@ -9,9 +9,9 @@ from bot.rulebook.model import CachedRepo, ConfigFile, identity_of, org_config
 from bot.rules.config import OrgConfig, RepoConfig
 from bot.rules.doubts import Doubt, doubts_in, idle_selectors
 from bot.rules.headings import heading_key
-from bot.rules.layout import SETTINGS_FILE, SLOTS
-from bot.rules.merge import Merger
-from bot.rules.model import FileReport, Kind, Layer, Rule, RuleFile, Status, TeamRules
+from bot.rules.layout import SETTINGS_FILE
+from bot.rules.merge import Merger, missing_files
+from bot.rules.model import FileReport, Kind, Layer, Rule, RuleFile, TeamRules
 from bot.rules.selectors import selects
 
 
@@ -30,9 +30,7 @@ class Rulebook:
         whole: "Rulebook | None" = None,
     ) -> None:
         self.source = source
-        self.is_hidden = (
-            is_hidden  # `.rules` is not for this audience; `source` is its public sets.
-        )
+        self.is_hidden = is_hidden  # `.rules` is closed to this audience, but for its public sets.
         self.config = org_config(source)
         self._just_read = {repo.id: repo for repo in just_read}
         self._whole = whole  # Its locks bind, though its text is left out.
@@ -46,9 +44,15 @@ class Rulebook:
         if self._whole:
             layer = _only_in_force(layer, self._whole.rules_for(cached, layer))
         rules = self._merger.merge(layer, repo.topics, self.config_for(repo).disabled_rules)
-        before, after = self._unreadable_files, self._invalid_settings
-        if before or after:
-            return rules.model_copy(update={"files": (*before, *rules.files, *after)})
+        if self.source and self.is_hidden:
+            missing = missing_files(self.source.repo.owner.login, "not_readable")
+            return rules.model_copy(update={"files": (*missing, *rules.files)})
+        if self.source and self.source.config_file and (error := self.source.config_file.error):
+            name = self.source.layer.repository
+            report = FileReport(
+                repository=name, path=SETTINGS_FILE, status="invalid", error=str(error)
+            )
+            return rules.model_copy(update={"files": (*rules.files, report)})
         return rules
 
     def inherited_by(self, repo: Repo) -> CachedRepo | None:
@@ -68,7 +72,8 @@ class Rulebook:
         """Would the repository lose anything if it were given the public sets alone?"""
         inherited = self.inherited_by(repo)
         files = inherited.layer.files if inherited else ()
-        return any(_says_something(file) and not file.document.public for file in files)
+        has_rules = any(_says_something(file) and not file.document.public for file in files)
+        return has_rules or bool(inherited and self.config_for(repo).skills)
 
     def private_home(self, rule: Rule) -> int | None:
         """Give the id of `.rules` for a rule that only its readers may see."""
@@ -85,13 +90,9 @@ class Rulebook:
     def doubts(self, repos: Sequence[CachedRepo]) -> list[Doubt]:
         """List the selectors and settings that do not work as meant, given all repositories."""
         files = self.source.layer.files if self.source else ()
-        served = [cached.repo for cached in repos if cached.layer.scope == "repo"]
-        known = [identity_of(repo) for repo in served]
-        nameable = [each for each, repo in zip(known, served, strict=True) if self.may_name(repo)]
-        return [
-            *doubts_in(files, self.config),
-            *idle_selectors(files, self.config, known, nameable),
-        ]
+        known = [identity_of(cached.repo) for cached in repos if cached.layer.scope == "repo"]
+        doubts = (d for d in doubts_in(files, self.config) if d.problem.code != "unmatched-lock")
+        return [*doubts, *idle_selectors(files, self.config, known)]
 
     def for_reader(self, can_read_source: bool) -> "Rulebook":
         """Someone who cannot read `.rules` gets its public sets, and learns nothing of the rest."""
@@ -173,27 +174,8 @@ class Rulebook:
             return Merger("not_readable" if self.is_hidden else "not_found")
         return Merger(self.source.layer, self.config.locked)
 
-    @cached_property
-    def _unreadable_files(self) -> list[FileReport]:
-        if not (self.source and self.is_hidden):
-            return []
-        return [_report(self.source, slot.paths[0], "not_readable") for slot in SLOTS["org"]]
-
-    @cached_property
-    def _invalid_settings(self) -> list[FileReport]:
-        if not (self.source and self.source.config_file and self.source.config_file.error):
-            return []
-        return [_report(self.source, SETTINGS_FILE, "invalid", str(self.source.config_file.error))]
-
 
 HIDDEN = Rulebook(None, is_hidden=True)
-
-
-def _report(source: CachedRepo, path: str, status: Status, error: str | None = None) -> FileReport:
-    name = source.layer.repository
-    return FileReport(
-        repository=name, path=path, scope="org", status=status, error=error, warnings=()
-    )
 
 
 def _says_something(file: RuleFile) -> bool:
@@ -230,16 +212,14 @@ def _public_part(source: CachedRepo) -> CachedRepo | None:
 def _published(file: RuleFile) -> RuleFile:
     """Leave out warnings and `sources:` lines, which can name private files and repositories."""
     sections = tuple(rule.model_copy(update={"sources": ""}) for rule in file.document.sections)
-    document = file.document.model_copy(update={"sections": sections, "warnings": ()})
-    return file.model_copy(update={"document": document})
+    return file.changed(sections=sections, warnings=())
 
 
 def _only_in_force(layer: Layer, merged: TeamRules) -> Layer:
     """Drop the repository's rules that a lock keeps out of `merged`."""
-    in_force = {(rule.source.path, rule.title) for rule in merged.rules if rule.scope == "repo"}
-    files = []
-    for file in layer.files:
-        kept = tuple(rule for rule in file.document.sections if (file.path, rule.title) in in_force)
-        document = file.document.model_copy(update={"sections": kept})
-        files.append(file.model_copy(update={"document": document}))
-    return layer.model_copy(update={"files": tuple(files)})
+    in_force = {(rule.kind, rule.title) for rule in merged.rules if rule.scope == "repo"}
+
+    def kept(file: RuleFile) -> RuleFile:
+        return file.keeping(lambda rule: (file.kind, rule.title) in in_force)
+
+    return layer.model_copy(update={"files": tuple(map(kept, layer.files))})

@@ -18,8 +18,8 @@ from bot.forge.tree import Listings
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.store import keys
+from bot.store.records import CHUNK, ask_each
 
-CHUNK = 250  # Repositories a round trip; small enough that reads get their turn in between.
 _LISTINGS = TypeAdapter(Listings)
 _OBSTACLE = TypeAdapter(Obstacle)
 
@@ -163,13 +163,8 @@ async def repo_ids(redis: Redis, org: str) -> list[int]:
 
 async def load_fields(redis: Redis, ids: Sequence[int], *fields: str) -> list[list[Any]]:
     """For each repository, the named fields of its hash."""
-    rows: list[list[Any]] = []
-    for start in range(0, len(ids), CHUNK):
-        pipeline = redis.pipeline(transaction=False)
-        for repo_id in ids[start : start + CHUNK]:
-            pipeline.hmget(keys.repo(repo_id), fields)
-        rows += await pipeline.execute()
-    return rows
+    rows = await ask_each(redis, ids, lambda ask, repo_id: ask.hmget(keys.repo(repo_id), fields))
+    return [rows[repo_id] for repo_id in ids]
 
 
 async def load_repo(redis: Redis, repo_id: int) -> CachedRepo | None:

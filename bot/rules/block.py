@@ -10,6 +10,7 @@ from bot.rules.config import Target
 from bot.rules.edits import with_checksum
 from bot.rules.layout import NUMBERED_FILE, RULES_REPO, SLOTS, classify
 from bot.rules.link_labels import with_distinct_labels
+from bot.rules.markdown import code_span
 from bot.rules.model import Kind, Preamble, Rule, Scope, TeamRules
 from bot.rules.relocate import Origin, relocate
 
@@ -164,9 +165,3 @@ def _heading(rule: Rule) -> str:
 
 def _paths_line(rule: Rule) -> str:
     return f"Applies to: {', '.join(map(code_span, rule.paths))}" if rule.paths else ""
-
-
-def code_span(text: str) -> str:
-    longest = max(map(len, re.findall(r"`+", text)), default=0)
-    ticks, padding = "`" * (longest + 1), " " if longest else ""
-    return f"{ticks}{padding}{text}{padding}{ticks}"

@@ -1,24 +1,22 @@
 """Finds the `/rulekeeper` commands that a comment's writer gave, and not those that they quote."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+from bot.rules.markdown import Markdown, span
+from bot.rules.model import Invalid
+from bot.rules.text import with_lf
 
 MAX_COMMENT_CHARACTERS = 65_536
 
 _FLAGS = re.IGNORECASE | re.ASCII
 _MENTION = re.compile(r"/rulekeeper(?:[ \t\xa0]+|$)", _FLAGS | re.MULTILINE)
 _START = re.compile(rf"[ \t]*(?P<item>(?:[-*+]|[0-9]+[.)])[ \t]+)?{_MENTION.pattern}", _FLAGS)
-# Put into each likely line, to learn where in the document Markdown places it.
-_PIN = "\ue000"
-_PINNED = re.compile(rf"{_PIN}([0-9]{{1,8}}){_PIN}")
-_QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)[\s>]", _FLAGS)
+_QUOTING_TAG = re.compile(r"<(/?)(?:blockquote|pre|code)\b", _FLAGS)
+_HTML_PIECE = re.compile(r"(<!--(?s:.*?)-->|</?(?:blockquote|pre|code)(?=[\s>]))", _FLAGS)
+_HTML_MASK = "\1"
 _HTML_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
-_MARKDOWN = MarkdownIt("commonmark")
 
 
 @dataclass(frozen=True)
@@ -41,45 +39,32 @@ class TypedCommand:
 
 def commands_in(comment: str) -> list[TypedCommand]:
     """Return the commands that start a line or a list item outside quotes and code, in order."""
-    lines = re.split(r"\r\n?|\n", comment[:MAX_COMMENT_CHARACTERS].replace(_PIN, ""))
-    starts = {n: start for n, line in enumerate(lines) if (start := _START.match(line))}
-    if not starts:
+    text = with_lf(comment[:MAX_COMMENT_CHARACTERS])
+    if not _MENTION.search(text):
         return []
-    pinned = list(lines)
-    for n, start in starts.items():
-        pinned[n] = f"{start[0]}{_PIN}{n}{_PIN}{lines[n][start.end() :]}"
-    blocks = list(_prose(_MARKDOWN.parse("\n".join(pinned))))
-    own_lines = {n for block in blocks if not block.quoted for n in block.lines} - starts.keys()
-    own_lines.update(n for n, line in enumerate(lines) if not line.strip())
+    try:
+        markdown = Markdown(text)
+    except Invalid:
+        return []
+    lines, prose = markdown.lines, _without_html_quotes(markdown.without_code()).split("\n")
+    paragraphs = {n: span(t) for t in markdown.tokens if t.type == "inline" for n in span(t)}
+    quoted = markdown.lines_in("blockquote_open")
+    starts = {n: start for n in paragraphs if (start := _START.match(prose[n]))}
+    own = {n for n in paragraphs if prose[n].strip(_HTML_MASK)} - quoted - starts.keys()
+    own.update(n for n, line in enumerate(lines) if not line.strip())
     commands = []
-    for block in blocks:
-        # A character reference can spell a pin that we did not put there.
-        for n in filter(starts.__contains__, block.pins):
-            end = block.lines.stop if starts[n]["item"] else len(lines)
-            below = tuple(lines[m] for m in takewhile(own_lines.__contains__, range(n + 1, end)))
-            words = " ".join(lines[n][starts[n].end() :].split())
-            commands.append(TypedCommand(words, below, block.quoted))
+    for n, start in starts.items():
+        end = paragraphs[n].stop if start["item"] else len(lines)
+        below = tuple(lines[m] for m in takewhile(own.__contains__, range(n + 1, end)))
+        commands.append(TypedCommand(" ".join(lines[n][start.end() :].split()), below, n in quoted))
     return commands
 
 
-@dataclass(frozen=True)
-class _Prose:
-    lines: range
-    pins: list[int]  # Those outside code spans and HTML quotes.
-    quoted: bool
-
-
-def _prose(tokens: list[Token]) -> Iterator[_Prose]:
-    quotes = tags = 0
-    for block in tokens:
-        pins: list[int] = []
-        for token in block.children or [block]:
-            if token.tag == "blockquote":
-                quotes += token.nesting
-            elif token.type in ("html_block", "html_inline"):
-                for closes in _QUOTING_TAG.findall(token.content):
-                    tags = max(0, tags + (-1 if closes else 1))
-            elif token.type == "text" and not tags:
-                pins += map(int, _PINNED.findall(token.content))
-        if block.type == "inline" and block.map and (pins or not tags):
-            yield _Prose(range(*block.map), pins, quotes > 0)
+def _without_html_quotes(prose: str) -> str:
+    """Mask comments, and all that stands in `<blockquote>`, `<pre>` or `<code>`."""
+    depth, pieces = 0, []
+    for piece in _HTML_PIECE.split(prose):
+        is_tag = _QUOTING_TAG.match(piece)
+        depth = max(0, depth + (-1 if is_tag[1] else 1)) if is_tag else depth
+        pieces.append(re.sub(".", _HTML_MASK, piece) if depth or piece[:4] == "<!--" else piece)
+    return "".join(pieces)

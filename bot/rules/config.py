@@ -14,6 +14,7 @@ from pydantic import (
     StrictInt,
     ValidationError,
     field_serializer,
+    field_validator,
     model_validator,
 )
 from pydantic_core import ErrorDetails
@@ -29,21 +30,14 @@ MAX_SETTINGS_BYTES = 256 * 1024
 Target = Literal["claude", "codex", "copilot", "cursor", "gemini", "opencode"]
 
 _EXPECTED = {
-    "bool_type": "true or false, without quotes",
-    "int_type": "a whole number, without quotes",
-    "greater_than_equal": "0 or more",
-    "less_than": "a smaller number",
-    "tuple_type": 'a list, such as ["one", "two"]',
-    "string_type": "a list of texts in quotes",
-    "literal_error": '"public" or "all"',
-    "dict_type": "a table, such as [repos.web]",
-    "model_type": "a table, such as [repos.web]",
+    "bool_type": "must be true or false, without quotes",
+    "int_type": "must be a whole number, without quotes",
+    "tuple_type": 'must be a list, such as ["one", "two"]',
+    "dict_type": "must be a table, such as [repos.web]",
+    "model_type": "must be a table, such as [repos.web]",
 }
-_SETTING_ADVICE = 'settings look like warn = "all" and proposals = false'
-_PATTERN_ADVICE = 'a pattern needs quotes, as in [repos."dotnet-*"]'
-_BARE_PATTERN = re.compile(r'"\s*\[repos\.[\w-]*\*')
+_EXAMPLE = 'settings look like warn = "all" or proposals = false, and tables like [repos."web-*"]'
 _BOOLEAN = re.compile(r"=[ \t]*+(?:true|false)(?=[ \t]*+(?:#|$))", re.IGNORECASE | re.MULTILINE)
-_KEY_PART = re.compile(r""""([^"]*)"|'([^']*)'|([\w-]+)""")
 # tomllib takes time and memory in the square of a dotted key's length.
 _ENDLESS_KEY = re.compile(
     r"""\.(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){30}"""
@@ -71,9 +65,7 @@ def known_target(typed: object) -> Target:
     targets: tuple[Target, ...] = get_args(Target)
     if name in targets:
         return targets[targets.index(name)]
-    near = get_close_matches(name[:100], targets, 1)
-    advice = f"did you mean {near[0]}?" if near else f"there are {', '.join(targets)}"
-    raise ValueError(f"{quoted(name)} is not a target; {advice}")
+    raise ValueError(f"{quoted(name)} is not a target; there are {', '.join(targets)}")
 
 
 def _null_is_false(value: object) -> object:
@@ -131,36 +123,27 @@ class OrgConfig(RepoConfig):
         tables = [self.repos[key] for key in matching]
         return {key: getattr(table, key) for table in tables for key in table.model_fields_set}
 
+    @field_validator("repos")
+    @classmethod
+    def _plain_names(cls, repos: dict[str, RepoConfig]) -> dict[str, RepoConfig]:
+        if len({name.lower() for name in repos if "/" not in name}) < len(repos):
+            raise ValueError("give each repository one table, and leave out its owner")
+        return repos
+
     @field_serializer("repos")
     def _only_keys_that_were_set(self, repos: dict[str, RepoConfig]) -> dict[str, dict[str, Any]]:
         # A stored default would come back as an exception to the organisation's value.
         return {name: table.model_dump(exclude_unset=True) for name, table in repos.items()}
 
 
-def settings_too_large(size: int) -> Problem:
-    message = f"the file has {size:,} bytes; the limit is {MAX_SETTINGS_BYTES:,}"
-    return Problem(code="too-large", line=None, message=message)
-
-
 def parse_config(data: bytes) -> OrgConfig | Problem:
-    if len(data) > MAX_SETTINGS_BYTES:
-        return settings_too_large(len(data))
     try:
-        text = read_text(data)
-        config = OrgConfig.model_validate(_load_toml(text))
+        text = read_text(data, MAX_SETTINGS_BYTES)
+        return OrgConfig.model_validate(_load_toml(text))
     except Invalid as invalid:
         return invalid.problem
     except ValidationError as errors:
         return _explain(errors.errors()[0], text)
-    seen = set()
-    for name in config.repos:
-        if name.lower() in seen or "/" in name:
-            line = _line_of(("repos", name), text)
-            cause = "leave out the owner" if "/" in name else "it has a table already"
-            message = f"the repository {quoted(name)}: {cause}"
-            return Problem(code="invalid-setting", line=line, message=message)
-        seen.add(name.lower())
-    return config
 
 
 def _load_toml(text: str) -> dict[str, Any]:
@@ -177,51 +160,29 @@ def _load_toml(text: str) -> dict[str, Any]:
         line = int(found[1]) if found else None
         # Quoting the line shows a curly quote or an invisible character for what it is.
         subject = quoted(text.split("\n")[line - 1]) if line else "the file"
-        raise Invalid(
-            "invalid-toml",
-            line,
-            f"{subject} is not valid TOML ({reason[:100]}); "
-            + (_PATTERN_ADVICE if _BARE_PATTERN.match(subject) else _SETTING_ADVICE),
-        ) from None
+        message = f"{subject} is not valid TOML ({reason[:100]}); {_EXAMPLE}"
+        raise Invalid("invalid-toml", line, message) from None
 
 
 def _explain(error: ErrorDetails, text: str) -> Problem:
-    path = tuple(part for part in error["loc"] if isinstance(part, str))
-    key, line = path[-1], _line_of(path, text)
+    path = [part for part in error["loc"] if isinstance(part, str)]
+    name, line = quoted(".".join(path)), _line_of(path, text)
     if error["type"] == "extra_forbidden":
-        return Problem(code="unknown-setting", line=line, message=_unknown(path, error["input"]))
-    if expected := _EXPECTED.get(error["type"]):
-        message = f"{quoted(key)} must be {expected}"
-    else:
-        message = f"{quoted(key)}: {error['msg'].removeprefix('Value error, ')}"
-    return Problem(code="invalid-setting", line=line, message=message)
+        keys = list((RepoConfig if path[1:] else OrgConfig).model_fields)
+        table = ' under a table such as [repos."my.site"]' if path[1:] else ""
+        message = f"unknown key {name}; the keys{table} are {', '.join(keys)}"
+        if close := get_close_matches(path[-1][:100].lower(), keys, 1, 0.75):
+            message = f"unknown key {name}; did you mean {close[0]}?"
+        return Problem(code="unknown-setting", line=line, message=message)
+    cause = _EXPECTED.get(error["type"], error["msg"].removeprefix("Value error, "))
+    return Problem(code="invalid-setting", line=line, message=f"{name}: {cause}")
 
 
-def _unknown(path: tuple[str, ...], value: object) -> str:
-    key, in_repo = path[-1], len(path) > 1
-    if in_repo and key in OrgConfig.model_fields:
-        return f"{key} is for the whole organisation; move it above the first [repos...] table"
-    if in_repo and isinstance(value, dict):
-        return f"a repository name with a dot needs quotes: [repos.{quoted('.'.join(path[1:]))}]"
-    known = list((RepoConfig if in_repo else OrgConfig).model_fields)
-    close = get_close_matches(key[:100].lower(), known, 1, 0.55)
-    advice = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
-    return f"unknown key {quoted(key)}; {advice}"
-
-
-def _line_of(path: tuple[str, ...], text: str) -> int | None:
-    """tomllib keeps no positions, so look for the line that names most of the key's path."""
-    table: tuple[str, ...] = ()
-    best, best_length = None, 0
-    for number, line in enumerate(text.split("\n"), 1):
-        head, equals, _ = line.partition("#")[0].strip().partition("=")
-        parts = tuple("".join(part) for part in _KEY_PART.findall(head))
-        if head.startswith("["):
-            table, parts = parts, ()
-        elif not equals:
-            continue
-        named = (table + parts)[: len(path)]
-        is_same = named == path[: len(named)] or tuple(map(_key, named)) == path[: len(named)]
-        if is_same and len(named) > best_length:
-            best, best_length = number, len(named)
-    return best
+def _line_of(path: list[str], text: str) -> int:
+    """tomllib keeps no positions, so look for each part of the key below the part before it."""
+    heads = [_key(re.split("[#=]", line, maxsplit=1)[0]) for line in text.split("\n")]
+    index = 0
+    for part in path:
+        word = re.compile(rf"(?<!\w){re.escape(_key(part))}(?!\w)")
+        index = next((n for n in range(index, len(heads)) if word.search(heads[n])), index)
+    return index + 1

@@ -26,7 +26,3 @@ def encode(item: Preamble | Rule) -> bytes:
 
 def digest_of_lines(lines: Iterable[bytes]) -> str:
     return "sha256:" + hashlib.sha256(_VERSION_LINE + b"".join(lines)).hexdigest()
-
-
-def digest(preambles: Iterable[Preamble], rules: Iterable[Rule]) -> str:
-    return digest_of_lines([*map(encode, preambles), *map(encode, rules)])

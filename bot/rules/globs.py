@@ -1,7 +1,6 @@
 """Path patterns: `*` within a name, `**` for any number of folders, all else literal."""
 
-from collections.abc import Callable, Iterable, Sequence
-from operator import eq
+from collections.abc import Iterable, Sequence
 
 MAX_COMPARED = 2000  # Characters in a list of patterns that is compared with another.
 
@@ -38,7 +37,7 @@ def _name_matches(pattern: str, name: str) -> bool:
     return True
 
 
-def matches(pattern: str, path: str, fits: Callable[[str, str], bool] = _name_matches) -> bool:
+def matches(pattern: str, path: str) -> bool:
     """One pass over the pattern, keeping every depth of the path that it can have reached."""
     names = path.split("/")
     depths = [0]
@@ -46,7 +45,7 @@ def matches(pattern: str, path: str, fits: Callable[[str, str], bool] = _name_ma
         if segment == "**":
             depths = list(range(depths[0], len(names) + 1))
         else:
-            depths = [d + 1 for d in depths if d < len(names) and fits(segment, names[d])]
+            depths = [d + 1 for d in depths if d < len(names) and _name_matches(segment, names[d])]
             if not depths:
                 return False
     return depths[-1] == len(names)
@@ -86,20 +85,9 @@ def _includes(pattern: str, other: str) -> bool:
 
 
 def _patterns_meet(one: str, other: str) -> bool:
-    if "**" in one and "**" in other:
-        return _ends_agree(one.split("/"), other.split("/"), "**", _names_meet)
-    return matches(one, other, _names_meet) if "**" in one else matches(other, one, _names_meet)
-
-
-def _names_meet(one: str, other: str) -> bool:
-    if "*" in one and "*" in other:
-        return _ends_agree(one, other, "*", eq)
-    return _name_matches(one, other) or _name_matches(other, one)
-
-
-def _ends_agree(
-    one: Sequence[str], other: Sequence[str], wildcard: str, agree: Callable[[str, str], bool]
-) -> bool:
-    """Where both have a wildcard, it can take in the other's middle, so only the ends count."""
-    ends = ((one, other), (one[::-1], other[::-1]))
-    return all(all(map(agree, a[: a.index(wildcard)], b[: b.index(wildcard)])) for a, b in ends)
+    """Where both have a wildcard, it may take in the other's middle, so only the ends count."""
+    if "*" not in one or "*" not in other:
+        return matches(one, other) or matches(other, one)
+    starts = sorted((each.partition("*")[0] for each in (one, other)), key=len)
+    ends = sorted((each.rpartition("*")[2].lstrip("/") for each in (one, other)), key=len)
+    return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])

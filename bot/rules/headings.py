@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
-from bot.rules.model import Kind, RuleFile
+from bot.rules.layout import set_name
+from bot.rules.model import Kind, RuleFile, Scope
 
 MAX_SLUG_LENGTH = 64
 
@@ -75,9 +76,11 @@ def rule_ids(kind: Kind, titles: list[str]) -> list[str]:
     return ids
 
 
-def id_in_set(set_name: str, rule_id: str) -> str:
-    """Put the set's name before a rule's id, so that no other file can share or shift it."""
-    if len(set_name) > MAX_SLUG_LENGTH or not _PLAIN_NAME.fullmatch(set_name):
-        readable = "-".join(_words(set_name))[:MAX_SLUG_LENGTH]
-        set_name = f"{readable}--{hashlib.sha256(ascii(set_name).encode()).hexdigest()[:10]}"
-    return f"{set_name}/{rule_id}"
+def id_in_file(path: str, scope: Scope, rule_id: str) -> str:
+    """In a set, put its name before a rule's id, so that no other file can share or shift it."""
+    if (name := set_name(path, scope)) is None:
+        return rule_id
+    if len(name) > MAX_SLUG_LENGTH or not _PLAIN_NAME.fullmatch(name):
+        readable = "-".join(_words(name))[:MAX_SLUG_LENGTH]
+        name = f"{readable}--{hashlib.sha256(ascii(name).encode()).hexdigest()[:10]}"
+    return f"{name}/{rule_id}"

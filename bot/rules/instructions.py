@@ -2,14 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
 
 from bot.rules.agent_files import kind_of
-from bot.rules.block import END, START
 from bot.rules.headings import heading_key, rule_ids
-from bot.rules.markdown import Markdown, span
-from bot.rules.model import Invalid, Value
+from bot.rules.markdown import Markdown
+from bot.rules.model import Value
+from bot.rules.splice import block_lines
 from bot.rules.text import frontmatter_length
 
 # The line with which the bot leads from AGENTS.md to a file that AGENTS.md hides.
@@ -19,8 +18,6 @@ _LEAD_LINE = re.compile(LEAD.format(r"[\w./-]+"))
 _IMPORT_LINE = re.compile(r"@([\w./-]+)\s*")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _COMMENT_LINE = re.compile(r"\s*<!--(.{1,200})-->\s*")
-_OPENS = re.compile(r"\b(?:start|begin)\b", re.IGNORECASE)
-_CLOSES = re.compile(r"\bend\b", re.IGNORECASE)
 _FORMATTERS = re.compile(r"prettier|markdownlint|dprint|spell", re.IGNORECASE)
 _TAG_LINE = re.compile(r" {0,3}<(/?)([A-Za-z][\w-]*)(?:\s[^<>]*)?(?<!/)>\s*")
 # A heading inside one of these is shown, not meant: a component such as <Update>, or an example.
@@ -52,10 +49,10 @@ def read_sections(path: str, text: str, first_line: int = 1) -> tuple[Instructio
     typed, whole = text.split("\n"), Markdown(_with_frontmatter_as_text(text))
     code = whole.lines_in("fence", "code_block")
     lines = {n: line for n, line in enumerate(whole.lines) if n not in code}
-    ours = {*_our_block(lines, first_line), *(n for n in lines if _leads_on(lines[n]))}
+    ours = {*block_lines(whole, first_line), *(n for n in lines if _leads_on(lines[n]))}
     lines = {n: line for n, line in lines.items() if n not in ours}
-    blocks, examples = _marked_blocks(lines), set[int]()
-    for tag, element in _elements(lines):
+    blocks, examples = [block for _, block in _pairs(lines, _comment_mark)], set[int]()
+    for tag, element in _pairs(lines, _tag_mark):
         if _is_tools_tag(tag, [lines.get(n, "") for n in element]):
             blocks.append(element)
         elif _EXAMPLE_TAG.fullmatch(tag):
@@ -80,7 +77,7 @@ def read_sections(path: str, text: str, first_line: int = 1) -> tuple[Instructio
                 body=body,
                 path=path,
                 line=first_line + numbers[index],
-                heading=heading,
+                heading=heading.replace("\n", " "),
                 is_generated=is_generated,
             )
             found.append(rule)
@@ -99,11 +96,7 @@ def _sections(
     def text(start: int, stop: int) -> str:
         return "\n".join(typed[start:stop]).strip()
 
-    headings = [
-        (token.tag, span(token), inline.content.replace("\n", " "))
-        for token, inline in pairwise(markdown.tokens)
-        if (token.type, token.level) == ("heading_open", 0) and span(token).start not in quoted
-    ]
+    headings = [each for each in markdown.headings() if each[1].start not in quoted]
     sections = [(lines, heading) for tag, lines, heading in headings if tag == "h2"]
     starts = [lines.start for lines, _ in sections] + [len(markdown.lines)]
     top = next((n for n, line in enumerate(markdown.lines) if line.strip()), 0)
@@ -126,16 +119,6 @@ def _with_frontmatter_as_text(text: str) -> str:
     return "\n".join(lines)
 
 
-def _our_block(lines: dict[int, str], first_line: int) -> Iterator[int]:
-    markers = [(n, line.strip()) for n, line in lines.items() if line.strip() in (START, END)]
-    for index, (number, marker) in enumerate(markers):
-        if marker != (START, END)[index % 2] or markers[-1] == (number, START):
-            message = f"the bot's text must stand between {START} and {END}; mend this marker"
-            raise Invalid("lone-marker", first_line + number, message)
-        if marker == END:
-            yield from range(markers[index - 1][0], number + 1)
-
-
 def _leads_on(line: str) -> bool:
     """Whether the line only leads an agent on to another instruction file."""
     if imported := _IMPORT_LINE.fullmatch(line):
@@ -143,30 +126,31 @@ def _leads_on(line: str) -> bool:
     return _LEAD_LINE.fullmatch(line) is not None
 
 
-def _marked_blocks(lines: dict[int, str]) -> list[range]:
-    """Find the lines from a comment such as `<!-- TOOL:START -->` to its `<!-- TOOL:END -->`."""
-    blocks: list[range] = []
+def _pairs(
+    lines: dict[int, str], mark_in: Callable[[str], tuple[str, bool] | None]
+) -> Iterator[tuple[str, range]]:
+    """Find the lines from a mark that opens something to the mark of that name that closes it."""
     opened: dict[str, int] = {}
     for number, line in lines.items():
-        comment = _COMMENT_LINE.fullmatch(line)
-        if comment is None or _FORMATTERS.search(comment[1]):
-            continue
-        tool = "".join(re.findall(r"\w+", _CLOSES.sub("", _OPENS.sub("", comment[1])))[:1]).lower()
-        if tool and _OPENS.search(comment[1]):
-            opened.setdefault(tool, number)
-        elif tool in opened and _CLOSES.search(comment[1]):
-            blocks.append(range(opened.pop(tool), number + 1))
-    return blocks
+        match mark_in(line):
+            case (name, True):
+                opened.setdefault(name, number)
+            case (name, False) if name in opened:
+                yield name, range(opened.pop(name), number + 1)
 
 
-def _elements(lines: dict[int, str]) -> Iterator[tuple[str, range]]:
-    """Find the pairs of tags that each stand on a line of their own."""
-    opened: dict[str, int] = {}
-    for number, line in lines.items():
-        if (tag := _TAG_LINE.fullmatch(line)) and not tag[1]:
-            opened.setdefault(tag[2], number)
-        elif tag and tag[2] in opened:
-            yield tag[2], range(opened.pop(tag[2]), number + 1)
+def _tag_mark(line: str) -> tuple[str, bool] | None:
+    return (tag[2], not tag[1]) if (tag := _TAG_LINE.fullmatch(line)) else None
+
+
+def _comment_mark(line: str) -> tuple[str, bool] | None:
+    """Read a comment such as `<!-- TOOL:START -->` or `<!-- END tool -->`."""
+    comment = _COMMENT_LINE.fullmatch(line)
+    words = re.findall(r"\w+", comment[1].lower()) if comment else []
+    names = [word for word in words if word not in ("start", "begin", "end")]
+    if not names or names == words or _FORMATTERS.search(line):
+        return None
+    return names[0], "start" in words or "begin" in words
 
 
 def _is_tools_tag(tag: str, inside: list[str]) -> bool:

@@ -78,9 +78,7 @@ def is_near_miss(wanted_path: str, found_name: str) -> bool:
 
 
 def near_miss(wanted_path: str, found_name: str) -> Problem:
-    wanted = wanted_path.rpartition("/")[2]
-    cause = "letter case matters" if wanted.lower() == found_name.lower() else "the name differs"
-    message = f"{quoted(found_name)} is not read because {cause}; rename it to {wanted_path}"
+    message = f"{quoted(found_name)} is not read; rename it to {wanted_path}, in that letter case"
     return Problem(code="near-miss-name", line=None, message=message)
 
 
@@ -89,13 +87,10 @@ def misplaced(path: str, scope: Scope) -> Problem | None:
     found = _RULE_FOLDER.search(path)
     if found is None or classify(path, scope) or not classify(path[found.start() :], "repo"):
         return None
-    if package := path[: found.start()]:
-        message = (
-            "this file is not read, as rule files count only at the repository's root; move its "
-            f"rules to a file in {SET_FOLDERS[scope][0]}/ with paths: {quoted(f'{package}**')}"
-        )
-    else:
-        message = f"this file is not read; in {RULES_REPO}, rules belong in RULES.md or rules/"
+    message = (
+        f"this file is not read here; put its rules in {SLOTS[scope][0].paths[0]} or "
+        f"{SET_FOLDERS[scope][0]}/ at the repository's root, with paths: if they are for one folder"
+    )
     return Problem(code="misplaced-file", line=None, message=message)
 
 

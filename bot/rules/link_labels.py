@@ -10,56 +10,46 @@ from itertools import count
 from markdown_it.common.utils import normalizeReference
 
 from bot.rules.markdown import Markdown, span
-from bot.rules.model import Invalid
+from bot.rules.relocate import replaced
 
 _TEXT = r"(?:[^\[\]\\]|\\.){0,999}+"
 _REFERENCE = re.compile(rf"\\.|\[(?P<text>{_TEXT})\](?:\[(?P<label>{_TEXT})\]|(?!\())")
 
 
 def with_distinct_labels(parts: Sequence[tuple[str, str]]) -> list[str]:
-    """Each part is its file's name and a text. A label that an earlier file defines is renamed."""
+    """Each part is its file's name and a text. A label that an earlier file defines is renamed.
+
+    The texts come from `relocate`, which leaves none with brackets that is too intricate to parse.
+    """
     definers: dict[str, dict[str, None]] = {}
     for file, text in parts:
-        for label in _defined_labels(text):
+        for label in _definitions(text).values():
             definers.setdefault(label, {})[file] = None
     renames: dict[str, dict[str, str]] = {}
     for label, (_, *later) in definers.items():
         free = (f"-{n}" for n in count(2) if f"{label}-{n}" not in definers)
         for file, suffix in zip(later, free, strict=False):
             renames.setdefault(file, {})[label] = suffix
-    return [_renamed(text, renames[file]) if file in renames else text for file, text in parts]
+    return [_renamed(text, renames.get(file, {})) for file, text in parts]
 
 
-def _parsed(text: str) -> Markdown | None:
-    try:
-        return Markdown(text)
-    except Invalid:
-        return None  # Such a text is copied as code.
-
-
-def _defined_labels(text: str) -> list[str]:
-    markdown = _parsed(text) if "]:" in text else None
-    tokens = markdown.tokens if markdown else []
-    labels = [token.meta["id"] for token in tokens if token.type == "definition"]
-    return [label for label in labels if not label.startswith("^")]
+def _definitions(text: str) -> dict[int, str]:
+    """Give the labels that a text defines, by line."""
+    tokens = Markdown(text).tokens if "]:" in text else []
+    labels = {span(t).start: t.meta["id"] for t in tokens if t.type == "definition"}
+    return {line: label for line, label in labels.items() if not label.startswith("^")}
 
 
 def _renamed(text: str, suffixes: dict[str, str]) -> str:
-    markdown = _parsed(text) if "[" in text else None
-    if markdown is None:
+    if not suffixes or "[" not in text:
         return text
-    definitions = {span(token).start for token in markdown.tokens if token.type == "definition"}
-    prose = markdown.without_code()
-    pieces, copied, line = [], 0, 0
+    prose, definitions, edits = Markdown(text).without_code(), _definitions(text), {}
     for found in _REFERENCE.finditer(prose):
-        group = "label" if found["label"] else "text"
-        label = text[slice(*found.span(group))].strip()
+        label = text[slice(*found.span("label" if found["label"] else "text"))].strip()
         if suffix := suffixes.get(normalizeReference(label)):
-            line += text.count("\n", copied, found.start())
             # `[label]` is also the link's text, but not in `[label]:` or `[![a](b)][label]`.
-            bare = line in definitions or prose.endswith("]", 0, found.start())
-            shown = "" if bare else text[found.start() : found.end("text") + 1]
-            pieces += [text[copied : found.start()], f"{shown}[{label}{suffix}]"]
-            copied = found.end()
-            line += found[0].count("\n")
-    return "".join(pieces) + text[copied:]
+            before = prose[: found.start()]
+            is_bare = before.count("\n") in definitions or before.endswith("]")
+            shown = "" if is_bare else text[found.start() : found.end("text") + 1]
+            edits[found.span()] = f"{shown}[{label}{suffix}]"
+    return replaced(text, edits)

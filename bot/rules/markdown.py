@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -68,6 +69,12 @@ def span(token: Token) -> range:
     return range(*token.map) if token.map else range(0)
 
 
+def code_span(text: str) -> str:
+    ticks = "`" * (1 + max(map(len, _BACKTICKS.findall(text)), default=0))
+    is_padded = "`" in text or text[:1] == text[-1:] == " "
+    return f"{ticks} {text} {ticks}" if is_padded else f"{ticks}{text}{ticks}"
+
+
 class Markdown:
     """The blocks of a text with LF line ends. Raises `Invalid` when they are too intricate."""
 
@@ -79,6 +86,14 @@ class Markdown:
 
     def lines_in(self, *types: str) -> set[int]:
         return {line for token in self.tokens if token.type in types for line in span(token)}
+
+    def headings(self) -> list[tuple[str, range, str]]:
+        """List the top-level headings, each with its tag, its lines and its text as typed."""
+        return [
+            (token.tag, span(token), inline.content)
+            for token, inline in pairwise(self.tokens)
+            if token.type == "heading_open" and token.level == 0
+        ]
 
     def unclosed_fences(self) -> list[Token]:
         return [

@@ -1,6 +1,7 @@
 """The values that parsing and merging produce. They are stored in Redis and served as JSON."""
 
 import re
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -70,7 +71,6 @@ class Selector(Value):
     repos: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
-    lines: dict[str, int] = Field(default_factory=dict)  # Where each key stands.
 
 
 class Document(Value):
@@ -115,15 +115,21 @@ class RuleFile(Value):
             return "invalid"
         return "found" if self.blob else "not_found"
 
+    def changed(self, **fields: object) -> "RuleFile":
+        """Copy it with other values in its document."""
+        return self.model_copy(update={"document": self.document.model_copy(update=fields)})
+
+    def keeping(self, is_kept: Callable[[Section], bool]) -> "RuleFile":
+        return self.changed(sections=tuple(filter(is_kept, self.document.sections)))
+
 
 class Layer(Value):
     """The rule files of one repository at one commit."""
 
     scope: Scope
-    repository: str  # owner/name
-    url: str  # The repository's web page.
-    branch: str
-    commit: str | None  # None in an empty repository.
+    repository: str = ""  # owner/name
+    branch: str = ""
+    commit: str | None = None  # None in an empty repository.
     files: tuple[RuleFile, ...]
     parser: int = 0  # The `PARSER_VERSION` that read them.
 
@@ -168,10 +174,10 @@ class Preamble(Value):
 class FileReport(Value):
     repository: str
     path: str
-    scope: Scope
+    scope: Scope = "org"
     status: Status
-    error: str | None
-    warnings: tuple[Problem, ...]
+    error: str | None = None
+    warnings: tuple[Problem, ...] = ()
     branch: str | None = None  # None when the repository is missing or not readable.
 
 

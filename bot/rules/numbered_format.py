@@ -7,12 +7,12 @@ from bot.rules.headings import heading_key
 from bot.rules.markdown import Markdown, span
 from bot.rules.model import Document, Invalid, Problem, Section
 from bot.rules.rule_body import read_body
-from bot.rules.text import quoted
 
 MAX_RULES = 100
 MAX_SUMMARY_LENGTH = 120
 MAX_TEXT_LENGTH = 2000
 
+_ADVICE = 'write a heading as "## R3: Summary"'
 _FIRST_HEADING = re.compile(r"##[ \xa0]R[0-9]")
 _LATER_HEADING = re.compile(r"##(?!#)")
 _HEADING = re.compile(r"##[ \xa0]R([1-9][0-9]{0,14}):[ \t\xa0]+(\S.*)")
@@ -29,7 +29,12 @@ def read_numbered(text: str) -> Document:
     starts = _heading_lines(lines, fenced)
 
     sections: dict[int, Section] = {}
-    warnings = _near_misses(lines, fenced | set(starts))
+    understood = fenced | set(starts)
+    missed = (n for n, line in enumerate(lines) if _NEARLY_A_HEADING.match(line))
+    warnings = [
+        Problem(code="near-miss-heading", line=n + 1, message=f"this starts no rule; {_ADVICE}")
+        for n in islice((n for n in missed if n not in understood), MAX_RULES)
+    ]
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=False):
         line = start + 1
         number, summary = _read_heading(lines[start], line)
@@ -37,8 +42,6 @@ def read_numbered(text: str) -> Document:
             message = f"R{number} is already used on line {sections[number].line}"
             raise Invalid("repeated-number", line, message)
         body = read_body(lines, range(start + 1, end), fenced, strict=True)
-        for late in body.late_fields:
-            raise Invalid(late.code, late.line, late.message)
         if len(body.text) > MAX_TEXT_LENGTH:
             message = f"R{number} has {len(body.text)} characters; the limit is {MAX_TEXT_LENGTH}"
             raise Invalid("text-too-long", line, message)
@@ -69,30 +72,13 @@ def _heading_lines(lines: list[str], fenced: set[int]) -> list[int]:
 def _read_heading(text: str, line: int) -> tuple[int, str]:
     heading = _HEADING.fullmatch(text.rstrip())
     if heading is None:
-        raise Invalid(
-            "malformed-heading",
-            line,
-            f'{quoted(text)} is not "## R<number>: <summary>" with a positive number and no '
-            "leading zero; use ### for a heading inside a rule",
-        )
+        message = f"{_ADVICE}, with no leading zero, and use ### for a heading inside a rule"
+        raise Invalid("malformed-heading", line, message)
     number, summary = int(heading[1]), heading[2]
     if len(summary) > MAX_SUMMARY_LENGTH:
         message = f"the summary has {len(summary)} characters; the limit is {MAX_SUMMARY_LENGTH}"
         raise Invalid("summary-too-long", line, message)
     return number, summary
-
-
-def _near_misses(lines: list[str], understood: set[int]) -> list[Problem]:
-    missed = (
-        Problem(
-            code="near-miss-heading",
-            line=index + 1,
-            message=f'{quoted(line)} starts no rule: write "## R<number>: <summary>"',
-        )
-        for index, line in enumerate(lines)
-        if index not in understood and _NEARLY_A_HEADING.match(line)
-    )
-    return list(islice(missed, MAX_RULES))
 
 
 def numbers_in(text: str) -> dict[int, str]:

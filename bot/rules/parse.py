@@ -17,17 +17,10 @@ MAX_FILE_BYTES = 1024 * 1024
 MAX_WARNINGS = 50
 
 
-def too_large(size: int) -> Document:
-    message = f"the file has {size:,} bytes; the limit is 1 MiB ({MAX_FILE_BYTES:,})"
-    return Document(error=Problem(code="too-large", line=None, message=message))
-
-
 def parse(data: bytes, format: Format, kind: Kind = "rules", scope: Scope = "org") -> Document:
-    if len(data) > MAX_FILE_BYTES:
-        return too_large(len(data))
     text = ""
     try:
-        text = read_text(data)
+        text = read_text(data, MAX_FILE_BYTES)
         document = _read(text, format, kind, scope)
     except Invalid as invalid:
         document = Document(error=invalid.problem)

@@ -3,23 +3,24 @@
 import posixpath
 import re
 from dataclasses import dataclass
+from itertools import accumulate, islice
 from urllib.parse import quote
 
 from bot.rules.markdown import CODE_MASK, Markdown, span
 from bot.rules.model import Invalid
 
-_NEEDS_CARE = re.compile(r"[<@]|\][(:]|```|~~~")
+_NEEDS_CARE = re.compile(r"[<@\[]|```|~~~")
 _DESTINATION = r"(?:<(?P<bracketed>[^<>\n]*)>|(?P<bare>(?:[^\s()\\]|\\.|\([^\s()]*+\))++))"
-_BRACKET = re.compile(r"\\.|!?\[|\]|\n[ \t]*\n")
-_INLINE_TARGET = re.compile(rf"""\(\s*+{_DESTINATION}(?=\s*+\)|\s++["'(])""")
+_LINK_TEXT = r"(?:[^\[\]\\]|\\.|\[[^\[\]]{0,999}+\]){0,999}+"
+# As a lookahead, it also finds an image inside a link.
+_LINK = re.compile(rf"""(?<!\\)(?=\[{_LINK_TEXT}\]\(\s*+{_DESTINATION}(?:\s*+\)|\s++["'(]))""")
 _DEFINITION_TARGET = re.compile(rf"\]:\s*+{_DESTINATION}")
 _TAG = re.compile(r"<[A-Za-z][^<>]*+>")
-_ATTRIBUTE = re.compile(r"""\s(href|src)\s*=\s*["']?([^\s"'>]+)""", re.IGNORECASE)
+_ATTRIBUTE = re.compile(r"""\s(?:href|src)\s*=\s*["']?(?P<bare>[^\s"'>]+)""", re.IGNORECASE)
 _NOT_RELATIVE = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:|//|[#?]|$")
 _IMAGE_FILE = re.compile(r"\.(?:png|jpe?g|gif|svg|webp|avif)$", re.IGNORECASE)
 # Narrower than what the warning follows: an agent skips `"@path"`, and committed blocks keep it so.
 _IMPORT = re.compile(r"(?<![^\s*_~\[(>])@[\w~./\\-]*[^\W_]")
-_LONGEST_TARGET = 2000
 # HTML blocks that a blank line does not end.
 _HTML_CLOSERS = {
     "<script": "</script>",
@@ -41,7 +42,7 @@ class Origin:
     repository_url: str | None = None  # Set when that is another repository.
     branch: str = ""
 
-    def resolve(self, target: str, *, image: bool) -> str:
+    def resolve(self, target: str) -> str:
         if _NOT_RELATIVE.match(target) or (target.startswith("/") and not self.repository_url):
             return target
         path = re.split(r"[?#]", target, maxsplit=1)[0]
@@ -50,7 +51,7 @@ class Origin:
         if not self.repository_url:
             return moved
         # An image needs the file itself; under /src/ the forge serves a page about it.
-        view = "raw" if image else "src"
+        view = "raw" if _IMAGE_FILE.search(path) else "src"
         return f"{self.repository_url}/{view}/branch/{quote(self.branch)}/{moved}"
 
 
@@ -65,7 +66,7 @@ def relocate(text: str, origin: Origin) -> str:
         return "\n".join(f"    {line}" for line in text.split("\n"))
 
 
-def _replace(text: str, edits: dict[tuple[int, int], str]) -> str:
+def replaced(text: str, edits: dict[tuple[int, int], str]) -> str:
     pieces, copied = [], 0
     for (start, end), new in sorted(edits.items()):
         if start >= copied:
@@ -77,55 +78,17 @@ def _replace(text: str, edits: dict[tuple[int, int], str]) -> str:
 def _move_links(text: str, origin: Origin) -> str:
     markdown = Markdown(text)
     prose = markdown.without_code()
-    targets = _inline_targets(prose) | _html_targets(prose) | _definition_targets(markdown, prose)
-    edits = {
-        (start, end): origin.resolve(text[start:end], image=image)
-        for (start, end), image in targets.items()
-        if CODE_MASK not in prose[start:end]
-    }
-    return _replace(text, edits)
-
-
-def _target_span(match: re.Match[str]) -> tuple[int, int]:
-    return match.span("bare" if match["bare"] else "bracketed")
-
-
-def _inline_targets(prose: str) -> dict[tuple[int, int], bool]:
-    """Where each `[text](target)` has its target, and whether it is an image."""
-    targets = {}
-    opened = []
-    for mark in _BRACKET.finditer(prose):
-        if mark[0] in ("[", "!["):
-            opened.append(mark[0])
-        elif mark[0].startswith("\n"):
-            opened.clear()
-        elif mark[0] == "]" and opened:
-            image = opened.pop() == "!["
-            if target := _INLINE_TARGET.match(prose, mark.end(), mark.end() + _LONGEST_TARGET):
-                targets[_target_span(target)] = image
-    return targets
-
-
-def _html_targets(prose: str) -> dict[tuple[int, int], bool]:
-    return {
-        attribute.span(2): attribute[1].lower() == "src"
-        for tag in _TAG.finditer(prose)
-        for attribute in _ATTRIBUTE.finditer(prose, *tag.span())
-    }
-
-
-def _definition_targets(markdown: Markdown, prose: str) -> dict[tuple[int, int], bool]:
-    offsets = [0]
-    for line in markdown.lines:
-        offsets.append(offsets[-1] + len(line) + 1)
-    targets = {}
+    found = list(_LINK.finditer(prose))
+    for tag in _TAG.finditer(prose):
+        found += _ATTRIBUTE.finditer(prose, *tag.span())
+    offsets = [0, *accumulate(len(line) + 1 for line in markdown.lines)]
     for token in markdown.tokens:
-        if token.type == "definition":
+        if token.type == "definition" and not token.meta["label"].startswith("^"):
             start, end = offsets[span(token).start], offsets[span(token).stop]
-            is_footnote = token.meta["label"].startswith("^")
-            if not is_footnote and (target := _DEFINITION_TARGET.search(prose, start, end)):
-                targets[_target_span(target)] = bool(_IMAGE_FILE.search(token.meta["url"]))
-    return targets
+            found += islice(_DEFINITION_TARGET.finditer(prose, start, end), 1)
+    spans = (each.span("bare" if each["bare"] else "bracketed") for each in found)
+    targets = {at: prose[slice(*at)] for at in spans if CODE_MASK not in prose[slice(*at)]}
+    return replaced(text, {at: origin.resolve(target) for at, target in targets.items()})
 
 
 def _quote_imports(text: str) -> str:
@@ -140,7 +103,7 @@ def _quote_imports(text: str) -> str:
         found.span(): ticks + found[0] + ticks + " " * text.startswith("`", found.end())
         for found in _IMPORT.finditer(prose)
     }
-    return _replace(text, edits)
+    return replaced(text, edits)
 
 
 def _close(text: str) -> str:

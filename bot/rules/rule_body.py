@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from bot.rules.markdown import code_span
 from bot.rules.model import Check, Invalid, Problem
 from bot.rules.typed_paths import meant_patterns, split_list, strict_patterns, unformatted
 
@@ -27,22 +28,14 @@ class RuleBody:
     sources: str = ""
     checks: dict[Check, int] = field(default_factory=dict)  # With the line of each.
     text: str = ""
-    # An error in the numbered format, and a warning in the team format.
-    late_fields: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
 
 def field_lines(paths: Iterable[str] = (), checks: Iterable[Check] = ()) -> list[str]:
     """Write a team-format rule's fields, in backticks so that formatters leave them alone."""
-    listed = ", ".join(map(_code_span, paths))
+    listed = ", ".join(map(code_span, paths))
     lines = [f"paths: {listed}"] if listed else []
-    return lines + [f"{check.kind}: {_code_span(check.pattern)}" for check in checks]
-
-
-def _code_span(text: str) -> str:
-    ticks = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    is_padded = text[0] == "`" or text[-1] == "`" or text[0] == text[-1] == " "
-    return f"{ticks} {text} {ticks}" if is_padded else f"{ticks}{text}{ticks}"
+    return lines + [f"{check.kind}: {code_span(check.pattern)}" for check in checks]
 
 
 def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool) -> RuleBody:
@@ -56,7 +49,9 @@ def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool)
         name, value = _field_name(found["name"]), found["value"].strip()
         if not typed.startswith(exact) and (strict or not _is_meant(name, value, ahead)):
             ahead.append((line, typed))
-            body.warnings += _near_miss(found["name"], name, line, exact)
+            if found["name"].lower()[:4] == name[:4]:
+                message = f"this is rule text; a field starts with exactly {' or '.join(exact)}"
+                body.warnings.append(Problem(code="near-miss-field", line=line, message=message))
             break
         if name in seen and name in ("paths", "sources"):
             raise Invalid("repeated-field", line, f"a rule has one {name}: line; join the two")
@@ -81,7 +76,10 @@ def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool)
         if text.startswith(exact) and line - 1 not in literal:
             name = text.partition(":")[0]
             message = f"{name}: comes after the rule's text has begun; move it under the heading"
-            body.late_fields.append(Problem(code="misplaced-field", line=line, message=message))
+            if strict:
+                raise Invalid("misplaced-field", line, message)
+            body.warnings.append(Problem(code="misplaced-field", line=line, message=message))
+            break
     return body
 
 
@@ -105,14 +103,6 @@ def _is_meant(name: str, value: str, ahead: list[tuple[int, str]]) -> bool:
     items, rest = split_list(_continued(value, list(ahead)))
     is_prose = bool(rest) or any(" " in item.rpartition("/")[2] for item in items)
     return not is_prose and any(map(_LIKE_A_PATH.search, items))
-
-
-def _near_miss(typed: str, name: str, line: int, exact: tuple[str, ...]) -> list[Problem]:
-    message = f'this line is rule text; as a field it must start with exactly "{name}:"'
-    if f"{name}:" not in exact:
-        message = f"this line is rule text; {name}: works only in RULES.md and rule sets"
-    is_near = typed.lower()[:4] == name[:4]
-    return [Problem(code="near-miss-field", line=line, message=message)] if is_near else []
 
 
 def _continued(value: str, ahead: list[tuple[int, str]]) -> str:

@@ -47,9 +47,12 @@ def check_skill(folder: str, text: str) -> Iterator[Problem]:
         # Agents are stricter than our reader, which forgives `Name:deploy`.
         if key not in fields or not re.match(rf"\W*{key}\W*:(\s|$)", lines[fields[key].line - 1]):
             raise Invalid("invalid-skill", 1, f'the frontmatter needs a line "{key}: ..."')
-    for key, line, value in fields.values():
-        longest = _LONGEST.get(key)
-        if longest and not (isinstance(value, str) and 0 < len(value.strip()) <= longest):
+    for key, field in fields.items():
+        line, value, longest = field.line, field.text, _LONGEST.get(key)
+        if field.node is None:
+            message = f"{quoted(key)} is not valid YAML; put a text that holds a colon in quotes"
+            raise Invalid("invalid-frontmatter", line, message)
+        if longest and not 0 < len(value.strip()) <= longest:
             message = f"{key} must be a text of 1 to {longest:,} characters"
             raise Invalid("invalid-skill", line, message)
         if key == "name" and value != folder:
@@ -78,4 +81,4 @@ def _fields(lines: list[str]) -> dict[str, Field]:
     if not (length := frontmatter_length(lines)):
         message = "the file must start with frontmatter between two --- lines, with nothing above"
         raise Invalid("invalid-skill", 1, message)
-    return {field.key: field for field in read_fields(lines, range(length))}
+    return read_fields(lines, range(length))

@@ -20,8 +20,7 @@ class SpliceError(ValueError):
 
 @dataclass(frozen=True)
 class Block:
-    start_line: int  # The markers' lines, from 1.
-    end_line: int
+    start_line: int  # Of the start marker, from 1.
     start_byte: int  # Where the start marker begins.
     end_byte: int  # Just past the end marker.
     text: str  # With LF line ends and a final one, as `render_block` gives it.
@@ -31,15 +30,15 @@ class Block:
 def find_block(current: bytes) -> Block | None:
     """Raises `SpliceError` for a file that `splice` would refuse."""
     markers = _marker_lines(current)
-    if markers is None:
+    if not markers:
         return None
-    first, last = markers
+    first, last = markers[0], markers[-1]
     lines = current.splitlines(keepends=True)
     start = sum(map(len, lines[:first])) + lines[first].index(START.encode())
     end = sum(map(len, lines[:last])) + lines[last].index(END.encode()) + len(END)
     text = with_lf(current[start:end].decode()) + "\n"
     digest = _DIGEST_LINE.search(text)
-    return Block(first + 1, last + 1, start, end, text, digest[1] if digest else None)
+    return Block(first + 1, start, end, text, digest[1] if digest else None)
 
 
 def splice(current: bytes | None, block: str, kept: str = "", at_top: bool = False) -> bytes:
@@ -91,38 +90,27 @@ def without_block(current: bytes, kept: str = "") -> bytes | None:
     return before + after.removeprefix(newline)
 
 
-def _marker_lines(current: bytes) -> tuple[int, int] | None:
+def _marker_lines(current: bytes) -> range:
     if decoded(current).encoding != "utf-8":
         raise SpliceError("the file is not UTF-8, so the rules cannot join it; save it as UTF-8")
     try:
         markdown = Markdown(read_text(current))
+        block = block_lines(markdown)
     except Invalid as invalid:
         raise SpliceError(str(invalid)) from None
-    code = markdown.lines_in("fence", "code_block")
-    prose = [(n, line.strip(" \t")) for n, line in enumerate(markdown.lines) if n not in code]
-    starts = [n for n, line in prose if line == START]
-    ends = [n for n, line in prose if line == END]
-
-    for name, found in (("start", starts), ("end", ends)):
-        if len(found) > 1:
-            raise SpliceError(
-                f"line {found[1] + 1}: a second {name} marker (the first is on line "
-                f"{found[0] + 1}); keep one block"
-            )
     for fence in markdown.unclosed_fences():
         # After a whole block it does no harm; otherwise it hides, or would hide, a marker.
-        if fence.level == 0 and not (starts and ends):
+        if fence.level == 0 and not block:
             raise SpliceError(f"line {span(fence).start + 1}: this code fence is never closed")
-    if not starts and not ends:
-        return None
-    if not starts or not ends:
-        has, lacks = ("start", END) if starts else ("end", START)
-        raise SpliceError(
-            f"line {(starts or ends)[0] + 1}: a lone {has} marker; remove it, or restore {lacks}"
-        )
-    if ends[0] < starts[0]:
-        raise SpliceError(
-            f"line {ends[0] + 1}: the end marker comes before the start marker "
-            f"on line {starts[0] + 1}"
-        )
-    return starts[0], ends[0]
+    return block
+
+
+def block_lines(markdown: Markdown, first_line: int = 1) -> range:
+    """Give the block's lines with both markers, or none. Raises `Invalid`."""
+    code = markdown.lines_in("fence", "code_block")
+    prose = ((n, line.strip(" \t")) for n, line in enumerate(markdown.lines) if n not in code)
+    markers = {n: line for n, line in prose if line in (START, END)}
+    if markers and list(markers.values()) != [START, END]:
+        message = f"the bot's text must stand once, between {START} and {END}; mend the markers"
+        raise Invalid("lone-marker", first_line + list(markers)[:3][-1], message)
+    return range(min(markers), max(markers) + 1) if markers else range(0)

@@ -13,14 +13,13 @@ def with_lf(text: str) -> str:
     return _LINE_END.sub("\n", text)
 
 
-def read_text(data: bytes) -> str:
+def read_text(data: bytes, limit: int | None = None) -> str:
     """The text without a BOM and with LF line ends. Raises `Invalid`."""
+    if limit and len(data) > limit:
+        raise Invalid("too-large", None, f"the file is larger than the limit of {limit:,} bytes")
     if data.startswith(_LFS_POINTER):
-        raise Invalid(
-            "lfs-pointer",
-            None,
-            "the file is a Git LFS pointer; take it out of LFS and commit the text itself",
-        )
+        message = "the file is a Git LFS pointer; take it out of LFS and commit the text itself"
+        raise Invalid("lfs-pointer", None, message)
     text, _, is_whole = decoded(data)
     if not is_whole or "\0" in text:
         raise Invalid("not-utf8", None, "the file cannot be read as text; save it as UTF-8")

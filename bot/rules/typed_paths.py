@@ -8,6 +8,7 @@ from bot.rules.text import quoted
 
 MAX_ALTERNATIVES = 256
 
+_USE_BACKTICKS = "write each pattern in backticks, which Prettier leaves alone"
 _QUOTES = "`\"'\u201c\u201d\u201e\u2018\u2019"
 _BRACED = r"\{(?:[^{}]|\{[^{}]*\})*+\}"
 _WORD = re.compile(rf"[,;]|[{_QUOTES}][^{_QUOTES}]+[{_QUOTES}]|(?:{_BRACED}|[^,;\s])+")
@@ -17,7 +18,7 @@ _YAML_LIST = re.compile(r"\[(?![^\[\]]*\])(.*)\]|\[([^\[\]]*[*/,\"'][^\[\]]*)\]"
 # A space after this ends the pattern. Any other space is part of a name, as in `My Docs/**`.
 _FINISHED = re.compile(rf"(?:[/{_QUOTES}]|[*.][^/]*)$")
 _NO_NAME = re.compile(r"# |<!--|\S+: |(?:[^\s/*.]+ ){3}")
-_UNSUPPORTED = re.compile(r"^!|\?")
+_UNSUPPORTED = re.compile(r"^!|\?|\]\w")
 _UNSUPPORTED_IF_STRICT = re.compile(r"""^["'`!]|["'`]$|^\[[^\]]*$|^\[.*\]$|[{}?\\;]|\*\S*\s""")
 # Formatters take two stars for emphasis, and write that with underscores.
 _CLOSING_STAR = re.compile(r"__[a-z]+__|(_(?=[./,\s]|$)|(?<!\w)__)")
@@ -45,7 +46,15 @@ def split_list(typed: str) -> tuple[list[str], str]:
     return [each.strip() for item in items for each in _ITEM.findall(item.strip(_QUOTES))], rest
 
 
-def unformatted(typed: str, line: int) -> tuple[str, list[Problem]]:
+def whole_list(typed: str, line: int | None) -> list[str]:
+    """Split a line that must hold nothing but patterns. Raises `Invalid`."""
+    items, rest = split_list(typed)
+    if rest:
+        raise Invalid("invalid-pattern", line, f"put a comma before {quoted(rest)}")
+    return items
+
+
+def unformatted(typed: str, line: int, advice: str = _USE_BACKTICKS) -> tuple[str, list[Problem]]:
     """Undo what a Markdown formatter does to patterns that are not in backticks."""
     if "`" in typed:
         return typed, []
@@ -56,16 +65,13 @@ def unformatted(typed: str, line: int) -> tuple[str, list[Problem]]:
         meant = _ANY_STAR.sub(lambda found: "*" if found[1] else found[0], meant)
     if meant == plain:
         return plain, []
-    message = (
-        f"a formatter such as Prettier seems to have turned {quoted(meant)} into {quoted(typed)}; "
-        "write each pattern in backticks, which formatters leave alone"
-    )
+    message = f"a formatter seems to have turned {quoted(meant)} into {quoted(typed)}; {advice}"
     return meant, [Problem(code="mangled-pattern", line=line, message=message)]
 
 
 def meant_patterns(items: list[str], line: int) -> tuple[tuple[str, ...], list[Problem]]:
     """Turn each item into plain patterns, with any warning about them. Raises `Invalid`."""
-    plain = (_tidied(each) for item in items for each in _expanded(item.strip(_QUOTES), line))
+    plain = (_tidied(each) for item in items for each in expanded(item.strip(_QUOTES), line))
     return _checked(tuple(dict.fromkeys(plain)), line, _UNSUPPORTED)
 
 
@@ -73,17 +79,15 @@ def strict_patterns(typed: str, line: int) -> tuple[tuple[str, ...], list[Proble
     """Take the patterns between the commas as they stand. Raises `Invalid`."""
     items = tuple(item.strip() for item in typed.split(",")) if typed else ()
     patterns, warnings = _checked(items, line, _UNSUPPORTED_IF_STRICT)
-    for mangled in unformatted(typed, line)[1]:
-        message = mangled.message.rpartition("; ")[0] + "; have it skip this file"
-        warnings.append(mangled.model_copy(update={"message": message}))
-    return patterns, warnings
+    return patterns, warnings + unformatted(typed, line, "have it skip this file")[1]
 
 
-def _expanded(pattern: str, line: int) -> list[str]:
+def expanded(pattern: str, line: int | None, braces: re.Pattern[str] = _ALTERNATIVES) -> list[str]:
+    """Spell out `{a,b}`. Raises `Invalid`."""
     done, waiting = [], [pattern]
     while waiting:
         each = waiting.pop()
-        if found := _ALTERNATIVES.search(each):
+        if found := braces.search(each):
             before, after = each[: found.start()], each[found.end() :]
             waiting += [before + option.strip() + after for option in found[1].split(",")[::-1]]
         else:

@@ -13,7 +13,6 @@ from bot.rules.doubts import doubts_in, pattern_hint
 from bot.rules.headings import keys_named
 from bot.rules.layout import NUMBERED_FILE, SETTINGS_FILE, misplaced
 from bot.rules.lookalikes import imitated
-from bot.rules.merge import unmatched_locks
 from bot.rules.model import Check, Document, Kind, Layer, RuleFile
 from bot.rules.selectors import describe
 from bot.rules.text import quoted
@@ -228,12 +227,7 @@ def settings_problems(pull: PullChanges) -> Iterator[Concern]:
     if after.error and after != before:
         message = f"{after.error.message}. That makes the file invalid, so the old settings stay"
         yield Concern(SETTINGS_FILE, after.error.line, message, Fault.INVALID)
-    idle = unmatched_locks(pull.layer_before, before.config.locked)
     layer_after = in_force_after(pull.layer_before, pull.layer_after)
-    for title in unmatched_locks(layer_after, after.config.locked):
-        if title not in idle:
-            message = f"{quoted(title)} is locked, but no rule would have that heading"
-            yield Concern(SETTINGS_FILE, None, message)
     known = {(path, why.message) for path, why in doubts_in(pull.layer_before.files, before.config)}
     for path, why in doubts_in(layer_after.files, after.config):
         if (path, why.message) not in known:

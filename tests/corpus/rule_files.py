@@ -31,7 +31,7 @@ Outcome = tuple[str, bool]
 
 def merged(document: Document) -> TeamRules:
     file = RuleFile(path=".forgejo/RULES.md", format="team", blob="b", document=document)
-    layer = Layer(scope="repo", repository="a/b", url="", branch="main", commit="c", files=(file,))
+    layer = Layer(scope="repo", repository="a/b", branch="main", commit="c", files=(file,))
     return merge(layer, "not_found")
 
 

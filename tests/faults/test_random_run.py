@@ -31,7 +31,7 @@ async def layer_from_a_clone(repo, scope):
                     path=path, format=slot.format, kind=slot.kind, blob="-", document=document
                 )
     files = tuple(in_force[slot] for slot in SLOTS[scope] if slot in in_force)
-    return Layer(scope=scope, repository="a/b", url="", branch="", commit=None, files=files)
+    return Layer(scope=scope, repository="a/b", branch="", commit=None, files=files)
 
 
 async def test_after_random_pushes_renames_and_faults_every_digest_is_a_fresh_clones(start_trial):

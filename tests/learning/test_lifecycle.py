@@ -11,7 +11,7 @@ TEXT = "Store timestamps in UTC."
 
 def verdicts(today="", **proposed):
     file = RuleFile(path="RULES.md", format="team", document=parse(today.encode(), "team"))
-    layer = Layer(scope="repo", repository="a/b", url="", branch="main", commit="c", files=(file,))
+    layer = Layer(scope="repo", repository="a/b", branch="main", commit="c", files=(file,))
     if not proposed:
         return Verdicts({}, layer)
     versions = parse(f"## UTC\n{TEXT}".encode(), "team").sections

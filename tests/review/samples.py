@@ -26,6 +26,6 @@ def objecting(step, data):
 
 def rules_in(text):
     file = RuleFile(path=OWN, format="team", document=parse(text.encode(), "team", scope="repo"))
-    layer = Layer(scope="repo", repository="a/b", url="", branch="", commit=None, files=(file,))
+    layer = Layer(scope="repo", repository="a/b", branch="", commit=None, files=(file,))
     assert not file.document.error, file.document.error
     return merge(layer, "not_found").rules

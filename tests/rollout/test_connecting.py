@@ -163,7 +163,7 @@ async def test_the_warning_passes_only_the_bytes_that_the_bot_would_write():
 
 def test_a_misspelt_target_is_named():
     assert parse_config(b'targets = ["Claude"]').targets == ("claude",)
-    assert "did you mean cursor?" in str(parse_config(b'targets = ["curser"]'))
+    assert "copilot, cursor" in str(parse_config(b'targets = ["curser"]'))
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ async def test_the_block_goes_where_agents_read(files, written):
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({"AGENTS.md": f"Text\n\n{END}\n"}, "line 3: a lone end marker"),
+        ({"AGENTS.md": f"Text\n\n{END}\n"}, "line 3: the bot's text must stand once"),
         ({"AGENTS.md": Link("gone.md")}, "link to nothing"),
         ({"AGENTS.md": Link("other.md"), "other.md": Link("AGENTS.md")}, "loops"),
         ({"AGENTS.md": Link("/etc/motd")}, "outside the repository"),

@@ -163,7 +163,7 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(
 
     listed = await overview_text(rules)
     assert "### Rules that cannot be written to `AGENTS.md` (5)" in listed
-    for cause in ("line 3: a lone start marker", "points outside", "is empty", "rename that one"):
+    for cause in ("line 3: the bot's text", "points outside", "is empty", "rename that one"):
         assert cause in listed
     assert listed.count("does branch protection cover") == 2
     assert len([call for call in proxy.writes if "/refusing/contents" in call]) == 1
@@ -178,7 +178,7 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(
     assert (preview.code, "damaged: The forge answered 500" in preview.err) == (1, True)
     assert f"{guarded.full_name}: stale" in preview.text
     assert "+## Logs + +As JSON." in preview.text
-    assert "AGENTS.md is not changed: line 3: a lone start marker" in preview.text
+    assert "AGENTS.md is not changed: line 3: the bot's text" in preview.text
     assert "sandbox: skipped. `agents_md` is off for it" in preview.text
     assert "3 repositories to update, 0 current, 4 left out." in preview.text
 

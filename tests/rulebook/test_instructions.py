@@ -137,7 +137,7 @@ async def test_a_heading_in_an_example_starts_no_rule(tag, rules):
         (".agents/skills/a/AGENTS.md", "Tag.", "part of a skill", False),
         (".cursor/rules/a.mdc", "---\nglobs: !a/**\n---\nTag.", "needs more than * and **", True),
         ("AGENTS.md", f"Tag.\n{START}\n## Ours", "line 2: the bot's text", True),
-        ("AGENTS.md", f"{END}\n{START}", "line 1: the bot's text", True),
+        ("AGENTS.md", f"{END}\n{START}", "line 2: the bot's text", True),
         ("AGENTS.md", Link("../x"), "outside the repository", True),
         ("AGENTS.md", "x" * 1_100_000, "the limit is 1 MiB", True),
     ],
@@ -157,13 +157,14 @@ async def test_past_the_limit_the_deepest_files_count_as_unread(monkeypatch):
     assert [each.path for each in found.unread] == ["A/AGENTS.md"]
 
 
-async def test_only_a_changed_file_is_read_again():
-    files = {"AGENTS.md": TESTS, "db/AGENTS.md": STYLE}
+async def test_the_files_are_read_again_only_when_one_has_changed():
+    files = {"AGENTS.md": f"@a.md\n@b.md\n{TESTS}", "a.md": STYLE}
     stored = Instructions.model_validate_json((await read(files)).model_dump_json())
-    tree = tree_of(files | {"AGENTS.md": "New."})
-    found = await find_instructions(tree, stored)
-    assert [rule.body for rule in found.rules] == ["New.", "Keep lines short."]
-    assert list(tree.blobs.values()) == [b"New."]
+    tree = tree_of(files | {"app.py": "New."})
+    assert ((await find_instructions(tree, stored)).rules, tree.blobs) == (stored.rules, {})
+    for path in ("AGENTS.md", "a.md", "b.md", "db/AGENTS.md"):
+        found = await find_instructions(tree_of(files | {path: "New."}), stored)
+        assert "New." in [rule.body for rule in found.rules]
 
 
 async def test_the_list_for_people():

@@ -89,7 +89,7 @@ def test_the_overview_counts_an_override_only_where_the_set_applies_and_names_id
     overview = build_overview(OrgFacts(RULES, repos, {}, {}, {}, {}))
     assert [row.rule.id for row in overview.rules if row.overridden_by] == ["review", "tabs"]
     (item,) = overview.items
-    assert 'repos: "biling" matches no repository; did you mean billing?' in as_plain(item.line)
+    assert 'repos: "biling" matches no repository' in as_plain(item.line)
 
 
 def test_the_rollout_follows_the_sets_and_goes_on_past_a_typo():

@@ -12,9 +12,7 @@ def layer(scope: Scope, texts: dict[str, str], commit: str = "c0ffee") -> Layer:
         document = parse(text.encode(), format, kind, scope)
         files.append(RuleFile(path=path, format=format, kind=kind, blob="b", document=document))
     name = "acme/.rules" if scope == "org" else "acme/web"
-    return Layer(
-        scope=scope, repository=name, url="", branch="main", commit=commit, files=tuple(files)
-    )
+    return Layer(scope=scope, repository=name, branch="main", commit=commit, files=tuple(files))
 
 
 def org(rules: str = "", decisions: str = "") -> Layer:

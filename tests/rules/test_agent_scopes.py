@@ -68,7 +68,7 @@ def test_modes(path, frontmatter, mode):
         ("v?.py", '"v?.py" needs more than * and **'),
         ("../a/**", "names no path in the repository"),
         ("{a,b}" * 40, "more than 256 patterns"),
-        ("x[a-\u4e00]", "cannot be spelled out"),
+        ("x[a-\u4e00]", "needs more than * and **"),
     ],
 )
 def test_a_scope_that_cannot_be_kept_names_the_cause(patterns, reason):

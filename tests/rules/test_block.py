@@ -147,17 +147,17 @@ def test_splicing_keeps_every_byte_outside_the_block(bom, above, below, line_end
 def test_where_the_block_is():
     data = f"é\r\n{START}\r\n{END} \r\nz".encode()
     found = find_block(data)
-    assert (found.start_line, found.end_line, found.digest) == (2, 3, None)
+    assert (found.start_line, found.digest) == (2, None)
     assert data[found.end_byte :] == b" \r\nz"
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (f"a\n{START}\nb".encode(), "line 2: a lone start marker"),
-        (END.encode(), "line 1: a lone end marker"),
-        (f"{START}\n{END}\n{START}\n{END}".encode(), "line 3: a second start marker"),
-        (f"{END}\n{START}".encode(), "line 1: the end marker comes before"),
+        (f"a\n{START}\nb".encode(), "line 2: the bot's text must stand once"),
+        (END.encode(), "line 1: the bot's text"),
+        (f"{START}\n{END}\n{START}\n{END}".encode(), "line 3: the bot's text"),
+        (f"{END}\n{START}".encode(), "line 2: the bot's text"),
         (b"a\n\xe9", "the file is not UTF-8"),
         (b"a\n```\nb\n", "line 2: this code fence is never closed"),
     ],

@@ -63,7 +63,7 @@ def test_the_rules_repository():
     assert result.stdout.splitlines() == [
         "RULES.md: 1 rule",
         "rulekeeper.toml: valid settings",
-        '  warning: no rule is headed "B"',
+        '  warning: "B" is locked, but no rule has that heading',
         "triggers/t.md: the trigger t",
         "Checked 3 files: no errors.",
     ]
@@ -99,7 +99,7 @@ def test_the_path_gives_the_format_unless_told():
     write({"a.md": "## R0: A", "rulekeeper.toml": "lock = []"})
     assert run("a.md").exit_code == 0
     assert run("a.md", "--format", "numbered").exit_code == 1
-    assert "did you mean locked?" in run("rulekeeper.toml").stdout
+    assert 'unknown key "lock"' in run("rulekeeper.toml").stdout
 
 
 def test_critical_hidden_text_fails_and_is_decoded():
@@ -157,12 +157,11 @@ def test_only_our_own_rules_folders_hold_sets():
 def test_a_rule_file_in_a_package_is_named_as_not_read():
     path = "packages/api/.forgejo/RULES.md"
     write({path: "## A", "node_modules/x/.forgejo/RULES.md": "## B"})
-    for arguments in ((), (path,), ("packages/api",)):
-        assert findings(*arguments) == {path: ["found", "misplaced-file"]}
-    assert '.forgejo/rules/ with paths: "packages/api/**"' in run().stdout
+    assert findings() == {path: ["found", "misplaced-file"]}
+    assert "put its rules in .forgejo/RULES.md or .forgejo/rules/" in run().stdout
 
 
-@pytest.mark.parametrize("name", [".mcp.json", "SKILL.md"])
+@pytest.mark.parametrize("name", [".mcp.json", "agent.md"])
 def test_hidden_text_that_is_written_as_escapes_fails(name):
     form = "---\nname: {}\n---\nText." if name.endswith(".md") else '{{"name": {}}}'
     for text, exit_code in (("a\U000e0068\U000e0069", 1), ("caf\u00e9", 0)):

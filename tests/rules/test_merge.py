@@ -3,8 +3,8 @@ import hashlib
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.rules.digest import digest
-from bot.rules.merge import Merger, merge, unmatched_locks
+from bot.rules.digest import digest_of_lines, encode
+from bot.rules.merge import Merger, merge
 from tests.rules.layers import layer, org, repo
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -47,7 +47,6 @@ def test_a_locked_rule_stays_and_the_attempt_is_reported():
 
 
 def test_a_lock_without_a_rule_binds_nobody():
-    assert unmatched_locks(org("## A"), ["a", "Gone"]) == ["Gone"]
     assert merge(repo("## Gone"), org("## A"), ["Gone"]) == merge(repo("## Gone"), org("## A"))
 
 
@@ -106,7 +105,7 @@ def test_digests_are_equal_exactly_when_the_rules_are(one, other, theirs, locked
     merger = Merger(org(markdown(theirs)), locked)
     first, second = merger.merge(repo(markdown(one))), merger.merge(repo(markdown(other)))
     assert (first.digest == second.digest) == (first.rules == second.rules)
-    assert first.digest == digest(first.preambles, first.rules)
+    assert first.digest == digest_of_lines(map(encode, (*first.preambles, *first.rules)))
     assert first == merger.merge(repo(markdown(one)))
 
 

@@ -85,7 +85,7 @@ def test_near_misses():
         ("src/*", "src/**", True, False),
         ("**/*.py", "**/*.js", False, False),
         ("**/test_*", "src/*.py", True, False),
-        ("**/tests/**", "src/*.py", False, False),
+        ("**/tests/*.py", "src/a.py", False, False),
         ("a/** b/**", "b/x a/*/y", True, True),
         ("a/**", "b/**", False, False),
     ],

@@ -68,6 +68,7 @@ def test_the_frontmatter_chooses_repositories_and_gives_paths_to_rules_without_a
         ("billing, dotnet-*", "\n  - billing\n  - dotnet-*"),
         ("billing, dotnet-*", "billing,dotnet-*,"),
         ('"**/*.py"', "**/*.py"),
+        ('"**/*.py"', "\n\t-\u00a0**/*.py"),
         ('"**/*.py"', "\n- **/*.py"),
         ("topics", "\ndescription: For Python\ntopics"),
     ],
@@ -79,14 +80,16 @@ def test_a_set_as_people_type_it(clean, typed):
 @pytest.mark.parametrize(
     ("top", "line", "cause"),
     [
-        ("---\nrepo: web\n---", 2, "did you mean repos?"),
-        ("---\nexclude: web\n---", 2, "did you mean except?"),
-        ("---\napplyTo: '**'\n---", 2, "did you mean paths?"),
-        ("---\nrepos:\n---", 2, "is empty"),
-        ("---\ntopics: []\n---", 2, "is empty"),
-        ("---\nrepos: acme/web\n---", 2, "leave out the owner"),
+        ("---\nrepo: web\n---", 2, "use repos, topics"),
+        ("---\napplyTo: '**'\n---", 2, "unknown key"),
+        ("---\ndescription: Ours\n  repos: web\n---", 3, "not YAML"),
+        ("---\ndescription: Ours\nrepos = web\n---", 3, "not YAML"),
+        ("---\ndescription: Ours\napplies to: web\n---", 3, "unknown key"),
+        ("---\nrepos:\n---", 2, "takes names"),
+        ("---\ntopics: []\n---", 2, "takes names"),
+        ("---\nrepos: acme/web\n---", 2, "without the owner"),
         ("---\nrepos: web api\n---", 2, "with commas"),
-        ("---\nrepos: {web: 1}\n---", 2, "takes a list"),
+        ("---\nrepos: {web: 1}\n---", 2, "takes names"),
         ("---\nrepos: a\nRepos: b\n---", 3, "already on line 2"),
         ("---\ntopics: a\npaths: db**\n---", 3, "inside a name"),
         ("---\napplies_to: web\n---", 2, "unknown key"),
@@ -101,7 +104,6 @@ def test_a_set_as_people_type_it(clean, typed):
         ("<!-- repos: web -->", 1, "between two --- lines"),
         ("```yaml\nrepos:\n  - web\n```", 2, "between two --- lines"),
         ("# Title\npaths: db/**", 2, "between two --- lines"),
-        ("---\npaths: [Tt]ests/**\n---", 2, "not valid YAML"),
         ("---\nrepos web\n---", 2, '"key: value" lines'),
         ("---\nrepos: web", 2, "between two --- lines"),
         ('+++\nrepos = ["web"]\n+++', 2, "between two --- lines"),
@@ -121,7 +123,8 @@ def test_a_mistake_in_the_frontmatter_never_gives_the_set_to_everybody(top, line
         ("## A\nrepo: billing\nText.", "team", "org", "misplaced-selector", 2),
         ("---\nrepos: billing\n---\n## A\nText.", "team", "org", "misplaced-selector", 2),
         ("---\npaths: db/**\n---\n## A\nText.", "team", "repo", "misplaced-selector", 2),
-        ("---\nrepos: billing\n---\n## A\nText.", "set", "repo", "misplaced-selector", 2),
+        ("---\nrepos: billing\n---\n## A\nText.", "set", "repo", "unknown-field", 2),
+        ("---\npaths: [Tt]ests/**\n---\n## A\npaths: a", "set", "org", "literal-pattern", 2),
         ("---\nteam: platform\n---\n## A\nText.", "set", "repo", "unknown-field", 2),
         ("---\npaths: db/**\n---\nIntro.\n## A\npaths: a", "set", "org", "unscoped-text", 4),
     ],
@@ -232,31 +235,30 @@ def test_key_by_key_the_most_exact_table_wins():
         (False, "all", True),
         (True, "public", True),
     ]
-    assert "a pattern needs quotes" in parse_config(b"[repos.dotnet-*]").message
+    assert '[repos."web-*"]' in parse_config(b"[repos.dotnet-*]").message
 
 
 def test_selectors_and_settings_that_do_nothing_are_named():
     config = parse_config(b"""
-        locked = ["Use uv"]
+        locked = ["Use uv", "Gone"]
         disabled_rules = ["Use uv", "Dosc", "Docs"]
         [repos.biling]
         [repos."dotnet-*"]
     """)
-    nobody = "---\nrepos: billing\nexcept: b*\n---\n## A"
-    files = layer("org", {"rules/py.md": CLEAN, "rules/none.md": nobody}).files
+    files = layer("org", {"rules/py.md": CLEAN}).files
     repos = [Identity("Billing", ("pyton",)), Identity("dotnet-api"), Identity("sandbox-2")]
 
-    found = [*doubts_in(files, config), *idle_selectors(files, config, repos, repos[:2])]
+    found = [*doubts_in(files, config), *idle_selectors(files, config, repos)]
 
     assert [f"{path}: {problem}" for path, problem in found] == [
         'rules/py.md: line 7: "Use uv" is locked, but a repository can drop the topic that gives '
         "it this set; choose the repositories with repos: instead",
-        'rulekeeper.toml: disabled_rules has "Use uv", which is locked and so stays in force',
-        'rulekeeper.toml: disabled_rules has "Dosc", but no rule has that heading',
-        'rules/py.md: line 3: topics: "python" matches no repository; did you mean pyton?',
-        'rules/py.md: line 4: except: "sandbox" matches no repository',
-        "rules/none.md: line 3: except: takes out every repository that this set would be for",
-        'rulekeeper.toml: [repos."biling"] matches no repository; did you mean billing?',
+        'rulekeeper.toml: "Gone" is locked, but no rule has that heading',
+        'rulekeeper.toml: disabled_rules has "Use uv", but no unlocked rule has that heading',
+        'rulekeeper.toml: disabled_rules has "Dosc", but no unlocked rule has that heading',
+        'rulekeeper.toml: repos: "biling" matches no repository',
+        'rules/py.md: topics: "python" matches no repository',
+        'rules/py.md: except: "sandbox" matches no repository',
     ]
 
 

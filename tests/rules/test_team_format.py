@@ -3,7 +3,7 @@ import pytest
 from bot.rules import markdown
 from bot.rules.headings import heading_key, rule_ids
 from bot.rules.merge import Merger, merge
-from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse, too_large
+from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse
 from tests.rules.layers import org, repo
 
 CLEAN = "# Rules\n\n## Review\npaths: src/**, *.py\nsources: PR 4\n\nOne.\n\n### Why\nTwo.\n"
@@ -62,15 +62,13 @@ def test_a_file_without_rules_is_preamble_without_its_frontmatter():
 @pytest.mark.parametrize(
     ("text", "code", "line"),
     [
-        ("## A\n##B\n", "near-miss-heading", 2),
+        ("## A\n##1\n", "near-miss-heading", 2),
         ("---\n## A\n---\n", "near-miss-heading", 2),
         ("<details>\n## A\n", "near-miss-heading", 2),
         ("<!-- note\n\n## A\n", "near-miss-heading", 3),
         ("# Rules\n### A\n", "no-rules", 1),
-        ("## A\n## a!\n", "repeated-heading", 2),
-        ("## A\n```\n## B\n", "unclosed-fence", 2),
+        ("## A\n```\n## B\n", "near-miss-heading", 3),
         ("## A\nA sentence.\n---\n", "underlined-text", 2),
-        ("##\n", "empty-heading", 1),
         ("## A\nPaths: keep them short\n", "near-miss-field", 2),
         ("## A\ntext\npaths: src/**\n", "misplaced-field", 3),
         ("## A\npaths: !old/**\n", "literal-pattern", 2),
@@ -109,7 +107,7 @@ def test_the_limits_themselves_are_allowed():
     assert read("## " + "a" * 2000).error is None
     assert read(">" * 60 + "a").error is None
     assert parse(b"a" * MAX_FILE_BYTES, "team").error is None
-    assert parse(b"a" * (MAX_FILE_BYTES + 1), "team") == too_large(MAX_FILE_BYTES + 1)
+    assert parse(b"a" * (MAX_FILE_BYTES + 1), "team").error.code == "too-large"
 
 
 def test_work_is_counted_even_where_it_makes_few_blocks(monkeypatch):

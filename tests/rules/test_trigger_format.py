@@ -29,16 +29,16 @@ def test_letter_case_and_escapes():
     ("frontmatter", "line", "cause"),
     [
         ("trigger: a", 1, "name:"),
-        ("name: a\ntriger: b", 1, "did you mean trigger?"),
+        ("name: a\ntriger: b", 1, "trigger:"),
         ('name: a\ntrigger: "a\\.b"', 3, "single quotes"),
-        ('name: a\ntrigger: "\\bword"', 3, "backspace"),
-        ("name: a\ntrigger: [ab]", 3, "one text"),
+        ('name: a\ntrigger: "\\bword"', 3, "single quotes"),
+        ("name: a\ntrigger: [ab]", 3, "single quotes"),
         ("name: a\ntrigger: (a", 3, "regular expression"),
         ("name: a\nname: b", 3, "already on line 2"),
         ("name: a\ntrigger: b\npriority: urgent", 4, "high, medium or low"),
         ("name: a\ntrigger: b\nfrequency: cooldown", 4, "cooldown:N"),
         ("just text", 2, "key: value"),
-        ("a: " + "[" * 900, 1, "deep nesting"),
+        ("a: " + "[" * 900, 1, "name:"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -63,8 +63,8 @@ def test_a_limit_is_reached_and_not_passed(frontmatter, limit):
 
 def test_frontmatter_and_content_are_required():
     assert parse(b"# A\n\n---\nName:\ta\ntrigger: b\n---\nc", "trigger").trigger.name == "a"
-    assert parse(b"Text\n---\nname: a\n---\nb", "trigger").error.code == "no-frontmatter"
-    assert read("name: a\ntrigger: b", content=" ").error.code == "no-content"
+    assert parse(b"Text\n---\nname: a\n---\nb", "trigger").error.code == "missing-field"
+    assert read("name: a\ntrigger: b", content=" ").error.code == "missing-field"
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def layer(files, scope="repo"):
         for path, data in files.items()
         if (kind := classify(path, scope))
     ]
-    return Layer(scope=scope, repository="acme/web", url="", branch="main", commit="c", files=ours)
+    return Layer(scope=scope, repository="acme/web", branch="main", commit="c", files=ours)
 
 
 def org_rules(text, locked=()):
