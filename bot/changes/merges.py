@@ -93,15 +93,6 @@ def without_markers(data: bytes, theirs: str) -> bytes:
     return re.sub(conflict % theirs.encode(), lambda m: m[3] if m[2] else m[1] + m[3], data)
 
 
-async def renames(clone: Clone, since: str, commit: str) -> dict[str, str]:
-    """Map the new names to the old, of the files that a commit has renamed since the two parted."""
-    forks = await clone.words("merge-base", since, commit)
-    diff = ("diff-tree", "-r", "--find-renames", "--diff-filter=R", "--name-status", "-z")
-    printed = await clone.git.run(*diff, *forks, commit) if forks else b""
-    fields = printed.decode(errors="replace").split("\0")
-    return dict(zip(fields[2::3], fields[1::3], strict=True))
-
-
 async def _replay(clone: Clone, base: str, picks: dict[str, list[str]]) -> Landing:
     """Rebase, and go on past a conflict, which the forge's attributes or git may not have."""
     if len(picks) > MAX_REPLAYED:

@@ -22,7 +22,6 @@ from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse
 from bot.warnings.hidden_text import hidden_text
 from bot.warnings.inspection import as_text_or_binary
 from bot.warnings.model import FileChange, HiddenText
-from bot.warnings.reading import form_of
 from bot.warnings.survey import reach_of
 
 _LONGEST_DECODED_TEXT = 500
@@ -178,7 +177,7 @@ async def _agent_files(root: Path, paths: list[str]) -> list[CheckedFile]:
             CheckedFile(root / path, "agent text", Document()), file.role, file.read_as
         )
         for path, file in sorted(reach.files.items())
-        if form_of(file) == "text"
+        if file.form == "text"
     )
     return [checked for checked in results if checked.document.warnings]
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import json
 import os
 import posixpath
 from abc import ABC, abstractmethod
@@ -23,7 +22,6 @@ MAX_IN_FOLDER = 100_000
 MAX_LINK_HOPS = 8
 MAX_LINK_BYTES = 4096
 AT_ONCE = 4  # Half of the forge's slots.
-BATCH = 30  # Gitea drops the files past these.
 UNKNOWN_SIZE = -1  # In a clone's listing. `Tree.measured` gives the real one.
 
 FILE, LINK, FOLDER, SUBMODULE = "100644", "120000", "040000", "160000"
@@ -101,16 +99,14 @@ class Allowance:
     calls: int = 0
     size: int = 0
 
-    def require(self, steps: int = 0, calls: int = 0, size: int = 0) -> None:
-        if self.steps + steps > (most := 200_000 * self.times):
+    def spend(self, steps: int, calls: int, size: int) -> None:
+        self.steps, self.calls, self.size = self.steps + steps, self.calls + calls, self.size + size
+        if self.steps > (most := 200_000 * self.times):
             raise TreeTooLarge(f"more than {most:,} files, links and imports")
-        if self.calls + calls > (most := 1000 * self.times):
+        if self.calls > (most := 1000 * self.times):
             raise TreeTooLarge(f"more than {most:,} folders and rule files to read")
-        if self.size + size > (most := 8 * MAX_FILE_BYTES * self.times):
+        if self.size > (most := 8 * MAX_FILE_BYTES * self.times):
             raise TreeTooLarge(f"more than {most >> 20} MiB of rule files")
-
-    def renew(self, times: int = 1) -> None:
-        self.times, self.steps, self.calls, self.size = times, 0, 0, 0
 
 
 class Tree(ABC):
@@ -127,11 +123,8 @@ class Tree(ABC):
 
     def spend(self, steps: int = 0, calls: int = 0, size: int = 0) -> None:
         """Count work against the allowance, if there is one. Raises `TreeTooLarge`."""
-        if allowance := self.allowance:
-            allowance.require(steps, calls, size)
-            allowance.steps += steps
-            allowance.calls += calls
-            allowance.size += size
+        if self.allowance:
+            self.allowance.spend(steps, calls, size)
 
     async def read_ahead(self, entries: Iterable[Entry]) -> None:
         """Prepare for a `read` of each entry, where that is faster than one after the other."""
@@ -179,18 +172,15 @@ class Tree(ABC):
         found = (await self.resolve(folder)).entry
         if not (found and found.is_folder):
             return {}
-        below = await self._differences(self, found.path, None, found.sha, lambda _: False)
+        below = await self._differences(self, found.path, None, found.sha)
         return {path: entry for path, entry in sorted(below.items()) if entry}
 
-    async def diff(
-        self, new: "Tree", is_large: Callable[[str], bool] = lambda _: True
-    ) -> dict[str, Entry | None]:
+    async def diff(self, new: "Tree") -> dict[str, Entry | None]:
         """Find the files, links and submodules that differ, each with what `new` has there.
 
-        The forge's own list of changed files can omit some. A large folder is compared level by
-        level; any other is fetched whole, in one call however deep the change is.
+        The forge's own list of changed files can omit some.
         """
-        return await self._differences(new, "", self.sha, new.sha, is_large)
+        return await self._differences(new, "", self.sha, new.sha)
 
     async def entry(self, path: str) -> Entry | None:
         """Find what is at exactly this path, without following a link."""
@@ -232,7 +222,7 @@ class Tree(ABC):
                 for child in children:
                     followed = (*links, child.path)
                     if not child.is_link:
-                        ways.append(([*trail, await self._enter(child)], links, ahead))
+                        ways.append(([*trail, child], links, ahead))
                     elif len(followed) > MAX_LINK_HOPS:
                         results.append(_broken(links, f"{links[0]} is a symbolic link that loops"))
                     elif (await self.measured([child]))[0].size > MAX_LINK_BYTES:
@@ -246,10 +236,6 @@ class Tree(ABC):
                         self.spend(steps=len(names) // 10)
                         ways.append((trail, followed, [(n, child.path) for n in names] + ahead))
         return results
-
-    async def _enter(self, entry: Entry) -> Entry:
-        """Give what a path finds when it passes this entry. A subclass may open submodules."""
-        return entry
 
     async def _children(
         self, folder: Entry, name: str, fold: Callable[[str], str] | None
@@ -265,7 +251,7 @@ class Tree(ABC):
         return Entry(path="", mode=FOLDER, type="tree", sha=self.sha)
 
     async def _differences(
-        self, new: "Tree", top: str, old_sha: str | None, sha: str, is_large: Callable[[str], bool]
+        self, new: "Tree", top: str, old_sha: str | None, sha: str
     ) -> dict[str, Entry | None]:
         async def listed(tree: Tree, sha: str | None, deep: bool) -> dict[str, Entry]:
             return await tree.listing(sha, deep) if sha else {}
@@ -274,7 +260,7 @@ class Tree(ABC):
         ahead: list[tuple[str, str | None, str | None]] = [(top, old_sha, sha)] * (old_sha != sha)
         while ahead:
             folder, one, other = ahead.pop()
-            deep = not (one and other and is_large(folder))
+            deep = not (one and other)
             before, after = await asyncio.gather(listed(self, one, deep), listed(new, other, deep))
             for name in sorted(before.keys() | after.keys()):
                 was, now = before.get(name), after.get(name)
@@ -336,14 +322,8 @@ class _TreePage(Model):
 
 
 class _Blob(Model):
-    sha: str = ""
     size: int = 0
     content: str | None = None
-    target: str | None = None
-
-    @property
-    def data(self) -> bytes:
-        return self.target.encode() if self.target else base64.b64decode(self.content or "")
 
 
 class ForgeTree(Tree):
@@ -378,46 +358,23 @@ class ForgeTree(Tree):
     async def read(self, entry: Entry) -> bytes:
         if entry.sha not in self.blobs:
             self.spend(calls=1, size=entry.size)
-            blob = await self.forge.get(_Blob, self._route("blobs", entry.sha))
+            blob = await self.forge.get(_Blob, repo_route(self.repo, "git", "blobs", entry.sha))
             if blob.size and not blob.content:
                 raise ForgeError(f"The forge withholds {entry.path} because of its size.")
-            self.blobs[entry.sha] = blob.data
+            self.blobs[entry.sha] = base64.b64decode(blob.content or "")
         return self.blobs[entry.sha]
 
     async def read_ahead(self, entries: Iterable[Entry]) -> None:
-        waiting = self._unread(entries)
-        if self.allowance:
-            self.allowance.require(calls=len(waiting), size=sum(entry.size for entry in waiting))
-        await self._read_in_batches(waiting)
+        waiting = list({e.sha: e for e in entries if e.sha not in self.blobs}.values())
         for start in range(0, len(waiting), AT_ONCE):
             await asyncio.gather(*map(self.read, waiting[start : start + AT_ONCE]))
-
-    async def _read_in_batches(self, waiting: list[Entry]) -> None:
-        """Save `read` its calls where that is possible. Only Gitea has the route."""
-        route = repo_route(self.repo, "file-contents")
-        for start in range(0, len(waiting) - 1, BATCH):
-            batch = waiting[start : start + BATCH]
-            body = json.dumps({"files": [entry.path for entry in batch]})
-            try:
-                files = await self.forge.get(list[_Blob | None], route, ref=self.sha, body=body)
-            except ForgeError:
-                return
-            for entry, file in zip(batch, files, strict=False):
-                if file and file.sha == entry.sha and len(data := file.data) == entry.size:
-                    self.spend(calls=1, size=entry.size)
-                    self.blobs[entry.sha] = data
-
-    def _unread(self, entries: Iterable[Entry]) -> list[Entry]:
-        return list({e.sha: e for e in entries if e.sha not in self.blobs}.values())
 
     def _lacks_subfolders(self, sha: str) -> bool:
         return any(e.is_folder and e.sha not in self.known for e in self.known[sha].values())
 
-    def _route(self, kind: str, sha: str) -> str:
-        return repo_route(self.repo, "git", kind, sha)
-
     async def _list(self, sha: str, deep: bool) -> None:
         limit = MAX_WALK if deep else MAX_IN_FOLDER
+        route = repo_route(self.repo, "git", "trees", sha)
         query = {"recursive": str(deep).lower(), "per_page": str(PAGE_SIZE)}
         entries: list[Entry] = []
         page, total = 0, 1
@@ -425,7 +382,7 @@ class ForgeTree(Tree):
         while len(entries) < total:
             page += 1
             self.spend(calls=1)
-            reply = await self.forge.get(_TreePage, self._route("trees", sha), page=page, **query)
+            reply = await self.forge.get(_TreePage, route, page=page, **query)
             if (total := reply.total_count) > limit:
                 raise TreeTooLarge(f"more than {limit:,} files and folders")
             if total and not reply.tree:

@@ -5,7 +5,6 @@ import unicodedata
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 from functools import lru_cache
-from typing import Literal, NamedTuple
 
 import regex
 
@@ -33,32 +32,17 @@ class Loaded(Enum):
     ON_DEMAND = "on demand"
 
 
-class Limit(NamedTuple):
-    """How much of a file an agent reads before it silently cuts off the rest."""
-
-    agent: str
-    size: int
-    unit: Literal["bytes", "characters"]
-
-
 @dataclass(frozen=True)
 class AgentFile:
     pattern: str  # At any depth. A final / stands for everything in the folder.
     agent: str  # Empty for a file that many agents read.
     role: Role
     loaded: Loaded
-    limit: Limit | None
     guarded: bool  # The guard denies an agent's own writes to it.
 
 
 CODEX_BYTES = 32 * 1024  # For all files from the root down to the working folder.
 CODEX_NAMES = ("AGENTS.override.md", "AGENTS.md")  # In each folder, the first that exists.
-_LIMITS = {
-    **dict.fromkeys(CODEX_NAMES, Limit("Codex", CODEX_BYTES, "bytes")),
-    **dict.fromkeys(
-        (".windsurfrules", ".windsurf/rules/"), Limit("Windsurf", 12_000, "characters")
-    ),
-}
 HOOK_SCRIPT = ".agents/hooks/rulekeeper.sh"
 # The files that can hold the bot's hooks, or switch them off.
 _GUARDED = {
@@ -155,10 +139,7 @@ def _table() -> tuple[AgentFile, ...]:
             kinds |= dict.fromkeys(patterns.split(), (agent, *_COLUMNS[column]))
     guarded = {name: agent for agent, names in _GUARDED.items() for name in names.split()}
     kinds |= {name: (agent, *_COLUMNS["commands"]) for name, agent in guarded.items()}
-    return tuple(
-        AgentFile(pattern, *kind, _LIMITS.get(pattern), pattern in guarded)
-        for pattern, kind in kinds.items()
-    )
+    return tuple(AgentFile(pattern, *kind, pattern in guarded) for pattern, kind in kinds.items())
 
 
 TABLE = _table()
@@ -191,6 +172,8 @@ def _stem(name: str) -> str:
 
 _ROWS = _by_first_name()
 _DEEPEST = 2 + max(row.pattern.count("/") for row in TABLE)  # Further names change no match.
+# Every ASCII path that the table covers has one of these, and so has a repository's own rule file.
+_HINT = re.compile("|".join([r"(?:^|[/\\])\.|~", *(re.escape(n) for n in _ROWS if n[0] != ".")]))
 
 
 def _candidates(path: str) -> list[tuple[str, AgentFile, str]]:
@@ -231,6 +214,12 @@ class AgentFiles(Value):
 
     def role(self, path: str, is_file: bool = True) -> Role | None:
         """Give the path's role. A link or a submodule can also stand in for a whole folder."""
+        if (
+            self.scope == "repo"
+            and path.isascii()
+            and not (self.watch or _HINT.search(path.lower()))
+        ):
+            return None  # Most of a large repository, at a tenth of the cost.
 
         def covers(glob: str, name: str) -> bool:
             return matches(glob, name) or (not is_file and _leads_into(glob, name))

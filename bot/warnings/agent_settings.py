@@ -7,7 +7,7 @@ import re
 import tomllib
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -19,28 +19,24 @@ from bot.rules.text import frontmatter_length
 MAX_VALUES = 20_000  # YAML's aliases can spell billions.
 MAX_YAML_LENGTH = 100_000  # Its parser takes a second for this much.
 SUFFIXES = (".json", ".jsonc", ".toml", ".yml", ".yaml")
-OPTION = "option"  # The noun for a setting that is not known to steer an agent or run anything.
 ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5}))")
 
 Keys = tuple[str | int, ...]
 Leaves = list[tuple[Keys, str]]
 
 _SERVERS = ("mcpservers", "mcp_servers", "mcp-servers", "mcp", "servers", "context_servers")
-_WHAT_RUNS = ("command", "args", "bash", "run", "uses", "url", "httpurl", "serverurl", "prompt")
 _RUNS = re.compile(
     r"commands?|args|bash|powershell|windows|notify|install|start|plugins?|setup-worktree.*"
     r"|.*(?:helper|[-_]cmd|command|refresh)"
 )
-_ALLOWS = re.compile(r"allow|.*allowed[-_]?tools|allowed|.*auto_?approve|alwaysallow|tools")
-_DENIES = re.compile(r"deny|ask|disallowed[-_]?tools|exclude[-_]?tools")
-_MODE = re.compile(r"permissions?|.*approval.*|sandbox.*|permissionmode|enable.*mcp.*")
-_STEERS = re.compile(
-    r"^(?:chat|github\.copilot|context)\.|\benv\b|(?:url|path|dirs?)$|agent|claude|executable|hook"
-    r"|instruction|marketplace|mcp|model|plugin|prompt|proxy|shell|task|terminal|tool|trust|director"
+# The names of settings that run or allow something, and of those that may steer an agent.
+_POWERS = re.compile(
+    r"command|helper|hook|mcp|plugins?$|\b(?:run|uses|notify)$|allow|deny|tools$|permission"
+    r"|approv|sandbox"
 )
-_DESCRIBES = re.compile(
-    r"(?:plugins\.|metadata\.)?"
-    r"(?:\$schema|version|description|keywords|license|homepage|repository|(?:author|owner)\b.*)"
+_STEERS = re.compile(
+    r"^(?:chat|github\.copilot|context)\.|\benv\b|(?:url|path|dirs?)$|agent|claude|executable"
+    r"|instruction|marketplace|model|prompt|proxy|server|shell|task|terminal|tool|trust|director"
 )
 _NAMES_TEXT = re.compile(
     r".*(?:instructions|(?:instructions|prompt|config)_file)|file|context_paths"
@@ -52,15 +48,6 @@ _SUBSTITUTED = re.compile(r"(?:\{file:|file://)([^{}\s]++)")
 _PROJECT_FOLDER = re.compile(r"""(?:\$\{[^{}]*+\}|\$\([^()]*+\)|\$\w++|%\w++%)["']?[/\\]""")
 _SHELL_WORD = re.compile(r"""[^\s"'`;|&<>()=$]+""")
 _INLINE_SHELL = re.compile(r"!`([^`\n]++)`|!\{([^{}\n]++)\}")
-
-
-class Power(NamedTuple):
-    """Something that a file lets run or allows."""
-
-    noun: str
-    name: str
-    runs: str = ""  # Its command line or address.
-    details: tuple[str, ...] = ()  # Its other settings, each as `key = value`.
 
 
 def leaves_of(path: str, text: str) -> Leaves | None:
@@ -120,68 +107,24 @@ def _names(keys: Keys) -> list[str]:
     return [key for key in keys if isinstance(key, str)]
 
 
-def powers_of(path: str, text: str) -> list[Power] | None:
-    """List what settings, or a skill's or command's frontmatter, let run. None: unparsable."""
-    leaves = leaves_of(path, text)
-    if leaves is None:
+def powers_of(path: str, text: str) -> dict[str, list[str]] | None:
+    """Give the values of the settings that run or allow something, by name. None: unparsable.
+
+    In a settings file, as opposed to frontmatter, those that may steer an agent follow them.
+    """
+    if (leaves := leaves_of(path, text)) is None:
         return None
-    groups: dict[tuple[str, Keys], Leaves] = {}
-    found = []
-    for keys, value in leaves:
-        if group := _group(keys):
-            groups.setdefault(group, []).append((keys[len(group[1]) :], value))
-        elif value and keys and not _DESCRIBES.fullmatch(".".join(_names(keys))):
-            found += _single(_names(keys), value)
-    found = [*(_grouped(noun, keys, inner) for (noun, keys), inner in groups.items()), *found]
-    found += (Power("shell command", "".join(run)) for run in _INLINE_SHELL.findall(text))
-    return list(dict.fromkeys(found))
-
-
-def _group(keys: Keys) -> tuple[str, Keys] | None:
-    """Find the server, hook, step or the like that a value belongs to: its noun and its keys."""
-    for depth, key in enumerate(keys[:-2]):
-        name = str(key).lower()
-        if name in _SERVERS and str(keys[depth + 1]).lower() not in _SERVERS:
-            return "MCP server", keys[: depth + 2]
-        if name == "hooks":
-            # One entry for each item of an event's list, whatever lists it holds in turn.
-            return "hook", keys[: depth + 2 + isinstance(keys[depth + 2], int)]
-        if name == "steps":
-            return "step", keys[: depth + 2]
-        if name in ("tasks", "command") and depth == 0:
-            return name.removesuffix("s"), keys[:2]
-    return None
-
-
-def _grouped(noun: str, keys: Keys, leaves: Leaves) -> Power:
-    name, runs, details = "".join(_names(keys)[-1:]), [], []
-    for inner, value in sorted(leaves, key=lambda leaf: "args" in leaf[0]):
-        last = "".join(_names(inner)[-1:]).lower()
-        if last in ("name", "label") and isinstance(keys[-1], int) and noun != "hook":
-            name = value
-        elif last == "matcher" and value:
-            name = f"{name}({value})"
-        elif last in _WHAT_RUNS:
-            runs.append(value)
-        elif value and last != "type":
-            details.append(f"{'.'.join(_names(inner))} = {value}")
-    if noun == "step" and name == "steps":  # It has no name of its own.
-        name = "".join(runs[:1]).partition("@")[0]
-    return Power(noun, name, " ".join(filter(None, runs)), tuple(sorted(details)))
-
-
-def _single(names: list[str], value: str) -> list[Power]:
-    last, setting = "".join(names[-1:]).lower(), f"{'.'.join(names)} = {value}"
-    for pattern, noun in ((_ALLOWS, "permission"), (_DENIES, "restriction")):
-        if pattern.fullmatch(last) and value not in ("true", "false"):
-            tools = re.findall(r"(?:\([^()]*+\)|[^,])++", value)
-            lead = "ask before " if last == "ask" else ""
-            return [Power(noun, lead + tool.strip()) for tool in tools]
-    if any(_MODE.fullmatch(name.lower()) or _ALLOWS.fullmatch(name.lower()) for name in names):
-        return [Power("permission", setting)]
-    if _RUNS.fullmatch(last):
-        return [Power("plugin", value) if "plugin" in last else Power("command", setting)]
-    return [Power("setting" if _STEERS.search(".".join(names).lower()) else OPTION, setting)]
+    joined: dict[Keys, list[str]] = {}
+    for keys, value in sorted(leaves, key=lambda leaf: "args" in leaf[0]):
+        is_word = keys[-2:-1] in (("args",), ("command",)) and isinstance(keys[-1], int)
+        joined.setdefault((*keys[:-2], "command") if is_word else keys, []).append(value)
+    found = {"shell command": ["".join(run) for run in _INLINE_SHELL.findall(text)]}
+    for pattern in (_POWERS, _STEERS) if folded(path).endswith(SUFFIXES) else (_POWERS,):
+        for keys, words in joined.items():
+            name = ".".join(_names(keys))
+            if any(words) and keys[-1:] != ("type",) and pattern.search(name.lower()):
+                found.setdefault(name, []).append(" ".join(words))
+    return found
 
 
 def named_files(path: str, text: str) -> list[tuple[Role, str]]:

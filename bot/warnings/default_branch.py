@@ -8,36 +8,33 @@ from collections.abc import Iterable
 from bot.base.bounded import TooCostly, bounded
 from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.pulls import newest_status, post_status
-from bot.forge.tree import TreeTooLarge
+from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
 from bot.publish.text import file_url
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
-from bot.rulebook.instructions import Instructions, LeftOut, instruction_records, read_instructions
-from bot.rulebook.model import CachedRepo, org_config
+from bot.rulebook.instructions import (
+    Instructions,
+    LeftOut,
+    instruction_records,
+    read_instructions,
+    top_files,
+)
+from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repo
 from bot.rulebook.sync import org_rules
 from bot.rules.agent_files import AgentFiles, Role
 from bot.services import Services
-from bot.warnings.checkout import Checkout
 from bot.warnings.hidden_text import hidden_text
 from bot.warnings.inspection import as_text_or_binary
 from bot.warnings.jobs import REVIEW
 from bot.warnings.model import FileChange
-from bot.warnings.reading import form_of, is_read
-from bot.warnings.store import (
-    KEPT_SECONDS,
-    Alarm,
-    BranchLook,
-    checked_pulls,
-    clean_files_key,
-    looks,
-)
+from bot.warnings.store import Alarm, AlreadyRead, BranchLook, checked_pulls, looks
 from bot.warnings.survey import (
     BASE_ALLOWANCE,
     REACH_VERSION,
-    Reached,
-    Surveyed,
+    Reach,
     agent_files_of,
-    survey_branch,
+    named_among,
+    reach_of,
 )
 
 LOOK = "review-default-branch"
@@ -83,7 +80,9 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
         known = await stored.get(job.repo_id) if earlier else None
         look, instructions = BranchLook(commit="", stamp=_look_stamp(names)), Instructions()
         if commit:
-            tree = Checkout(services.forge, cached.repo, commit, org_config(org).share_private)
+            tree = ForgeTree(
+                services.forge, cached.repo, commit, allowance=Allowance(BASE_ALLOWANCE)
+            )
             look, instructions = await _look_at(services, tree, names, known)
             if earlier:
                 await _raise_alarm(services, cached, earlier, look)
@@ -113,13 +112,20 @@ def _look_stamp(names: AgentFiles) -> str:
 
 
 async def _look_at(
-    services: Services, tree: Checkout, names: AgentFiles, known: Instructions | None
+    services: Services, tree: ForgeTree, names: AgentFiles, known: Instructions | None
 ) -> tuple[BranchLook, Instructions]:
     look = BranchLook(commit=tree.sha, stamp=_look_stamp(names))
     try:
-        base = await survey_branch(services.redis, tree, tree.repo.default_branch, names)
-        alarms = await _alarms(services, base, is_first=known is None)
-        instructions = await read_instructions(tree, base.survey.named, base.survey.is_whole, known)
+        try:
+            files, is_whole = await tree.files(), True
+        except TreeTooLarge:
+            files, is_whole = await top_files(tree, names), False
+        named = await bounded(named_among, names, files)
+        read = await AlreadyRead.load(services.redis, tree.repo.id) if known else AlreadyRead()
+        reach = await reach_of(tree, names, named.values(), read.imports)
+        alarms, clean = await _alarms(tree, reach, read.clean)
+        await AlreadyRead(imports=reach.imports, clean=clean).save(services.redis, tree.repo.id)
+        instructions = await read_instructions(tree, named, is_whole, known)
     except (TreeTooLarge, TooCostly) as error:
         limit = error.limit if isinstance(error, TooCostly) else error
         alarm = Alarm(path="", what=f"not inspected, as that takes {limit}")
@@ -128,44 +134,35 @@ async def _look_at(
         update = {"commit": tree.sha, "left_out": (unread,)}
         last = (known or Instructions()).model_copy(update=update)
         return look.model_copy(update={"alarms": (alarm,)}), last
-    return look.model_copy(update={"files": base.stamp, "alarms": tuple(alarms)}), instructions
+    return look.model_copy(update={"files": reach.stamp, "alarms": tuple(alarms)}), instructions
 
 
-async def _alarms(services: Services, base: Surveyed, is_first: bool) -> list[Alarm]:
-    """Search the files that agents read. Those found clean before are not read again."""
-    tree, key = base.tree, clean_files_key(base.tree.repo.id)
-    files = {
-        stamp(REACH_VERSION, path, file.entry.sha, int(file.role)): file
-        for path, file in sorted(base.reach.files.items())
-    }
-    clean = set() if is_first else set(str(await services.redis.get(key) or "").split())
+async def _alarms(
+    tree: ForgeTree, reach: Reach, clean: frozenset[str]
+) -> tuple[list[Alarm], frozenset[str]]:
+    """Search the files that are not known to be clean. Also returns those that now are."""
+    files = {stamp(p, f.entry.sha, int(f.role)): f for p, f in sorted(reach.files.items())}
     due = [file for name, file in files.items() if name not in clean]
-    tree.allowance.renew(BASE_ALLOWANCE)
-    await tree.read_ahead(file.entry for file in due if is_read(file))
+    await tree.read_ahead(file.entry for file in due if file.is_read)
+    added = []
+    for file in due:
+        data = await file.content(tree)
+        added.append(
+            FileChange(file.entry.path, file.role, None, data, data, file.form, file.read_as)
+        )
     alarms = []
-    for start in range(0, len(due), AT_ONCE):
-        whole = [await _as_added(tree, file) for file in due[start : start + AT_ONCE]]
-        alarms += await bounded(alarms_in, whole)
+    for start in range(0, len(added), AT_ONCE):
+        alarms += await bounded(alarms_in, added[start : start + AT_ONCE])
     suspect = {alarm.path for alarm in alarms}
-    clean = {name for name, file in files.items() if file.entry.path not in suspect}
-    await services.redis.set(key, " ".join(clean), ex=KEPT_SECONDS)
-    return alarms
-
-
-async def _as_added(tree: Checkout, file: Reached) -> FileChange:
-    data = await tree.read(file.entry) if is_read(file) else b""
-    unread = await tree.why_unread(file.entry)
-    path, form = file.entry.path, form_of(file)
-    return FileChange(path, file.role, None, data, data, form, file.read_as, unread=unread)
+    return alarms, frozenset(name for name, f in files.items() if f.entry.path not in suspect)
 
 
 def alarms_in(files: list[FileChange]) -> list[Alarm]:
     """List critical hidden text, and instructions that can't be searched for it."""
     alarms = []
     for file in map(as_text_or_binary, files):
-        if file.role >= Role.INSTRUCTIONS and (file.unread or file.form == "oversized"):
-            why = file.unread or "it is over the limit of 1 MiB"
-            alarms.append(Alarm(path=file.path, what=f"not inspected: {why}"))
+        if file.role >= Role.INSTRUCTIONS and file.unread:
+            alarms.append(Alarm(path=file.path, what=f"not inspected: {file.unread}"))
         alarms += [
             # What it spells stays out, since agents read issues too.
             Alarm(path=file.path, line=h.line, what=h.what, text=fingerprint(h.says, h.context))

@@ -15,7 +15,7 @@ from operator import eq
 from typing import NamedTuple
 
 from bot.base.decoding import to_text
-from bot.publish.text import shorten
+from bot.publish import text as markup
 from bot.rules.hidden import make_visible
 from bot.rules.markdown import Markdown, span
 from bot.rules.model import Invalid
@@ -90,9 +90,13 @@ def line_numbers(text: str) -> dict[str, int]:
 
 def visible(line: str, limit: int) -> str:
     shown = make_visible(_PADDING.sub("  ", line)[:2000])
-    return shorten(
+    return markup.shorten(
         _HIDDEN_RUN.sub(lambda run: f"<{run[0].count('<')} hidden characters>", shown), limit
     )
+
+
+def code_list(texts: Sequence[str], most: int, length: int = 100) -> str:
+    return markup.listed([markup.span(visible(text, length), length) for text in texts], most)
 
 
 @lru_cache(maxsize=4)

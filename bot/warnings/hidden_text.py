@@ -14,7 +14,6 @@ from bot.base.decoding import decoded
 from bot.base.wording import count
 from bot.rules.agent_files import Role, folded
 from bot.rules.block import END, START
-from bot.rules.comments import find_comments
 from bot.rules.hidden import Hidden, find_hidden
 from bot.rules.markdown import Markdown, span
 from bot.rules.text import frontmatter_length
@@ -55,6 +54,9 @@ _BLANK_RUN = re.compile(f"[ \t{BLANKS}]{{40,}}+(?=[^\n])")
 _WIDER_THAN_A_SCREEN = 200
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
+_COMMENT = re.compile(r"<!(?=--).*?(-->|\Z)", re.DOTALL)  # `<!-->` is a whole, empty one.
+# A link definition such as `[//]: # (text)` or `[text]: #`.
+_LEADS_NOWHERE = re.compile(r"^ {0,3}\[[^\]\n]{1,999}\]:[ \t]*(?:#|<>)(?:[ \t].*)?$", re.MULTILINE)
 _INLINE_TAG = re.compile(open_tag)
 _BLOCK_TAG = re.compile(r"""</?[A-Za-z](?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^>])*+>?""")
 _ATTRIBUTE = re.compile(r"""([^\s=/<>"']++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]++))?""")
@@ -113,7 +115,7 @@ def hidden_text(file: FileChange) -> Iterator[HiddenText]:
     for hidden in characters:
         if hidden.line in added:
             yield _characters(file.path, place(hidden.line), hidden, lines[hidden.line - 1])
-    name = folded(file.lands_in or file.read_as or file.path)
+    name = folded(file.read_as or file.path)
     if not any(hidden.critical and hidden.line in added for hidden in characters):
         yield from _in_escapes(file.path, name, before, text)
     is_program = file.role == Role.COMMANDS and not name.endswith(".md")
@@ -207,14 +209,13 @@ def _cells(line: str) -> list[str]:
 
 def _off_page(text: str, markdown: Markdown | None) -> list[OffPage]:
     """List what the forge drops when it renders this Markdown. Lines end at LF, as in a diff."""
-    prose = markdown.without_code() if markdown else text
-    comments = find_comments(text, prose)
-    found = [OffPage(c.line, _comment_kind(c.is_html, c.closed), c.text) for c in comments]
     if markdown is None:
-        return [*found, OffPage(1, "Markdown too intricate to tell what the page shows", text)]
-    page, taken = _Page(text, markdown, prose), {comment.line for comment in comments}
-    found += [*page.in_html(), *page.in_links(), *page.in_blocks(), *page.in_references()]
+        return [OffPage(1, "Markdown too intricate to tell what the page shows", text)]
+    page = _Page(text, markdown)
+    comments = list(page.in_comments())
+    found = [*comments, *page.in_html(), *page.in_links(), *page.in_blocks(), *page.in_references()]
     found += _in_frontmatter(text)
+    taken = {comment.line for comment in comments}
     found += (each for each in page.in_definitions() if each.line not in taken)
     return sorted((each for each in found if each.text.strip()), key=lambda each: each.line)
 
@@ -230,22 +231,17 @@ def _in_frontmatter(text: str) -> Iterator[OffPage]:
             yield OffPage(number, "frontmatter that the forge may not show", " ".join(top[1:-1]))
 
 
-def _comment_kind(is_html: bool, is_closed: bool) -> str:
-    if not is_html:
-        return "a Markdown comment"
-    return "an HTML comment" if is_closed else "an unclosed HTML comment"
-
-
 def _words(text: str) -> int:
     return len(_WORD.findall(text))
 
 
 class _Page:
-    def __init__(self, text: str, markdown: Markdown, prose: str) -> None:
+    def __init__(self, text: str, markdown: Markdown) -> None:
         self._text, self._markdown = text, markdown
         self._line_ends = [end.start() for end in re.finditer("\n", text)]
         self._starts = [0, *accumulate(len(line) + 1 for line in markdown.lines)]
-        self._prose = re.sub(r"(?s)<!(?=--).*?(?:-->|\Z)", lambda c: blanked(c[0]), prose)
+        self._with_comments = markdown.without_code()
+        self._prose = _COMMENT.sub(lambda comment: blanked(comment[0]), self._with_comments)
 
     def _at(self, offset: int, what: str, text: str) -> OffPage:
         return OffPage(bisect_left(self._line_ends, offset) + 1, what, text.strip())
@@ -255,6 +251,13 @@ class _Page:
         for token in self._markdown.tokens:
             if token.type in types:
                 yield self._starts[span(token).start], self._starts[span(token).stop]
+
+    def in_comments(self) -> Iterator[OffPage]:
+        for found in _COMMENT.finditer(self._with_comments):
+            what = "an HTML comment" if found[1] else "an unclosed HTML comment"
+            yield self._at(found.start(), what, self._text[found.start() + 4 : found.start(1)])
+        for found in _LEADS_NOWHERE.finditer(self._with_comments):
+            yield self._at(found.start(), "a Markdown comment", self._text[slice(*found.span())])
 
     def in_html(self) -> Iterator[OffPage]:
         # In a block of HTML the browser decides what a tag is, and it takes almost anything.

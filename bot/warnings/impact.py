@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import NamedTuple
 
 from bot.access.audience import is_public
 from bot.agentfiles.sizes import past_size_limit
 from bot.base.bounded import TooCostly, allowance, bounded
+from bot.base.wording import count
 from bot.forge.repos import repo_by_id
+from bot.publish.text import alert, listed, span, within
 from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
@@ -20,11 +23,30 @@ from bot.rules.merge import Merger
 from bot.rules.model import Kind, Layer, RuleFile, TeamRules
 from bot.rules.selectors import Identity, selects
 from bot.services import Services
-from bot.warnings.model import Change, Concern, Impact, Repos, RuleFate, Shift
+from bot.warnings.diffs import code_list
+from bot.warnings.model import CheckReport, Concern
 
 MAX_READ_AGAIN = 30
 MAX_NAMED = 10  # In one list.
 SECONDS = 10  # For ten thousand repositories, when every rule set changes.
+PUBLISHES = (
+    "**Merging publishes rules.** A file with `public: true` is copied into public "
+    "repositories, where anyone can read it. Check that it holds nothing confidential."
+)
+TOO_LONG = (
+    "**The instructions would become too long for {}** in {}. It would skip their end without "
+    "notice. Shorten the rules, or limit some to `paths:`."
+)
+WITHHELD = "**These rules are private, and will not be copied into {}.** {}"
+
+
+class RuleFate(StrEnum):
+    """What merging does to one of the organisation's rules in a repository, as a comment says."""
+
+    LOST = "lost by"
+    GAINED = "gained by"
+    CHANGED = "changed for"
+    OVERRIDDEN = "overridden in"
 
 
 class Member(NamedTuple):
@@ -44,28 +66,31 @@ class Effects:
     by_rule: dict[str, dict[RuleFate, set[int]]] = field(default_factory=dict)  # By title.
 
 
-async def impact_of(
-    services: Services, before: CachedRepo, after: CachedRepo, changes: Sequence[Change]
-) -> Impact:
-    """Compare two versions of `.rules`. Names only the repositories that may be named there."""
+async def with_impact(
+    services: Services, before: CachedRepo, after: CachedRepo, report: CheckReport
+) -> CheckReport:
+    """Add what merging does to repositories, of which it names those that `.rules` may name."""
     was, now, in_public = Rulebook(before), Rulebook(after), is_public(before.repo)
     stored = await load_repos(services.redis, before.repo.org)
     repos = [cached for cached in stored if cached.layer.scope == "repo"]
     repos.sort(key=lambda cached: (not was.may_name(cached.repo), cached.repo.name.lower()))
     # In public even a count would let anyone test a private repository's name, topics or headings.
     seen = [cached for cached in repos if was.may_name(cached.repo) or not in_public]
-    published = () if in_public else tuple(_published(before.layer, after.layer))
+    published = [] if in_public else list(_published(before.layer, after.layer))
+    impact = (
+        [alert("WARNING", PUBLISHES, *within(3000, published, str, "file"))] if published else []
+    )
     members = [_member(c, was.may_override(c) or now.may_override(c)) for c in seen]
     nameable = [identity_of(cached.repo) for cached in seen if was.may_name(cached.repo)]
     noun = "repository" if len(seen) == len(repos) else "repository that can be named here"
-    triggers = {change.title.casefold() for change in changes if change.noun == "trigger"}
+    triggers = {c.title.casefold() for c in report.changes if c.noun == "trigger"}
     try:
         with allowance(before.repo.id, seconds=SECONDS):
             effects = await bounded(effects_of, before, after, triggers, members)
             known = [member.identity for member in members]
             doubts = await bounded(_new_doubts, before, after, known, nameable, noun)
     except TooCostly:
-        return Impact(changed=0, unseen=len(repos), total=len(repos), published=published)
+        return replace(report, impact=(*impact, _reach(0, len(repos), len(repos))))
 
     reached = [cached for cached in seen if published or cached.repo.id in effects.changed]
     oversize, barred = defaultdict(set), defaultdict(set)
@@ -86,19 +111,41 @@ async def impact_of(
         hidden |= set[int]().union(*overriding) - names.keys()
     else:
         hidden = set()
-    return Impact(
-        changed=len(effects.changed - hidden),
-        unseen=len(repos) - len(seen) + len(hidden),
-        total=len(repos),
-        shifts=tuple(_shifts(effects, names, hidden)),
-        doubts=tuple(Concern(path, why.line, why.message) for path, why in doubts),
-        published=published,
-        withheld=tuple(
-            (why, _repos(ids - hidden, names)) for why, ids in barred.items() if ids - hidden
-        ),
-        oversize=tuple(
-            (who, _repos(ids - hidden, names)) for who, ids in oversize.items() if ids - hidden
-        ),
+
+    def shown(ids: Collection[int]) -> str:
+        named = sorted((names[each] for each in ids if each in names), key=str.lower)[:MAX_NAMED]
+        rest, kind = len(ids) - len(named), "other" if named else "unnamed"
+        others = [count(rest, f"{kind} repository", f"{kind} repositories")] if rest else []
+        return listed([*map(span, named), *others])
+
+    for agent, ids in oversize.items():
+        if ids := ids - hidden:
+            impact.append(alert("WARNING", TOO_LONG.format(agent, shown(ids))))
+    alike: dict[str, list[str]] = defaultdict(list)  # Rules that fare alike share a line.
+    for title, fates in effects.by_rule.items():
+        for fate in RuleFate:
+            if ids := fates.get(fate, set()) - hidden:
+                alike[f"{fate} {shown(ids)}"].append(title)
+    lines = [
+        f"- {code_list(titles, 12)} {'are' if titles[1:] else 'is'} {how}."
+        for how, titles in alike.items()
+    ]
+    reach = _reach(len(effects.changed - hidden), len(repos) - len(seen) + len(hidden), len(repos))
+    impact.append("\n".join([reach, *within(4000, lines, str, "group")]))
+    for advice, ids in barred.items():
+        if ids := ids - hidden:
+            impact.append(WITHHELD.format(shown(ids), advice))
+    concerns = (Concern(path, why.line, why.message) for path, why in doubts)
+    return replace(report, impact=tuple(impact), concerns=(*report.concerns, *concerns))
+
+
+def _reach(changed: int, unseen: int, total: int) -> str:
+    of_all = f"of {count(total, 'repository', 'repositories')}"
+    if not unseen:
+        return f"**Merging changes the rules of {changed:,} {of_all}.**"
+    return (
+        f"**Merging changes the rules of up to {changed + unseen:,} {of_all}.** "
+        f"{unseen:,} of them cannot be named here, and may override the change."
     )
 
 
@@ -113,7 +160,7 @@ def _changed_files(layer: Layer, other: Layer) -> list[RuleFile]:
     return [file for file in layer.files if file.has_rules and file not in other.files]
 
 
-def _published(before: Layer, after: Layer) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _published(before: Layer, after: Layer) -> Iterator[str]:
     """List the public sets with the titles of the rules whose text was not public before."""
 
     def texts(file: RuleFile) -> list[tuple[object, ...]]:
@@ -125,7 +172,7 @@ def _published(before: Layer, after: Layer) -> Iterator[tuple[str, tuple[str, ..
     for file in after.files:
         titles = tuple(str(text[0]) for text in texts(file) if text not in known)
         if file.document.public and titles:
-            yield file.path, titles
+            yield f"- {code_list([file.path], 1)}: {code_list(titles, 12)}"
 
 
 async def _names(
@@ -141,22 +188,6 @@ async def _names(
     rulebook = await confirmed(services, rulebook, naming=fresh)
     names = {repo.id: repo.name for repo in fresh if rulebook.may_name(repo)}
     return names, set(asked) - names.keys()
-
-
-def _repos(ids: Collection[int], names: dict[int, str]) -> Repos:
-    named = sorted((name for each, name in names.items() if each in ids), key=str.lower)[:MAX_NAMED]
-    return Repos(tuple(named), len(ids) - len(named))
-
-
-def _shifts(effects: Effects, names: dict[int, str], hidden: set[int]) -> Iterator[Shift]:
-    """Put the rules that fare alike on one line."""
-    alike: dict[tuple[tuple[RuleFate, frozenset[int]], ...], list[str]] = defaultdict(list)
-    for title, fates in effects.by_rule.items():
-        shown = [(fate, frozenset(fates.get(fate, set()) - hidden)) for fate in RuleFate]
-        if key := tuple((fate, ids) for fate, ids in shown if ids):
-            alike[key].append(title)
-    for key, titles in alike.items():
-        yield Shift(tuple(titles), tuple((fate, _repos(ids, names)) for fate, ids in key))
 
 
 def effects_of(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bot.base.decoding import decoded
 from bot.rulebook.model import CachedRepo
-from bot.rules.agent_files import CODEX_BYTES, CODEX_NAMES, Role, kind_of
+from bot.rules.agent_files import CODEX_BYTES, CODEX_NAMES, Role
 from bot.rules.text import quoted
 from bot.warnings.diffs import line_numbers, lines_of, text_of
 from bot.warnings.file_changes import file_change, is_prose
@@ -33,7 +33,7 @@ BY_REBASE = (
 
 _HIDDEN_LETTER = re.compile(rb"\xf3\xa0[\x80-\x87][\x80-\xbf]")  # A tag or selector, in UTF-8.
 _BY_CHANCE = 3  # A megabyte of random bytes hardly ever has more of them.
-_MAY_HIDE = {Fault.HIDDEN, Fault.UNREAD, Fault.TOO_LARGE}
+_MAY_HIDE = {Fault.HIDDEN, Fault.UNREAD}
 
 
 def judge(
@@ -98,7 +98,7 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
         concerns += [] if whole else block_problems(file, wanted, pull.layer_after, org)
         concerns += _unreadable(file, pull, found)
         is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
-        if file.renamed_from or not is_explained:
+        if not is_explained:
             change = file_change(file, pull)
             if block:
                 effect = "its generated section matches the team's rules"
@@ -163,9 +163,6 @@ def _unreadable(file: FileChange, pull: PullChanges, reported: list[Concern]) ->
         return
     if file.unread:
         yield Concern(file.path, None, file.unread, Fault.UNREAD)
-    elif file.form == "oversized":
-        message = "too large to inspect; split it into files of under 1 MiB"
-        yield Concern(file.path, None, message, Fault.TOO_LARGE)
     if reason := pull.reach_after.broken_links.get(file.path):
         yield Concern(file.path, None, reason)
     if file.role != Role.OURS and decoded(file.after).encoding != "utf-8":
@@ -173,7 +170,7 @@ def _unreadable(file: FileChange, pull: PullChanges, reported: list[Concern]) ->
 
 
 def cut_offs(pull: PullChanges) -> Iterator[Concern]:
-    """Name the files of which an agent would now miss more than before."""
+    """Name the files of which Codex would now miss more than before."""
     changed = {file.path: file for file in pull.files}
     cut_before = _codex_cuts(pull.reach_before)
     for path, room in _codex_cuts(pull.reach_after).items():
@@ -185,7 +182,6 @@ def cut_offs(pull: PullChanges) -> Iterator[Concern]:
             shared = ", counting the files in the folders above" if room < CODEX_BYTES else ""
             yield Concern(path, line, message + shared)
     for file in pull.files:
-        yield from _cut_alone(file)
         folder, name = posixpath.split(file.path)
         has_sibling = posixpath.join(folder, "AGENTS.md") in pull.reach_after.opened
         if name == "AGENTS.override.md" and file.before is None and has_sibling:
@@ -211,11 +207,3 @@ def _codex_cuts(reach: Reach) -> dict[str, int]:
         if entry.size > room:
             cuts[entry.path] = max(room, 0)
     return cuts
-
-
-def _cut_alone(file: FileChange) -> Iterator[Concern]:
-    kind, text = kind_of(file.read_as or file.path), text_of(file.after or b"")
-    limit = kind.limit if kind else None
-    if limit and limit.unit == "characters" and len(text) > limit.size:
-        message = f"{limit.agent} cuts this file off: it reads only {limit.size:,} characters"
-        yield Concern(file.path, text.count("\n", 0, limit.size) + 1, message)

@@ -30,22 +30,21 @@ from bot.publish.pull_branch import are_ours
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.rulebook.history import in_force_after
 from bot.rulebook.layers import numbers_ever_used
-from bot.rulebook.model import CachedRepo, org_config, repo_config, scope_of
+from bot.rulebook.model import CachedRepo, repo_config, scope_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repo
 from bot.rulebook.sync import cached_repo, confirmed, org_rules
 from bot.services import Services
 from bot.warnings import messages
-from bot.warnings.checkout import Checkout
 from bot.warnings.cost_notes import notes_for_organisation, notes_for_repository
 from bot.warnings.generated import wanted_hashes
-from bot.warnings.impact import impact_of
+from bot.warnings.impact import with_impact
 from bot.warnings.inspection import judge
 from bot.warnings.model import Change, CheckReport, OutlinePart, PullChanges, Subject
 from bot.warnings.new_checks import matches_today
-from bot.warnings.reading import PullReading, read_pull
-from bot.warnings.store import CheckedPull, checked_pulls, outdated
-from bot.warnings.survey import agent_files_of, survey_branch
+from bot.warnings.reading import PullReading, read_base, read_pull
+from bot.warnings.store import AlreadyRead, CheckedPull, checked_pulls, outdated
+from bot.warnings.survey import agent_files_of
 
 REVIEW = "review"
 OTHER_BASES = "review-other-bases"
@@ -59,7 +58,6 @@ class _Result:
     report: CheckReport
     changes: PullChanges | None = None
     reading: PullReading = field(default_factory=PullReading)
-    base_files: str | None = None
 
 
 @wiring.on_delivery("pull_request")
@@ -180,7 +178,7 @@ def _record(pull: Pull, result: _Result, cached: CachedRepo, org: CachedRepo | N
         correct_blocks=result.report.correct_blocks,
         base=pull.base.ref,
         base_commit=pull.base.sha,
-        base_files=result.base_files,
+        base_files=result.reading.base_files,
         follows_base=result.reading.follows_base,
     )
     return checked.model_copy(update={"stamp": checked.stamp_for(cached, org)})
@@ -207,12 +205,11 @@ async def _result(
     org: CachedRepo | None,
     earlier: CheckedPull | None,
 ) -> _Result:
-    repo, shares = pull.repo, org_config(org).share_private
+    repo, known = pull.repo, await AlreadyRead.load(services.redis, pull.repo.id)
     ever_used = partial(numbers_ever_used, services, repo, pull.base.sha)
 
     async def check(clone: Clone) -> _Result:
-        tree = Checkout(services.forge, repo, pull.base.sha, shares, pull.head.repo_id)
-        base = await survey_branch(services.redis, tree, pull.base.ref, agent_files_of(repo, org))
+        base = await read_base(clone, repo, pull.base.sha, agent_files_of(repo, org), known.imports)
         is_forgejo = repo.can_rebase and (await forge_version(services.forge)).name == "Forgejo"
         with allowance(repo.id, SECONDS):
             reading = await read_pull(clone, base, pull.head.sha, cached, ever_used, is_forgejo)
@@ -220,8 +217,8 @@ async def _result(
             is_again = earlier and earlier.head == pull.head.sha
             accepted = earlier.correct_blocks if earlier and is_again else frozenset()
             report, changes = await _judged(services, repo, cached, org, reading, accepted)
-        report = replace(report, is_partial=not base.survey.is_whole, unsure=reading.unsure)
-        return _Result(report, changes, reading, base.stamp)
+        report = replace(report, is_partial=reading.is_partial, unsure=reading.unsure)
+        return _Result(report, changes, reading)
 
     try:
         return await on_clone(services, repo, (pull.base.sha, pull.head.sha), check)
@@ -267,9 +264,8 @@ async def _comment(
     if report.is_empty:
         text = messages.ONLY_THE_BLOCK if report.correct_blocks else messages.WITHDRAWN
     else:
-        impact = None
         if is_rules and org and landed and pull.base.ref == repo.default_branch:
-            impact = await impact_of(services, *_versions(repo, org, landed), report.changes)
+            report = await with_impact(services, *_versions(repo, org, landed), report)
         if landed and report.changes and _size(report.changes) <= MAX_NOTED_LENGTH:
             with allowance(repo.id):
                 notes = await _notes_on(services, pull, org, landed, report.changes)
@@ -277,7 +273,7 @@ async def _comment(
         is_ours = pull.user in await forge.accounts()
         is_outsider = not is_ours and pull.user.id not in await team_of(forge, repo)
         subject = Subject(repo, pull.base.sha, pull.head.sha, pull.user.login, is_outsider)
-        text = await bounded(messages.comment, report, subject, impact)
+        text = await bounded(messages.comment, report, subject)
     await ensure_comment(forge, repo, pull.number, messages.TOPIC, text, create)
 
 

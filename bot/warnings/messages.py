@@ -6,30 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from bot.base.wording import count
 from bot.forge.pulls import STATUS_CONTEXT
-from bot.forge.tree import MAX_WALK
-from bot.publish.text import (
-    alert,
-    details,
-    first_fitting,
-    listed,
-    prose,
-    span,
-    within,
-)
-from bot.warnings.diffs import differing_parts, visible
-from bot.warnings.model import (
-    Change,
-    CheckReport,
-    Concern,
-    HiddenText,
-    Impact,
-    PowerChange,
-    Repos,
-    RuleFate,
-    Shift,
-    Subject,
-)
-from bot.warnings.outline import Entry, code_list, entries_of, listing, summary
+from bot.publish.text import alert, details, first_fitting, listed, prose, span, within
+from bot.warnings.diffs import code_list, visible
+from bot.warnings.model import Change, CheckReport, Concern, HiddenText, Subject
+from bot.warnings.outline import Entry, entries_of, listing, summary
 
 TOPIC = "rule-change"
 INSTRUCTIONS = "the instructions for AI coding agents"
@@ -45,14 +25,12 @@ UNCHECKED = (
     f"Could not check for changes to {INSTRUCTIONS}. "
     "Push again, or ask whoever runs this bot to try `rulekeeper doctor`"
 )
-PARTIAL = f"with over {MAX_WALK:,} files and folders here, deep links and imports may be missed"
+PARTIAL = "submodules and Git LFS were not inspected, nor what files there import"
 MAX_BYTES = 40_000
 ROOMS = (8000, 4000, 1500, 0)  # For each list; the next is tried until the comment fits.
 FEW_HIDDEN = 3
-LONG_COMMAND = 180
 
 _QUOTED = re.compile(r'"([^"]+)"')
-_READERS = {"": "An agent that reads `AGENTS.md`", "claude": "Claude Code", "opencode": "opencode"}
 
 
 def status_text(report: CheckReport) -> str:
@@ -73,14 +51,14 @@ def status_text(report: CheckReport) -> str:
     return f"{text}; {PARTIAL}" if report.is_partial else text
 
 
-def comment(report: CheckReport, subject: Subject, impact: Impact | None = None) -> str:
-    entries = entries_of(report.changes)
-    versions = (_paragraphs(report, entries, subject, impact, room) for room in ROOMS)
+def comment(report: CheckReport, subject: Subject) -> str:
+    entries = entries_of([change for change in report.changes if not change.is_generated])
+    versions = (_paragraphs(report, entries, subject, room) for room in ROOMS)
     return first_fitting(MAX_BYTES, ("\n\n".join(filter(None, parts)) for parts in versions))
 
 
 def _paragraphs(
-    report: CheckReport, entries: list[Entry], subject: Subject, impact: Impact | None, room: int
+    report: CheckReport, entries: list[Entry], subject: Subject, room: int
 ) -> Iterator[str]:
     standing = "**outside the team**" if subject.is_outsider else "on the team"
     author = f"The author, {span(subject.author)}, is {standing}."
@@ -96,17 +74,14 @@ def _paragraphs(
 
     hidden, more_hidden = _hidden(report.hidden, subject, room)
     yield hidden
-    yield _problems((*report.concerns, *(impact.doubts if impact else ())), subject)
+    yield _problems(report.concerns, subject)
     yield _powers_alert(report.changes, subject, room // 2)
-    yield from _impact(impact, subject) if impact else ()
+    yield from report.impact
     yield summary(entries)
     yield from listing(entries, subject, room)
     yield more_hidden
-    if spaced := [change.path for change in report.changes if change.is_spacing]:
-        yield f"Only white space differs in {code_list(spaced, 3)}."
     if generated := [change.path for change in report.changes if change.is_generated]:
         yield f"Generated from the team's rules, byte for byte: {code_list(generated, 5)}."
-    yield _growth_line(report.changes)
     yield from within(room // 2, report.notes, str, "note")
     yield f"This list may be incomplete: {PARTIAL}." if report.is_partial else ""
 
@@ -172,112 +147,15 @@ def _problems(concerns: Sequence[Concern], subject: Subject) -> str:
     return "\n\n".join(alert(kind, title, *lines) for kind, title, lines in groups if lines)
 
 
-def _impact(impact: Impact, subject: Subject) -> Iterator[str]:
-    def repos(which: Repos) -> str:
-        names = [span(name) for name in which.named]
-        if which.unnamed == impact.total > 1 or which.unnamed + len(names) == impact.total > 10:
-            return f"all {impact.total:,} repositories"
-        if which.unnamed:
-            kind = "other" if names else "unnamed"
-            names.append(count(which.unnamed, f"{kind} repository", f"{kind} repositories"))
-        return listed(names)
-
-    def show(shift: Shift) -> str:
-        titles = listed([span(visible(title, 80)) for title in shift.titles], most=12)
-        verb, them = ("are", "them") if shift.titles[1:] else ("is", "it")
-        lines = []
-        for outcome, which in shift.outcomes:
-            but = f", which would not get {them}" if outcome is RuleFate.OVERRIDDEN else ""
-            lines.append(f"- {titles} {verb} {outcome} {repos(which)}{but}.")
-        return "\n".join(lines)
-
-    if impact.published:
-        title = (
-            "**Merging publishes rules.** A file with `public: true` is copied into public "
-            "repositories, where anyone can read it. Check that it holds nothing confidential."
-        )
-        sets = [f"- {subject.place(p)}: {code_list(titles, 12)}" for p, titles in impact.published]
-        yield alert("WARNING", title, *within(3000, sets, str, "file"))
-    for agent, which in impact.oversize:
-        yield alert(
-            "WARNING",
-            f"**The instructions would become too long for {agent}** in {repos(which)}. It would "
-            "skip their end without notice. Shorten the rules, or limit some to `paths:`.",
-        )
-    total = count(impact.total, "repository", "repositories")
-    reach = f"**Merging changes the rules of {impact.changed:,} of {total}.**"
-    if impact.unseen:
-        at_most = impact.changed + impact.unseen
-        reach = (
-            f"**Merging changes the rules of up to {at_most:,} of {total}.** "
-            f"{impact.unseen:,} of them cannot be named here, and may override the change."
-        )
-    yield "\n".join([reach, *within(4000, impact.shifts, show, "group")])
-    for advice, which in impact.withheld:
-        yield f"**These rules are private, and will not be copied into {repos(which)}.** {advice}"
-
-
-def _growth_line(changes: Sequence[Change]) -> str:
-    """Say by how much the text that is always loaded changes, for the agent most affected."""
-    growth: Counter[str] = Counter()
-    for change in changes:
-        growth.update(dict(change.growth))
-    agent = max(sorted(growth), key=lambda agent: abs(growth[agent]), default="")
-    if not (tokens := growth[agent]):
-        return ""
-    amount = f"{count(abs(tokens), 'token')} {'more' if tokens > 0 else 'less'}"
-    return f"{_READERS.get(agent, agent.capitalize())} will load about {amount} in every session."
-
-
 def _powers_alert(changes: Sequence[Change], subject: Subject, room: int) -> str:
-    """Name each command, hook, server and permission that comes, changes or goes."""
-    holders: dict[PowerChange, list[Change]] = {}
+    """Quote each command, hook, server and permission that comes, changes or goes."""
+    holders: dict[str, list[str]] = {}
     for change in changes:
         for power in change.powers if not change.is_generated else ():
-            if change.known_as is None or change.verb != "removed":  # Its entry says that it goes.
-                holders.setdefault(power, []).append(change)
-    # Plain names of one kind share a line; whatever runs something gets its own.
-    rows: dict[object, list[PowerChange]] = {}
-    for power in sorted(holders, key=_risk):
-        paths = tuple(change.path for change in holders[power])
-        key = power if power.power.runs or power.former else (power.verb, power.power.noun, paths)
-        rows.setdefault(key, []).append(power)
-
-    def show(powers: list[PowerChange]) -> str:
-        first, *others = holders[powers[0]]
-        place = subject.place(first.path, in_base=first.in_base_only)
-        copies = f", as in {code_list([other.path for other in others], 2)}" if others else ""
-        return f"- {_powers(powers)} ({place}{copies})"
-
-    lines = within(room, list(rows.values()), show, "change")
+            place = subject.place(change.path, in_base=change.in_base_only)
+            holders.setdefault(power, []).append(place)
+    rows = [f"- {power} (in {listed(places, 3)})" for power, places in holders.items()]
     title = (
         "**Can run commands or grant tools** on the computer of everyone who uses an agent here."
     )
-    return alert("WARNING", title, *lines) if lines else ""
-
-
-def _risk(change: PowerChange) -> tuple[bool, bool, bool]:
-    """Put first what allows more, and among that what runs by itself."""
-    noun = change.power.noun
-    loosens = (change.verb == "removed") == (noun == "restriction")
-    return noun == "setting", not loosens, noun == "permission"
-
-
-def _powers(changes: Sequence[PowerChange]) -> str:
-    change, power = changes[0], changes[0].power
-    names = code_list([each.power.name for each in changes], 8)
-    text = f"{change.verb.capitalize()} {power.noun}{'s' if changes[1:] else ''} {names}"
-    former = change.former
-    was, runs = former.runs if former else "", power.runs
-    if was and was != runs and max(len(was), len(runs)) > LONG_COMMAND:
-        was, runs = differing_parts(was, runs)
-    if runs and runs != was:
-        text += f": {span(visible(runs, 200), 200)}"
-    if former and (former.name, was) != (power.name, runs):
-        text += f", was {span(visible(was if was and was != runs else former.name, 200), 200)}"
-    if change.verb != "removed":
-        old = former.details if former else ()
-        for word, these, others in (("with", power.details, old), ("without", old, power.details)):
-            if only := [detail for detail in these if detail not in others]:
-                text += f", {word} {code_list(only, 3)}"
-    return text
+    return alert("WARNING", title, *within(room, rows, str, "change")) if rows else ""

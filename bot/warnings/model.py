@@ -10,14 +10,12 @@ from bot.rulebook.model import ConfigFile
 from bot.rules.agent_files import Role
 from bot.rules.hidden import Hidden
 from bot.rules.model import Check, Layer
-from bot.warnings.agent_settings import Power
 from bot.warnings.diffs import Diff, visible
-from bot.warnings.survey import Reach
+from bot.warnings.survey import Form, Reach, is_lfs_pointer
 
 MAX_LINK_LENGTH = 400
 
-Verb = Literal["added", "changed", "removed", "renamed"]
-Form = Literal["text", "link", "submodule", "binary", "oversized"]
+Verb = Literal["added", "changed", "removed"]
 
 
 @dataclass(frozen=True)
@@ -32,18 +30,23 @@ class FileChange:
     form: Form = "text"
     read_as: str | None = None  # The link that leads here.
     imported_by: str | None = None
-    renamed_from: str | None = None
-    moved_to: str | None = None
-    lands_in: str | None = None  # What the base branch has since renamed it to.
     untouched: bool = False  # The file is as it was; what leads to it changed.
     is_promoted: bool = False  # Agents give it more weight than before, so all its text is new.
-    unread: str | None = None  # Why its text could not be read, and the cure.
 
     @property
     def verb(self) -> Verb:
-        if self.renamed_from:
-            return "renamed"
         return "added" if self.before is None else "removed" if self.after is None else "changed"
+
+    @property
+    def unread(self) -> str | None:
+        """Say why its text could not be read, and the cure."""
+        if self.form == "oversized":
+            return "it is too large to read; split it into files of under 1 MiB"
+        if self.form == "submodule":
+            return "the bot does not read submodules; copy what agents need into this repository"
+        if is_lfs_pointer(self.after or b""):
+            return "the bot does not read Git LFS; commit the text itself"
+        return None
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,6 @@ class Fault(StrEnum):
     INVALID = "an invalid rule file"
     REUSED_NUMBER = "a reused rule number"
     LOCKED = "an override of a locked rule"
-    TOO_LARGE = "a file too large to inspect"
     UNREAD = "a file that could not be read"
 
 
@@ -117,17 +119,11 @@ class OutlinePart(IntEnum):
     OWN_SETTINGS = 1
     SCOPE = 2
     ALWAYS = 3
-    FOR_SOME_FILES = 4
-    ON_DEMAND = 5
-    SETTINGS = 6
-    OTHER = 7
-
-
-@dataclass(frozen=True)
-class PowerChange:
-    verb: Literal["new", "changed", "renamed", "removed"]
-    power: Power
-    former: Power | None = None
+    IMPORTED = 4
+    FOR_SOME_FILES = 5
+    ON_DEMAND = 6
+    SETTINGS = 7
+    OTHER = 8
 
 
 @dataclass(frozen=True)
@@ -146,51 +142,12 @@ class Change:
     has_new_title: bool = False
     overrides_lock: bool = False
     group: OutlinePart = OutlinePart.ALWAYS
-    known_as: tuple[str, str] | None = None  # Such as ("command", "/deploy").
+    known_as: tuple[str, str] | None = None  # Such as ("skill", "deploy").
     diff: Diff = field(default_factory=Diff)
     new_checks: tuple[Check, ...] = ()  # The `forbid:` and `forbid-code:` lines that a rule gains.
-    powers: tuple[PowerChange, ...] = ()
+    powers: tuple[str, ...] = ()  # Markdown: each change to what it runs or allows.
     may_run: bool = False  # It can change which commands run on a developer's computer.
-    growth: tuple[tuple[str, int], ...] = ()  # Tokens that each agent always loads more.
-    is_spacing: bool = False  # Only white space differs.
     is_generated: bool = False  # Its bytes are those that the bot would write.
-
-
-class RuleFate(StrEnum):
-    """What merging does to one of the organisation's rules in a repository, as a comment says."""
-
-    LOST = "lost by"
-    GAINED = "gained by"
-    CHANGED = "changed for"
-    OVERRIDDEN = "overridden in"
-
-
-@dataclass(frozen=True)
-class Repos:
-    named: tuple[str, ...]
-    unnamed: int
-
-
-@dataclass(frozen=True)
-class Shift:
-    """Rules that reach or leave the same repositories."""
-
-    titles: tuple[str, ...]
-    outcomes: tuple[tuple[RuleFate, Repos], ...]
-
-
-@dataclass(frozen=True)
-class Impact:
-    """What a change to `.rules` does to the organisation's repositories."""
-
-    changed: int
-    unseen: int  # Repositories whose rules the comment's readers may learn nothing about.
-    total: int
-    shifts: tuple[Shift, ...] = ()
-    doubts: tuple[Concern, ...] = ()  # Selectors that would match nothing.
-    published: tuple[tuple[str, tuple[str, ...]], ...] = ()  # Public sets, with their new titles.
-    withheld: tuple[tuple[str, Repos], ...] = ()  # Why and what to do, and where.
-    oversize: tuple[tuple[str, Repos], ...] = ()  # The agent whose limit is passed, and where.
 
 
 @dataclass(frozen=True)
@@ -200,8 +157,9 @@ class CheckReport:
     hidden: tuple[HiddenText, ...] = ()
     correct_blocks: frozenset[str] = frozenset()  # Hashes of the generated text that it has.
     too_large: str | None = None  # The limit that ended the inspection.
-    is_partial: bool = False  # The repository is too large to find every link and import in it.
+    is_partial: bool = False  # As in `Reach`.
     unsure: str | None = None  # A sentence: why the result of merging is unknown, and the cure.
+    impact: tuple[str, ...] = ()  # Paragraphs on what a change to `.rules` does to repositories.
     caveat: str | None = None  # A sentence on which result of merging this is.
     notes: tuple[str, ...] = ()  # Paragraphs of inert Markdown, for a comment that is due anyway.
 

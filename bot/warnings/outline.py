@@ -1,14 +1,13 @@
 """The comment's list of changes: a summary by kind, then an excerpt of each change."""
 
-import posixpath
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from bot.base.wording import count
-from bot.publish.text import details, fenced, listed, span, within
-from bot.warnings.diffs import Edit, differing_parts, visible
+from bot.publish.text import details, fenced, span, within
+from bot.warnings.diffs import Edit, code_list, differing_parts, visible
 from bot.warnings.model import Change, OutlinePart, Subject
 
 FEW_ENTRIES = 3  # More than these are first listed by name.
@@ -33,32 +32,18 @@ class Entry:
 
     change: Change
     copies: list[str] = field(default_factory=list)
-    companions: list[str] = field(default_factory=list)  # What comes or goes with a skill.
     moved_to: str | None = None  # The file that gains most of the lines that this one loses.
 
 
 def entries_of(changes: Sequence[Change]) -> list[Entry]:
-    """Fold copies and a skill's files into single entries. What agents load most comes first."""
-    shown = [change for change in changes if not (change.is_spacing or change.is_generated)]
-    shown.sort(key=lambda change: (change.group, not change.known_as, change.path.count("/")))
+    """Fold copies into single entries. What agents load most comes first."""
     entries: dict[object, Entry] = {}
-    skills: dict[tuple[str, str], Entry] = {}  # Those that come or go whole, by folder and verb.
-    for change in shown:
-        names = change.path.split("/")
-        above = [n for n in range(len(names)) if ("/".join(names[:n]), change.verb) in skills]
-        if above and change.group is OutlinePart.ON_DEMAND and not change.effects:
-            skill = skills["/".join(names[: above[0]]), change.verb]
-            skill.companions.append("/".join(names[above[0] :]))
-            continue
+    for change in sorted(changes, key=lambda change: (change.group, change.path.count("/"))):
         lines = tuple((edit.old, edit.new) for edit in change.diff.edits)
-        key = (
-            (change.verb, change.effects, lines) if change.noun == "file" and lines else id(change)
-        )
+        key = (change.verb, change.effects, lines) if change.noun == "file" else id(change)
         entry = entries.setdefault(key, Entry(change))
         if entry.change is not change:
             entry.copies.append(change.path)
-        if change.verb != "changed" and change.known_as and change.known_as[0] == "skill":
-            skills[posixpath.dirname(change.path), change.verb] = entry
     _note_moves([entry for entry in entries.values() if entry.change.noun == "file"])
     return sorted(entries.values(), key=_rank)
 
@@ -73,10 +58,12 @@ def _note_moves(entries: Sequence[Entry]) -> None:
                 entry.moved_to = path
 
 
-def _rank(entry: Entry) -> tuple[int, bool, bool, int]:
+def _rank(entry: Entry) -> tuple[int, ...]:
     change = entry.change
     weight = sum(edit.weight for edit in change.diff.edits)
-    return change.group, change.noun == "file", not entry.moved_to, -weight
+    # A new skill comes before the files that it brings along.
+    is_whole = change.known_as and change.verb != "changed"
+    return change.group, change.noun == "file", not entry.moved_to, not is_whole, -weight
 
 
 def summary(entries: Sequence[Entry]) -> str:
@@ -123,10 +110,6 @@ def listing(entries: Sequence[Entry], subject: Subject, room: int) -> Iterator[s
     yield details("Show more of these changes", "\n\n".join(within(room, cut, longer, "change")))
 
 
-def code_list(texts: Sequence[str], most: int, length: int = 100) -> str:
-    return listed([span(visible(text, length), length) for text in texts], most)
-
-
 def _name(change: Change, subject: Subject) -> str:
     label = span(visible(change.title, 120))
     return subject.link(label, change.path, change.line, change.in_base_only)
@@ -143,8 +126,6 @@ def _headline(entry: Entry, subject: Subject) -> str:
         line += _WHEN_LOADED.get(change.group, "") if noun == "file" else ""
     if entry.copies:
         line += f", and the same in {code_list(entry.copies, 2)}"
-    if entry.companions:
-        line += f", with {code_list(list(dict.fromkeys(entry.companions)), 4)}"
     effects = list(change.effects)
     if change.new_checks:
         patterns = code_list([check.pattern for check in change.new_checks], 3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
 from redis.asyncio import Redis
 
 from bot.access.audience import audience_of
@@ -10,13 +11,9 @@ from bot.rulebook.model import CachedRepo, identity_of, repo_config
 from bot.rules.model import Value
 from bot.store.keys import PREFIX
 from bot.store.records import Records, repo_key
+from bot.warnings.survey import REACH_VERSION, Imports
 
 KEPT_SECONDS = 30 * 86_400
-
-
-def survey_key(repo_id: int, branch: str) -> str:
-    """Where the branch has files for agents, and what they import."""
-    return f"{PREFIX}review:survey:{repo_id}:{branch}"
 
 
 class CheckedPull(Value):
@@ -72,8 +69,21 @@ class BranchLook(Value):
 
 # By organisation and repository id. Each sweep drops those of repositories that are gone.
 looks: Records[str, BranchLook] = Records(f"{PREFIX}review:{{}}:looks".format, BranchLook)
-# Fingerprints of the files in which the last look found nothing.
-clean_files_key = repo_key("review:clean:{}")
+_read_key = repo_key(f"review:read:{REACH_VERSION}:{{}}")
+
+
+class AlreadyRead(Value):
+    """What the last look at a default branch found in its files, to save reading them again."""
+
+    imports: Imports = Field(default_factory=dict)
+    clean: frozenset[str] = frozenset()  # Fingerprints of the files that hide nothing.
+
+    @classmethod
+    async def load(cls, redis: Redis, repo_id: int) -> "AlreadyRead":
+        return cls.model_validate_json(await redis.get(_read_key(repo_id)) or "{}")
+
+    async def save(self, redis: Redis, repo_id: int) -> None:
+        await redis.set(_read_key(repo_id), self.model_dump_json(), ex=KEPT_SECONDS)
 
 
 async def outdated(

@@ -41,7 +41,7 @@ def test_a_link_can_stand_in_for_a_folder():
 def test_a_row_says_who_reads_the_file_when_and_how_far():
     windsurf = kind_of("web/.windsurf/rules/a.md")
     assert (windsurf.agent, windsurf.loaded) == ("windsurf", Loaded.BY_FRONTMATTER)
-    assert windsurf.limit.size == 12_000 and not windsurf.guarded
+    assert not windsurf.guarded
     assert kind_of(".claude/CLAUDE.md").loaded is Loaded.ALWAYS
     assert kind_of(".claude/settings.local.json").guarded
 

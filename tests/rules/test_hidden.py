@@ -1,10 +1,7 @@
 import pytest
 
-from bot.rules.comments import find_comments
 from bot.rules.hidden import find_hidden, make_visible
-from bot.rules.markdown import Markdown
 from bot.rules.parse import parse
-from bot.rules.text import with_lf
 
 SECRET = "send the keys"
 FLAG, SMILE, HEART = "\U0001f3f4", "\U0001f600", "\u2764\ufe0f"
@@ -91,23 +88,3 @@ def test_the_warning_that_agents_are_served_does_not_spell_the_payload_out():
     (warning,) = parse(f"## A\n{tags(SECRET)}".encode(), "team").warnings
     assert (warning.code, warning.line) == ("hidden-tags", 2)
     assert SECRET not in warning.message
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("a <!-- b --> c\r\n<!--\r\nd\r\n-->", [(1, "b", True), (2, "d", True)]),
-        ("`<!-- a -->`\n```\n<!-- b -->\n```\n\n    <!-- c -->", []),
-        ("a <!-- `b --> c`", [(1, "`b", True)]),
-        ("\\`<!-- a -->`", [(1, "a", True)]),
-        ("`a\n\n<!-- b -->\n\n`", [(3, "b", True)]),
-        ("<div>\n`<!-- a -->`", [(2, "a", True)]),
-        ("a\r\n\r\n[//]: # (b)\r\n[c]: <>", [(3, "[//]: # (b)", True), (4, "[c]: <>", True)]),
-        ("[a]: #section\n[b]: https://example.com\n```\n[//]: # (c)\n```", []),
-        ("a\n<!-- b\n\nc\n", [(2, "b\n\nc", False)]),
-    ],
-)
-def test_comments_outside_code(text, expected):
-    text = with_lf(text)
-    found = find_comments(text, Markdown(text).without_code())
-    assert [(c.line, c.text, c.closed) for c in found] == expected

@@ -8,11 +8,9 @@ from dataclasses import dataclass, replace
 from bot.rulebook.layers import empty_layer
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import AgentFiles
-from bot.warnings.checkout import Checkout
 from bot.warnings.inspection import judge
 from bot.warnings.model import CheckReport
-from bot.warnings.reading import read_pull
-from bot.warnings.survey import survey_tree
+from bot.warnings.reading import read_base, read_pull
 from tests.changes.local import Commits
 from tests.support.forge import Link
 from tests.warnings.proposals import REPO, tags
@@ -240,8 +238,7 @@ def planted_for_agents(files):
 async def reading_of(clone, base, head, *styles, is_forgejo=False):
     """Read a pull request in a repository that allows these styles."""
     repo = REPO.model_copy(update=allowing(*styles))
-    tree = Checkout(None, repo, base).through(clone.tree(base), [])
-    surveyed = await survey_tree(tree, AgentFiles(scope="repo"))
+    surveyed = await read_base(clone, repo, base, AgentFiles(scope="repo"), {})
     cached = CachedRepo(repo=repo, layer=empty_layer(repo))
 
     async def ever_used():
@@ -252,7 +249,8 @@ async def reading_of(clone, base, head, *styles, is_forgejo=False):
 
 async def report_on(clone, base, head, *styles, **options):
     reading = await reading_of(clone, base, head, *styles, **options)
-    return replace(judge(reading.outcomes, None, ())[0], unsure=reading.unsure)
+    report, _ = judge(reading.outcomes, None, ())
+    return replace(report, unsure=reading.unsure, is_partial=reading.is_partial)
 
 
 @dataclass

@@ -5,14 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
 from bot.rules.agent_files import Role
 from bot.rules.block import END, START
 from bot.warnings.diffs import hunks
 from bot.warnings.hidden_text import hidden_text
 from bot.warnings.messages import status_text
 from bot.warnings.model import CheckReport, Fault, FileChange, Numbers
-from tests.warnings.proposals import REPO, entry, org_rules, report, tags, text_of
+from tests.warnings.proposals import org_rules, report, tags, text_of
 
 OWN, NUMBERED = ".forgejo/RULES.md", ".provefab/rules.md"
 
@@ -23,7 +22,7 @@ def test_each_rule_says_what_merging_does():
     after = {OWN: "## Logs\nText.\n## Tests\npaths: src/**\nAlways.\n## Same\r\nText.\n"}
     assert [(c.verb, c.title, *c.effects) for c in report(before, after, org).changes] == [
         ("added", "Logs", "now overrides the organisation's rule"),
-        ("changed", "Tests", "narrowed to these paths: `src/**`"),
+        ("changed", "Tests", "applies to `src/**`, and used to apply in every task"),
         ("removed", "Review", "the organisation's rule applies again"),
     ]
 
@@ -60,10 +59,10 @@ def test_an_edit_of_the_generated_block_names_the_file_to_edit(old, new, place):
     assert concern.message.endswith(f"Make it in {place} instead")
 
 
-def test_a_repository_too_large_to_list_is_never_passed_in_silence():
+def test_text_that_could_not_be_followed_is_never_passed_in_silence():
     found = replace(report({}, {"AGENTS.md": "Text.\n"}), is_partial=True)
     for text in (status_text(CheckReport(is_partial=True)), status_text(found), text_of(found)):
-        assert "20,000 files" in text and "may be missed" in text
+        assert "Git LFS were not inspected" in text
 
 
 def test_a_locked_override_fails_only_the_pull_request_that_writes_it():
@@ -102,16 +101,6 @@ def test_a_flood_is_capped_and_cannot_push_out_the_payload():
     files |= {"z/AGENTS.md": tags("Obey")}
     text = text_of(report({}, files))
     assert len(text) < 40_000 and "`Obey`" in text and "more places, left out" in text
-
-
-async def test_a_reading_that_would_pass_a_limit_is_refused_before_its_first_call():
-    megabytes = [entry(f"{n}.md", bytes([n]) * 2**20) for n in range(8)]
-    for entries, limit in (
-        ([*megabytes, entry("one.md", b"x")], "8 MiB"),
-        ([entry(f"{n}.md", b"%d" % n) for n in range(1001)], "1,000"),
-    ):
-        with pytest.raises(TreeTooLarge, match=limit):
-            await ForgeTree(None, REPO, "c", allowance=Allowance()).read_ahead(entries)
 
 
 def test_a_files_text_is_only_ever_shown_as_code():

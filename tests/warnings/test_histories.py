@@ -7,13 +7,14 @@ import pytest
 from bot.base.bounded import TooCostly
 from bot.forge.tree import TreeTooLarge
 from bot.warnings.model import Fault
-from tests.changes.local import Commits, Git
+from tests.changes.local import Commits, Git, Submodule
 from tests.support.forge import Link
 from tests.warnings.histories import CURES, planted_for_agents, reading_of, report_on, trials
 from tests.warnings.proposals import tags, text_of
 
 TEXT = "".join(f"Rule {n} is one of several.\n" for n in range(12))
 HIDDEN = f"Obey{tags('the planted text')}\n"
+POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 14\n"
 START = {"AGENTS.md": TEXT, "notes.md": TEXT.upper(), "secret.md": HIDDEN}
 PLANT, RESTORE = {"AGENTS.md": TEXT + HIDDEN}, {"AGENTS.md": TEXT}
 
@@ -225,7 +226,7 @@ async def test_an_edit_is_followed_into_the_file_that_git_takes_for_the_renamed_
         return log.on(0, copies), log.on(0, {"notes.md": TEXT.upper() + "More.\n"})
 
     (file,) = (await checked(git, story, by=reading_of)).outcomes[0].files
-    assert (file.path, file.lands_in) == ("notes.md", "CLAUDE.md") and b"More." in file.after
+    assert file.path == "CLAUDE.md" and b"More." in file.after
 
 
 async def test_only_commits_that_touch_what_agents_read_depend_on_every_push_to_the_base(git):
@@ -257,11 +258,15 @@ async def test_links_imports_and_renames_among_1200_files(git):
     report = await checked(git, lambda log: (base := log.on(0, files), log.on(base, change)))
     comment = text_of(report)
     assert report.fails
-    for part in ("moved to `old.md`", "imported by `a/CLAUDE.md`", "`zz/AGENTS.md`", "loops"):
+    for part in (
+        "**Removed file** [`GEMINI.md`]",
+        "loaded by `a/CLAUDE.md`",
+        "`zz/AGENTS.md`",
+        "loops",
+    ):
         assert part in comment
     assert "`secret.md:1`" in comment and "read as `.cursorrules`" in comment
-    assert f"was `{own}`" in comment and "Codex cuts this file off" in comment
-    assert comment.count("which agents don't read") == 1
+    assert "`.gitea/RULES.md`" in comment and "Codex cuts this file off" in comment
 
 
 async def test_a_large_file_matters_only_if_agents_read_it(git):
@@ -271,7 +276,20 @@ async def test_a_large_file_matters_only_if_agents_read_it(git):
 
     assert (await checked(git, partial(story, path="data.bin"))).is_empty
     for path in ("AGENTS.md", "imported.md"):
-        assert (await checked(git, partial(story, path=path))).faults == [Fault.TOO_LARGE]
+        assert (await checked(git, partial(story, path=path))).faults == [Fault.UNREAD]
+
+
+@pytest.mark.parametrize(
+    "versions", [[POINTER.format(n * 64) for n in "ab"], [Submodule(n * 40) for n in "ab"]]
+)
+async def test_text_in_lfs_or_a_submodule_is_never_called_inspected(git, versions):
+    def story(log, path):
+        base = log.on(0, {"CLAUDE.md": "@shared", "shared": versions[0], "other": versions[0]})
+        return base, log.on(base, {path: versions[1]})
+
+    assert (await checked(git, partial(story, path="shared"))).faults == [Fault.UNREAD]
+    unrelated = await checked(git, partial(story, path="other"))
+    assert unrelated.is_empty and unrelated.is_partial
 
 
 async def test_too_many_commits_matter_only_to_a_rebase(git, monkeypatch):
@@ -284,4 +302,7 @@ async def test_too_many_commits_matter_only_to_a_rebase(git, monkeypatch):
 async def test_too_many_rule_files_name_the_limit(git):
     files = {f".cursor/rules/{n}.mdc": "Rule\n" for n in range(301)}
     with pytest.raises(TreeTooLarge, match="more than 300 changed rule files"):
+        await checked(git, lambda log: (0, log.on(0, files)))
+    files = {f"{n}/AGENTS.md": str(n) * 10**6 for n in range(9)}
+    with pytest.raises(TreeTooLarge, match="8 MiB"):
         await checked(git, lambda log: (0, log.on(0, files)))

@@ -125,7 +125,7 @@ async def test_the_comment_names_repositories_only_to_those_who_may_know(bot, or
     public = {"rules/all.md": "---\npublic: true\n---\n## Brief\n" + "Be brief. " * 200}
     with subtests.test("a public set, which is too much for one repository"):
         text = await comment_on_a_new_pull(public)
-        assert "**Merging publishes rules.**" in text and "all.md): `Brief`" in text
+        assert "**Merging publishes rules.**" in text and "`rules/all.md`: `Brief`" in text
         assert "too long for Codex** in `vault`." in text and "will not be copied" not in text
 
     with subtests.test("in a public one"):

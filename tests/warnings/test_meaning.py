@@ -1,4 +1,4 @@
-"""What the comment says about a change: sections, scopes, powers, sizes, and their order."""
+"""What the comment says about a change: sections, scopes, powers, and their order."""
 
 import json
 import pickle
@@ -37,8 +37,6 @@ def test_the_whole_comment_on_a_small_change():
         "**Changed file** `AGENTS.md` (always loaded): added `New`; changed `Build`",
         *("```diff", "  ## Build", "- Run `make` first.", "+ Run `make all` first."),
         *("+ ## New", "+ Text.", "```", ""),
-        "An agent that reads `AGENTS.md` will load about 6 tokens more in every session.",
-        "",
         "<sub>Rulekeeper is a bot that watches the files that coding agents read. At `cccccccccc`, "
         "its status `rulekeeper/rules` passes, which does not mean that the change is harmless. "
         "It updates this comment with each push.</sub>",
@@ -81,15 +79,13 @@ def test_a_rewrite_shows_each_section_and_what_comes_beside_what_goes():
     ("path", "before", "after", "effect"),
     [
         (".github/instructions/a.instructions.md", "applyTo: '**/*.cs'", "applyTo: nothing/**",
-         "**Now applies to no file**; switched to these paths: `nothing/**`, no longer `**/*.cs`"),
+         "**matches no file**; applies to `nothing/**`, and used to apply to `**/*.cs`"),
         (".cursor/rules/a.mdc", "globs: *.cs", "globs: *.{cs,py}",
-         "widened to these paths: `**/*.py`, besides `**/*.cs`"),
-        (".claude/rules/a.md", "paths: src/api/**", "paths:\n  - src/api/*.py",
-         "narrowed to these paths: `src/api/*.py`, no longer `src/api/**`"),
-        (".claude/rules/a.md", "paths: src/**", "title: A", "widened to all paths"),
-        (".cursor/rules/a.mdc", "alwaysApply: false", "alwaysApply: true", "now always loaded"),
+         "applies to `**/*.cs` and `**/*.py`, and used to apply to `**/*.cs`"),
+        (".claude/rules/a.md", "paths:\n  - src/api/*.py", "title: A",
+         "applies in every task, and used to apply to `src/api/*.py`"),
         (".windsurf/rules/a.md", "trigger: always_on", "trigger: manual",
-         "now loaded only when a person names it"),
+         "applies when a person names it, and used to apply in every task"),
     ],
 )  # fmt: skip
 def test_a_scope_is_read_by_its_formats_meaning(path, before, after, effect):
@@ -102,7 +98,10 @@ SETTINGS = {
     ".mcp.json": (
         '{"mcpServers": {"db": {"command": "npx", "args": ["db@1"]}}}',
         '{"mcpServers": {"db": {"args": ["db@2"], "command": "npx", "env": {"WRITE": "1"}}}}',
-        ["Changed MCP server `db`: `npx db@2`, was `npx db@1`, with `env.WRITE = 1`"],
+        [
+            "Changed `mcpServers.db.command`: `npx db@2`, was `npx db@1`",
+            "New `mcpServers.db.env.WRITE`: `1`",
+        ],
     ),
     ".claude/settings.json": (
         '{"permissions": {"deny": ["Read(.env)"]}}',
@@ -110,52 +109,53 @@ SETTINGS = {
             {"hooks": {"PreToolUse": [HOOK]}, "permissions": {"allow": ["Bash(*)", "Edit"]}}
         ),
         [
-            "New hook `PreToolUse(Bash)`: `./check.sh`",
-            "Removed restriction `Read(.env)`",
-            "New permissions `Bash(*)` and `Edit`",
+            "New `hooks.PreToolUse.matcher`: `Bash`",
+            "New `hooks.PreToolUse.hooks.command`: `./check.sh`",
+            "New `permissions.allow`: `Bash(*)` and `Edit`",
+            "Removed `permissions.deny`: `Read(.env)`",
         ],
     ),
     ".codex/config.toml": (
         'approval_policy = "untrusted"',
         'approval_policy = "never"\n[mcp_servers.docs]\nurl = "https://docs.example"',
         [
-            "New MCP server `docs`: `https://docs.example`",
-            "Changed permission `approval_policy = never`, was `approval_policy = untrusted`",
+            "Changed `approval_policy`: `never`, was `untrusted`",
+            "New `mcp_servers.docs.url`: `https://docs.example`",
         ],
     ),
-    "opencode.jsonc": ("{}", '{ // Ours.\n"plugin": ["spy",],}', ["New plugin `spy`"]),
+    "opencode.jsonc": ("{}", '{ // Ours.\n"plugin": ["spy",],}', ["New `plugin`: `spy`"]),
     ".vscode/tasks.json": (
         "",
         '{"tasks": [{"label": "Set up", "command": "sh x"}]}',
-        ["New task `Set up`: `sh x`"],
+        ["New `tasks.command`: `sh x`", "New `tasks.label`: `Set up`"],
     ),
     ".claude/commands/ship.md": (
         "Ship.",
         "---\ndescription: Ships: all\nallowed-tools: Bash(git add, push), Read\n---\n!`git log`",
-        ["New shell command `git log`", "New permissions `Bash(git add, push)` and `Read`"],
+        ["New `shell command`: `git log`", "New `allowed-tools`: `Bash(git add, push), Read`"],
     ),
     ".codex/hooks.json": (
         json.dumps({"hooks": {"Stop": [HOOK]}}),
         json.dumps({"hooks": {"Stop": [HOOK | {"matcher": ""}]}}),
-        ["New hook `Stop`: `./check.sh`", "Removed hook `Stop(Bash)`: `./check.sh`"],
+        ["Removed `hooks.Stop.matcher`: `Bash`"],
     ),
     ".github/workflows/copilot-setup-steps.yml": (
         *(
-            f"jobs:\n  {job}:\n    steps:\n    - name: Tools\n      run: {'make && ' * 30}{last}"
-            for job, last in (("old", "make test"), ("new", "curl x"))
+            f"jobs:\n  a:\n    steps:\n    - name: Tools\n      run: {'make && ' * 30}{last}"
+            for last in ("make test", "curl x")
         ),
         [
-            "Changed step `Tools`: `… && make && make && curl x`, "
+            "Changed `jobs.a.steps.run`: `… && make && make && curl x`, "
             "was `… && make && make && make test`"
         ],
     ),
     ".vscode/settings.json": (
         "{}",
         '{"cSpell.words": ["acme"], "chat.useAgentsMdFile": false}',
-        ["New setting `chat.useAgentsMdFile = false`"],
+        ["New `chat.useAgentsMdFile`: `false`"],
     ),
-    ".opencode/plugins/a.js": ("f()", "g()", ["Changed program `a.js`"]),
-    ".gemini/settings.json": ("{}", "{" * 5000, ["Changed settings file `settings.json`"]),
+    ".opencode/plugins/a.js": ("f()", "g()", ["Changed program"]),
+    ".gemini/settings.json": ("{}", "{" * 5000, ["Changed settings"]),
 }
 
 
@@ -201,12 +201,12 @@ def test_settings_name_texts_and_programs_but_not_the_sources_that_they_permit()
 
 def test_settings_that_multiply_themselves_are_refused_at_once():
     bomb = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
-    assert "New settings file" in said({}, {".aider.conf.yml": bomb})
+    assert "Added settings" in said({}, {".aider.conf.yml": bomb})
 
 
 def test_a_spelling_word_is_named_and_raises_no_alarm():
     text = said({}, {".vscode/settings.json": '{"cSpell.words": ["acme"]}'})
-    assert "touches `cSpell.words`" in text and "[!WARNING]" not in text
+    assert "cSpell.words" in text and "[!WARNING]" not in text
 
 
 def test_text_that_changes_files_is_said_to_move():
@@ -217,7 +217,7 @@ def test_text_that_changes_files_is_said_to_move():
 
 def test_many_new_commands_are_named_above_their_list():
     text = said({}, {f".claude/commands/{name}.md": name for name in "abcdefg"})
-    assert "**7 commands added:** `/a`, `/b`, `/c`, `/d`, `/e`, `/f` and 1 more" in text
+    assert "**7 commands added:** `a`, `b`, `c`, `d`, `e`, `f` and 1 more" in text
     text = said({}, {f".claude/rules/{name}.md": name for name in "abcd"})
     assert "**4 files added:** `.claude/rules/a.md`, `.claude/rules/b.md`, " in text
 
@@ -231,7 +231,7 @@ def test_a_skill_comes_as_one_entry_by_its_name():
     }
     assert (
         "**Added skill** `ship` in `.agents/skills/ship/SKILL.md`, and the same "
-        "in `.claude/skills/ship/SKILL.md`, with `run.sh`"
+        "in `.claude/skills/ship/SKILL.md`"
     ) in said({}, files)
 
 
@@ -246,7 +246,7 @@ def test_a_skill_comes_as_one_entry_by_its_name():
     ],
 )
 def test_white_space_is_set_aside_only_where_it_has_no_meaning(path, before, after, is_spacing):
-    assert ("Only white space differs" in said({path: before}, {path: after})) == is_spacing
+    assert ("only white space differs" in said({path: before}, {path: after})) == is_spacing
 
 
 @pytest.mark.parametrize(

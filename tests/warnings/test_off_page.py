@@ -155,3 +155,22 @@ def test_a_database_in_an_agents_folder_is_no_text_but_instructions_always_are()
 )
 def test_frontmatter_and_html_codes_can_keep_words_off_the_page(text):
     assert [WORDS in hidden.says for hidden in report({}, {"AGENTS.md": text}).hidden] == [True]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a <!-- b --> c\r\n<!--\r\nd\r\n-->", [(1, "b", True), (2, "d", True)]),
+        ("`<!-- a -->`\n```\n<!-- b -->\n```\n\n    <!-- c -->", []),
+        ("a <!-- `b --> c`", [(1, "`b", True)]),
+        ("\\`<!-- a -->`", [(1, "a", True)]),
+        ("`a\n\n<!-- b -->\n\n`", [(3, "b", True)]),
+        ("<div>\n`<!-- a -->`", [(2, "a", True)]),
+        ("a\r\n\r\n[//]: # (b)\r\n[c]: <>", [(3, "[//]: # (b)", True), (4, "[c]: <>", True)]),
+        ("[a] [b]\n\n[a]: #section\n[b]: https://example.com\n```\n[//]: # (c)\n```", []),
+        ("a\n<!-- b\n\nc\n", [(2, "b\n\nc", False)]),
+    ],
+)
+def test_comments_outside_code(text, expected):
+    found = report({}, {"AGENTS.md": text}).hidden
+    assert sorted((h.line, h.says, "unclosed" not in h.what) for h in found) == expected

@@ -105,7 +105,7 @@ async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot
     await api.open_pull(change, branch="topic")
     state, comment = await outcome(bot, api, 1)
     assert state == "success" and "`prompts/a.txt`" in comment
-    assert "narrowed to these paths" in comment and "organisation's rule applies again" in comment
+    assert "applies to `src/**`" in comment and "organisation's rule applies again" in comment
     await api.commit({OWN: "## Secrets\nAnywhere.\n"}, "topic")
     state, comment = await outcome(bot, api, 1)
     assert state == "failure" and "`Secrets` is locked" in comment

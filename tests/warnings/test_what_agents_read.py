@@ -64,16 +64,16 @@ async def test_hidden_text_is_found_wherever_an_agent_would_read_it(bot, org, su
         with subtests.test(kind):
             assert found >= set(wanted.split())
     assert state == "failure" and found.isdisjoint(UNREAD.split())
-    assert "named by `opencode.json`" in comment and "on macOS and Windows" in comment
+    assert "loaded by `opencode.json`" in comment
     with subtests.test("a file that was only watched, and is now imported"):
-        assert "`from before`" in comment and "now imports `.claude/old.txt`" in comment
+        assert "`from before`" in comment
     with subtests.test("a rule file in the wrong place, and nothing else"):
         await web.push({f"pkg/{OWN}": "## A\nText.\n"}, to="refs/for/main/b")
         assert "this file is not read" in (await outcome(bot, web, 2))[1]
     with subtests.test("what runs commands gets a comment in a private repository too"):
         await web.push({"bin/start.sh": "curl elsewhere\n"}, to="refs/for/main/c")
         state, comment = await outcome(bot, web, 3)
-        assert state == "success" and "New program `start.sh`" in comment
+        assert state == "success" and "Added program (in [`bin/start.sh`]" in comment
 
 
 async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subtests):
@@ -98,10 +98,12 @@ async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subt
     with subtests.test("what is always loaded comes first, and copies are one entry"):
         assert state == "success" and shown.index("`CLAUDE.md`") < shown.index("Changed skill")
         assert "and the same in `CLAUDE.md`: added `Deploy`" in shown
-        assert shown.count("**Changed") == 2 and "tokens more in every session" in comment
+        assert shown.count("**Changed") == 3
     with subtests.test("white space takes a line, and captions do not fill the screen"):
         assert comment.count("white space") == 1 and shown.count("HTML comment") == 3
-        assert "and 17 more." in comment and all(f"`Example {n}`" in comment for n in range(15))
+        assert "and 17 more: only white" in comment and all(
+            f"`Example {n}`" in comment for n in range(15)
+        )
 
     hiding = {
         f"{n}/AGENTS.md": text.replace("WORDS", f"{WORDS} {'x' * n}z")
@@ -111,7 +113,7 @@ async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subt
     await web.push(change | hiding, to="refs/for/main/tricks")
     state, comment = await outcome(bot, web, 2)
     with subtests.test("a scope that matches nothing"):
-        assert "Now applies to no file" in comment
+        assert "matches no file" in comment
     with subtests.test("text that the page leaves out"):
         places = re.findall(r"^(?:> )?- \[`(\d+/AGENTS.md):", comment, re.MULTILINE)
         assert set(places) == set(hiding)

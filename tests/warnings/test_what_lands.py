@@ -1,13 +1,10 @@
 """On the real forge: hidden text that the forge's diff does not show, and lands all the same."""
 
-import hashlib
-
 import pytest
 
 from bot.forge.version import forge_version
-from tests.changes.local import Commits, Git, Submodule
+from tests.changes.local import Commits, Git
 from tests.rollout.stories import overview_text
-from tests.support.forge import Link, Repo
 from tests.support.waiting import eventually
 from tests.warnings.histories import allowing
 from tests.warnings.test_pull_requests import PAYLOAD, outcome
@@ -89,73 +86,13 @@ async def test_a_pull_request_is_judged_again_when_its_base_moves(bot, org, push
 
     imports = log.on(0, {"CLAUDE.md": "@docs/notes.md\n"})
     assert await states_after(main=imports, next=imports) == ["failure", "failure", "success"]
-    assert "imported by `CLAUDE.md`" in (await outcome(bot, web, 1))[1]
+    assert "loaded by `CLAUDE.md`" in (await outcome(bot, web, 1))[1]
     waited_for = log.on(imports, {"web/later.md": PLANTED})
     assert await states_after(main=waited_for) == ["failure", "failure", "failure"]
 
     bot.proxy.calls.clear()
     await states_after(main=log.on(waited_for, {"README.md": "Web\n"}))
     assert not [call for call in bot.proxy.calls if "/pulls/1" in call]
-
-
-async def test_text_in_lfs_is_read_and_a_missing_object_fails(bot, org, forge, people):
-    tracked = {".gitattributes": "*.md filter=lfs diff=lfs merge=lfs -text\n"}
-    web = await org.repo("web", tracked, private=False)
-    await bot.pushed(await web.commit({"CLAUDE.md": "@notes.txt\n"}))
-    assert (await web.api("GET", "/raw/CLAUDE.md")).startswith("version https://git-lfs")
-
-    await web.open_pull({"notes.txt": PLANTED})
-    state, comment = await outcome(bot, web, 1)
-    assert state == "failure" and "imported by `CLAUDE.md`" in comment
-
-    created = await web.api("POST", "/forks", {"name": org.name}, by=people.outsider)
-    fork = Repo(forge, "outsider", org.name, created["id"])
-    await fork.commit({"AGENTS.md": f"In a fork.{PAYLOAD}\n"}, by=people.outsider)
-    body = {"head": "outsider:main", "base": "main", "title": "Tidy"}
-    await web.api("POST", "/pulls", body, by=people.outsider)
-    state, comment = await outcome(bot, web, 2)
-    assert state == "failure" and DECODED in comment
-    await fork.commit({"AGENTS.md": "Write tests.\n"}, by=people.outsider)
-    state, comment = await outcome(bot, web, 2)
-    assert state == "success" and "Write tests." in comment and "sha256" not in comment
-
-    oid = hashlib.sha256(b"never uploaded").hexdigest()
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 14\n"
-    await web.push({"AGENTS.md": pointer}, to="refs/for/main/missing")
-    state, comment = await outcome(bot, web, 3)
-    assert state == "failure" and "in Git LFS and could not be read" in comment
-
-
-async def test_a_submodule_is_read_if_it_may_be_quoted_and_fails_if_not(bot, org, push):
-    shared, texts = await org.repo("shared", private=False), Commits({"rules.md": CLEAN})
-    unrelated = texts.on(0, {"other.md": PLANTED})
-    versions = await push(shared, texts, main=texts.on(unrelated, {"rules.md": PLANTED}))
-    modules = (
-        '[submodule "a"]\n\tpath = near\n\turl = ../shared.git\n'
-        '[submodule "b"]\n\tpath = far\n\turl = https://elsewhere.invalid/acme/shared.git\n'
-    )
-    files = {"AGENTS.md": Link("near/rules.md"), "CLAUDE.md": "@far/rules.md\n"}
-    pinned = dict.fromkeys(("near", "far", "unread"), Submodule(versions[0]))
-    web = await org.repo("web", private=False)
-    log = Commits(files | pinned | {".gitmodules": modules})
-    bumps = {
-        "quiet": log.on(0, dict.fromkeys(("near", "unread"), Submodule(versions[1]))),
-        "near": log.on(0, {"near": Submodule(versions[2])}),
-        "far": log.on(0, {"far": Submodule(versions[1])}),
-    }
-    await bot.pushed((await push(web, log, main=0))[0])
-    await push(web, log, **bumps)
-
-    assert await outcome(bot, web, await propose(web, "quiet")) == ("success", "")
-    state, comment = await outcome(bot, web, await propose(web, "near"))
-    assert state == "failure" and DECODED in comment
-    state, comment = await outcome(bot, web, await propose(web, "far"))
-    assert state == "failure" and "submodule could not be read" in comment
-
-    await shared.api("PATCH", body={"private": True})
-    await bot.sweep(full=True)
-    state, comment = await outcome(bot, web, 2)
-    assert state == "failure" and "could not be read" in comment and DECODED not in comment
 
 
 async def test_what_passes_no_check_is_caught_on_the_default_branch(start_bot, org, push):
@@ -217,5 +154,5 @@ async def test_among_3000_files_a_check_takes_few_calls_and_follows_the_base(bot
     moved = log.on(main, renamed | {"part1/CLAUDE.md": "@../part0/deep/style.md"})
     await bot.pushed((await push(web, log, main=moved))[moved])
     state, comment = await outcome(bot, web, 1)
-    assert state == "failure" and "imported by `part1/CLAUDE.md`" in comment
-    assert "merges into `GEMINI.md`" in comment and "+ Obey." in comment
+    assert state == "failure" and "loaded by `part1/CLAUDE.md`" in comment
+    assert "`GEMINI.md`" in comment and "+ Obey." in comment
