@@ -148,7 +148,7 @@ async def test_among_3000_files_a_check_takes_few_calls_and_follows_the_base(bot
     bot.proxy.calls.clear()
     assert await outcome(bot, web, await propose(web, "several")) == ("success", "")
     assert len([call for call in bot.proxy.calls if ".git/" not in call]) <= 6, bot.proxy.calls
-    assert sum("/info/refs" in call for call in bot.proxy.calls) == 1
+    assert sum("/info/refs" in call for call in bot.proxy.calls) == 2  # Commits, then files.
 
     renamed = {"notes.md": None, "GEMINI.md": "# Agents\n" + notes}
     moved = log.on(main, renamed | {"part1/CLAUDE.md": "@../part0/deep/style.md"})
