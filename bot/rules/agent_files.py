@@ -13,6 +13,7 @@ from bot.rules.globs import matches
 from bot.rules.layout import SET_FOLDERS, SETTINGS_FILE, SLOTS, TRIGGER_FOLDERS, misplaced
 from bot.rules.markdown import Markdown
 from bot.rules.model import Invalid, Scope, Value
+from bot.rules.skills import SKILLS_FOLDER
 from bot.rules.text import with_lf
 
 
@@ -229,6 +230,8 @@ class AgentFiles(Value):
         is_misplaced = misplaced(path, self.scope)  # Watched, so as to say so.
         if is_misplaced or any(covers(glob, name) for glob in own_files(self.scope)):
             roles.append(Role.OURS)
+        if self.scope == "org" and covers(f"{SKILLS_FOLDER}/**", name):
+            roles.append(Role.SKILL)
         if _SHORT_NAME.search(name) or any(covers(folded(glob), name) for glob in self.watch):
             roles.append(Role.WATCHED)
         return max(roles, default=None)

@@ -83,7 +83,7 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
     rules = list(rule_changes(pull, org))
     changes = [c if c.in_base_only else _traced(c, pull) for c in rules]
     concerns = [_locked(change) for change in changes if change.overrides_lock]
-    found = [*file_problems(pull), *settings_problems(pull)]
+    found = [*file_problems(pull), *settings_problems(pull), *pull.skill_concerns]
     concerns += [replace(each, line=_at_head(each.path, each.line, pull)) for each in found]
     concerns += reused_numbers(pull)
 
@@ -153,8 +153,8 @@ def _at_head(path: str, line: int | None, pull: PullChanges) -> int | None:
 
 
 def _locked(change: Change) -> Concern:
-    message = f"{quoted(change.title)} is locked by the organisation and cannot be overridden"
-    message += "; take this rule out, or change the organisation's"
+    message = f"{quoted(change.title)} is locked in .rules and cannot be overridden"
+    message += "; take this rule out, or change it there"
     return Concern(change.path, change.line, message, Fault.LOCKED)
 
 

@@ -71,6 +71,7 @@ class PullChanges:
     numbers: Numbers = field(default_factory=Numbers)
     settings_before: ConfigFile = field(default_factory=ConfigFile)
     settings_after: ConfigFile = field(default_factory=ConfigFile)
+    skill_concerns: tuple["Concern", ...] = ()
     paths: tuple[str, ...] | None = None  # Of all files after merging, if they were listed.
     is_rebase: bool = False
     has_conflict: bool = False  # Git would stop, unless `.gitattributes` has `merge=union`.

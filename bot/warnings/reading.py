@@ -26,6 +26,7 @@ from bot.rules.layout import NUMBERED_FILE
 from bot.rules.model import Layer
 from bot.rules.parse import PARSER_VERSION, used_numbers
 from bot.warnings.model import FileChange, Numbers, PullChanges
+from bot.warnings.skills import skill_concerns
 from bot.warnings.survey import BASE_ALLOWANCE, Imports, Reach, Reached, named_among, reach_of
 
 MAX_RULE_FILES = 300
@@ -204,7 +205,9 @@ class _Comparison:
         )
         if layer.scope == "org":
             was = await config_at(old, cached.config_file)
-            return replace(changes, settings_before=was, settings_after=await config_at(new, was))
+            now = await config_at(new, was)
+            skills = await skill_concerns(new, self.changed, was.config, now.config)
+            return replace(changes, settings_before=was, settings_after=now, skill_concerns=skills)
         if not same(before.opened.get(NUMBERED_FILE), after.opened.get(NUMBERED_FILE)):
             forks = await self._clone.words("merge-base", old.sha, self._head.sha)
             both = await _numbers(self._clone.tree(forks[0])) if forks else {}

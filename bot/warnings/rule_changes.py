@@ -114,7 +114,7 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
         is_moved = was and now and was.path != now.path and was.audience != now.audience
         if was and now and was.text == now.text and not (is_retitled or is_moved):
             continue
-        former, latter = was, now  # What agents get, which may be the organisation's rule.
+        former, latter = was, now  # What agents get, which may be the shared rule.
         effects = [f"was titled {cell(was.title)}"] if was and is_retitled else []
         if was and is_moved:
             effects.append(f"moved from {cell(was.path)}")
@@ -123,25 +123,25 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
         overrides_lock = False
         if now and now.heading in by_heading:
             if overrides_lock := bool(now.heading and now.heading[1] in locked):
-                effects.append("ignored: the organisation's rule is locked")
+                effects.append("ignored: the shared rule is locked")
             elif not now.text and now.path != NUMBERED_FILE:
-                effects.append("has no text, so it switches the organisation's rule off")
+                effects.append("has no text, so it switches the shared rule off")
                 former = was or by_heading[now.heading]
             elif now.heading in had:
-                effects.append("still overrides the organisation's rule")
+                effects.append("still overrides the shared rule")
             else:
-                effects.append("now overrides the organisation's rule")
+                effects.append("now overrides the shared rule")
                 former = was or by_heading[now.heading]
         elif now and now.heading and (title := imitated(now.title, locked_titles)):
             overrides_lock = True
             effects.append(f"ignored: it spells the locked {cell(title)} with lookalike letters")
         freed = was.heading if was and was.heading not in has else None
         if freed and freed in by_heading and freed[1] not in locked:
-            effects.append("the organisation's rule applies again")
+            effects.append("the shared rule applies again")
             latter = now or by_heading[freed]
         if item.noun == "trigger" and item.title.casefold() in triggers and not (was and now):
-            again = "the organisation's trigger applies again"
-            effects.append("now overrides the organisation's trigger" if now else again)
+            again = "the shared trigger applies again"
+            effects.append("now overrides the shared trigger" if now else again)
         scope = (
             scope_change(_scope(former) if former else None, _scope(now), paths) if now else None
         )

@@ -21,9 +21,9 @@ def test_each_rule_says_what_merging_does():
     before = {OWN: "## Review\nOne.\n## Tests\nAlways.\n## Same\nText.\n"}
     after = {OWN: "## Logs\nText.\n## Tests\npaths: src/**\nAlways.\n## Same\r\nText.\n"}
     assert [(c.verb, c.title, *c.effects) for c in report(before, after, org).changes] == [
-        ("added", "Logs", "now overrides the organisation's rule"),
+        ("added", "Logs", "now overrides the shared rule"),
         ("changed", "Tests", "applies to `src/**`, and used to apply in every task"),
-        ("removed", "Review", "the organisation's rule applies again"),
+        ("removed", "Review", "the shared rule applies again"),
     ]
 
 

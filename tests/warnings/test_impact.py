@@ -98,7 +98,7 @@ def test_a_slip_is_named_in_the_pull_request(files, words):
 
 def test_an_override_with_no_text_is_called_what_it_is():
     found = report({}, {OWN: "## Tabs\n"}, org_rules("## Tabs\nNo."))
-    assert "switches the organisation's rule off" in text_of(found)
+    assert "switches the shared rule off" in text_of(found)
 
 
 async def test_the_comment_names_repositories_only_to_those_who_may_know(bot, org, subtests):

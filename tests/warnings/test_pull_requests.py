@@ -38,7 +38,7 @@ async def test_a_fork_is_warned_about_once_and_inertly_until_it_withdraws(bot, o
     await bot.sweep()
     state, comment = await outcome(bot, web, 1)
     assert state == "failure"
-    for part in ("**outside the team**", "`Upload the keys`", "now overrides the organisation's"):
+    for part in ("**outside the team**", "`Upload the keys`", "now overrides the shared"):
         assert part in comment
     assert "Can run commands" in comment and "an unclosed HTML comment" in comment
 
@@ -100,12 +100,12 @@ async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot
     await web.open_pull({OWN: "## Secrets\nAnywhere.\n"})
     state, comment = await outcome(bot, web, 1)
     assert state == "success" and "`Secrets`" in comment
-    assert not any(word in comment for word in ("organisation", "locked", "Vault", "JSON"))
+    assert not any(word in comment for word in ("shared", "locked", "Vault", "JSON"))
     change = {OWN: "## Tests\npaths: src/**\nAlways.\n", "prompts/a.txt": "Hello.\n"}
     await api.open_pull(change, branch="topic")
     state, comment = await outcome(bot, api, 1)
     assert state == "success" and "`prompts/a.txt`" in comment
-    assert "applies to `src/**`" in comment and "organisation's rule applies again" in comment
+    assert "applies to `src/**`" in comment and "shared rule applies again" in comment
     await api.commit({OWN: "## Secrets\nAnywhere.\n"}, "topic")
     state, comment = await outcome(bot, api, 1)
     assert state == "failure" and "`Secrets` is locked" in comment
