@@ -12,11 +12,9 @@ from typing import NamedTuple
 from bot.changes.git import OUTPUT_MEGABYTES, Git, GitError, send
 from bot.forge.tree import (
     FOLDER,
-    MAX_FILE_BYTES,
     SUBMODULE,
     UNKNOWN_SIZE,
     Entry,
-    Found,
     Tree,
     TreeTooLarge,
     add_entry,
@@ -144,12 +142,6 @@ class CloneTree(Tree):
 
     async def read_ahead(self, entries: Iterable[Entry]) -> None:
         await self.clone.sizes(entry.sha for entry in entries)
-
-    async def read_all(self, entries: Iterable[Entry]) -> AsyncIterator[Found]:
-        """Read many files with one fetch, to search them. Those over 1 MiB are left out."""
-        for entry in await self.measured(entry for entry in entries if entry.is_file):
-            if entry.size <= MAX_FILE_BYTES:
-                yield Found(entry, await self.read(entry))
 
     async def measured(self, entries: Iterable[Entry]) -> list[Entry]:
         entries = list(entries)

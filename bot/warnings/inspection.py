@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from bot.base.decoding import decoded
 from bot.rulebook.model import CachedRepo
@@ -171,39 +172,25 @@ def _unreadable(file: FileChange, pull: PullChanges, reported: list[Concern]) ->
 
 def cut_offs(pull: PullChanges) -> Iterator[Concern]:
     """Name the files of which Codex would now miss more than before."""
-    changed = {file.path: file for file in pull.files}
-    cut_before = _codex_cuts(pull.reach_before)
-    for path, room in _codex_cuts(pull.reach_after).items():
-        file = changed.get(path)
-        grows = file is not None and len(file.after or b"") > len(file.before or b"")
-        if grows or path not in cut_before:
-            line = (file.after or b"").count(b"\n", 0, room) + 1 if file else None
-            message = "Codex cuts this file off here, because it reads only 32 KiB of instructions"
-            shared = ", counting the files in the folders above" if room < CODEX_BYTES else ""
-            yield Concern(path, line, message + shared)
-    for file in pull.files:
-        folder, name = posixpath.split(file.path)
-        has_sibling = posixpath.join(folder, "AGENTS.md") in pull.reach_after.opened
-        if name == "AGENTS.override.md" and file.before is None and has_sibling:
-            yield Concern(
-                file.path, None, "Codex reads this file in place of the AGENTS.md beside it"
-            )
+    before = _codex_excess(pull.reach_before)
+    for path, excess in _codex_excess(pull.reach_after).items():
+        if excess > max(before.get(path, 0), 0):
+            message = "Codex cuts this file off, because it reads only 32 KiB of instructions"
+            yield Concern(path, None, f"{message}, counting those in the folders above")
+    for path in sorted(pull.reach_after.opened.keys() - pull.reach_before.opened.keys()):
+        if posixpath.basename(path) == "AGENTS.override.md":
+            yield Concern(path, None, "Codex reads this file in place of an AGENTS.md beside it")
 
 
-def _codex_cuts(reach: Reach) -> dict[str, int]:
-    """Find the files in which Codex's limit falls, and how many of their bytes it reads."""
+def _codex_excess(reach: Reach) -> dict[str, int]:
+    """Count for each file that Codex reads how many bytes past its limit the file ends."""
     read = {
-        posixpath.dirname(path): entry
+        PurePosixPath(path).parent: entry
         for name in reversed(CODEX_NAMES)
         for path, entry in reach.opened.items()
         if posixpath.basename(path) == name
     }
-    cuts = {}
-    for folder, entry in read.items():
-        room = CODEX_BYTES
-        while folder:
-            folder = posixpath.dirname(folder)
-            room -= read[folder].size if folder in read else 0
-        if entry.size > room:
-            cuts[entry.path] = max(room, 0)
-    return cuts
+    return {
+        entry.path: sum(read[f].size for f in (folder, *folder.parents) if f in read) - CODEX_BYTES
+        for folder, entry in read.items()
+    }

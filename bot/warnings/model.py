@@ -9,7 +9,7 @@ from bot.publish.text import file_url, span
 from bot.rulebook.model import ConfigFile
 from bot.rules.agent_files import Role
 from bot.rules.hidden import Hidden
-from bot.rules.model import Check, Layer
+from bot.rules.model import Layer
 from bot.warnings.diffs import Diff, visible
 from bot.warnings.survey import Form, Reach, is_lfs_pointer
 
@@ -145,7 +145,6 @@ class Change:
     group: OutlinePart = OutlinePart.ALWAYS
     known_as: tuple[str, str] | None = None  # Such as ("skill", "deploy").
     diff: Diff = field(default_factory=Diff)
-    new_checks: tuple[Check, ...] = ()  # The `forbid:` and `forbid-code:` lines that a rule gains.
     powers: tuple[str, ...] = ()  # Markdown: each change to what it runs or allows.
     may_run: bool = False  # It can change which commands run on a developer's computer.
     is_generated: bool = False  # Its bytes are those that the bot would write.

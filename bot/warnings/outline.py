@@ -2,21 +2,20 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bot.base.wording import count
-from bot.publish.text import details, fenced, span, within
+from bot.publish.text import fenced, span, within
 from bot.warnings.diffs import Edit, code_list, differing_parts, visible
 from bot.warnings.model import Change, OutlinePart, Subject
 
 FEW_ENTRIES = 3  # More than these are first listed by name.
-OPEN_ENTRIES = 6  # The excerpts of later ones are folded away.
+QUOTED_ENTRIES = 20  # Later ones are only named.
 FEW_LINES = 3
 WIDTH = 102  # The forge does not wrap code, and what needs scrolling is not read.
 SCREEN_ROWS = 16  # What the first screen has left for excerpts.
 LEAST_ROWS = 5
-FOLDED_ROWS = 60
 
 _WRAPPER = textwrap.TextWrapper(WIDTH, subsequent_indent="  ", break_on_hyphens=False)
 _WHEN_LOADED = {
@@ -44,7 +43,7 @@ def entries_of(changes: Sequence[Change]) -> list[Entry]:
         entry = entries.setdefault(key, Entry(change))
         if entry.change is not change:
             entry.copies.append(change.path)
-    _note_moves([entry for entry in entries.values() if entry.change.noun == "file"])
+    _note_moves(list(entries.values()))
     return sorted(entries.values(), key=_rank)
 
 
@@ -89,47 +88,31 @@ def summary(entries: Sequence[Entry]) -> str:
     return "\n".join(lines)
 
 
-def listing(entries: Sequence[Entry], subject: Subject, room: int) -> Iterator[str]:
-    """Describe each entry with an excerpt, and fold longer excerpts away below."""
-    shown, cut = [], []
+def listing(entries: Sequence[Entry], subject: Subject, room: int) -> list[str]:
+    """Describe each entry with an excerpt."""
+    shown = []
     for rank, entry in enumerate(entries):
         edits = entry.change.diff.edits
         rows = max(SCREEN_ROWS // min(len(entries), rank + 2), LEAST_ROWS)
         if entry.moved_to:  # The other file's entry shows that text.
             edits = tuple(edit for edit in edits if edit.new)
-        chosen = _chosen(edits, rows, entry.change.verb) if rank < OPEN_ENTRIES else []
+        chosen = _chosen(edits, rows, entry.change.verb) if rank < QUOTED_ENTRIES else []
         shown.append("\n".join(filter(None, [_headline(entry, subject), _excerpt(chosen, edits)])))
-        if len(chosen) < len(entry.change.diff.edits):
-            cut.append(entry.change)
-
-    def longer(change: Change) -> str:
-        chosen = _chosen(change.diff.edits, FOLDED_ROWS, change.verb)
-        return f"{_name(change, subject)}\n{_excerpt(chosen, change.diff.edits)}"
-
-    yield from within(2 * room, shown, str, "change")
-    yield details("Show more of these changes", "\n\n".join(within(room, cut, longer, "change")))
-
-
-def _name(change: Change, subject: Subject) -> str:
-    label = span(visible(change.title, 120))
-    return subject.link(label, change.path, change.line, change.in_base_only)
+    return within(2 * room, shown, str, "change")
 
 
 def _headline(entry: Entry, subject: Subject) -> str:
     change = entry.change
-    noun = change.noun
+    label = span(visible(change.title, 120))
+    name = subject.link(label, change.path, change.line, change.in_base_only)
     if change.known_as:
-        line = f"**{change.verb.capitalize()} {change.known_as[0]}** "
-        line += f"{code_list([change.known_as[1]], 1)} in {_name(change, subject)}"
-    else:
-        line = f"**{change.verb.capitalize()} {noun}** {_name(change, subject)}"
-        line += _WHEN_LOADED.get(change.group, "") if noun == "file" else ""
+        noun, name = change.known_as[0], f"{code_list([change.known_as[1]], 1)} in {name}"
+    elif (noun := change.noun) == "file":
+        name += _WHEN_LOADED.get(change.group, "")
+    line = f"**{change.verb.capitalize()} {noun}** {name}"
     if entry.copies:
         line += f", and the same in {code_list(entry.copies, 2)}"
     effects = list(change.effects)
-    if change.new_checks:
-        patterns = code_list([check.pattern for check in change.new_checks], 3)
-        effects.append(f"pull requests that add a line matching {patterns} will fail their review")
     if entry.moved_to:
         effects.append(f"its text moves to {code_list([entry.moved_to], 1)}")
     for verb in ("removed", "added", "changed") if not entry.moved_to else ():

@@ -13,7 +13,7 @@ from bot.rules.doubts import doubts_in, pattern_hint
 from bot.rules.headings import keys_named
 from bot.rules.layout import NUMBERED_FILE, SETTINGS_FILE, misplaced
 from bot.rules.lookalikes import imitated
-from bot.rules.model import Check, Document, Kind, Layer, RuleFile
+from bot.rules.model import Document, Kind, Layer, RuleFile
 from bot.rules.selectors import describe
 from bot.rules.text import quoted
 from bot.warnings.diffs import compare
@@ -36,7 +36,6 @@ class _Item:
     heading: Heading | None = None
     paths: tuple[str, ...] = ()
     audience: str = EVERYBODY
-    checks: tuple[Check, ...] = ()
 
 
 _Key = tuple[Noun, str, str, int]  # With its name, its file, and which repeat there it is.
@@ -53,10 +52,7 @@ def _items_of(file: RuleFile) -> Iterator[tuple[str, _Item]]:
         text += "".join(f"{check.kind}: `{check.pattern}`\n" for check in rule.checks) + rule.body
         noun: Noun = "rule" if file.kind == "rules" else "decision"
         item = _Item(noun, title, file.path, rule.line, text, (file.kind, rule.key), rule.paths)
-        yield (
-            str(rule.number or f"#{rule.key}"),
-            replace(item, audience=audience, checks=rule.checks),
-        )
+        yield str(rule.number or f"#{rule.key}"), replace(item, audience=audience)
     if trigger := document.trigger:
         text = (
             f"trigger: {trigger.pattern}\npriority: {trigger.priority}\n"
@@ -75,23 +71,6 @@ def _items(layer: Layer) -> dict[_Key, _Item]:
     return items
 
 
-def _pairs(
-    old: dict[_Key, _Item], new: dict[_Key, _Item]
-) -> list[tuple[_Item | None, _Item | None]]:
-    """Pair each item with its former self: in the same file, or else in one that it has left."""
-    left: dict[tuple[Noun, str], list[_Item]] = {}
-    for key, item in old.items():
-        if key not in new:
-            left.setdefault(key[:2], []).append(item)
-    pairs: list[tuple[_Item | None, _Item | None]] = []
-    for key, now in new.items():
-        moved = [] if key in old else left.get(key[:2], [])
-        if now.noun == "introduction" and not (moved and moved[0].text == now.text):
-            moved = []  # Every file has its own, so only an equal one has moved.
-        pairs.append((moved.pop(0) if moved else old.get(key), now))
-    return pairs + [(was, None) for items in left.values() for was in items]
-
-
 def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
     """Compare our own rules. `org` is the `.rules` above, if the readers may know of it."""
     after = pull.layer_after
@@ -106,19 +85,17 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
     triggers = {key[1] for key in inherited if key[0] == "trigger"}
 
     yield from _new_audiences(pull.layer_before, after)
-    for was, now in _pairs(old, new):
-        item = now or was
-        if item is None or (not now and item.path in invalid):
-            continue
-        is_retitled = was and now and was.title != now.title and item.noun != "introduction"
-        is_moved = was and now and was.path != now.path and was.audience != now.audience
-        if was and now and was.text == now.text and not (is_retitled or is_moved):
+    for key in new | old:
+        was, now = old.get(key), new.get(key)
+        item = new.get(key) or old[key]
+        is_retitled = was and now and was.title != now.title
+        if (was and now and was.text == now.text and not is_retitled) or (
+            not now and item.path in invalid
+        ):
             continue
         former, latter = was, now  # What agents get, which may be the shared rule.
         effects = [f"was titled {cell(was.title)}"] if was and is_retitled else []
-        if was and is_moved:
-            effects.append(f"moved from {cell(was.path)}")
-        if is_moved or item.audience != EVERYBODY:
+        if item.audience != EVERYBODY:
             effects.append(cell(item.audience, 160))
         overrides_lock = False
         if now and now.heading in by_heading:
@@ -147,7 +124,6 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
         )
         verb: Verb = "changed" if was and now else "added" if now else "removed"
         old_text, new_text = former.text if former else "", latter.text if latter else ""
-        checks = now.checks if now else ()
         yield Change(
             *(verb, item.noun, item.title, item.path, item.line),
             before=old_text,
@@ -158,7 +134,6 @@ def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
             overrides_lock=overrides_lock,
             group=OutlinePart.SCOPE if scope and former else _group(item),
             diff=compare(old_text, new_text, is_markdown=True),
-            new_checks=tuple(check for check in checks if not (was and check in was.checks)),
         )
 
 

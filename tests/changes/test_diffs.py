@@ -84,8 +84,9 @@ async def test_many_files_are_read_with_one_fetch(git):
     async with git.cloned(sha) as clone:
         tree, packs = clone.tree(sha), clone.git.folder / "objects/pack"
         before = len(list(packs.glob("*.pack")))
-        read = [file async for file in tree.read_all((await tree.files("many")).values())]
-    assert {file.entry.path: file.data.decode() for file in read} == files
+        entries = await tree.measured((await tree.files("many")).values())
+        read = {e.path: (await tree.read(e)).decode() for e in entries if e.path in files}
+    assert read == files
     assert len(list(packs.glob("*.pack"))) == before + 1
 
 

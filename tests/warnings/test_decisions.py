@@ -31,9 +31,7 @@ def test_each_rule_says_what_merging_does():
 def test_a_changed_check_is_a_changed_rule(kind):
     before, after = (f"## Logs\n{kind}: `{call}(x)`\nUse the logger.\n" for call in ("a", "b"))
     found = report({OWN: before}, {OWN: after})
-    assert [(c.verb, [check.pattern for check in c.new_checks]) for c in found.changes] == [
-        ("changed", ["b(x)"])
-    ]
+    assert [change.verb for change in found.changes] == ["changed"]
     assert f"- {kind}: `a(x)`\n+ {kind}: `b(x)`" in text_of(found)
     assert f"- {kind}: `a(x)`" in text_of(report({OWN: before}, {OWN: "## Logs\nUse the logger."}))
 

@@ -75,8 +75,7 @@ def test_who_gains_and_loses_each_rule(change, changed, outcomes):
 
 def test_equal_headings_in_other_files_are_not_mistaken_for_a_change():
     before = {".forgejo/rules/b.md": "## Tests\nOne.", ".forgejo/rules/c.md": "## Logs\nTwo."}
-    after = {".forgejo/rules/a.md": "## Tests\nNew.\n## Logs\nTwo."} | before
-    del after[".forgejo/rules/c.md"]
+    after = {".forgejo/rules/a.md": "## Tests\nNew."} | before
     rules = [change for change in report(before, after).changes if change.noun == "rule"]
     assert [(c.verb, c.title, c.path) for c in rules] == [("added", "Tests", ".forgejo/rules/a.md")]
 
