@@ -121,16 +121,16 @@ def test_only_a_markdown_table_has_padding(path, text):
         ("AGENTS.md", f"<!-- {WORDS} -->\n"),
     ],
 )
-def test_the_check_command_finds_what_the_status_finds(tmp_path, path, text):
+async def test_the_check_command_finds_what_the_status_finds(tmp_path, path, text):
     (tmp_path / "CLAUDE.md").write_text("@docs/guide.md\n")
     (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / path).write_bytes(as_bytes(text))
     found = report({}, {path: text})
     lines = [hidden.line for hidden in found.hidden]
-    for checked in (check_file(tmp_path / path), *check_checkout(tmp_path)):
+    for checked in (check_file(tmp_path / path), *await check_checkout(tmp_path)):
         warnings = [w for w in checked.document.warnings if w.code.startswith(("hidden", "off"))]
         assert (checked.failed, [each.line for each in warnings]) == (found.fails, lines)
-    assert lines and len(check_checkout(tmp_path)) == 1
+    assert lines and len(await check_checkout(tmp_path)) == 1
 
 
 def test_an_escape_that_is_only_mentioned_hides_nothing():
