@@ -1,6 +1,7 @@
 """Runs the rules' checks on a diff, alike for pull requests, agents and the command. No I/O."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from bot.base.redaction import redact
@@ -8,6 +9,7 @@ from bot.changes.unified import DiffLine, FileDiff, Hunk
 from bot.rules.agent_files import kind_of
 from bot.rules.checks import Checker, Match
 from bot.rules.code_patterns import language_of
+from bot.rules.instruction_files import MARKDOWN
 from bot.rules.layout import classify
 from bot.rules.model import Rule, Scope
 from bot.rules.native import is_named_for_us
@@ -42,8 +44,8 @@ def check_diff(
         for rule, check, line, code in _matches(checker, scope, file, texts.get(file.path)):
             text = f"{rule.body}\n\nThe line matches `{check.pattern}`, which this rule forbids."
             found.append(Breach(rule, file.path, line, code, redact(text.strip()), "check"))
-    wording = [text for rule in rules for text in (rule.title, rule.body)]
-    return Checked(without_generated(found, wording), unread)
+    wording = "\n".join(text for rule in rules for text in (rule.title, rule.body))
+    return Checked(without_generated(found, wording, {}), unread)
 
 
 def _matches(checker: Checker, scope: Scope, file: FileDiff, text: str | None) -> Iterator[Match]:
@@ -67,10 +69,18 @@ def may_be_generated(path: str) -> bool:
     return kind_of(path) is not None or is_named_for_us(path)
 
 
-def without_generated(breaches: Iterable[Breach], generated: Collection[str]) -> list[Breach]:
-    """Drop what the bot itself writes. Only its words tell, since anybody can type a marker."""
-    lines = {line.strip("# \t\r") for text in generated for line in text.split("\n")}
-    return [b for b in breaches if not (b.code.strip("# \t") in lines and may_be_generated(b.path))]
+def without_generated(breaches: list[Breach], block: str, files: Mapping[str, str]) -> list[Breach]:
+    """Drop the lines that the bot itself writes: the block's, and those of its other files.
+
+    Only their words tell, since anybody can type a marker.
+    """
+
+    @cache
+    def lines_for(path: str) -> set[str]:
+        own = f"{block if path.endswith(MARKDOWN) else ''}\n{files.get(path, '')}"
+        return {line.strip("# \t\r") for line in own.split("\n") if may_be_generated(path)}
+
+    return [b for b in breaches if b.code.strip("# \t") not in lines_for(b.path)]
 
 
 def as_new_file(path: str, text: str) -> FileDiff:

@@ -100,6 +100,7 @@ class ReviewedPull(Value):
     head: str
     stamp: str = ""
     asked: int = 0  # The id of the last comment that asked for a review.
+    request: str = ""  # Changes when the model should read again.
     has_checks: bool = False
     failure: str = ""  # Why the status fails, whatever the findings and their answers.
     note: str = ""  # What the checks left out.

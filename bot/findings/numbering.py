@@ -172,8 +172,10 @@ def _without(finding: Finding, review: GivenReview) -> Finding:
 
 def _reported_again(finding: Finding, claim: Claim, review: GivenReview) -> Finding:
     if claim.key:
-        again = {"commit": review.commit, "reviewers": (review.reviewer,), "is_fixed": False}
-        return finding.model_copy(update=dict(claim) | again)
+        again = dict(claim, commit=review.commit, reviewers=(review.reviewer,), is_fixed=False)
+        if finding.decision and finding.rule and claim.rule:  # It was about the earlier wording.
+            again["rule"] = claim.rule.model_copy(update={"wording": finding.rule.wording})
+        return finding.model_copy(update=again)
     others = _without(finding, review).reviewers
     # A citation stays while another reviewer or an answer rests on it.
     rule = claim.rule or (finding.rule if others or finding.decision else None)

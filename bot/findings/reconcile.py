@@ -37,18 +37,10 @@ Mine = Callable[[], Awaitable[None]]
 
 @dataclass(frozen=True)
 class Conversation:
-    answers: list[Answer]  # Everybody's.
+    answers: list[Answer]  # The team's, and those of former members that still stand.
     team: frozenset[int]  # Asked for only when somebody answered.
-    shown_up_to: int
-    keys: dict[int, str]  # Of the bot's own findings, by number.
+    taken: Taken
     line_comments: list[LineComment]  # Read only where the bot has findings of its own.
-
-    @property
-    def taken(self) -> Taken:
-        by_team = (answer for answer in self.answers if answer.comment.user.id in self.team)
-        numbers = {number for answer in by_team for number in answer.command.numbers}
-        answered = frozenset(n for n in numbers if n < PLAUSIBLE_NUMBERS)
-        return Taken(self.shown_up_to, answered, self.keys)
 
 
 def _seal(services: Services, repo: Repo, pull: int) -> Seal:
@@ -72,7 +64,8 @@ async def read_conversation(
     heard = [c for c in likely if c.user.id in team or c.html_url in decided]
     answers = await bounded(answers_in, heard, bot) if heard else []
     shown_up_to = max((last_number_in(c.body) for c in ours), default=0)
-    return Conversation(answers, team, shown_up_to, keys, lines)
+    numbers = (n for each in answers for n in each.command.numbers if n < PLAUSIBLE_NUMBERS)
+    return Conversation(answers, team, Taken(shown_up_to, frozenset(numbers), keys), lines)
 
 
 async def record_round(

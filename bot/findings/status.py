@@ -1,12 +1,10 @@
 """The status `rulekeeper/review`."""
 
-from typing import Literal
-
 from bot.base.wording import count
 from bot.findings.model import STATUS, Record, ReviewedPull
 from bot.findings.store import load_record, reviewed_pulls
 from bot.forge.models import Repo
-from bot.forge.pulls import list_pulls, newest_status, post_status
+from bot.publish.statuses import post_worst
 from bot.services import Services
 
 
@@ -30,29 +28,15 @@ def verdict(reviewed: ReviewedPull, record: Record | None) -> tuple[bool, str]:
 
 async def settle_status(services: Services, repo: Repo, number: int) -> None:
     """Post the worst result of the pull requests that share this one's head."""
-    redis, forge = services.redis, services.forge
+    redis = services.redis
     if (own := await reviewed_pulls(redis, repo.id).get(number)) is None:
         return
     async with services.lock(f"findings-status:{repo.id}:{own.head}"):
         known = await reviewed_pulls(redis, repo.id).all()
         results = {
             n: verdict(each, await load_record(redis, repo.id, n))
-            for n, each in known.items()
+            for n, each in sorted(known.items())
             if each.head == own.head
         }
-        if not results:
-            return
-        worst = min(results, key=lambda n: (not results[n][0], n))
-        fails, text = results[worst]
-        posted = await newest_status(forge, repo, own.head, STATUS)
-        if posted and posted.status == "failure" and not fails:
-            # After a wipe, the failure may be that of a pull request that is yet to be read again.
-            async for pull in list_pulls(forge, repo, state="open"):
-                if pull.head.sha == own.head and pull.number not in results:
-                    return
-        if fails and len(results) > 1:
-            text += f" (in pull request {worst}, which has this commit)"
-        state: Literal["success", "failure"] = "failure" if fails else "success"
-        if posted is None or (posted.status, posted.description) != (state, text):
-            url = f"{repo.html_url}/pulls/{worst}"
-            await post_status(forge, repo, own.head, STATUS, state, text, url)
+        if number in results:  # The sweep checks any others that have this head.
+            await post_worst(services.forge, repo, own.head, STATUS, number, results)

@@ -42,6 +42,7 @@ class Excerpt:
     heading: str
     lines: tuple[DiffLine, ...]
     rules: tuple[Rule, ...]
+    key: str  # Made without line numbers and surroundings, so that a rebase keeps it.
 
     @cached_property
     def added(self) -> list[DiffLine]:
@@ -50,12 +51,6 @@ class Excerpt:
     @cached_property
     def text(self) -> str:
         return redact("\n".join([f"@@ {self.heading}".rstrip(), *map(_shown, self.lines)]))
-
-    @cached_property
-    def key(self) -> str:
-        """Made without line numbers and surroundings, so that a rebase keeps it."""
-        changed = [(line.sign, line.text) for line in self.lines if line.sign != " "]
-        return fingerprint(self.path, changed, [(r.id, r.title, r.body) for r in self.rules])
 
 
 def rules_to_read(
@@ -95,10 +90,12 @@ def excerpts_of(files: Iterable[FileDiff], rules: Sequence[Rule], tokens: int) -
     found = []
     for file in files:
         own = tuple(r for r in rules if not r.paths or matches_any(r.paths, [file.path]))
+        subject = fingerprint(file.path, [(rule.id, rule.title, rule.body) for rule in own])
         for hunk in file.hunks if own else ():
             for lines in batched(hunk.lines, lambda line: tokens_in(_shown(line)), tokens, tokens):
                 if any(line.sign == "+" and line.text.strip() for line in lines):
-                    found.append(Excerpt(file.path, hunk.heading, tuple(lines), own))
+                    key = fingerprint(subject, [(s, text) for s, _, text in lines if s != " "])
+                    found.append(Excerpt(file.path, hunk.heading, tuple(lines), own, key))
     return found
 
 

@@ -23,10 +23,11 @@ from bot.forge import issues
 from bot.forge.client import Forge
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
-from bot.forge.pulls import Pull, pull_details
+from bot.forge.pulls import Pull
 from bot.forge.reviews import react
 from bot.forge.tree import TreeTooLarge
 from bot.model.answers import RedisAnswers
+from bot.publish.statuses import pull_to_check
 from bot.queue.due import Stamps
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.review.claims import Claims
@@ -125,7 +126,7 @@ async def open_pulls(services: Services, job: Job, follow_up: FollowUp) -> None:
 
 async def _fail_unchecked(services: Services, job: Job) -> None:
     cached = await cached_repo(services, job.repo_id)
-    if cached and (pull := await _open_pull(services, cached, job.number)):
+    if cached and (pull := await pull_to_check(services, cached.repo, job.number)):
         failure = "The checks could not be run. To try again, comment /rulekeeper review"
         failed = ReviewedPull(head=pull.head.sha, failure=failure)
         await reviewed_pulls(services.redis, job.repo_id).save(job.number, failed)
@@ -145,14 +146,15 @@ async def checks(services: Services, job: Job, follow_up: FollowUp) -> None:
     )
     if not (earlier or has_checks or uses_model):
         return
-    pull, shown = await _open_pull(services, cached, job.number), findings_job(*job[1:])
+    pull, shown = await pull_to_check(services, cached.repo, job.number), findings_job(*job[1:])
     if pull is None:
         await states.forget(job.number)
     else:
         asked = await _last_request(services.forge, pull)
         inputs = stamp(pull.head.sha, pull.base.sha, rules_stamp, asked)
         if not (earlier and earlier.stamp == inputs):
-            state = ReviewedPull(head=pull.head.sha, stamp=inputs, asked=asked)
+            request = stamp(pull.head.sha, pull.base.ref, asked)
+            state = ReviewedPull(head=pull.head.sha, stamp=inputs, asked=asked, request=request)
             await _check(services, cached, rulebook, pull, state, shown)
         is_due = (now := await states.get(job.number)) and now.model == "due"
         await follow_up([shown, job._replace(kind=MODEL)] if is_due else [shown])
@@ -183,9 +185,10 @@ async def _check(
         limit = error.limit if isinstance(error, TooCostly) else error
         failure = f"Too large to check: it takes {limit}. Split this pull request."
     uses_model, run = whole.config_for(pull.repo).model_review, {rule.id for rule in merged.rules}
+    files = [f for each in (cached, claims.rulebook.source) if each for f in each.layer.files]
     if any(r.id not in run and (r.checks or uses_model) for r in whole.rules_for(cached).rules):
         note = "Some organisation rules were not run, since they may not be quoted here."
-    elif any(f.document.error and not f.document.last_valid for f in cached.layer.files):
+    elif any(f.document.error and not f.document.last_valid for f in files):
         note = "An invalid rule file on the default branch was not run."
     update = {"has_checks": bool(rules), "failure": failure, "note": note}
 
@@ -196,9 +199,7 @@ async def _check(
             await _record(services, claims, "check", rules, found)
         if not uses_model:
             await _record(services, claims, "model", [], [])
-        elif (
-            earlier and earlier.model and (earlier.head, earlier.asked) == (state.head, state.asked)
-        ):
+        elif earlier and earlier.model and earlier.request == state.request:
             update |= earlier.model_dump(include={"model", "model_note", "model_runs"})
         elif await _may_reach_model(services.forge, pull, state.asked, earlier):
             update |= {"model": "due", "model_note": "A model is still reading the change."}
@@ -240,7 +241,7 @@ async def model_review(services: Services, job: Job, follow_up: FollowUp) -> Non
     state, cached = await states.get(job.number), await cached_repo(services, job.repo_id)
     if not (cached and state and state.model in ("due", "unfinished")):
         return
-    pull = await _open_pull(services, cached, job.number)
+    pull = await pull_to_check(services, cached.repo, job.number)
     if not (pull and pull.head.sha == state.head):
         await follow_up([job._replace(kind=CHECKS)])
         return
@@ -251,7 +252,7 @@ async def model_review(services: Services, job: Job, follow_up: FollowUp) -> Non
     shown = findings_job(*job[1:])
     async with services.lock(shown.name):
         now = await states.get(job.number)
-        if not (now and now.model and now.head == state.head):
+        if not (now and now.model and now.request == state.request):
             return
         record = await load_record(services.redis, job.repo_id, job.number)
         current = [finding for finding in record.findings if finding.is_current] if record else []
@@ -319,10 +320,3 @@ async def _record(
         given = tuple(map(claims.given, rules))
         review = GivenReview(reviewer=by, commit=pull.head.sha, rules=given)
         await record_round(services, pull.repo, pull.number, review, found, review.commit, unread)
-
-
-async def _open_pull(services: Services, cached: CachedRepo, number: int) -> Pull | None:
-    pull = await pull_details(services.forge, cached.repo, number)
-    if not (pull and pull.is_open and pull.base.sha and pull.head.sha):
-        return None
-    return pull if services.settings.serves(pull.repo.org) and not pull.repo.archived else None

@@ -19,7 +19,7 @@ from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.block import render_block
 from bot.rules.checks import needs_whole_file
-from bot.rules.model import Rule
+from bot.rules.model import Rule, RuleFile
 from bot.services import Services
 
 _TOO_LARGE = (
@@ -43,26 +43,22 @@ async def run_checks(
         texts = await texts_of(head, [file.path for file in whole if not file.unread])
         found, unread = await bounded(check_diff, rules, cached.layer.scope, files, texts)
         if any(may_be_generated(breach.path) for breach in found):
-            found = without_generated(found, await generated(clone))
+            proposed = await read_rule_files(head, cached.layer.scope, cached.layer)
+            for rule_files in (cached.layer.files, tuple(proposed.files)):
+                found = without_generated(found, *await generated(rule_files))
         for path, rule in unread.items():
             entry = await head.entry(path)  # A waiver then covers this version of it alone.
             found.append(Breach(rule, path, 0, entry.sha if entry else "", _TOO_LARGE, "check"))
         return found
 
-    async def generated(clone: Clone) -> list[str]:
-        """Work out what the bot would write, for the rules in force and for the proposed ones."""
-        proposed = await read_rule_files(
-            clone.tree(pull.head.sha), cached.layer.scope, cached.layer
-        )
-        tree, texts = await default_branch_tree(services, cached), []
-        for files in (cached.layer.files, tuple(proposed.files)):
-            layer = cached.layer.model_copy(update={"files": files})
-            merged = rulebook.for_block(pull.repo).rules_for(cached, layer)
-            inputs = RolloutInputs.of(rulebook, pull.repo, merged, services.settings)
-            plan = await plan_files(tree, inputs)
-            texts += [plan.block, await bounded(render_block, merged, pull.repo.forge_url)]
-            texts += [to_text(data) for data in plan.files.values() if data]
-        return texts
+    async def generated(files: tuple[RuleFile, ...]) -> tuple[str, dict[str, str]]:
+        """Work out what the bot would write for these rule files."""
+        layer = cached.layer.model_copy(update={"files": files})
+        merged = rulebook.for_block(pull.repo).rules_for(cached, layer)
+        inputs = RolloutInputs.of(rulebook, pull.repo, merged, services.settings)
+        plan = await plan_files(await default_branch_tree(services, cached), inputs)
+        block = plan.block + await bounded(render_block, merged, pull.repo.forge_url)
+        return block, {path: to_text(data) for path, data in plan.files.items() if data}
 
     return await on_clone(services, pull.repo, (pull.base.sha, pull.head.sha), check)
 

@@ -196,12 +196,20 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
     await becomes(repo, head, "success")
 
 
-async def test_a_new_check_says_what_it_matches_today(bot, org):
+async def test_a_new_check_is_counted_and_spares_what_the_bot_writes(bot, org):
     files = {"src/a.py": "print(1)\nprint(2)\n", "src/b.py": "print(3)\n", "c.py": "print(4)\n"}
-    repo = await org.repo("web", files, private=False)
+    repo = await org.repo("web", files | {"CLAUDE.md": "Hello.\n"}, private=False)
     pull = await repo.open_pull({OWN: LOGGER})
     (comment,) = await eventually(lambda: repo.comments(pull["number"]))
     assert "`Use the logger` match **3 lines in 2 files** today" in comment["body"]
+
+    shared = {
+        "RULES.md": "## No words\nforbid: \\w\nWrite none.\n\n## Scoped\npaths: src/**\nNo.\n",
+        "rulekeeper.toml": "agents_md = true\nconnect = true\n",
+    }
+    await org.repo(".rules", shared, private=False)
+    rollout, _ = await eventually(repo.pulls, accept=lambda pulls: len(pulls) == 2)
+    assert await becomes(repo, rollout["head"]["sha"], "success") == "The checks found nothing."
 
 
 async def test_a_model_reads_what_changed_when_it_can_and_may(start_bot, org, people, model):
