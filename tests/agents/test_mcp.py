@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 TOOLS = {
     *("get_team_rules", "get_brief", "check_triggers"),
     *("record_observation", "list_learned_rules", "report_findings"),
-    *("list_remarks", "suggest_rule"),
+    *("list_remarks", "suggest_rule", "review_diff"),
 }
 LESSON = "Always release the pooled connection before retrying a timed out query."
 
@@ -72,6 +72,7 @@ async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot,
             await both("get_brief", "GET", "brief", stage="review", pull=pull)
             check = {"session": "mcp", "text": "too trivial"}
             await both("check_triggers", "POST", "triggers/check", {"session": "http"}, **check)
+            await both("review_diff", "POST", "review", diff="--- a\n+++ a\n@@ -0,0 +1 @@\n+x\n")
             observation = {"session": "0", "kind": "insight", "text": LESSON, "path": "src/pool.py"}
             await both("record_observation", "POST", "observations", **observation)
             await both("list_learned_rules", "GET", "learned-rules")
