@@ -28,7 +28,8 @@ async def diff_of(git, log, base, head):
         return await pull_diff(clone, shas[base], shas[head])
 
 
-async def test_nothing_in_a_pull_request_keeps_a_line_out_of_its_diff(git):
+async def test_nothing_in_a_pull_request_keeps_a_line_out_of_its_diff(git, monkeypatch):
+    monkeypatch.setattr("bot.changes.diff.MAX_FILE_MEGABYTES", 1)
     log = Commits({"old.py": TEXT, "gone.py": "x\n", "turns": "x\n", "big": "x" * 2**21})
     change = dict.fromkeys(ODD_NAMES, "secret\n") | {
         ".gitattributes": "* -diff binary\n",
