@@ -50,7 +50,6 @@ def idle_selectors(
     files: Sequence[RuleFile],
     config: OrgConfig,
     repos: Sequence[Identity],
-    _nameable: object = (),
     noun: str = "repository",
 ) -> Iterator[Doubt]:
     """Find the names, patterns and topics that match none of `repos`."""

@@ -81,14 +81,13 @@ async def with_impact(
         [alert("WARNING", PUBLISHES, *within(3000, published, str, "file"))] if published else []
     )
     members = [_member(c, was.may_override(c) or now.may_override(c)) for c in seen]
-    nameable = [identity_of(cached.repo) for cached in seen if was.may_name(cached.repo)]
     noun = "repository" if len(seen) == len(repos) else "repository that can be named here"
     triggers = {c.title.casefold() for c in report.changes if c.noun == "trigger"}
     try:
         with allowance(before.repo.id, seconds=SECONDS):
             effects = await bounded(effects_of, before, after, triggers, members)
             known = [member.identity for member in members]
-            doubts = await bounded(_new_doubts, before, after, known, nameable, noun)
+            doubts = await bounded(_new_doubts, before, after, known, noun)
     except TooCostly:
         return replace(report, impact=(*impact, _reach(0, len(repos), len(repos))))
 
@@ -248,17 +247,11 @@ def _fates(
 
 
 def _new_doubts(
-    before: CachedRepo,
-    after: CachedRepo,
-    known: list[Identity],
-    nameable: list[Identity],
-    noun: str,
+    before: CachedRepo, after: CachedRepo, known: list[Identity], noun: str
 ) -> list[Doubt]:
     """Find the names and topics that the change brings, and that match no repository."""
     old, new = (
-        idle_selectors(
-            _changed_files(one.layer, other.layer), Rulebook(one).config, known, nameable, noun
-        )
+        idle_selectors(_changed_files(one.layer, other.layer), Rulebook(one).config, known, noun)
         for one, other in ((before, after), (after, before))
     )
     stale = {(path, problem.message) for path, problem in old}

@@ -85,7 +85,7 @@ async def test_an_invalid_file_drops_out_alone(bot, org):
     files = {
         OWN: "## Kept\nYes.\n",
         ".gitea/RULES.md": "## Shadowed\nNo.\n",
-        ".gitea/DECISIONS.md": "## Café\n".encode("latin-1"),
+        ".gitea/DECISIONS.md": "## Café\n".encode("utf-16-le"),
         ".provefab/rules.md": "## R1: One\na\n## R1: Two\nb\n",
     }
     await bot.pushed(await web.commit(files))

@@ -83,14 +83,14 @@ async def test_a_typo_takes_no_rule_away(bot, org, people, subtests):
     # The branch's first commit is valid, but was never in force.
     await rules.commit({"RULES.md": "## Draft\nNo secrets rule.\n"}, new_branch="typo")
     typos = {
-        "RULES.md": "## Secrets\npaths: db/\nOften.\n",
+        "RULES.md": "## Secrets\npaths: db**\nOften.\n",
         "rules/all.md": "---\nrepo: api\n---\n## Logs\nAs text.\n",
-        "rules/new.md": "## New\npaths: /\nNever valid.\n",
+        "rules/new.md": "## New\npaths: **a\nNever valid.\n",
     }
     await rules.commit(typos, branch="typo")
     pull = await rules.api("POST", "/pulls", {"head": "typo", "base": "main", "title": "Typo"})
     await rules.merge(pull["number"])
-    await bot.pushed(await rules.commit({"RULES.md": b"## Caf\xe9\n"}))
+    await bot.pushed(await rules.commit({"RULES.md": b"## Caf\0\n"}))
     after = await bot.rules(web)
 
     with subtests.test("the last valid rules and their locks are served"):
@@ -116,12 +116,12 @@ async def test_a_typo_takes_no_rule_away(bot, org, people, subtests):
 
     with subtests.test("a file that was deleted does not come back with a typo"):
         await rules.commit({"rules/all.md": None})
-        await bot.pushed(await rules.commit({"rules/all.md": "## Other\npaths: a/\n"}))
+        await bot.pushed(await rules.commit({"rules/all.md": "## Other\npaths: a**\n"}))
         assert list(await bot.bodies(web)) == ["Secrets", "Own"]
 
     with subtests.test("behind a link, and when the link breaks"):
         await web.push({OWN: Link("../docs/rules.md"), "docs/rules.md": "## Linked\nOne.\n"})
         await web.commit({"docs/rules.md": "## Linked\nTwo.\n"})
-        for typo in ("## Linked\npaths: a/\n", None):
+        for typo in ("## Linked\npaths: a**\n", None):
             await bot.pushed(await web.commit({"docs/rules.md": typo}))
             assert await bot.bodies(web) == {"Secrets": "Never.", "Linked": "Two."}

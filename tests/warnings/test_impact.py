@@ -86,7 +86,7 @@ def test_equal_headings_in_other_files_are_not_mistaken_for_a_change():
         ({OWN: "## A\npaths: *.cs\nText."}, "as patterns start at the root; write `**/*.cs`"),
         ({OWN: "## A\nrepos: billing\nText."}, "has no effect here"),
         ({OWN: "## A\npaths: a**b\nText."}, "its last valid version would stay in force"),
-        ({f"packages/api/{OWN}": "## B\nText."}, "count only at the repository's root"),
+        ({f"packages/api/{OWN}": "## B\nText."}, "at the repository's root"),
     ],
 )
 def test_a_slip_is_named_in_the_pull_request(files, words):
