@@ -5,7 +5,6 @@ from typing import Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 
 from bot.base.errors import Failure
 from bot.base.wording import count
@@ -33,22 +32,12 @@ def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> Non
     async def work(services: Services) -> bool:
         named, repo = split_name(target)
         org = served_org(services, named)
-        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
-        with Progress(*columns, console=Console(stderr=True)) as bars:
-            reading = bars.add_task("Repositories", total=0)
-            following = bars.add_task("Follow-up jobs", total=0)
-            jobs = InlineJobs(services, lambda n, of: bars.update(following, completed=n, total=of))
+        jobs = InlineJobs(services)
+        with Console(stderr=True).status("Reading from the forge"):
             if repo:
                 await sweep_one(services, await served_repo(services, target), jobs.add)
-                bars.update(reading, completed=1, total=1)
             else:
-                await sweep_org(
-                    services,
-                    org,
-                    True,
-                    jobs.add,
-                    lambda n, of: bars.update(reading, completed=n, total=of),
-                )
+                await sweep_org(services, org, True, jobs.add)
             await jobs.run()
         for job, failure in jobs.failures.items():
             say(f"The job {job.name} failed: {failure}", error=True)

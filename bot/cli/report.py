@@ -54,9 +54,7 @@ async def _read(services: Services, named: str, repo: str, failures: list[Failur
         failures.append(error)
     found = await _in_force(services, org, failures)
     try:
-        scans = await Scans.load(services.redis, found)
-        left = await scans.catch_up(services, READ_AT_MOST)
-        _say_left("Missing files were not looked for", left, org)
+        await (await Scans.load(services.redis, found)).catch_up(services)
     except ForgeError as error:
         failures.append(error)
     uncompared = await yet_to_compare(services, Synced(org, found.rulebook.source, found.homes))

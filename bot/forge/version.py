@@ -9,8 +9,6 @@ from bot.forge.models import Model
 
 # Earlier ones do not count a pull request's reviews, so nothing would be learned from them.
 OLDEST = {"Gitea": (1, 22), "Forgejo": (8, 0)}
-# Their other patch releases count as tested too. Of Forgejo, only a modified build has been run.
-TESTED_GITEAS = ("1.25.5", "1.27.0")
 
 
 @dataclass(frozen=True)
@@ -32,11 +30,8 @@ class ForgeVersion:
         return f"{self.name} {self.text}"
 
     @property
-    def support(self) -> Literal["tested", "untested", "too old"]:
-        if self.release and self.release < OLDEST[self.name]:
-            return "too old"
-        tested = [ForgeVersion.parse(reported).release for reported in TESTED_GITEAS]
-        return "tested" if self.name == "Gitea" and self.release in tested else "untested"
+    def is_too_old(self) -> bool:
+        return self.release is not None and self.release < OLDEST[self.name]
 
     def is_gitea_from(self, major: int, minor: int = 0) -> bool:
         return self.name == "Gitea" and (self.release is None or self.release >= (major, minor))

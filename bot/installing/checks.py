@@ -12,7 +12,7 @@ from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import Branch, find_branch
-from bot.forge.version import OLDEST, TESTED_GITEAS, forge_version
+from bot.forge.version import OLDEST, forge_version
 
 Mark = Literal["ok", "done", "would", "note", "FAIL"]
 
@@ -63,14 +63,11 @@ async def _require_scopes(forge: Forge, org: str, scopes: tuple[str, ...], setti
 
 async def check_version(forge: Forge) -> Line:
     version = await forge_version(forge)
-    if version.support == "too old":
+    if version.is_too_old:
         oldest = ".".join(map(str, OLDEST[version.name]))
         advice = f"Upgrade it. Before {oldest}, nothing is learned from line comments."
         return Line("FAIL", f"The forge is {version}, which is too old.", advice)
-    if version.support == "untested":
-        ran = f"The tests have run on Gitea {' and '.join(TESTED_GITEAS)}."
-        return Line("note", f"The forge is {version}, which is untested but should work.", ran)
-    return Line("ok", f"The forge is {version}, which is tested.")
+    return Line("ok", f"The forge is {version}.")
 
 
 async def check_protection(forge: Forge, rules: Repo) -> AsyncIterator[Line]:

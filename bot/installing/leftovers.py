@@ -7,7 +7,6 @@ from bot.forge import issues, pulls, repos
 from bot.forge.client import Forge, ForgeError, is_outage
 from bot.forge.models import Repo
 from bot.installing.checks import Line
-from bot.installing.install import BOT_TEAM
 from bot.overview.messages import MARKER as OVERVIEW
 from bot.publish.bot_pull import CLOSED_TOPIC
 from bot.publish.comments import ensure_comment
@@ -28,7 +27,7 @@ async def clear_up(
     rules: Mapping[int, TeamRules],
     remove_files: bool,
 ) -> AsyncIterator[Line]:
-    """Act as the bot where it still can, since a person's close would count as a refusal."""
+    """Only the bot closes its pull requests, since a person's close would count as a refusal."""
     try:
         within_reach = {
             repo.id for repo in await repos.org_repos(bot, org) if repo.permissions.push
@@ -37,12 +36,14 @@ async def clear_up(
         if error.status not in (401, 403, 404):
             raise
         within_reach = set()
+    if not within_reach:
+        yield Line("note", "The bot has no access any more, so it cannot close pull requests.")
     with_files = []
     for repo in all_repos:
         forge = bot if repo.id in within_reach else owner
         try:
-            if repo.takes_pull_requests and not repo.empty:
-                async for line in _close_pulls(forge, repo, as_bot=forge is bot):
+            if forge is bot and repo.takes_pull_requests and not repo.empty:
+                async for line in _close_pulls(bot, repo):
                     yield line
             if repo.name == RULES_REPO and repo.has_issues and not repo.archived:
                 async for line in _close_overview(forge, repo):
@@ -69,27 +70,18 @@ async def clear_up(
         )
 
 
-async def _close_pulls(forge: Forge, repo: Repo, as_bot: bool) -> AsyncIterator[Line]:
-    if as_bot:
-        ours = await pulls.own_pulls(forge, repo, "open")
-    else:  # The manual suggests the team's name for the bot's account.
-        found = pulls.list_pulls(forge, repo, state="open")
-        ours = [pull async for pull in found if pull.user.login == BOT_TEAM]
-    for pull in ours:
+async def _close_pulls(bot: Forge, repo: Repo) -> AsyncIterator[Line]:
+    for pull in await pulls.own_pulls(bot, repo, "open"):
         if pull.head.label.startswith(removal.BRANCH_PREFIX):
             continue
-        if as_bot:
-            commits = await pulls.pull_commits(forge, repo, pull.number)
-            is_untouched = await are_ours(forge, repo, pull, commits)
-            await ensure_comment(forge, repo, pull.number, CLOSED_TOPIC, _CLOSED)
-        await issues.edit_issue(forge, repo, pull.number, state="closed")
-        if as_bot and is_untouched:
-            await repos.delete_branch(forge, repo, pull.head.label)
-            yield Line("done", f"Closed {pull.html_url}.")
-        else:
-            yield Line(
-                "done", f"Closed {pull.html_url}. Its branch stays; it may hold people's work."
-            )
+        commits = await pulls.pull_commits(bot, repo, pull.number)
+        is_untouched = await are_ours(bot, repo, pull, commits)
+        await ensure_comment(bot, repo, pull.number, CLOSED_TOPIC, _CLOSED)
+        await issues.edit_issue(bot, repo, pull.number, state="closed")
+        if is_untouched:
+            await repos.delete_branch(bot, repo, pull.head.label)
+        branch = "" if is_untouched else " Its branch stays; it may hold people's work."
+        yield Line("done", f"Closed {pull.html_url}.{branch}")
 
 
 async def _close_overview(forge: Forge, repo: Repo) -> AsyncIterator[Line]:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from bot.base.settings import PREFIX
 from bot.base.wording import count
-from bot.evidence.store import count_unread, with_progress
+from bot.evidence.store import with_progress
 from bot.installing.checks import Line, Mark
 from bot.learning.llm.exam import context_fault, weakness
 from bot.model.client import ModelClient
@@ -15,18 +15,15 @@ from bot.rulebook.store import load_repos
 from bot.rulebook.sync import org_rules
 from bot.services import Services
 
-TOKENS_A_REMARK = 150  # A little above what real histories take; see docs/figures.md.
-
 
 async def check_model(services: Services, orgs: Sequence[str], only: str) -> AsyncIterator[Line]:
-    """Try the model out, and say what it has yet to read."""
+    """Try the model out, and say where it may read."""
     allowed: list[CachedRepo] = []
-    others: list[CachedRepo] = []
     for org in orgs:
         rules_repo = await org_rules(services, org)
-        for cached in await load_repos(services.redis, org):
-            if cached.layer.scope == "repo" and only.lower() in ("", cached.repo.name.lower()):
-                (allowed if may_read(rules_repo, cached.repo) else others).append(cached)
+        repos = await load_repos(services.redis, org)
+        named = (cached for cached in repos if only.lower() in ("", cached.repo.name.lower()))
+        allowed += [cached for cached in named if may_read(rules_repo, cached.repo)]
     if not services.settings.model_url:
         yield Line(
             "note",
@@ -40,11 +37,8 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
         if progress.stalled:
             text = f"Learning in {cached.repo.full_name} waits. {progress.stalled.reason}"
             yield Line("note", text, "Nothing is lost, and it goes on by itself.")
-    if allowed:
-        yield Line("ok", f"The model has yet to read {await _unread(services, allowed)}.")
-    if others:
-        text = f"With `model = true`, it would also be sent {await _unread(services, others)}."
-        yield Line("note", text)
+    where = count(len(allowed), "repository", "repositories")
+    yield Line("ok" if allowed else "note", f"`model = true` lets it read {where}.")
 
 
 async def _try_out(services: Services, fault: Mark) -> AsyncIterator[Line]:
@@ -67,9 +61,3 @@ async def _try_out(services: Services, fault: Mark) -> AsyncIterator[Line]:
         yield Line(fault, f"{name} cannot take a prompt of full size. {cut}", advice)
     if not weak and not cut:
         yield Line("ok", f"{name} passed the test, and its context is large enough.")
-
-
-async def _unread(services: Services, repos: Sequence[CachedRepo]) -> str:
-    remarks = await count_unread(services.redis, [cached.repo.id for cached in repos])
-    where = count(len(repos), "repository", "repositories")
-    return f"{count(remarks, 'remark')} in {where}: about {remarks * TOKENS_A_REMARK:,} tokens"

@@ -1,31 +1,25 @@
-"""What the overview says: the rules, and what needs a person in each repository. No I/O."""
+"""What the overview says: what needs a person in each repository. No I/O."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
-from itertools import chain, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from bot.agentfiles.policy import Policy, Skip, has_invalid_rules
-from bot.agentfiles.store import BlockState, FileNote
-from bot.base.fingerprints import fingerprint
+from bot.agentfiles.store import BlockState
 from bot.forge.models import Repo
-from bot.overview.costs import ROWS
-from bot.overview.store import Inspection
 from bot.publish.text import Link, Pieces, Quote, file_link, pull_link
 from bot.report.messages import PROBLEM_KINDS
-from bot.report.report import Report
-from bot.rulebook.model import CachedRepo, identity_of
+from bot.report.problems import RuleProblem
+from bot.rulebook.in_force import RepoInForce, RuleInForce
+from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.tallies import RuleTally
 from bot.rulebook.withheld import Withheld
 from bot.rules.headings import heading_key
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.merge import unmatched_locks
-from bot.rules.model import Kind, Rule, Selector
-from bot.rules.selectors import selects
 from bot.warnings.store import BranchLook
 
 
@@ -48,7 +42,7 @@ class Topic(Enum):
     )
     LOCKED = (
         "Blocked overrides",
-        "These rules try to replace a locked rule of the organisation, so agents do not get them. "
+        "These rules try to replace a locked rule of `.rules`, so agents do not get them. "
         f"Remove the rule, or take its heading out of `locked` in `{SETTINGS_FILE}`.",
     )
     STUCK = (
@@ -82,6 +76,13 @@ class Topic(Enum):
     MISSING = PROBLEM_KINDS["dead"]
     DUPLICATES = PROBLEM_KINDS["duplicate"]
     WARNINGS = ("Warnings", "These files may not say what their authors meant.")
+    WITHHELD = (
+        "Repositories that do not get every rule",
+        f"`{RULES_REPO}` is not open to everyone who can read these repositories, so Rulekeeper "
+        "writes only its public rules into their files and comments.",
+    )
+    SKIPPED = ("Skipped repositories", "Rulekeeper does not write the rules into their files.")
+    OVERRIDES = ("Overridden rules", "These repositories replace or switch off a shared rule.")
 
 
 class Item(NamedTuple):
@@ -90,10 +91,73 @@ class Item(NamedTuple):
     line: Pieces  # Holds the repository's own text: show it only to those who may see that.
 
 
-def rule_file_items(
+@dataclass(frozen=True)
+class OrgFacts:
+    """All that Redis knows. The mappings are by repository id."""
+
+    org_rules: CachedRepo | None
+    repos: Sequence[CachedRepo]
+    blocks: Mapping[int, BlockState] = field(default_factory=dict)
+    tallies: Mapping[int, Sequence[RuleTally]] = field(default_factory=dict)
+    proposals: Mapping[int, str] = field(default_factory=dict)
+    looks: Mapping[int, BranchLook] = field(default_factory=dict)
+    withheld: Sequence[Withheld] = ()
+    problems: Sequence[tuple[RuleInForce, RuleProblem]] = ()
+    in_force: Mapping[int, RepoInForce] = field(default_factory=dict)
+
+
+@dataclass
+class Overview:
+    org: str
+    rules: int  # The shared ones.
+    rollout_is_on: bool
+    repositories: int = 0  # Without `.rules`.
+    current: int = 0
+    items: list[Item] = field(default_factory=list)  # These need a person.
+    # Repositories by what holds for them, in words that every reader of `.rules` may see.
+    groups: dict[Topic, dict[str | Quote, list[Repo]]] = field(default_factory=dict)
+
+    def group(self, topic: Topic, what: str | Quote, repo: Repo) -> None:
+        self.groups.setdefault(topic, {}).setdefault(what, []).append(repo)
+
+
+def build_overview(org: str, facts: OrgFacts) -> Overview:
+    policy = Policy(facts.org_rules)
+    rulebook = policy.rulebook
+    shared = rulebook.rules_for(facts.org_rules).rules if facts.org_rules else ()
+    titles = {(rule.kind, heading_key(rule.title)): Quote(rule.title) for rule in shared}
+    overview = Overview(org, len(shared), policy.is_on_anywhere)
+    for cached in sorted(facts.repos, key=lambda c: (c.layer.scope != "org", c.repo.name.lower())):
+        repo, skip, state = cached.repo, policy.skip(cached), facts.blocks.get(cached.repo.id)
+        overview.items += _rule_file_items(rulebook, cached, facts.repos)
+        overview.items += _feedback_items(repo, facts)
+        if look := facts.looks.get(repo.id):
+            overview.items += _alarm_items(repo, look)
+        if state:
+            overview.items += _block_items(repo, state, managed=skip is None)
+        if cached.layer.scope == "org":
+            continue
+        overview.repositories += 1
+        if skip is None:
+            overview.current += bool(state and state.status == "current")
+        elif skip is not Skip.TURNED_OFF or policy.is_on_anywhere:
+            overview.group(Topic.SKIPPED, skip.value, repo)
+        for rule in rulebook.rules_for(cached).rules if rulebook.may_override(cached) else ():
+            if rule.overrides_org and (title := titles.get((rule.kind, heading_key(rule.title)))):
+                overview.group(Topic.OVERRIDES, title, repo)
+    for withheld in facts.withheld:
+        overview.group(Topic.WITHHELD, f"{withheld.why} {withheld.fix}", withheld.repo)
+    for each, problem in facts.problems:
+        place = file_link(each.home.repo, each.rule.source.path)
+        line = (Quote(each.rule.title), " in ", place, " ", *problem.line)
+        overview.items.append(Item(Topic(PROBLEM_KINDS[problem.kind]), each.home.repo, line))
+    return overview
+
+
+def _rule_file_items(
     rulebook: Rulebook, cached: CachedRepo, repos: Sequence[CachedRepo]
 ) -> Iterator[Item]:
-    """List what is wrong with a repository's files. With `.rules`, `repos` must be all."""
+    """List what is wrong with the files of one of the repositories."""
     repo = cached.repo
 
     def item(topic: Topic, path: str, problem: object) -> Item:
@@ -123,7 +187,7 @@ def rule_file_items(
         yield item(Topic.WARNINGS, path, problem)
 
 
-def alarm_items(repo: Repo, look: BranchLook) -> Iterator[Item]:
+def _alarm_items(repo: Repo, look: BranchLook) -> Iterator[Item]:
     for path, alarms in groupby(look.alarms, lambda alarm: alarm.path):
         first, *others = alarms
         place = file_link(repo, path) if path else "the files for agents"
@@ -133,13 +197,16 @@ def alarm_items(repo: Repo, look: BranchLook) -> Iterator[Item]:
         yield Item(topic, repo, (place, f"{line}: {first.what}{more}"))
 
 
-def block_items(repo: Repo, state: BlockState, managed: bool) -> Iterator[Item]:
+def _block_items(repo: Repo, state: BlockState, managed: bool) -> Iterator[Item]:
     for number in state.exposed:
         holds = f" was opened when the rules of `{RULES_REPO}` could be shown there"
         yield Item(Topic.EXPOSED, repo, (pull_link(repo, number), holds))
     if not managed:
         return
-    yield from _file_items(repo, state.faults, state.hidden)
+    for note in state.faults:
+        yield Item(Topic.STUCK, repo, (file_link(repo, note.path), ", ", Quote(note.message)))
+    for note in state.hidden:
+        yield Item(Topic.UNREAD, repo, (file_link(repo, note.path), f" {note.message}"))
     pull = pull_link(repo, state.pull or 0)
     match state.status:
         case "open":
@@ -155,156 +222,13 @@ def block_items(repo: Repo, state: BlockState, managed: bool) -> Iterator[Item]:
             yield Item(Topic.STUCK, repo, (Quote(state.error),))
 
 
-def inspected_items(
-    cached: CachedRepo, inspection: Inspection, rulebook: Rulebook
-) -> Iterator[Item]:
-    """A block that people keep by hand goes stale just the same."""
-    yield from _file_items(cached.repo, inspection.faults, inspection.hidden)
-    layers = [each.layer for each in (cached, rulebook.source) if each]
-    for path, digest in inspection.digests:
-        if not any(map(has_invalid_rules, layers)) and digest != rulebook.rules_for(cached).digest:
-            advice = " is kept by hand: run `rulekeeper agents-md` in a checkout"
-            yield Item(Topic.STALE, cached.repo, (file_link(cached.repo, path), advice))
-
-
-def _file_items(
-    repo: Repo, faults: Sequence[FileNote], hidden: Sequence[FileNote]
-) -> Iterator[Item]:
-    for note in faults:
-        yield Item(Topic.STUCK, repo, (file_link(repo, note.path), ", ", Quote(note.message)))
-    for note in hidden:
-        yield Item(Topic.UNREAD, repo, (file_link(repo, note.path), f" {note.message}"))
-
-
-@dataclass(frozen=True)
-class OrgFacts:
-    """All that Redis knows. The mappings are by repository id."""
-
-    org_rules: CachedRepo | None
-    repos: Sequence[CachedRepo]
-    blocks: Mapping[int, BlockState]
-    inspections: Mapping[int, Inspection]
-    tallies: Mapping[int, Sequence[RuleTally]]
-    proposals: Mapping[int, str]
-    looks: Mapping[int, BranchLook] = field(default_factory=dict)
-    withheld: Sequence[Withheld] = ()  # Where `.rules` may not be quoted.
-    report: Report = field(default_factory=Report)
-
-
-@dataclass
-class RuleRow:
-    rule: Rule
-    selector: Selector | None = None  # Of its rule set.
-    overridden_by: list[Repo] = field(default_factory=list)
-    accepted: int = 0
-    rejected: int = 0
-
-    @cached_property
-    def heading(self) -> tuple[Kind, str]:
-        return self.rule.kind, heading_key(self.rule.title)
-
-
-@dataclass
-class Overview:
-    repositories: int  # Without `.rules`.
-    rollout_is_on: bool
-    current: int = 0
-    items: list[Item] = field(default_factory=list)
-    # Both are by the reason and what would change it.
-    withheld: dict[str, list[Repo]] = field(default_factory=lambda: defaultdict(list))
-    skipped: dict[str, list[Repo]] = field(default_factory=lambda: defaultdict(list))
-    rules: list[RuleRow] = field(default_factory=list)
-    report: Report = field(default_factory=Report)
-
-    def mentioned(self) -> dict[int, Repo]:
-        """List the repositories that it could name."""
-        groups = [*self.withheld.values(), *self.skipped.values()]
-        groups += [row.overridden_by for row in self.rules]
-        repos = [*(item.repo for item in self.items), *chain(*groups)]
-        repos += [row.in_force.home.repo for row in self.report.costliest_rules()[:ROWS]]
-        repos += [row.repo for row in self.report.costliest_repos()[:1]]
-        return {repo.id: repo for repo in repos}
-
-
-def build_overview(facts: OrgFacts) -> Overview:
-    policy = Policy(facts.org_rules)
-    repos = sorted(facts.repos, key=lambda c: (c.layer.scope != "org", c.repo.name.lower()))
-    overview = Overview(
-        repositories=sum(cached.layer.scope == "repo" for cached in repos),
-        rollout_is_on=policy.is_on_anywhere,
-        report=facts.report,
-    )
-    if facts.org_rules:
-        selectors = {file.path: file.document.selector for file in facts.org_rules.layer.files}
-        shared = policy.rulebook.rules_for(facts.org_rules).rules
-        overview.rules = [RuleRow(rule, selectors[rule.source.path]) for rule in shared]
-    withheld = {each.repo.id: each for each in facts.withheld}
-    for cached in repos:
-        repo, obstacle = cached.repo, withheld.get(cached.repo.id)
-        overview.items += rule_file_items(policy.rulebook, cached, repos)
-        _add_overrides(overview, policy.rulebook, cached)
-        if look := facts.looks.get(repo.id):
-            overview.items += alarm_items(repo, look)
-        _add_block(overview, facts, policy, cached, is_withheld=obstacle is not None)
-        _add_feedback(overview, facts, repo)
-        if obstacle and policy.rulebook.has_private_rules_for(repo):
-            overview.withheld[f"{obstacle.why} {obstacle.fix}"].append(repo)
-    _add_tallies({row.rule.id: row for row in overview.rules}, facts)
-    for each, problem in facts.report.problems():
-        place = file_link(each.home.repo, each.rule.source.path)
-        line = (Quote(each.rule.title), " in ", place, " ", *problem.line)
-        overview.items.append(Item(Topic(PROBLEM_KINDS[problem.kind]), each.home.repo, line))
-    return overview
-
-
-def problems_in(org_rules: CachedRepo, repos: Sequence[CachedRepo]) -> dict[int, str]:
-    """A fingerprint for each repository whose rule files need a person."""
-    rulebook = Rulebook(org_rules)
-    lines = {c.repo.id: [i.line for i in rule_file_items(rulebook, c, repos)] for c in repos}
-    return {repo_id: fingerprint(its) for repo_id, its in lines.items() if its}
-
-
-def _add_overrides(overview: Overview, rulebook: Rulebook, cached: CachedRepo) -> None:
-    own = rulebook.rules_for(cached).rules if rulebook.may_override(cached) else ()
-    overridden = {(rule.kind, heading_key(rule.title)) for rule in own if rule.overrides_org}
-    for row in overview.rules if overridden else ():
-        if row.heading in overridden and selects(row.selector, identity_of(cached.repo)):
-            row.overridden_by.append(cached.repo)
-
-
-def _add_block(
-    overview: Overview, facts: OrgFacts, policy: Policy, cached: CachedRepo, is_withheld: bool
-) -> None:
-    repo, skip = cached.repo, policy.skip(cached)
-    state = facts.blocks.get(repo.id)
-    if state:
-        overview.items += block_items(repo, state, managed=skip is None)
-    if skip and not repo.archived and (inspection := facts.inspections.get(repo.id)):
-        rulebook = policy.rulebook.withheld_block if is_withheld else policy.rulebook
-        overview.items += inspected_items(cached, inspection, rulebook)
-    if cached.layer.scope == "org":
-        return
-    if skip is None:
-        overview.current += bool(state and state.status == "current")
-    elif skip is not Skip.TURNED_OFF or policy.is_on_anywhere:
-        overview.skipped[skip.value].append(repo)
-
-
-def _add_feedback(overview: Overview, facts: OrgFacts, repo: Repo) -> None:
+def _feedback_items(repo: Repo, facts: OrgFacts) -> Iterator[Item]:
     if url := facts.proposals.get(repo.id):
-        overview.items.append(Item(Topic.PROPOSALS, repo, (Link("review the proposal", url),)))
+        yield Item(Topic.PROPOSALS, repo, (Link("review the proposal", url),))
     for tally in facts.tallies.get(repo.id, ()):
         if tally.disputed:
             pulls = f" had findings rejected in {len(tally.rejected_pulls)} pull requests"
-            rules = (row.in_force.rule for row in facts.report.about(repo.id).rules)
-            if any(tally.silences(rule.title, rule.body) for rule in rules):
+            rules = facts.in_force[repo.id].rules if repo.id in facts.in_force else ()
+            if any(tally.silences(each.rule.title, each.rule.body) for each in rules):
                 pulls += ", so the model no longer raises it there until its text changes"
-            overview.items.append(Item(Topic.DISPUTED, repo, (Quote(tally.title), pulls)))
-
-
-def _add_tallies(rows: Mapping[str, RuleRow], facts: OrgFacts) -> None:
-    for tallies in facts.tallies.values():
-        for tally in tallies:
-            if tally.scope == "org" and (row := rows.get(tally.rule_id)):
-                row.accepted += tally.accepted
-                row.rejected += tally.rejected
+            yield Item(Topic.DISPUTED, repo, (Quote(tally.title), pulls))

@@ -4,35 +4,35 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pydantic import BaseModel
 from redis.asyncio import Redis
 
 from bot.access.audience import Cause, audience_of
-from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import block_states
 from bot.base.fingerprints import fingerprint, stamp
-from bot.base.wording import count
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import Issue, create_issue, edit_issue, find_issue, own_issues
 from bot.forge.models import Repo
 from bot.forge.repos import repo_by_id
-from bot.overview.contents import OrgFacts, Overview, build_overview, problems_in
-from bot.overview.inspection import inspect_org, uninspected
-from bot.overview.messages import MARKER, TITLE, issue_body, preview, terminal_lines
-from bot.overview.store import OverviewState, inspections, load_overview, save_overview
+from bot.overview.contents import OrgFacts, Overview, build_overview
+from bot.overview.messages import MARKER, TITLE, Page
 from bot.proposals.store import OPEN_PROPOSALS, open_proposals
 from bot.report.comparing import comparisons
-from bot.report.report import load_report
-from bot.report.scans import Scans, scan_records
-from bot.rollout.blocks import due_repos
-from bot.rulebook.in_force import in_force, with_instructions
+from bot.report.problems import each_once, problems_of
+from bot.report.scans import Scans
+from bot.rulebook.in_force import InForce, load_in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos, obstacles_key
 from bot.rulebook.sync import confirmed, org_rules
 from bot.rulebook.tallies import load_tallies, stored_tallies
-from bot.rulebook.withheld import known_obstacles
+from bot.rulebook.withheld import withheld
 from bot.services import Services
+from bot.store.keys import PREFIX
+from bot.store.locks import Busy
 from bot.warnings.store import looks
+
+state_key = f"{PREFIX}rollout:{{}}:overview".format  # By organisation.
 
 # Hashed inside Redis, so that a sweep that finds no change reads one short text.
 _DIGEST = """
@@ -44,30 +44,29 @@ return table.concat(digests)
 """
 
 
-async def overview_lines(services: Services, org: str) -> list[str]:
-    """For the operator, who may see everything. It writes nothing to the forge."""
-    redis, org = services.redis, org.lower()
-    rules, repos = (await load_org(redis, org)).rules, await load_repos(redis, org)
-    with suppress(ForgeError):  # What was last found is shown instead.
-        await inspect_org(services, org)
-        await (await Scans.load(redis, in_force(Rulebook(rules), repos))).catch_up(services)
-    lines = terminal_lines(await _load(services, org, rules, repos))
-    served = [cached for cached in repos if cached.layer.scope == "repo"]
-    if due := await due_repos(redis, org, Policy(rules), served, full=False):
-        behind = count(len(due), "repository", "repositories")
-        advice = f"The running bot does that, and so does `rulekeeper refresh {org}`."
-        lines += ["", f"`AGENTS.md` has yet to be checked in {behind}. {advice}"]
-    return lines
+class OverviewState(BaseModel):
+    repo_id: int
+    number: int | None = None  # None where no issue could be opened.
+    is_closed: bool = False
+    inputs: str = ""  # A stamp of all that it was last worked out from.
+    content: str = ""  # A fingerprint of what it then said.
+
+
+async def load_state(redis: Redis, home: Repo) -> OverviewState:
+    """What is stored may be about an earlier repository that was called `.rules`."""
+    stored = await redis.get(state_key(home.org))
+    state = OverviewState.model_validate_json(stored) if stored else None
+    return state if state and state.repo_id == home.id else OverviewState(repo_id=home.id)
 
 
 async def is_due(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -> bool:
     """Has anything changed that the issue is made from? No delivery tells of a reopening."""
-    state = await load_overview(redis, rules.repo.org, rules.repo.id)
-    return not state or state.is_closed or state.inputs != await _inputs(redis, rules, repos)
+    state = await load_state(redis, rules.repo)
+    return state.is_closed or state.inputs != await _inputs(redis, rules, repos)
 
 
 async def _inputs(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -> str:
-    org, records = rules.repo.org, (block_states, inspections, looks, scan_records, comparisons)
+    org, records = rules.repo.org, (block_states, looks, comparisons)
     keys = [*(each.key(org) for each in records), obstacles_key(org), OPEN_PROPOSALS]
     return stamp(
         rules.version,
@@ -77,16 +76,16 @@ async def _inputs(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) 
     )
 
 
-async def is_urgent(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -> bool:
-    """Has a rule file of these been broken or mended? Costs nothing for the other repositories."""
-    state = await load_overview(redis, rules.repo.org, rules.repo.id)
-    shown = state.problems if state else {}
-    found = await asyncio.to_thread(problems_in, rules, repos)
-    return any(found.get(cached.repo.id) != shown.get(cached.repo.id) for cached in repos)
-
-
 def takes_issues(repo: Repo) -> bool:
     return repo.has_issues and not repo.archived
+
+
+async def overview_lines(services: Services, org: str) -> list[str]:
+    """For the operator, who may see everything. It reads Redis alone."""
+    redis = services.redis
+    rules, repos = (await load_org(redis, org)).rules, await load_repos(redis, org)
+    found = await load_in_force(redis, Rulebook(rules), repos)
+    return Page(await _load(redis, org, found), lambda repo: True).terminal_lines()
 
 
 async def ensure_overview(
@@ -97,61 +96,58 @@ async def ensure_overview(
     Without `replace`, an overview that an owner deleted stays deleted. With `only_news`, the forge
     is not asked unless the issue would say something new.
     """
-    redis, forge, org = services.redis, services.forge, org.lower()
+    redis, org = services.redis, org.lower()
     async with services.lock(f"overview:{org}"):
         rules, repos = await org_rules(services, org), await load_repos(redis, org)
         if rules is None or (only_news and not takes_issues(rules.repo)):
             return None
-        last = await load_overview(redis, org, rules.repo.id) or OverviewState(
-            repo_id=rules.repo.id
-        )
-        if only_news and last.is_closed:
+        state, issue = await load_state(redis, rules.repo), None
+        if only_news and state.is_closed:
             with suppress(ForgeError):
-                issue = await _find(forge, rules.repo, last.number)
-                if issue and not issue.is_open:
+                closed = await _find(services.forge, rules.repo, state.number)
+                if closed and not closed.is_open:
                     return None
-        inputs = await _inputs(redis, rules, repos)  # First, so that no later change is missed.
-        overview = await _load(services, org, rules, repos)
-        content, named = _content(overview, rules)
-        if await uninspected(redis, org, Policy(rules), repos):
-            inputs = ""  # The next sweep has work left.
-        problems = await asyncio.to_thread(problems_in, rules, repos)
-        state = last.model_copy(update={"inputs": inputs, "content": content, "problems": problems})
-        issue = None
-        if not only_news or last.is_closed or content != last.content:
-            issue = await _publish(services, rules, overview, named, last.number, replace)
-            number, is_closed = (issue.number, not issue.is_open) if issue else (last.number, False)
-            state = state.model_copy(update={"number": number, "is_closed": is_closed})
-        await save_overview(redis, org, state)
-        return issue if issue and issue.is_open else None
+        state.inputs = await _inputs(redis, rules, repos)  # First, so no later change is missed.
+        found = await load_in_force(redis, Rulebook(rules), repos)
+        try:
+            await (await Scans.load(redis, found)).catch_up(services)
+        except Busy:  # A slow clone must not hold the rest back. The next sweep tries again.
+            state.inputs = ""
+        overview = await _load(redis, org, found)
+        content, named = _draft(overview, found.rulebook)
+        if not only_news or state.is_closed or content != state.content:
+            issue = await _publish(services, rules, overview, named, state.number, replace)
+            state.number = issue.number if issue else state.number
+            state.content, state.is_closed = content, bool(issue and not issue.is_open)
+        await redis.set(state_key(org), state.model_dump_json())
+        return None if state.is_closed else issue
 
 
-async def _load(
-    services: Services, org: str, rules: CachedRepo | None, repos: Sequence[CachedRepo]
-) -> Overview:
-    redis, rulebook, ids = services.redis, Rulebook(rules), [cached.repo.id for cached in repos]
+async def _load(redis: Redis, org: str, found: InForce) -> Overview:
+    rulebook, ids = found.rulebook, [cached.repo.id for cached in found.homes]
     facts = OrgFacts(
-        rules,
-        repos,
+        rulebook.source,
+        found.homes,
         await block_states(redis, org).load(ids),
-        await inspections(redis, org).load(ids),
         await load_tallies(redis, ids),
         await open_proposals(redis, ids),
         await looks(redis, org).load(ids),
-        await known_obstacles(redis, rulebook, [cached.repo for cached in repos]),
-        await load_report(services, await with_instructions(redis, rulebook, repos)),
+        await withheld(redis, rulebook, found.homes),
+        each_once(list(found.rules.values()), await problems_of(redis, found)),
+        found.repos,
     )
-    return await asyncio.to_thread(build_overview, facts)
+    return await asyncio.to_thread(build_overview, org, facts)
 
 
-def _content(overview: Overview, rules: CachedRepo) -> tuple[str, list[Repo]]:
-    """Hash what is news, and list the repositories to name if the forge allows it."""
-    rulebook, possible = Rulebook(rules), set()
-    for repo in overview.mentioned().values():
+def _draft(overview: Overview, rulebook: Rulebook) -> tuple[str, list[Repo]]:
+    """Hash what the issue would say, and list the repositories to name if the forge allows it."""
+
+    def is_possible(repo: Repo) -> bool:
         obstacle = rulebook.obstacle_to_naming(repo)
-        if obstacle is None or obstacle.cause == Cause.UNKNOWN:
-            possible.add(repo.id)
-    text, named = preview(overview, rules.repo, possible)
+        return obstacle is None or obstacle.cause == Cause.UNKNOWN
+
+    page = Page(overview, is_possible)
+    text, named = page.issue_body(), list(page.named.values())
     audiences = [int(audience_of(repo)) for repo in named]
     return fingerprint(text, audiences, rulebook.access_stamp), named
 
@@ -176,7 +172,7 @@ async def _publish(
         fresh = [repo for repo_id in others if (repo := await repo_by_id(forge, repo_id))]
         rulebook = await confirmed(services, Rulebook(rules), naming=fresh)
         visible = {home.id, *(repo.id for repo in fresh if rulebook.may_name(repo))}
-        body = issue_body(overview, home, visible)
+        body = Page(overview, lambda repo: repo.id in visible).issue_body()
         if issue is None:
             return await create_issue(forge, home, TITLE, body)
         if issue.body != body:

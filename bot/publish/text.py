@@ -165,12 +165,11 @@ def joined(parts: list[Quote]) -> Pieces:
     return tuple(piece for part in parts for piece in (", ", part))[1:]
 
 
-def as_markdown(line: Pieces, in_table: bool = False) -> str:
+def as_markdown(line: Pieces) -> str:
     def shown(part: str | Quote | Link) -> str:
         if isinstance(part, str):
             return part
-        inert = cell if in_table else span
-        text = inert(part.text, QUOTE_LIMIT) if isinstance(part, Quote) else part.text
+        text = span(part.text, QUOTE_LIMIT) if isinstance(part, Quote) else part.text
         return f"[{text}]({part.url})" if part.url else text
 
     return "".join(map(shown, line))

@@ -14,7 +14,6 @@ from bot.base.errors import Failure
 from bot.base.metrics import JOB_SECONDS, JOBS
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.queue.wiring import FollowUp, Job, wiring
-from bot.rulebook.sync import OnProgress
 from bot.services import Services
 from bot.store import keys
 from bot.store.connection import REDIS_ERRORS
@@ -96,12 +95,10 @@ class InlineJobs:
 
     AT_ONCE = 3
 
-    def __init__(self, services: Services, progress: OnProgress | None = None) -> None:
+    def __init__(self, services: Services) -> None:
         self._services = services
-        self._progress = progress
         self._waiting: dict[Job, None] = {}
         self.failures: dict[Job, Failure] = {}
-        self._started = self._done = 0
 
     async def add(self, jobs: Iterable[Job]) -> None:
         self._waiting.update(dict.fromkeys(jobs))
@@ -114,7 +111,6 @@ class InlineJobs:
         while self._waiting:
             job = next(iter(self._waiting))
             del self._waiting[job]
-            self._started += 1
             try:
                 async with self._services.lock(job.name):
                     await wiring.kind_of(job).run(self._services, job, self.add)
@@ -124,6 +120,3 @@ class InlineJobs:
             except Busy as busy:
                 await asyncio.sleep(busy.seconds)
                 await self.add([job])
-            self._done += 1
-            if self._progress:
-                self._progress(self._done, self._started + len(self._waiting))

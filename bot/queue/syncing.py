@@ -10,7 +10,7 @@ from bot.queue.runner import clear_stop, stopped_jobs
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
-from bot.rulebook.sync import SETTLING, OnProgress, org_rules, sweep_repos, sync_repo
+from bot.rulebook.sync import SETTLING, org_rules, sweep_repos, sync_repo
 from bot.services import Services
 from bot.store import keys
 
@@ -63,15 +63,9 @@ async def sweep(services: Services, job: Job, follow_up: FollowUp) -> None:
     await sweep_org(services, job.org, full, follow_up)
 
 
-async def sweep_org(
-    services: Services,
-    org: str,
-    full: bool,
-    follow_up: FollowUp,
-    progress: OnProgress | None = None,
-) -> None:
+async def sweep_org(services: Services, org: str, full: bool, follow_up: FollowUp) -> None:
     redis, started = services.redis, time.time()
-    failed = await sweep_repos(services, org, full, progress)
+    failed = await sweep_repos(services, org, full)
     stopped = {Job.named(name): stop for name, stop in (await stopped_jobs(redis)).items()}
     # What an outage stopped is tried at every sweep; what always fails, once a day.
     resumed = {j for j, stop in stopped.items() if j.org == org and (full or stop.outage)}

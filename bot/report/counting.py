@@ -10,22 +10,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
-from pydantic import BaseModel
-
-from bot.evidence.model import REVIEWS_KEPT, Cluster, Evidence
+from bot.evidence.model import REVIEWS_KEPT, Evidence
 from bot.evidence.store import ignored_in, load_branch, load_evidence, reviewed_pulls
-from bot.model.answers import AnswerCache
-from bot.model.batches import Session, line
-from bot.model.client import ModelClient
-from bot.model.errors import BadReply
-from bot.report.comparing import report_answers
-from bot.report.effect import Counts
-from bot.report.history import adopted, dates_in
-from bot.report.neighbours import side_by_side
-from bot.rulebook.consent import may_read
+from bot.model.batches import Session
+from bot.report.comparing import report_answers, rules_to_compare
+from bot.report.effect import Counts, Effect
+from bot.report.history import LONG_AGO, adoptions_in
+from bot.report.neighbours import picked_pairs
+from bot.rulebook.in_force import InForce
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.rulebook import Rulebook
-from bot.rules.model import Rule
+from bot.rules.headings import heading_key
 from bot.services import Services
 
 MAX_REPEATS = 50  # The newest of a rule.
@@ -44,24 +38,19 @@ Answer with one JSON object and nothing else. It lists pairs of [request, rule],
 {"matches":[[2,7]]}"""
 
 
-class _Matches(BaseModel):
-    matches: list[tuple[int, int]]
-
-
 async def count_repo(
-    services: Services, model: ModelClient, rulebook: Rulebook, cached: CachedRepo
+    services: Services, session: Session, found: InForce, cached: CachedRepo
 ) -> Counts:
     """Count for the rules that the model may read. Raises `ModelFailure`."""
-    redis, repo, source = services.redis, cached.repo, rulebook.source
-    with_shared = source is not None and may_read(source, source.repo)
-    merged = (rule for rule in rulebook.rules_for(cached).rules if not rule.opts_out)
-    rules = [rule for rule in merged if with_shared or rule.scope == "repo"]
-    if not (rules and source):
+    redis, repo, rulebook = services.redis, cached.repo, found.rulebook
+    counted = [each for each in rules_to_compare(found, cached) if not each.is_instruction]
+    if not counted:
         return Counts()
-    own, shared = await dates_in(services, cached), await dates_in(services, source)
+    homes = {each.key.home: each.home for each in counted}
+    dates = {repo_id: await adoptions_in(services, home) for repo_id, home in homes.items()}
     since = {
-        rule.id: adopted(rule, *((own, shared) if rule.scope == "repo" else (shared, own)))
-        for rule in rules
+        each.rule.id: dates[each.key.home].get(heading_key(each.rule.title), LONG_AGO)
+        for each in counted
     }
     now, ignored = datetime.now(UTC), ignored_in(rulebook.config_for(repo))
     remarks = {
@@ -70,42 +59,19 @@ async def count_repo(
         if each.is_remark and now < each.expires and each.author.lower() not in ignored
     }
     learned = (await load_branch(redis, repo.id, repo.default_branch)).clusters
-    groups = [group for group in learned if group.by_model]
-    asked_for = await matching(Session(model), report_answers(redis), rules, groups)
-    corrections = {
-        rule_id: [remarks[name] for name in names & remarks.keys()]
-        for rule_id, names in asked_for.items()
-    }
+    requests = {("request", c.wording.text): c.evidence for c in learned if c.by_model}
+    texts = {item: item[1] for item in sorted(requests)}
+    texts |= {("rule", e.rule.id): f"{e.rule.title}: {e.rule.body}" for e in counted}
+    lines = {item: (item[0], text[:MAX_SHOWN]) for item, text in texts.items()}
+    asking: dict[str, set[str]] = defaultdict(set)  # By rule, the evidence that asks for it.
+    for pair in await picked_pairs(
+        session, report_answers(redis), MATCHING, sorted(requests), lines, lambda a, b: a[0] != b[0]
+    ):
+        request, (_, rule_id) = sorted(pair)
+        asking[rule_id] |= remarks.keys() & requests[request]
+    corrections = {rule_id: [remarks[name] for name in names] for rule_id, names in asking.items()}
     reviewed = await reviewed_pulls(redis, repo.id)
     return await asyncio.to_thread(tally, since, corrections, remarks.values(), reviewed)
-
-
-async def matching(
-    session: Session, answers: AnswerCache, rules: Sequence[Rule], groups: Sequence[Cluster]
-) -> dict[str, set[str]]:
-    """Give for each rule's id the evidence that asks for it. Raises `ModelFailure`."""
-    requests = {("request", group.wording.text): group.evidence for group in groups}
-    texts = {item: item[1][:MAX_SHOWN] for item in sorted(requests)}
-    texts |= {("rule", rule.id): f"{rule.title}: {rule.body}"[:MAX_SHOWN] for rule in rules}
-    found: dict[str, set[str]] = defaultdict(set)
-
-    async def ask(prompt: Sequence[list[tuple[str, str]]]) -> None:
-        items = dict(enumerate(prompt[0], 1))
-        data = "\n".join(line(number, item[0], texts[item]) for number, item in items.items())
-        for pair in (await answers.ask(session.model, MATCHING, data, _Matches)).matches:
-            named = dict(items[number] for number in pair if number in items)
-            if len(named) == 2:
-                found[named["rule"]].update(requests["request", named["request"]])
-
-    def plan() -> list[list[list[tuple[str, str]]]]:
-        room = session.room(MATCHING) * 9 // 10  # Each line also says what it is.
-        return [[p] for p in side_by_side(sorted(requests), texts, room, lambda a, b: a[0] != b[0])]
-
-    prompts = await asyncio.to_thread(plan)
-    await session.work_through("Matching reviews with rules", len(prompts), prompts, ask)
-    if session.shortfall:
-        raise BadReply(session.shortfall)
-    return found
 
 
 def tally(
@@ -127,7 +93,7 @@ def tally(
         made = sorted(corrections.get(rule_id, ()), key=lambda each: each.at)
         earlier, later = [e for e in made if e.at < since], [e for e in made if e.at >= since]
         before = _pulls(earlier), bisect_left(firsts, since)
-        periods[rule_id] = (*before, _pulls(later), len(lasts) - bisect_left(lasts, since))
+        periods[rule_id] = Effect(*before, _pulls(later), len(lasts) - bisect_left(lasts, since))
         if later:
             repeats[rule_id] = tuple(each.id for each in later[-MAX_REPEATS:])
     return Counts(periods=periods, repeats=repeats)

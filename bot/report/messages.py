@@ -1,22 +1,20 @@
 """The report as text for a terminal."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from rich.cells import cell_len, set_cell_size
 
 from bot.base.wording import count
 from bot.publish.text import shorten
-from bot.report.effect import Effect, Period
-from bot.report.problems import RuleProblem
+from bot.report.problems import RuleProblem, each_once
 from bot.report.report import Report, RuleReport
 from bot.rulebook.in_force import RuleInForce
 from bot.rules.hidden import make_visible
 
 WIDEST_CELL = 36
 WIDTH = 100
-PROBLEMS_SHOWN = 3  # Of each kind.
-ROWS_SHOWN = 6
+MOST_LISTED = 6
 
 # A heading and its advice for each kind of problem, the most urgent first.
 PROBLEM_KINDS = {
@@ -44,90 +42,64 @@ NO_MODEL = (
 )
 
 
-def period_text(period: Period | None) -> str:
-    return f"{period.count:,} of {period.pulls:,}" if period else "-"
-
-
-def change_text(effect: Effect) -> str:
-    """Compare the periods, if there is enough to compare."""
-    if not (effect.before or any(effect.corrections)):
-        return ""
-    if not (effect.before and effect.after and effect.has_enough_data):
-        return "too little data"
-    return " to ".join(f"{p.count / p.pulls:.0%}" for p in (effect.before, effect.after))
-
-
 def terminal_text(subject: str, report: Report, everything: bool = False) -> str:
     """Lead with the problems. Without `everything`, long lists are cut to fit a screen."""
-    if not report.rules and not any(sum(row.tokens) for row in report.repos):
+    if not report.rules and not any(sum(size) for _, size in report.repos):
         return f"{subject} has no rules yet."
-    problems = report.problems()
+    by_rule = {row.in_force.key: row.problems for row in report.rules}
+    problems = each_once([row.in_force for row in report.rules], by_rule)
     verdict = f"{count(len(problems), 'problem')} found." if problems else "No problem was found."
     size = count(len(report.rules), "rule")
     if "/" not in subject:
         size += f" in {count(len(report.repos), 'repository', 'repositories')}"
-    rows = None if everything else ROWS_SHOWN
-    parts = [
-        f"{subject}: {size}. {verdict}",
-        *_problems(problems, None if everything else PROBLEMS_SHOWN),
-        _repo_table(report, rows),
-        _rule_table(report, rows),
-        _findings_table(report, rows),
-        textwrap.fill(f"{SERVED} {EFFECT if report.has_model else NO_MODEL}", WIDTH),
-    ]
-    return "\n\n".join(filter(None, parts))
-
-
-def _problems(
-    problems: Sequence[tuple[RuleInForce, RuleProblem]], most: int | None
-) -> Iterator[str]:
+    lists = []
     for kind, (heading, advice) in PROBLEM_KINDS.items():
-        lines = [
-            f'  {_file(each)}: "{_title(each)}" {problem.predicate}.'
-            for each, problem in problems
-            if problem.kind == kind
-        ]
-        if lines:
-            shown = [make_visible(line.replace("\n", " ")) for line in lines[:most]]
-            yield "\n".join([f"{heading}. {advice}", *shown, *_rest(len(lines), most, "  ")])
+        lines = [_problem(each, problem) for each, problem in problems if problem.kind == kind]
+        lists.append([f"{heading}. {advice}", *lines])
+    lists += [_repo_table(report), _rule_table(report), _findings_table(report)]
+    parts = [_capped(lines, everything) for lines in lists if lines[1:]]
+    legend = textwrap.fill(f"{SERVED} {EFFECT if report.has_model else NO_MODEL}", WIDTH)
+    return "\n\n".join([f"{subject}: {size}. {verdict}", *parts, legend])
 
 
-def _rest(total: int, most: int | None, indent: str = "") -> list[str]:
-    return (
-        [f"{indent}And {total - most:,} more; --all lists them."] if most and total > most else []
-    )
+def _problem(each: RuleInForce, problem: RuleProblem) -> str:
+    line = f'  {_file(each)}: "{_title(each)}" {problem.predicate}.'
+    return make_visible(line.replace("\n", " "))
 
 
-def _repo_table(report: Report, most: int | None) -> str:
-    costliest = report.costliest_repos()[:most]
-    rows = [(r.repo.name, f"{r.tokens.always:,}", f"{r.tokens.scoped:,}") for r in costliest]
-    heads = "Repository", "Tokens in every session", "Only for some files"
-    return "\n".join([*_table(heads, rows, range(1, 3)), *_rest(len(report.repos), most)])
+def _capped(lines: list[str], everything: bool) -> str:
+    """Join a heading and its entries."""
+    if not everything and (rest := lines[1 + MOST_LISTED :]):
+        lines = [*lines[: 1 + MOST_LISTED], f"And {len(rest):,} more; --all lists them."]
+    return "\n".join(lines)
 
 
-def _rule_table(report: Report, most: int | None) -> str:
+def _repo_table(report: Report) -> list[str]:
+    costliest = sorted(report.repos, key=lambda row: row[1], reverse=True)
+    rows = [(repo.name, f"{size.always:,}", f"{size.scoped:,}") for repo, size in costliest]
+    return _table(("Repository", "Tokens in every session", "Only for some files"), rows, 1)
+
+
+def _rule_table(report: Report) -> list[str]:
     def cells(row: RuleReport) -> list[str]:
-        each, effect = row.in_force, row.effect
-        repos = each.repos
+        each, repos = row.in_force, row.in_force.repos
         applies = f"{len(repos):,} repositories" if repos[1:] else "".join(r.name for r in repos)
         source = _file(each) if each.is_instruction else each.home.repo.name
         served = "-" if each.is_instruction else f"{row.served:,}"
-        shown = [_title(each), source, applies or "nowhere", f"{row.tokens:,}", served]
-        if report.has_model:
-            shown += [period_text(effect.before), period_text(effect.after), change_text(effect)]
-        return shown
+        periods = row.effect.periods.values() if report.has_model else ()
+        effect = [f"{corrected:,} of {pulls:,}" if pulls else "-" for corrected, pulls in periods]
+        return [_title(each), source, applies or "nowhere", f"{row.tokens:,}", served, *effect]
 
     heads = ["Rule", "From", "Applies in", "Tokens", "Served"]
-    heads += ["Before", "After", ""] if report.has_model else []
-    rows = list(map(cells, report.costliest_rules()[:most]))
-    return "\n".join([*_table(heads, rows, range(3, 7)), *_rest(len(report.rules), most)])
+    heads += ["Before", "After"] if report.has_model else []
+    costliest = sorted(report.rules, key=lambda row: -row.tokens * len(row.in_force.repos))
+    return _table(heads, list(map(cells, costliest)), 3)
 
 
-def _findings_table(report: Report, most: int | None) -> str:
+def _findings_table(report: Report) -> list[str]:
     cited = sorted((r for r in report.rules if any(r.findings)), key=lambda r: -r.findings.raised)
-    rows = [(_title(r.in_force), *(f"{n:,}" for n in r.findings)) for r in cited[:most]]
-    heads = "Rule", "Findings raised", "Fixed before the merge", "Rejected"
-    return "\n".join([*_table(heads, rows, range(1, 4)), *_rest(len(cited), most)])
+    rows = [(_title(r.in_force), *(f"{n:,}" for n in r.findings)) for r in cited]
+    return _table(("Rule", "Findings raised", "Fixed before the merge", "Rejected"), rows, 1)
 
 
 def _file(each: RuleInForce) -> str:
@@ -138,14 +110,13 @@ def _title(each: RuleInForce) -> str:
     return f"Decision: {each.rule.title}" if each.rule.kind == "decisions" else each.rule.title
 
 
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], numbers: range) -> list[str]:
-    """Align the columns, those with numbers to the right. No rows give no lines."""
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], first_number: int) -> list[str]:
+    """Align the columns, those with numbers to the right."""
     lines = [heads, *([shorten(make_visible(c), WIDEST_CELL) for c in row] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def padded(column: int, text: str) -> str:
         width = widths[column]
-        return text.rjust(width) if column in numbers else set_cell_size(text, width)
+        return text.rjust(width) if column >= first_number else set_cell_size(text, width)
 
-    shown = ["  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines]
-    return shown if rows else []
+    return ["  ".join(padded(*cell) for cell in enumerate(line)).rstrip() for line in lines]

@@ -1,16 +1,22 @@
-"""Chooses which texts a model sees side by side, so that the cost grows only with their number.
+"""Has a model pick related pairs among many texts, at a cost that grows only with their number.
 
 Shared words only decide what is shown together. What the texts mean is for the model to say.
 """
 
+import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import TypeVar
 
-from bot.model.batches import batched, line_tokens
+from pydantic import BaseModel
 
+from bot.model.answers import AnswerCache
+from bot.model.batches import Session, batched, line, line_tokens
+from bot.model.errors import BadReply
+
+MAX_PICKED = 50  # Pairs from one prompt.
 NEIGHBOURS = 12  # Of one text.
 MAX_SHARING = 200  # A word that more texts have tells nothing.
 
@@ -19,19 +25,49 @@ Item = TypeVar("Item")
 _WORD_START = re.compile(r"(?<![a-z])[a-z]{3,5}|[^\x00-\x7f]{2}")
 
 
-def side_by_side(
+class _Picked(BaseModel):
+    matches: list[tuple[int, int]]
+
+
+async def picked_pairs(
+    session: Session,
+    answers: AnswerCache,
+    task: str,
+    new: Sequence[Item],
+    lines: Mapping[Item, tuple[str, str]],
+    is_wanted: Callable[[Item, Item], bool],
+) -> list[tuple[Item, Item]]:
+    """Ask which of the new items go with which others. Raises `ModelFailure`.
+
+    `lines` shows every item, and `is_wanted` tells which two are worth comparing.
+    """
+    texts, picked = {item: '", "'.join(cells) for item, cells in lines.items()}, []
+    planned = _side_by_side(new, texts, session.room(task), is_wanted)
+    prompts = await asyncio.to_thread(list, planned)
+
+    async def ask(prompt: Sequence[list[Item]]) -> None:
+        items = dict(enumerate(prompt[0], 1))
+        data = "\n".join(line(number, *lines[item]) for number, item in items.items())
+        for a, b in (await answers.ask(session.model, task, data, _Picked)).matches[:MAX_PICKED]:
+            if a in items and b in items and is_wanted(items[a], items[b]):
+                picked.append((items[a], items[b]))
+
+    await session.work_through("Reading rules", len(prompts), [[p] for p in prompts], ask)
+    if session.shortfall:
+        raise BadReply(session.shortfall)
+    return picked
+
+
+def _side_by_side(
     new: Sequence[Item],
     texts: Mapping[Item, str],
     room: int,
     is_wanted: Callable[[Item, Item], bool],
 ) -> Iterator[list[Item]]:
-    """Yield prompts that show each new item with all the others, or else with those most like it.
-
-    `texts` has every item, and `is_wanted` tells which two are worth comparing.
-    """
+    """Yield prompts that show each new item with all the others, or with those most like it."""
     sizes = {item: line_tokens(text) for item, text in texts.items()}
     if sum(sizes.values()) <= room:
-        yield from [list(texts)] if new else []
+        yield from [list(texts)] if new and len(texts) > 1 else []
         return
     words = {item: sorted(set(_WORD_START.findall(text.lower()))) for item, text in texts.items()}
     having = defaultdict(list)

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from redis.asyncio import Redis
 
-from bot.publish.text import Link, Pieces, Quote, shorten
+from bot.publish.text import Pieces, Quote, shorten
 from bot.report.comparing import load_comparisons, stored_pairs
 from bot.report.obsolete import Verdict, stored_verdicts
 from bot.report.scans import MissingReference, Scans
@@ -23,17 +23,17 @@ QUOTE_LENGTH = 120
 class RuleProblem:
     kind: Literal["duplicate", "conflict", "dead"]  # `dead` is about a missing file.
     line: Pieces  # Follows "It", and quotes people's words.
-    by_model: bool = False
     other: RuleKey | None = None  # The rule that it repeats or contradicts.
 
     @property
     def predicate(self) -> str:
-        def shown(part: str | Quote | Link) -> str:
-            if isinstance(part, Quote):
-                return part.text if '"' in part.text else f'"{part.text}"'
-            return part if isinstance(part, str) else part.text
+        """Give the line as plain text."""
+        texts = (part if isinstance(part, str) else _in_quotes(part.text) for part in self.line)
+        return "".join(texts)
 
-        return "".join(map(shown, self.line))
+
+def _in_quotes(text: str) -> str:
+    return text if '"' in text else f'"{text}"'
 
 
 Problems = Mapping[RuleKey, Sequence[RuleProblem]]
@@ -78,22 +78,16 @@ def missing_problem(
     each: RuleInForce, missing: MissingReference, verdict: Verdict | None
 ) -> RuleProblem:
     """Of an organisation's rule it tells nothing that is particular to one repository."""
-    is_own, (paths, name), absence = each.rule.scope == "repo", missing.reference, missing.absence
-    line: Pieces
+    is_own, (paths, name) = each.rule.scope == "repo", missing.reference
+    line: Pieces = ("names ", Quote(name), ", which was deleted")
     if paths:
         but = "no file matches" if is_own else "no repository has"
         line = ("applies to ", Quote(", ".join(paths)), f", which {but}")
-    elif is_own:
-        url = f"{each.home.repo.html_url}/commit/{absence.commit}"
-        commit = Link(f"commit {absence.commit[:10]}", url)
-        line = ("names ", Quote(name), ", which ", commit, " removed")
-    else:
-        line = ("names ", Quote(name), ", which is gone from every repository where it applies")
-    if absence.hint and is_own:
-        line += (" (", Quote(absence.hint), ")")
+    if missing.hint and is_own:
+        line += (" (", Quote(missing.hint), ")")
     if verdict == "obsolete":
         line += (", and a language model judged that it has no use left",)
-    return RuleProblem("dead", line, by_model=verdict is not None)
+    return RuleProblem("dead", line)
 
 
 def pair_problem(pair: Pair) -> RuleProblem:
@@ -107,7 +101,7 @@ def pair_problem(pair: Pair) -> RuleProblem:
         line = ("says ", _quote(pair.quotes[0]), ", but ", *name, " says ", _quote(pair.quotes[1]))
     if pair.by_model:
         line += (" (found by a language model)",)
-    return RuleProblem(pair.kind, line, pair.by_model, other.key)
+    return RuleProblem(pair.kind, line, other.key)
 
 
 def _quote(text: str) -> Quote:
@@ -116,8 +110,8 @@ def _quote(text: str) -> Quote:
 
 def each_once(
     rules: Sequence[RuleInForce], problems: Problems
-) -> Iterator[tuple[RuleInForce, RuleProblem]]:
-    """Yield a problem of two rules for the later one, so a repository's before the organisation's.
+) -> list[tuple[RuleInForce, RuleProblem]]:
+    """List a problem of two rules for the later one, so a repository's before the organisation's.
 
     Whoever may see that rule's repository and `.rules` may then see the problem.
     """
@@ -130,4 +124,4 @@ def each_once(
                 continue
             seen.add((each.key, problem.other))
             listed.append((each, problem))
-    return reversed(listed)
+    return listed[::-1]

@@ -25,7 +25,7 @@ def removals(found: InForce, diagnosis: Diagnosis, home: CachedRepo) -> list[Pru
     ours = [each for each in touchable(found, home) if not _is_switched_off(found, each)]
     for each in ours:
         missing = diagnosis.missing.get(each.key, [])
-        is_sure = all(one.is_current and not one.absence.hint for one in missing)
+        is_sure = not any(one.hint for one in missing)
         if diagnosis.verdicts.get(each.key) == "obsolete" and is_sure and not each.rule.checks:
             going[each] = Pruning(each.rule, missing_problem(each, missing[0], "obsolete").line)
 

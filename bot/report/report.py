@@ -1,20 +1,21 @@
 """Puts together each rule's cost, use, effect and problems, from Redis alone."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from operator import add
 from typing import Any, NamedTuple
 
+from redis.asyncio import Redis
+
 from bot.forge.models import Repo
-from bot.report.effect import Counts, Effect, effects, load_counts
-from bot.report.problems import Problems, RuleProblem, each_once, problems_of
+from bot.report.effect import Effect, effects, load_counts
+from bot.report.problems import RuleProblem, problems_of
 from bot.rulebook.consent import may_read
-from bot.rulebook.cost import Tokens, tokens_by_rule, total
+from bot.rulebook.cost import Tokens, tokens_of, total
 from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 from bot.rulebook.served import load_served
-from bot.rulebook.tallies import RuleTally, load_tallies
+from bot.rulebook.tallies import load_tallies
 from bot.services import Services
 
 
@@ -35,18 +36,12 @@ class RuleReport:
 
 
 @dataclass(frozen=True)
-class RepoReport:
-    repo: Repo
-    tokens: Tokens
-
-
-@dataclass(frozen=True)
 class Report:
     """It holds every repository's text and name: mind the audience."""
 
-    repos: Sequence[RepoReport] = ()
-    rules: Sequence[RuleReport] = ()
-    has_model: bool = False  # For any of the repositories.
+    repos: Sequence[tuple[Repo, Tokens]]
+    rules: Sequence[RuleReport]
+    has_model: bool  # For any of the repositories.
 
     def about(self, repo_id: int) -> "Report":
         """Keep the rules that apply in a repository or stand in it, each with all its figures."""
@@ -55,31 +50,16 @@ class Report:
             for row in self.rules
             if row.in_force.key.home == repo_id or any(r.id == repo_id for r in row.in_force.repos)
         ]
-        repos = [row for row in self.repos if row.repo.id == repo_id]
-        return replace(self, repos=repos, rules=rules)
-
-    def problems(self) -> list[tuple[RuleInForce, RuleProblem]]:
-        problems = {row.in_force.key: row.problems for row in self.rules}
-        return list(each_once([row.in_force for row in self.rules], problems))
-
-    def costliest_repos(self) -> list[RepoReport]:
-        return sorted(self.repos, key=lambda row: row.tokens, reverse=True)
-
-    def costliest_rules(self) -> list[RuleReport]:
-        """Sort the rules by what they cost over all repositories; corrected ones come first."""
-        return sorted(
-            self.rules,
-            key=lambda r: (-sum(r.effect.corrections), -r.tokens * len(r.in_force.repos)),
-        )
+        return replace(self, repos=[row for row in self.repos if row[0].id == repo_id], rules=rules)
 
     def as_json(self) -> dict[str, Any]:
-        repos = [{"name": r.repo.full_name, "tokens": r.tokens._asdict()} for r in self.repos]
-        names = {row.repo.id: row.repo.full_name for row in self.repos}
+        repos = [{"name": repo.full_name, "tokens": size._asdict()} for repo, size in self.repos]
+        names = {repo.id: repo.full_name for repo, _ in self.repos}  # One string each, for memory.
         return {"repositories": repos, "rules": [_as_json(row, names) for row in self.rules]}
 
 
 def _as_json(row: RuleReport, names: Mapping[int, str]) -> dict[str, Any]:
-    each, periods = row.in_force, {"before": row.effect.before, "after": row.effect.after}
+    each = row.in_force
     return {
         "id": each.rule.id,
         "title": each.rule.title,
@@ -90,7 +70,10 @@ def _as_json(row: RuleReport, names: Mapping[int, str]) -> dict[str, Any]:
         "repositories": [names.get(repo.id) or repo.full_name for repo in each.repos],
         "served": row.served,
         "findings": row.findings._asdict(),
-        "corrections": {name: period and asdict(period) for name, period in periods.items()},
+        "corrections": {
+            name: {"count": corrected, "pulls": reviewed} if reviewed else None
+            for name, (corrected, reviewed) in row.effect.periods.items()
+        },
         "problems": [
             {"kind": problem.kind, "detail": f"It {problem.predicate}."} for problem in row.problems
         ],
@@ -98,43 +81,34 @@ def _as_json(row: RuleReport, names: Mapping[int, str]) -> dict[str, Any]:
 
 
 async def load_report(services: Services, found: InForce) -> Report:
-    redis, homes = services.redis, [home.repo for home in found.homes]
-    allowed = [repo.id for repo in homes if may_read(found.rulebook.source, repo)]
-    with_model = allowed if services.settings.model_url else []
-    counted = await load_counts(redis, with_model)
+    redis, source = services.redis, found.rulebook.source
+    is_allowed = any(may_read(source, home.repo) for home in found.homes)
+    has_model = is_allowed and bool(services.settings.model_url)
+    effect = effects(found, await load_counts(redis, found)) if has_model else {}
     served = await load_served(redis, list({key.home for key in found.rules}))
-    problems = await problems_of(redis, found)
-    tallies = await load_tallies(redis, [repo.id for repo in homes])
-    report = await asyncio.to_thread(build_report, found, counted, served, problems, tallies)
-    return replace(report, has_model=bool(with_model))
-
-
-def build_report(
-    found: InForce,
-    counted: Mapping[int, Counts],
-    served: Mapping[int, Mapping[str, int]],
-    problems: Problems,
-    tallies: Mapping[int, Sequence[RuleTally]] | None = None,
-) -> Report:
-    findings, source = defaultdict[RuleKey, FindingCounts](FindingCounts), found.rulebook.source
-    for repo_id, own in (tallies or {}).items():
-        for tally in own:
-            key = RuleKey(
-                source.repo.id if source and tally.scope == "org" else repo_id, tally.rule_id
-            )
-            counts = tally.raised, tally.fixed, tally.rejected
-            findings[key] = FindingCounts(*map(add, findings[key], counts))
-    tokens, effect = tokens_by_rule(found), effects(found, counted)
-    repos = [RepoReport(repo.cached.repo, total(repo, tokens)) for repo in found.repos.values()]
+    problems, findings = await problems_of(redis, found), await _findings(redis, found)
+    tokens = {each: tokens_of(each.rule) for each in found.rules.values()}
+    repos = [(repo.cached.repo, total(repo, tokens)) for repo in found.repos.values()]
     rules = [
         RuleReport(
             each,
             tokens[each],
-            served.get(key.home, {}).get(key.id, 0),
+            served[key.home].get(key.id, 0),
             effect.get(key, Effect()),
             problems.get(key, ()),
-            findings[key],
+            findings.get(key, FindingCounts()),
         )
         for key, each in found.rules.items()
     ]
-    return Report(repos, rules)
+    return Report(repos, rules, has_model)
+
+
+async def _findings(redis: Redis, found: InForce) -> dict[RuleKey, FindingCounts]:
+    """Add up each rule's findings over all repositories."""
+    findings, source = defaultdict[RuleKey, FindingCounts](FindingCounts), found.rulebook.source
+    for repo_id, tallies in (await load_tallies(redis, [h.repo.id for h in found.homes])).items():
+        for tally in tallies:
+            home = source.repo.id if source and tally.scope == "org" else repo_id
+            key, counts = RuleKey(home, tally.rule_id), (tally.raised, tally.fixed, tally.rejected)
+            findings[key] = FindingCounts(*map(add, findings[key], counts))
+    return findings

@@ -36,7 +36,6 @@ log = structlog.get_logger()
 
 
 class Absence(Value):
-    commit: str = ""  # That removed the named file.
     hint: str = ""  # At what the rule should say: then it needs mending, not removing.
 
 
@@ -57,8 +56,7 @@ scan_records: Records[str, ReferenceScan] = Records(
 
 class MissingReference(NamedTuple):
     reference: Reference
-    absence: Absence
-    is_current: bool  # No repository where the rule applies has moved since its scan.
+    hint: str
 
 
 @dataclass
@@ -89,25 +87,20 @@ class Scans:
             ids = [repo.id for repo in each.repos if not repo.empty]
             for key, reference in references.items() if ids else ():
                 if all(i in self.known and key in self.known[i].absent for i in ids):
-                    absence = max((self.known[i].absent[key] for i in ids), key=lambda a: a.hint)
-                    is_current = all(self._current(i).stamp for i in ids)
-                    found = MissingReference(reference, absence, is_current)
-                    missing.setdefault(each.key, []).append(found)
+                    hint = max(self.known[i].absent[key].hint for i in ids)
+                    missing.setdefault(each.key, []).append(MissingReference(reference, hint))
         return missing
 
-    async def catch_up(self, services: Services, at_most: int | None = None) -> int:
-        """Scan where that is due. Returns how many repositories `at_most` has left out, at most."""
-        due, busy = self._due(), None
-        for done, (cached, asked) in enumerate(due):
-            if done == at_most:
-                return 1 + sum(1 for _ in due)
+    async def catch_up(self, services: Services) -> None:
+        """Scan the repositories that have moved, as far as a rule needs it."""
+        busy = None
+        for cached, asked in self._due():
             try:
                 await self._scan(services, cached, asked)
             except Busy as still_cloning:  # The others need not wait for it.
                 busy = still_cloning
         if busy:
             raise busy
-        return 0
 
     async def _scan(self, services: Services, cached: CachedRepo, asked: References) -> None:
         repo, last = cached.repo, self._current(cached.repo.id)
@@ -164,34 +157,25 @@ async def _absent(services: Services, cached: CachedRepo, asked: References) -> 
     entries = await tree.files()
     opaque = [path for path, entry in entries.items() if not entry.is_file]
     hints = await bounded(missing_from, asked, list(entries), opaque)
-    removed: dict[str, str] = {}
+    deleted: list[str] = []
     if names := [asked[key].name for key in hints if asked[key].name][:MAX_LOOKED_UP]:
-        removed = await on_clone(
-            services, cached.repo, [tree.sha], lambda clone: _removed(clone, tree.sha, names)
+        deleted = await on_clone(
+            services, cached.repo, [tree.sha], lambda clone: _deleted(clone, tree.sha, names)
         )
-    # What git ignores may still be in every checkout.
     ignored, absent = Ignored(tree), {}
     for key, hint in hints.items():
         paths, name = asked[key]
-        if paths:
-            if not any([await ignored.by(re.sub(r"\*+", "x", pattern)) for pattern in paths]):
-                absent[key] = Absence(hint=hint)
-            continue
-        last = next((path for path in removed if is_named(name, path)), None)
-        if last and not await ignored.by(last):
-            absent[key] = Absence(commit=removed[last], hint=hint)
+        examples = [re.sub(r"\*+", "x", pattern) for pattern in paths]
+        examples = examples or [path for path in deleted if is_named(name, path)][:1]
+        # What git ignores may still be in every checkout.
+        if examples and not any([await ignored.by(path) for path in examples]):
+            absent[key] = Absence(hint=hint)
     return absent
 
 
-async def _removed(clone: Clone, head: str, names: Collection[str]) -> dict[str, str]:
-    """Map each deleted file with such a name, or in such a folder, to its commit; newest first."""
+async def _deleted(clone: Clone, head: str, names: Collection[str]) -> list[str]:
+    """List the deleted files with such a name, or in such a folder, the latest first."""
     deletions = ("--first-parent", "--no-renames", "--diff-filter=D", "--name-only", "-z")
     specs = [f":(glob)**/{name}{below}" for name in names for below in ("", "/**")]
-    output = await clone.git.run("log", *deletions, "--format=/%H", head, "--", *specs)
-    removed, commit = dict[str, str](), ""
-    for field in output.decode(errors="replace").split("\0"):
-        if field.startswith("/"):  # No path does.
-            commit = field[1:]
-        elif field:
-            removed.setdefault(field.removeprefix("\n"), commit)
-    return removed
+    output = await clone.git.run("log", *deletions, "--format=", head, "--", *specs)
+    return output.decode(errors="replace").split("\0")

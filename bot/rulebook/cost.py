@@ -1,11 +1,11 @@
 """What rules take of an agent's context. No I/O."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from bot.base.wording import context_tokens
-from bot.rulebook.in_force import InForce, RepoInForce, RuleInForce
+from bot.rulebook.in_force import RepoInForce, RuleInForce
 from bot.rules.model import Rule
 
 _tokens = lru_cache(2048)(context_tokens)  # An organisation's texts come up in every repository.
@@ -16,18 +16,11 @@ class Tokens(NamedTuple):
     scoped: int
 
 
-def rule_tokens(title: str, paths: Sequence[str], body: str) -> int:
-    """Count a rule as the block in `AGENTS.md` shows it."""
-    scope = f"Applies to: {', '.join(f'`{path}`' for path in paths)}" if paths else ""
-    return _tokens("".join(f"{part}\n\n" for part in (f"## {title}", scope, body) if part))
-
-
 def tokens_of(rule: Rule) -> int:
-    return rule_tokens(rule.title, rule.paths, rule.body)
-
-
-def tokens_by_rule(found: InForce) -> dict[RuleInForce, int]:
-    return {each: tokens_of(each.rule) for each in found.rules.values()}
+    """Count a rule as `AGENTS.md` shows it."""
+    scope = f"Applies to: {', '.join(f'`{path}`' for path in rule.paths)}" if rule.paths else ""
+    parts = f"## {rule.title}", scope, rule.body
+    return _tokens("".join(f"{part}\n\n" for part in parts if part))
 
 
 def total(repo: RepoInForce, tokens: Mapping[RuleInForce, int]) -> Tokens:

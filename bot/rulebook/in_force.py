@@ -11,7 +11,7 @@ from bot.forge.models import Repo
 from bot.rulebook.instructions import instructions_of, stored_instructions
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import load_org, load_repos
+from bot.rulebook.store import load_repos
 from bot.rulebook.sync import rulebook_of
 from bot.rules.instructions import Instruction
 from bot.rules.model import Layer, Preamble, Rule, Source
@@ -104,22 +104,12 @@ def as_rule(instruction: Instruction, layer: Layer) -> Rule:
     )
 
 
-async def with_instructions(
-    redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]
-) -> InForce:
-    """Merge the rules, and add the instructions that were last read."""
+async def load_in_force(redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]) -> InForce:
+    """Merge the rules, with the instructions that were last read."""
     stored = await stored_instructions(redis, repos)
     return await asyncio.to_thread(
         lambda: in_force(rulebook, repos, {i: each.rules for i, each in stored.items()})
     )
-
-
-async def load_in_force(redis: Redis, org: str) -> InForce | None:
-    """Read the cache alone. None while it does not know the organisation's `.rules`."""
-    rulebook = (await load_org(redis, org)).rulebook
-    if rulebook is None:
-        return None
-    return await with_instructions(redis, rulebook, await load_repos(redis, org))
 
 
 async def in_force_around(services: Services, home: CachedRepo) -> InForce:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 
@@ -39,8 +39,6 @@ SETTLING = timedelta(seconds=2)
 
 AT_ONCE = 3  # Fewer than the forge's slots, so a long sweep leaves room for everything else.
 OUTAGE_AFTER = 20  # Failures in a row that mean the forge is at fault, not one repository.
-
-OnProgress = Callable[[int, int], None]
 
 
 def listing_stamp(repo: Repo) -> str:
@@ -187,17 +185,14 @@ async def require_membership(services: Services, org: str) -> None:
         raise ForgeError(f"The bot is not a member of {org}. Run `rulekeeper install {org}`.")
 
 
-async def sweep_repos(
-    services: Services, org: str, full: bool, progress: OnProgress | None = None
-) -> dict[int, ForgeError]:
+async def sweep_repos(services: Services, org: str, full: bool) -> dict[int, ForgeError]:
     """Sync the repositories that changed, or all of them. Returns those that failed."""
-    due = await _due(services, org, full)
-    waiting = iter(due)
+    waiting = iter(await _due(services, org, full))
     failures: dict[int, ForgeError] = {}
-    done = failed_in_a_row = 0
+    failed_in_a_row = 0
 
     async def work() -> None:
-        nonlocal done, failed_in_a_row
+        nonlocal failed_in_a_row
         for repo_id in waiting:
             try:
                 await sync_repo(services, repo_id, org)
@@ -207,9 +202,6 @@ async def sweep_repos(
                 failed_in_a_row += 1
                 if failed_in_a_row >= OUTAGE_AFTER:
                     raise
-            done += 1
-            if progress:
-                progress(done, len(due))
 
     try:
         async with asyncio.TaskGroup() as group:

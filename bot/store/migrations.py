@@ -36,6 +36,8 @@ async def _sweep_fully(redis: Redis) -> None:
         org_key = key.removesuffix(":repos")
         await redis.hdel(org_key, "fully_swept_at")
         await redis.delete(f"rulekeeper:sweep-turn:{org_key.rpartition(':')[2]}")
+        # Nothing reads this cache any more, and it has no expiry.
+        await redis.unlink(f"rulekeeper:rollout:{org_key.rpartition(':')[2]}:inspections")
 
 
 # The first leads from schema 1 to 2, and so on. One that was interrupted runs again from its start,

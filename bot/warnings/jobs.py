@@ -1,6 +1,7 @@
 """When a pull request is checked, and the check: read it, decide, write comment and status."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
@@ -36,11 +37,11 @@ from bot.rulebook.store import load_repo
 from bot.rulebook.sync import cached_repo, confirmed, org_rules
 from bot.services import Services
 from bot.warnings import messages
-from bot.warnings.cost_notes import notes_for_organisation, notes_for_repository
+from bot.warnings.cost_notes import cost_notes
 from bot.warnings.generated import wanted_hashes
 from bot.warnings.impact import with_impact
 from bot.warnings.inspection import judge
-from bot.warnings.model import Change, CheckReport, OutlinePart, PullChanges, Subject
+from bot.warnings.model import CheckReport, PullChanges, Subject
 from bot.warnings.new_checks import matches_today
 from bot.warnings.reading import PullReading, read_base, read_pull
 from bot.warnings.store import AlreadyRead, CheckedPull, checked_pulls, outdated
@@ -50,7 +51,6 @@ REVIEW = "review"
 OTHER_BASES = "review-other-bases"
 
 SECONDS = 1.8  # Of processor time, for all the texts of one pull request.
-MAX_NOTED_LENGTH = 100_000  # More changed text gets no notes, which have no such cap.
 
 
 @dataclass(frozen=True)
@@ -266,9 +266,9 @@ async def _comment(
     else:
         if is_rules and org and landed and pull.base.ref == repo.default_branch:
             report = await with_impact(services, *_versions(repo, org, landed), report)
-        if landed and report.changes and _size(report.changes) <= MAX_NOTED_LENGTH:
+        if landed and report.changes:
             with allowance(repo.id):
-                notes = await _notes_on(services, pull, org, landed, report.changes)
+                notes = await _notes_on(services, pull, org, landed)
             report = replace(report, notes=notes)
         is_ours = pull.user in await forge.accounts()
         is_outsider = not is_ours and pull.user.id not in await team_of(forge, repo)
@@ -309,10 +309,6 @@ async def _settle_status(
     return set()
 
 
-def _size(changes: Sequence[Change]) -> int:
-    return sum(len(c.after) for c in changes if c.noun != "file" or c.group == OutlinePart.ALWAYS)
-
-
 def _versions(
     repo: Repo, org: CachedRepo | None, landed: PullChanges
 ) -> tuple[CachedRepo, CachedRepo]:
@@ -326,24 +322,14 @@ def _versions(
 
 
 async def _notes_on(
-    services: Services,
-    pull: Pull,
-    org: CachedRepo | None,
-    landed: PullChanges,
-    changes: Sequence[Change],
+    services: Services, pull: Pull, org: CachedRepo | None, landed: PullChanges
 ) -> tuple[str, ...]:
-    """Write the paragraphs that need more than the pull request: cost, repeats and matches."""
-    repo = pull.repo
-    before, after = _versions(repo, org, landed)
-    if before.layer.scope == "org":
-        return tuple(await notes_for_organisation(services, before, after))
-    edits = {
-        change.path: (change.before, change.after)
-        for change in changes
-        if change.noun == "file" and change.group == OutlinePart.ALWAYS and not change.is_generated
-    }
-    visible = (await confirmed(services, Rulebook(org), repo)).quotable_in(repo)
-    matches = await matches_today(
-        services, pull, *(visible.rules_for(c).rules for c in (before, after))
-    )
-    return (*matches, *await notes_for_repository(visible, before, after, edits))
+    """Write the paragraphs that need more than the pull request: cost, and what checks match."""
+    versions = _versions(pull.repo, org, landed)
+    if landed.layer_before.scope == "org":
+        before, after = (Rulebook(version).rules_for(version) for version in versions)
+        return await asyncio.to_thread(cost_notes, before, after, "that get these rules")
+    visible = (await confirmed(services, Rulebook(org), pull.repo)).quotable_in(pull.repo)
+    before, after = map(visible.rules_for, versions)
+    matches = await matches_today(services, pull, before.rules, after.rules)
+    return (*matches, *await asyncio.to_thread(cost_notes, before, after, "in this repository"))

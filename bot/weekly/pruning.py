@@ -17,7 +17,7 @@ from bot.model.rule_text import fit_for_a_file
 from bot.proposals.model import MAX_RULES, Cited, Pruning
 from bot.proposals.proposer import Proposals, why_not_here, why_not_quoted
 from bot.proposals.store import load_state, load_states, open_proposals
-from bot.proposals.verdicts import Verdicts, load_verdicts
+from bot.proposals.verdicts import load_verdicts
 from bot.publish.text import shorten
 from bot.queue.due import Stamps
 from bot.queue.wiring import FollowUp, Job, Synced, wiring
@@ -127,61 +127,50 @@ class Pruner:
         found = await in_force_around(services, home)
         going = await removable(services, home, found)
         has_model = model_for(services, "report", found.rulebook.source, home.repo)
-        due = await self._repeated(found) if has_model else {}
+        repeats = await repeated(services.redis, found) if has_model else {}
+        due = [e for e in touchable(found, home) if len(repeats.get(e.key, ())) >= ACTIVE_AT]
         if not (going or due):
             return []
         verdicts = await load_verdicts(services, home.repo, home.layer)
         chosen = [each for each in going if not verdicts.rules_out(each)]
         # A rule that stands in for another must stay as it is.
         taken = [rule for each in chosen for rule in (each.rule, each.stays)]
-        for each, remarks in due.items():
-            if len(chosen) < MAX_RULES and each.rule not in taken:
-                chosen += filter(None, [await self._rewording(found, each, remarks, verdicts)])
+        for each in due:
+            is_free = each.rule not in taken and not verdicts.rules_out(_rewording_of(each.rule))
+            is_short = len(each.rule.body) <= MAX_TEXT and "\n\n" not in each.rule.body
+            if len(chosen) < MAX_RULES and is_free and is_short:
+                unanswered = [e for e in repeats[each.key] if e.id not in verdicts.reworded_for]
+                chosen += filter(None, [await self._rewording(found, each, unanswered)])
         return chosen
 
-    async def _repeated(self, found: InForce) -> dict[RuleInForce, list[Evidence]]:
-        """Find the rules that reviewers still ask for, with the remarks that may be quoted here."""
-        forge, source = self.services.forge, found.rulebook.source
-        remarks = await repeated(self.services.redis, found)
-        due = {each: remarks.get(each.key, []) for each in touchable(found, self.home)}
-        due = {each: its for each, its in due.items() if len(_one_a_pull(its)) >= ACTIVE_AT}
-        quotable = {0}  # The remarks of the repository itself carry no id.
-        for repo_id in {remark.repo_id for its in due.values() for remark in its} - quotable:
-            repo = found.repos[repo_id].cached.repo
-            if repo.takes_pull_requests and not await why_not_quoted(forge, repo, source):
-                quotable.add(repo_id)
-        due = {each: [e for e in its if e.repo_id in quotable] for each, its in due.items()}
-        ranked = sorted(due.items(), key=lambda each: -len(_one_a_pull(each[1])))
-        return {each: its for each, its in ranked if len(_one_a_pull(its)) >= ACTIVE_AT}
-
     async def _rewording(
-        self, found: InForce, each: RuleInForce, remarks: list[Evidence], verdicts: Verdicts
+        self, found: InForce, each: RuleInForce, remarks: list[Evidence]
     ) -> Pruning | None:
-        def unanswered(remarks: Sequence[Evidence]) -> list[Evidence]:
-            return _one_a_pull([e for e in remarks if e.id not in verdicts.reworded_for])
-
-        pruning, checked = _rewording_of(each.rule), unanswered(remarks)[:MAX_REMARKS]
-        is_short = len(each.rule.body) <= MAX_TEXT and "\n\n" not in each.rule.body
-        if verdicts.rules_out(pruning) or len(checked) < ACTIVE_AT or not is_short:
-            return None
-        for remark in checked:
+        """Answer the remarks that may be quoted here, if enough of them still stand."""
+        services, source = self.services, found.rulebook.source
+        # The remarks of the repository itself carry no id.
+        repos = {e.repo_id: found.repos[e.repo_id].cached.repo for e in remarks if e.repo_id}
+        for repo in repos.values():
+            if not repo.takes_pull_requests or await why_not_quoted(services.forge, repo, source):
+                remarks = [remark for remark in remarks if remark.repo_id != repo.id]
+        one_a_pull = list({remark.unit: remark for remark in reversed(remarks)}.values())
+        for remark in one_a_pull[:MAX_REMARKS]:
             await self.read_again(self.cite(remark))
-        remarks = (await self._repeated(found)).get(each, [])
-        standing = [remark for remark in unanswered(remarks) if remark in checked]
-        if len(standing) < ACTIVE_AT:
+        now = (await repeated(services.redis, found)).get(each.key, [])
+        standing = [remark for remark in one_a_pull[:MAX_REMARKS] if remark in now]
+        quoted = {e.repo_id: repos[e.repo_id] for e in standing if e.repo_id}
+        model = model_for(services, "report", source, self.home.repo, *quoted.values())
+        if model is None or len(standing) < ACTIVE_AT:
             return None
-        repos = [found.repos[e.repo_id].cached.repo for e in standing if e.repo_id]
-        model = model_for(self.services, "report", found.rulebook.source, self.home.repo, *repos)
-        text = await reworded(self.services.redis, model, each.rule, standing) if model else ""
+        text = await reworded(services.redis, model, each.rule, standing)
         if not text or text == each.rule.body:
             return None
-        names = {repo.id: repo.name for repo in repos}
-        cited = tuple(replace(self.cite(e), repo=names.get(e.repo_id, "")) for e in standing)
+        names = {repo.id: repo.name for repo in quoted.values()}
         return replace(
-            pruning,
+            _rewording_of(each.rule),
             text=text,
             by_model=True,
-            evidence=cited,
+            evidence=tuple(replace(self.cite(e), repo=names.get(e.repo_id, "")) for e in standing),
             answers=tuple(remark.id for remark in remarks),
             sources=frozenset(names),
         )
@@ -201,8 +190,3 @@ async def reworded(
         return fit_for_a_file("Rule", reply.text, data)[1]
     except BadReply:
         return ""
-
-
-def _one_a_pull(remarks: Sequence[Evidence]) -> list[Evidence]:
-    """Keep one remark of each pull request, the newest first."""
-    return list({remark.unit: remark for remark in reversed(remarks)}.values())

@@ -67,7 +67,7 @@ async def measure(checkout):
         await command("report", "large")  # Fills Redis.
         seconds, megabytes = await command("report", "large", "--json")
 
-    model = FakeModel(lambda *_: {"pairs": []})
+    model = FakeModel(lambda *_: {"matches": [], "pairs": []})  # The latter for 0.2.0.
     async with TestServer(model.app) as server:
         model.url = str(server.make_url("/v1"))
         variables = model.settings | {"model_tokens_per_day": "100000000"}

@@ -12,9 +12,9 @@ import os
 import pytest
 
 from bot.report.problems import Diagnosis
-from bot.rulebook.in_force import load_in_force
 from tests.corpus import planted
 from tests.corpus.organisation import repositories
+from tests.report.organisations import in_force_for
 from tests.rollout.conftest import seed
 
 __all__ = ["seed"]
@@ -73,7 +73,7 @@ async def test_planted_problems_are_found(start_bot, org, seed, tmp_path):
 
 
 async def measure(bot, file):
-    in_force = await load_in_force(bot.redis, bot.org.name)
+    in_force = await in_force_for(bot)
     found = await Diagnosis.of(bot.redis, in_force)
     dead = {name_of(in_force.rules[key]) for key in found.missing}
     print(f"\n{len(in_force.rules)} rules in force")

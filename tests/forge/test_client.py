@@ -183,23 +183,23 @@ async def test_a_redirect_is_explained(aiohttp_server, path, location, advice):
 
 
 @pytest.mark.parametrize(
-    ("reported", "name", "support", "advice"),
+    ("reported", "name", "is_too_old", "advice"),
     [
-        ("1.21.11", "Gitea 1.21.11", "too old", "[webhook], set ALLOWED_HOST_LIST = external, bot"),
-        ("1.25.5", "Gitea 1.25.5", "tested", "[webhook], set ALLOWED_HOST_LIST = external, bot"),
-        ("1.26.4", "Gitea 1.26.4", "untested", "[webhook]"),
-        ("1.27.0", "Gitea 1.27.0", "tested", "[security], set ALLOWED_HOST_LIST = external, bot"),
-        ("28.4.0", "Gitea 28.4.0", "untested", "[security], add `private`, or the bot's address"),
-        ("7.0.16+gitea-1.21.11", "Forgejo 7.0.16", "too old", "[webhook]"),
-        ("15.0.1+gitea-1.22.0", "Forgejo 15.0.1", "untested", "[webhook], set ALLOWED_HOST_LIST"),
-        ("17.0.2", "Forgejo 17.0.2", "untested", "[webhook]"),
-        ("development", "Gitea development", "untested", "[security]"),
+        ("1.21.11", "Gitea 1.21.11", True, "[webhook], set ALLOWED_HOST_LIST = external, bot"),
+        ("1.25.5", "Gitea 1.25.5", False, "[webhook], set ALLOWED_HOST_LIST = external, bot"),
+        ("1.26.4", "Gitea 1.26.4", False, "[webhook]"),
+        ("1.27.0", "Gitea 1.27.0", False, "[security], set ALLOWED_HOST_LIST = external, bot"),
+        ("28.4.0", "Gitea 28.4.0", False, "[security], add `private`, or the bot's address"),
+        ("7.0.16+gitea-1.21.11", "Forgejo 7.0.16", True, "[webhook]"),
+        ("15.0.1+gitea-1.22.0", "Forgejo 15.0.1", False, "[webhook], set ALLOWED_HOST_LIST"),
+        ("17.0.2", "Forgejo 17.0.2", False, "[webhook]"),
+        ("development", "Gitea development", False, "[security]"),
     ],
 )
-def test_the_version_and_the_advice_that_fits_it(reported, name, support, advice):
+def test_the_version_and_the_advice_that_fits_it(reported, name, is_too_old, advice):
     version = ForgeVersion.parse(reported)
 
-    assert (str(version), version.support) == (name, support)
+    assert (str(version), version.is_too_old) == (name, is_too_old)
     assert advice in allow_list_advice(version, "http://bot:8080/webhook")
     assert "loopback" in allow_list_advice(version, "http://127.0.0.1/webhook").partition("[")[2]
 

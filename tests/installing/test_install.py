@@ -174,7 +174,7 @@ async def test_a_team_that_people_use_is_neither_trusted_nor_deleted(bot, org, p
     owner = bot.services.forge.acting_as(owner_token)
     for expected in ("Took rulekeeper off the team", "stays, because it holds outsider"):
         lines = [line async for line in uninstall_from(bot.services, owner, org.name)]
-        assert expected in lines[0].text
+        assert any(expected in line.text for line in lines)
     assert len(await bot.forge.api(people.owner, "GET", members)) == 1
 
 

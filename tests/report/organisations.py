@@ -4,8 +4,10 @@ import json
 from itertools import combinations
 
 from bot.rulebook.duplicates import exact_duplicates
-from bot.rulebook.in_force import in_force
+from bot.rulebook.in_force import in_force, load_in_force
 from bot.rulebook.rulebook import Rulebook
+from bot.rulebook.store import load_repos
+from bot.rulebook.sync import rulebook_of
 from bot.rules.instructions import read_sections
 from tests.rollout.samples import cached_of
 from tests.support.model import by_habit, habit_in, sections
@@ -30,6 +32,11 @@ def organisation(shared="", settings="", private=(), agents_md="", **repos):
     return in_force(Rulebook(rules), others, {2: read_sections("AGENTS.md", agents_md)})
 
 
+async def in_force_for(bot):
+    rulebook = await rulebook_of(bot.services, bot.org.name)
+    return await load_in_force(bot.redis, rulebook, await load_repos(bot.redis, bot.org.name))
+
+
 def duplicates_in(found):
     return {(pair.rule.rule.title, pair.other.rule.title) for pair in exact_duplicates(found)}
 
@@ -48,7 +55,7 @@ def faultless(step, data):
             return {"rules": rules}
         habits = [(n, habit.lstrip("!")) for n, _, text in items if (habit := habit_in(text))]
         pairs = [[a, b] for (a, one), (b, other) in combinations(habits, 2) if one == other]
-        return {"pairs": pairs}
+        return {"matches": pairs}
     verdicts = []
     for number, pair in enumerate(data.split("Pair ")[1:], 1):
         said = {n: h for _, items in sections(pair) for n, text in items if (h := habit_in(text))}

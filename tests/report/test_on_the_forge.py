@@ -3,15 +3,13 @@
 import json
 from datetime import datetime
 
-from bot.report.history import dates_in, history_key
+from bot.report.history import adoptions_in, history_key
 from bot.report.report import load_report
-from bot.rulebook.in_force import load_in_force
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo
 from tests.learning.history import SOURCES, open_pulls, review
 from tests.proposals.test_weekly_run import run
-from tests.report.organisations import OWN, faultless
-from tests.rollout.stories import overview_text
+from tests.report.organisations import OWN, faultless, in_force_for
 from tests.support.model import FakeModel
 
 REVIEWS = "## Reviews\nGet two approvals.\n"
@@ -21,11 +19,11 @@ COUNTS = {"before": {"count": 4, "pulls": 4}, "after": {"count": 1, "pulls": 2}}
 async def rules_in_report(bot):
     """What the command finds after a sweep, without the cost of its process."""
     await bot.sweep()
-    report = await load_report(bot.services, await load_in_force(bot.redis, bot.org.name))
+    report = await load_report(bot.services, await in_force_for(bot))
     return {rule["title"]: rule for rule in report.as_json()["rules"]}
 
 
-async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
+async def test_a_rule_keeps_its_counts_through_a_move_and_a_wipe(
     start_bot, org, people, aiohttp_server
 ):
     model = FakeModel(faultless)
@@ -52,20 +50,20 @@ async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
     assert rules["Merging"]["id"] == "AGENTS.md#merging"
     assert [each["kind"] for each in rules["Merging"]["problems"]] == ["duplicate"]
 
-    # The overview has the counts too, and reads alone do not make it due again.
-    assert "| 4 of 4 before, 1 of 2 since (too little data) |" in await overview_text(shared)
+    # Reads alone make nothing due again.
     await bot.redis.hincrby(served_key(web.id), "reviews", 500)
     model.asked.clear()
     await bot.sweep()
-    assert "100+" not in await overview_text(shared) and model.asked == []
+    assert model.asked == []
 
-    moved = f"## Retries\n{learned['body']}\n"
+    title = learned["title"]
+    moved = f"## {title}\n{learned['body']}\n"
     await bot.pushed(await web.commit({OWN: REVIEWS, ".forgejo/rules/net.md": moved}))
     await bot.redis.flushall()
     await bot.sweep(full=True)
     await bot.sweep()
     printed = json.loads((await bot.command("report", org.name, "--json")).out)["rules"]
-    assert [rule["corrections"] for rule in printed if rule["title"] == "Retries"] == [COUNTS]
+    assert [rule["corrections"] for rule in printed if rule["title"] == title] == [COUNTS]
 
     # Without the forge, it still shows what it knows.
     bot.proxy.fail("/orgs/", 403)
@@ -74,13 +72,12 @@ async def test_a_rule_keeps_its_counts_through_a_new_title_a_move_and_a_wipe(
     bot.proxy.faults.clear()
 
     await bot.pushed(await shared.commit({"rulekeeper.toml": ""}))
-    assert (await rules_in_report(bot))["Retries"]["corrections"] == dict.fromkeys(COUNTS)
+    assert (await rules_in_report(bot))[title]["corrections"] == dict.fromkeys(COUNTS)
 
 
 async def test_a_rule_is_adopted_when_it_is_merged_and_not_when_it_is_written(bot, org):
     async def adoptions():
-        dates = await dates_in(bot.services, await sync_repo(bot.services, web.id))
-        return {mark[3:]: since for mark, since in dates.items() if mark.startswith("## ")}
+        return await adoptions_in(bot.services, await sync_repo(bot.services, web.id))
 
     web = await org.repo("web", {OWN: REVIEWS})
     pull = await web.open_pull({".forgejo/rules/logs.md": "## Logs\nAs JSON.\n"}, branch="logs")

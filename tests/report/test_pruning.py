@@ -18,14 +18,14 @@ PIN = "Pin each image by its digest."
 SCRIPT = "Run `tools/gen.sh` before a commit."
 
 
-def going(found, home, lacking=(), moved=(), hint="", verdict="obsolete"):
+def going(found, home, lacking=(), hint="", verdict="obsolete"):
     """`lacking` repositories have nothing that their rules refer to. A model gives the verdict."""
     known = {}
     for repo_id, repo in found.repos.items():
         keys = [reference.key for each in repo.rules for reference in references_of(each)]
-        name, absence = repo.cached.repo.name, Absence(commit="c", hint=hint)
+        name, absence = repo.cached.repo.name, Absence(hint=hint)
         known[repo_id] = ReferenceScan(
-            stamp="earlier" if name in moved else stamp(repo.cached.layer.commit),
+            stamp=stamp(repo.cached.layer.commit),
             absent=dict.fromkeys(keys if name in lacking else (), absence),
         )
     missing = Scans(found, known).missing()
@@ -45,7 +45,6 @@ def test_a_missing_file_is_no_reason_unless_a_model_finds_the_rule_obsolete(verd
 def test_an_organisations_rule_is_dead_only_where_all_agree():
     found = organisation(f"## A\n{SCRIPT}\n## B\npaths: x/**\nYes.", web="", api="")
     assert going(found, ".rules", lacking=["web"]) == []
-    assert going(found, ".rules", lacking=["web", "api"], moved=["api"]) == []
     assert going(found, ".rules", lacking=["web", "api"]) == ["A", "B"]
 
     for_web = organisation({"rules/a.md": f"---\nrepos: web\n---\n## A\n{SCRIPT}"}, web="", api="")

@@ -7,12 +7,11 @@ import pytest
 from bot.proposals.model import Selection
 from bot.proposals.proposer import Proposals
 from bot.report.problems import problems_of
-from bot.rulebook.in_force import load_in_force
 from bot.rulebook.sync import sync_repo
 from tests.learning.history import open_pulls, review
 from tests.proposals.drafts import candidate
 from tests.proposals.test_weekly_run import proposals, run, weekly_round
-from tests.report.organisations import OWN, faultless
+from tests.report.organisations import OWN, faultless, in_force_for
 from tests.rollout.conftest import seed
 from tests.support.model import FakeModel
 
@@ -55,7 +54,7 @@ async def model(aiohttp_server):
 
 async def problems(bot):
     await bot.sweep()
-    found = await load_in_force(bot.redis, bot.org.name)
+    found = await in_force_for(bot)
     problems = await problems_of(bot.redis, found)
     return {found.rules[key].rule.title: its[0].predicate for key, its in problems.items()}
 
@@ -69,10 +68,10 @@ async def test_a_deleted_script_is_a_fact_until_a_model_finds_its_rule_obsolete(
     bot = await start_bot(**model.settings)
 
     ignoring = {"web/src/api.gen.ts": None, "web/.gitignore": "*.gen.ts\n"}
-    await bot.pushed(sha := await web.commit({"tools/gen.sh": None} | ignoring))
+    await bot.pushed(await web.commit({"tools/gen.sh": None} | ignoring))
     found = await problems(bot)
     assert found.keys() == {"Wombat", "Docker", "Scripts", "Clients @dev"}
-    assert found["Clients @dev"] == f'names "tools/gen.sh", which commit {sha[:10]} removed'
+    assert found["Clients @dev"] == 'names "tools/gen.sh", which was deleted'
     await weekly_round(bot)
     assert await proposals(web) == [] and model.asked == []
 
@@ -81,7 +80,7 @@ async def test_a_deleted_script_is_a_fact_until_a_model_finds_its_rule_obsolete(
     await weekly_round(bot)
 
     (pull,) = await proposals(web)
-    assert "Clients `@dev`" in pull["body"] and f"/commit/{sha})" in pull["body"]
+    assert "Clients `@dev`" in pull["body"] and "`tools/gen.sh`, which was deleted" in pull["body"]
     # The public does not get the organisation's copy, and learns nothing of it.
     assert "Wombat" not in pull["body"]
     assert await web.read(OWN, pull["head"]["ref"]) == RULES.replace(CLIENTS, "").encode()

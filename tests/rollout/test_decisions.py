@@ -5,8 +5,10 @@ import pytest
 from bot.agentfiles.policy import Policy, Skip
 from bot.agentfiles.store import BlockState
 from bot.overview.contents import OrgFacts, Topic, build_overview
-from bot.overview.messages import MAX_BYTES, issue_body, terminal_lines
+from bot.overview.messages import MAX_BYTES, Page
+from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.tallies import RuleTally
+from bot.rulebook.withheld import Withheld
 from tests.rollout.samples import cached_of
 from tests.rollout.stories import ON, OWN, org_rules
 
@@ -15,9 +17,12 @@ PUBLIC = {"private": False}
 INTERNAL = {"private": False, "visibility": "private"}
 
 
-def report_of(rules, repos, blocks=(), inspections=(), tallies=(), proposals=()):
-    known = map(dict, (blocks, inspections, tallies, proposals))
-    return build_overview(OrgFacts(rules, [rules, *repos], *known))
+def report_of(rules, repos, blocks=(), **facts):
+    return build_overview("acme", OrgFacts(rules, [rules, *repos], dict(blocks), **facts))
+
+
+def issue_body(overview, visible):
+    return Page(overview, lambda repo: repo.id in visible).issue_body()
 
 
 def tally(rule_id, scope, accepted, rejected_pulls):
@@ -72,7 +77,7 @@ def troubled():
     rules = cached_of(".rules", 1, RULES, f'{ON}locked = ["Review", "Revue"]')
     own = "## Review\nNone.\n\n## Logs\nAny.\n"
     web, api = cached_of("web", 2, {OWN: own}), cached_of("api", 3, {OWN: b"\0"})
-    return rules, report_of(
+    return report_of(
         rules,
         [web, api],
         blocks={2: BlockState(status="open", pull=4), 3: BlockState(status="held")},
@@ -82,8 +87,7 @@ def troubled():
 
 
 def test_what_needs_a_person_comes_before_the_rules(troubled):
-    rules, report = troubled
-    body = issue_body(report, rules.repo, {1, 2, 3})
+    body = issue_body(troubled, {1, 2, 3})
     assert [line[4:] for line in body.splitlines() if line.startswith("### ")] == [
         "Invalid files (1)",
         "Blocked overrides (1)",
@@ -91,13 +95,12 @@ def test_what_needs_a_person_comes_before_the_rules(troubled):
         "Open proposals (1)",
         "Disputed rules (1)",
         "Warnings (1)",
-        "Organisation rules",
+        "Overridden rules",
     ]
-    assert "| `Review` (locked) |  | 7 | 4 |" in body
-    assert "| `Logs` | [`web`](https://forge.example/acme/web) | 0 | 0 |" in body
-    lines = terminal_lines(report)
+    assert "- [`web`](https://forge.example/acme/web): `Logs`\n" in body
+    lines = Page(troubled, lambda repo: True).terminal_lines()
     assert "  web: https://forge.example/acme/web/pulls/4 is ready for review" in lines
-    assert "  Review (locked): findings: 7 accepted, 4 rejected" in lines
+    assert "  web: Review had findings rejected in 3 pull requests" in lines
 
 
 def test_a_typo_in_the_shared_rules_is_one_entry():
@@ -108,13 +111,18 @@ def test_a_typo_in_the_shared_rules_is_one_entry():
 
 
 def test_repositories_that_may_not_be_named_are_only_counted(troubled):
-    rules, report = troubled
-    body = issue_body(report, rules.repo, {1})
+    body = issue_body(troubled, {1})
     for private in ("web", "api", ".forgejo", "pulls/"):
         assert private not in body
-    assert "- 1, not listed here" in body
-    assert "| `Logs` | 1 repository | 0 | 0 |" in body
-    assert "Some repositories are only counted here." in body
+    assert "- 1 not listed here" in body
+    assert "- 1 repository: `Logs`" in body
+
+
+def test_where_rules_are_withheld_is_said_with_how_to_allow_them():
+    rules, site = cached_of(".rules", 1, RULES), cached_of("site", 2, **PUBLIC)
+    withheld = Withheld(site.repo, Rulebook(rules).obstacle_to_quoting(site.repo))
+    body = issue_body(report_of(rules, [site], withheld=[withheld]), {1})
+    assert f"- 1 repository: {withheld.why} {withheld.fix}" in body
 
 
 def test_a_thousand_repositories_stay_within_the_cap():
@@ -125,9 +133,8 @@ def test_a_thousand_repositories_stay_within_the_cap():
         for n in range(1, 1001)
     ]
     blocks = {n: BlockState(status="waiting" if n % 40 else "open") for n in range(1, 1001)}
-    body = issue_body(report_of(rules, repos, blocks), rules.repo, range(1001))
+    body = issue_body(report_of(rules, repos, blocks), range(1001))
     assert len(body.encode()) <= MAX_BYTES
     assert "### Outdated rules in `AGENTS.md` (25)" in body
     assert "### Updates that wait for the daily limit (975)" in body
-    assert "more rules." in body
     assert len(body.splitlines()) < 150

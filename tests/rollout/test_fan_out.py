@@ -93,6 +93,6 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
     # A day later, only the next in line cost a job.
     for turn, time in await redis.zrangebyscore(opened_key(ORG), 0, "+inf", withscores=True):
         await redis.zadd(opened_key(ORG), {turn: time - 86_400})
-    assert "yet to be checked in 25 repositories" in (await overview_lines(services, ORG))[-1]
+    assert len(await due_jobs(services)) == PER_DAY
     await run_due(services)
     assert pull_counts(forge) == [1] * 2 * PER_DAY

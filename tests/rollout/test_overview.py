@@ -4,8 +4,7 @@ from bot.forge.client import ForgeError
 from bot.forge.issues import pin_issue
 from bot.overview.issue import ensure_overview, overview_lines
 from bot.rulebook.store import load_repo
-from bot.rules.block import END, START
-from tests.rollout.stories import OWN, overview_issue, overview_text, served_block, wipe_and_sweep
+from tests.rollout.stories import OWN, overview_issue, overview_text, wipe_and_sweep
 
 RULES = (
     "## Logs\nAs JSON.\n\n## Python\npaths: **/*.py\n\nTyped.\n\n## Go\npaths: **/*.go\n\nVet.\n"
@@ -16,9 +15,7 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     start_bot, org, seed, people, proxy
 ):
     rules = await seed(".rules", {"RULES.md": RULES})
-    by_hand = f"{START}\ndigest: sha256:old\n{END}\n"
-    files = {OWN: "## Logs\nAny.\n", "AGENTS.md": by_hand, "main.py": ""}
-    web = await seed("web", files)
+    web = await seed("web", {OWN: "## Logs\nAny.\n", "main.py": ""})
     for repo in (rules, web):
         await repo.api("PATCH", body={"private": False})
     proxy.fail("POST .*/issues$", 502, times=1, after=True)
@@ -27,8 +24,7 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     issue = await overview_issue(rules)
     assert "RULES.md) applies to `**/*.go`, which no repository has" in issue["body"]
     assert "`**/*.py`" not in issue["body"]
-    assert "is kept by hand" in issue["body"]
-    assert "| `Logs` | [`web`]" in issue["body"]
+    assert "/web): `Logs`" in issue["body"]
 
     home = (await load_repo(bot.redis, rules.id)).repo
     with pytest.raises(ForgeError, match="403"):
@@ -37,15 +33,13 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
         await pin_issue(bot.services.forge.acting_as(people.owner.token), home, issue["number"])
     assert (await overview_issue(rules))["pin_order"] == 1
 
-    # A broken file is listed without a sweep. What needs the tree waits, but not for `doctor`.
-    block, broken = await served_block(bot, web), ".forgejo/DECISIONS.md"
+    broken = ".forgejo/DECISIONS.md"
     await bot.pushed(await web.commit({broken: b"\0", "main.py": None}))
+    await bot.sweep()
     assert "### Invalid files (1)" in await overview_text(rules)
-    assert "`**/*.py`" not in await overview_text(rules)
     assert "RULES.md applies to **/*.py" in str(await overview_lines(bot.services, org.name))
 
-    await bot.pushed(await web.commit({broken: None, "AGENTS.md": block, "a.go": "", "a.py": ""}))
-    assert "Invalid files" not in await overview_text(rules)
+    await bot.pushed(await web.commit({broken: None, "a.go": "", "a.py": ""}))
     assert (await bot.command("refresh", web.full_name)).code == 0
     assert "**Nothing needs attention.**" in await overview_text(rules)
     proxy.calls.clear()
@@ -55,8 +49,8 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
     # The cache still says public: visibility is read again before each write.
     await web.api("PATCH", body={"private": True})
     assert "web" not in (await ensure_overview(bot.services, org.name)).body
-    assert "Some repositories are only counted here." in await overview_text(rules)
-    assert "  Logs: overridden by web" in await overview_lines(bot.services, org.name)
+    assert "- 1 repository: `Logs`" in await overview_text(rules)
+    assert "  web: Logs" in await overview_lines(bot.services, org.name)
 
     await rules.api("PATCH", f"/issues/{issue['number']}", {"state": "closed"})
     await web.api("PATCH", body={"private": False})
@@ -67,7 +61,7 @@ async def test_the_overview_follows_the_organisation_until_a_person_closes_it(
 
     await rules.api("PATCH", f"/issues/{issue['number']}", {"state": "open"})
     await bot.sweep()
-    assert "| `Logs` | [`web`]" in await overview_text(rules)
+    assert "/web): `Logs`" in await overview_text(rules)
     proxy.calls.clear()
 
     # Deleted, it comes back only when `install` asks for it.

@@ -94,7 +94,7 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
     final = await overview_text(rules)
     assert "up to date in 20 of 20." in final
     # Only a person can move a block to where Codex reads it.
-    sections = ["Rules that some agents will miss (1)", "Organisation rules", "What the rules cost"]
+    sections = ["Rules that some agents will miss (1)", "Overridden rules"]
     assert re.findall("### (.*)", final) == sections
 
     bot.proxy.calls.clear()

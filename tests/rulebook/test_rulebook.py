@@ -1,7 +1,7 @@
 """What one `.rules` means for each repository, without a forge."""
 
 from bot.agentfiles.policy import Policy
-from bot.overview.contents import OrgFacts, build_overview
+from bot.overview.contents import OrgFacts, Topic, build_overview
 from bot.publish.text import as_plain
 from bot.rulebook.history import in_force_after
 from bot.rulebook.origins import origins
@@ -84,10 +84,10 @@ def test_a_public_set_with_a_typo_is_not_public():
     assert "Tests" not in [rule.title for rule in after.for_reader(False).rules_for(WEB).rules]
 
 
-def test_the_overview_counts_an_override_only_where_the_set_applies_and_names_idle_selectors():
+def test_the_overview_names_overrides_and_idle_selectors():
     repos = [RULES, WEB, cached_of("billing", 3), cached_of("dotnet-api", 4)]
-    overview = build_overview(OrgFacts(RULES, repos, {}, {}, {}, {}))
-    assert [row.rule.id for row in overview.rules if row.overridden_by] == ["review", "tabs"]
+    overview = build_overview("acme", OrgFacts(RULES, repos))
+    assert [title.text for title in overview.groups[Topic.OVERRIDES]] == ["Review", "Tabs"]
     (item,) = overview.items
     assert 'repos: "biling" matches no repository' in as_plain(item.line)
 

@@ -7,7 +7,7 @@ from bot.base.local.redis_server import embedded_redis
 from bot.evidence.model import BRIEFABLE
 from bot.evidence.store import active_key, load_branches, load_evidence, load_progress
 from bot.findings.store import finding_rows
-from bot.overview.store import inspections, load_overview
+from bot.overview.issue import OverviewState, state_key
 from bot.proposals.store import load_proposed, open_proposals
 from bot.queue.runner import stopped_jobs
 from bot.rulebook.store import load_listings, load_org, load_repos
@@ -63,8 +63,8 @@ async def test_all_that_was_stored_opens(redis_url, sample):
         assert (await load_tallies(redis, [web]))[web]
 
         assert any(checked.fails for checked in (await checked_pulls(redis, vault).all()).values())
-        assert await block_states(redis, org).get(web) and await inspections(redis, org).get(web)
-        assert await load_overview(redis, org, rules)
+        assert await block_states(redis, org).get(web)
+        assert OverviewState.model_validate_json(await redis.get(state_key(org))).repo_id == rules
 
 
 async def test_the_first_schema_loses_its_merged_rules_and_keeps_every_digest(redis_url):
