@@ -22,7 +22,13 @@ from tests.support.deliveries import SECRET
 from tests.support.forge import Forge
 from tests.support.people import register_people
 from tests.support.proxy import Proxy
-from tests.support.shortcuts import OAUTH_CONFIG, hook_by_curl, lighten_git, oauth_token
+from tests.support.shortcuts import (
+    IDLE_QUEUES,
+    OAUTH_CONFIG,
+    hook_by_curl,
+    lighten_git,
+    oauth_token,
+)
 from tests.support.trial import Trial
 from tests.support.waiting import eventually
 
@@ -51,7 +57,9 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def forge_server(chosen_forge_on_path, tmp_path_factory):
-    with throwaway_forge(tmp_path_factory.mktemp("forge"), more_config=OAUTH_CONFIG) as server:
+    with throwaway_forge(
+        tmp_path_factory.mktemp("forge"), more_config=OAUTH_CONFIG + IDLE_QUEUES
+    ) as server:
         lighten_git(server.folder)
         if not FORGE_BINARY:
             hook_by_curl(server)

@@ -154,7 +154,7 @@ async def test_every_client_gets_each_rule_once_and_before_the_change(
             replies = [await refused.send(event) for event in ("SessionStart", "Stop")]
             assert replies == [{"systemMessage": REFUSED}, None]
 
-    files = await rolled_out({TEAM: RULES}, "claude", "codex")
+    files = await rolled_out({TEAM: RULES, "api/a.py": "", "db/0.sql": ""}, "claude", "codex")
     for path, content in files.items():
         (checkout / path).parent.mkdir(parents=True, exist_ok=True)
         (checkout / path).write_text(content, newline="\r\n")

@@ -11,6 +11,11 @@ OAUTH_CONFIG = """\
 [oauth2]
 ACCESS_TOKEN_EXPIRATION_TIME = 86400
 """
+# After each push the forge would count languages, look for a licence and notify its watchers.
+IDLE_QUEUES = "".join(
+    f"[queue.{name}]\nTYPE = dummy\n"
+    for name in ("repo_stats_update", "repo_license_updater", "notification-service")
+)
 # For a push of its own, the forge's hook starts up only to return at once.
 HOOK = """\
 #!/bin/sh

@@ -63,7 +63,7 @@ def _commands():
 
 
 def _choices(parameter):
-    if "File" in str(annotation := parameter.type_descriptor.annotation):
+    if "FileBinaryRead" in str(annotation := parameter.type_descriptor.annotation):
         return ()
     return TypeAdapter(annotation).json_schema().get("enum", ())
 

@@ -29,9 +29,8 @@ async def test_a_reader_without_rules_learns_nothing_of_them(bot, org, people):
     assert (await bot.get(web, "team-rules", None)).text == outside.text
 
     block = await bot.get(web, BLOCK, people.dev)
-    assert block.text == (await bot.get(web, BLOCK, None)).text
-    assert "Zebra" not in block.text
-    assert "get_team_rules" in block.text
+    assert "Zebra" not in block.text and "Ours." not in block.text
+    assert "Ours." in (await bot.get(web, BLOCK, None)).text  # Or it would give the lock away.
     assert block.headers["X-Rulekeeper-Org-Rules"] == "withheld"
     assert f"digest: {block.headers[DIGEST]}\n" in block.text
 

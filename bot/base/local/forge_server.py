@@ -92,6 +92,7 @@ def throwaway_forge(
     config.write_text(CONFIG.format(port=port) + more_config)
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), "USER": getpass.getuser()}
     environment["GOGC"] = "400"  # It lives for minutes, so memory is cheaper than collecting it.
+    environment["GOMAXPROCS"] = "1"  # With more, it spends much of its time waking threads.
 
     with (folder / "forge.log").open("wb") as log:
 
