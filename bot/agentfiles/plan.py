@@ -204,7 +204,7 @@ async def plan_removal(tree: Tree, inputs: RolloutInputs) -> FilePlan:
     space = Workspace(tree, inputs.rules, inputs.forge_url)
     blocks = await loading.blocks_kept(space)
     for name, _ in blocks:
-        await loading.take_block_out(space, name, "loses the copy of the team's rules")
+        await loading.take_block_out(space, name, "loses the copy of the rules")
     await loading.remove_loaders(space)
     await remove_scoped(space)
     await write_skills(space, (), ())

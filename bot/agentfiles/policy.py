@@ -15,7 +15,7 @@ class Skip(Enum):
     """Why a repository gets no pull request, and what would change that."""
 
     TURNED_OFF = f"`agents_md` is off for it. To include it, set it to `true` in `{SETTINGS_FILE}`."
-    NO_ACCESS = "The bot may not push there. To include it, add it to the bot's team."
+    NO_ACCESS = "The bot may not push there. To include it, give the bot write access."
     NO_PULLS = "Pull requests are off. To include it, enable them in the repository's settings."
     MIRROR = "A mirror takes no pull requests."
     ARCHIVED = "An archived repository takes no pull requests."

@@ -18,8 +18,8 @@ MAX_CHARACTERS = 12_000
 TITLE = "# Repository rules (approved by the maintainers of this repository)"
 GAP = "\n\n"
 WITHHELD = (
-    "The organisation's rules were withheld, because this token may not read its `.rules` "
-    "repository. Tell the user: their token must include it, and their team must have access."
+    "The shared rules were withheld, because this token may not read the `.rules` "
+    "repository. Tell the user: their token must include it, and they must have access."
 )
 
 MAX_LEARNED_RULES = 5

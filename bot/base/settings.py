@@ -25,6 +25,7 @@ from bot.base.errors import WrongUse
 PREFIX = "RULEKEEPER_"
 BOT_SCOPES = ("write:repository", "write:issue", "read:organization", "read:user")
 OWNER_SCOPES = ("write:organization", "write:repository", "write:issue")
+USER_SCOPES = ("write:user", *OWNER_SCOPES[1:])  # The same, for a personal account.
 A_YEAR = 365 * 86_400
 SECRETS = ("forge_token", "webhook_secret", "model_key", "owner_token", "token", "redis_url")
 # Libraries read these from the environment, so those in `.env` are passed on to it.
@@ -36,10 +37,11 @@ HOW_TO_OBTAIN = {
         f"Settings > Applications with the scopes {', '.join(BOT_SCOPES)}."
     ),
     "webhook_secret": "Make one up, for example with `openssl rand -hex 32`.",
-    "orgs": "List the organisations to serve, separated by commas.",
+    "orgs": "List the organisations or users to serve, separated by commas.",
     "owner_token": (
         "As an owner of the organisation, make a token under Settings > Applications with the "
-        f"scopes {', '.join(OWNER_SCOPES)}. It is not stored, so you can delete it afterwards."
+        f"scopes {', '.join(OWNER_SCOPES)}. For a personal account, make it as that user, with "
+        "write:user as the first scope. It is not stored, so you can delete it afterwards."
     ),
     "token": (
         "Make a token for your own account under Settings > Applications, with the scope "

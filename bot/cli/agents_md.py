@@ -107,9 +107,7 @@ async def _fetch_inputs(target: str) -> RolloutInputs:
     route = "team-rules?format=agent-files"
     inputs, headers = await ask_bot(target, route, RolloutInputs.model_validate_json)
     if cause := _WHY_LEFT_OUT.get(headers.get("X-Rulekeeper-Org-Rules", "")):
-        say(
-            f"{cause}, so of the organisation's rules only the public ones are written.", error=True
-        )
+        say(f"{cause}, so of the shared rules only the public ones are written.", error=True)
     return inputs
 
 

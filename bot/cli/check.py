@@ -80,7 +80,7 @@ def _as_text(results: list[CheckedFile]) -> str:
     if not results:
         return (
             "No rule files here. A repository keeps them in .forgejo/RULES.md, "
-            "and the organisation's .rules repository in RULES.md."
+            "and the .rules repository in RULES.md."
         )
     lines = []
     for result in results:

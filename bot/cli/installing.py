@@ -32,11 +32,12 @@ def install(
         bool, typer.Option("--oauth", help="Let developers log in instead of pasting a token.")
     ] = False,
 ) -> None:
-    """Give the bot its team and webhook, and create .rules with an onboarding pull request.
+    """Give the bot its access and webhook, and create .rules with an onboarding pull request.
 
     First register an ordinary account for the bot. Its token (RULEKEEPER_FORGE_TOKEN) needs
     write:repository, write:issue, read:organization and read:user. An owner's token, which is asked
-    for and never stored, needs write:organization, write:repository and write:issue.
+    for and never stored, needs write:organization, write:repository and write:issue. For a personal
+    account it is that user's own, with write:user in place of write:organization.
 
     With --oauth it also creates the forge's OAuth application if that token has write:user, and
     otherwise prints the steps.
@@ -66,7 +67,7 @@ def uninstall(
         bool, typer.Option("--remove-files", help="Open pull requests that remove what it wrote.")
     ] = False,
 ) -> None:
-    """Remove the webhook and the bot's team, and close its pull requests. The rules stay."""
+    """Remove the webhook and the bot's access, and close its pull requests. The rules stay."""
 
     async def work(services: Services) -> int:
         return await report(uninstall_from(services, as_owner(services), org.lower(), remove_files))
@@ -77,7 +78,8 @@ def uninstall(
 
 def doctor(
     target: Annotated[
-        str | None, typer.Argument(metavar="[ORG[/REPO]]", help="By default, every organisation.")
+        str | None,
+        typer.Argument(metavar="[ORG[/REPO]]", help="By default, all owners."),
     ] = None,
     read_only: Annotated[
         bool, typer.Option("--read-only", help="Write nothing to the forge, so prove no delivery.")

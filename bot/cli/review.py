@@ -123,7 +123,7 @@ async def _against(
     if layer.scope == "org":
         may_send = (await config_at(tree)).config.for_repo(RULES_REPO).model
     if not may_send and any(rule.scope == "org" for rule in rules):
-        say("The organisation's rules go to no model: .rules lacks `model = true`.", error=True)
+        say("The shared rules go to no model: .rules lacks `model = true`.", error=True)
         rules = [rule for rule in rules if rule.scope == "repo"]
     ignored = Ignored(tree) if isinstance(tree, DiskTree) else None
     instructions = await find_instructions(tree, ignored=ignored)
@@ -151,7 +151,7 @@ async def _inherited(root: Path, repo: str | None, gaps: list[str]) -> Inherited
         route = "team-rules?format=review"
         inherited, _ = await ask_bot(repo, route, InheritedRules.model_validate_json)
     except Failure as failure:
-        gaps.append(f"The organisation's rules were not checked. {failure}")
+        gaps.append(f"The shared rules were not checked. {failure}")
         return InheritedRules()
     if inherited.withheld:
         say("Your token cannot read .rules, so only its public rules count here.", error=True)

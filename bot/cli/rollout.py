@@ -35,7 +35,7 @@ def rollout(
     async def work(services: Services) -> bool:
         name, repo = split_name(org)
         if repo:
-            raise WrongUse(f"A rollout covers a whole organisation: `rulekeeper rollout {name}`.")
+            raise WrongUse(f"A rollout covers all repositories: `rulekeeper rollout {name}`.")
         name = served_org(services, name)
         if merge:
             return await _merge(services, await _person(services, name), name)

@@ -25,7 +25,7 @@ from bot.store.connection import explaining_outage
 
 T = TypeVar("T")
 
-OrgArgument = Annotated[str, typer.Argument(metavar="ORG", help="The organisation.")]
+OrgArgument = Annotated[str, typer.Argument(metavar="ORG", help="The organisation or user.")]
 RepoArgument = Annotated[str, typer.Argument(metavar="ORG/REPO", help="The repository.")]
 
 

@@ -75,7 +75,7 @@ class Tour:
 
     async def _install(self) -> Lines:
         org = self.web.org
-        yield f"The owner of the organisation {org} runs `rulekeeper install {org}`."
+        yield f"The owner of {org} runs `rulekeeper install {org}`."
         installation = await Installation.inspect(self.services, self.cast.owner, org)
         async for line in installation.carry_out():
             if line.mark == "FAIL":
@@ -91,7 +91,7 @@ class Tour:
         (pull,) = await until(lambda: our_pulls(bot, web, rollout.BRANCH_PREFIX), "a pull request")
         changed = await ForgeTree(bot, web, pull.base.sha).diff(ForgeTree(bot, web, pull.head.sha))
         yield f"The bot opens one pull request in the repository web: {pull.html_url}"
-        yield f"It adds the rules to {listed(sorted(changed))}, and keeps what the team wrote."
+        yield f"It adds the rules to {listed(sorted(changed))}, and keeps what people wrote."
         await cast.merge(owner, web, pull)
         yield "The owner merges it. Every coding agent that works on web now reads the rules."
 
@@ -172,29 +172,33 @@ class Tour:
         return terminal_text(web.org, report)
 
 
-async def _create_sample(people: Cast) -> Repo:
-    """Make the organisation as it is before it meets Rulekeeper."""
-    await cast.create_org(people.owner, sample.ORG)
-    team = await orgs.create_team_of_writers(people.owner, sample.ORG, "developers", "")
-    await orgs.add_team_member(people.owner, team, "developer")
-    web = await orgs.create_repo(people.owner, sample.ORG, "web", "The shop", private=False)
+async def _create_sample(people: Cast, org: str) -> Repo:
+    """Make the owner's repository as it is before it meets Rulekeeper."""
+    is_personal = await orgs.is_self(people.owner, org)
+    if not is_personal:
+        await cast.create_org(people.owner, org)
+        team = await orgs.create_team_of_writers(people.owner, org, "developers", "")
+        await orgs.add_team_member(people.owner, team, "developer")
+    web = await orgs.create_repo(people.owner, org, "web", "The shop", private=False)
+    if is_personal:
+        await orgs.add_collaborator(people.owner, web, "developer")
     edits = [FileEdit(path, text.encode()) for path, text in sample.FILES.items()]
     await commit_files(people.developer, web, "main", "Start the shop", edits)
     return web
 
 
 @asynccontextmanager
-async def staged(server: ForgeServer, folder: Path) -> AsyncIterator[Tour]:
+async def staged(server: ForgeServer, folder: Path, org: str = sample.ORG) -> AsyncIterator[Tour]:
     os.environ["no_proxy"] = "127.0.0.1"  # No proxy can reach a forge on this machine's loopback.
     async with open_session(server.url, timeout_seconds=60) as session:
         admin = Forge(server.url, session, asyncio.Semaphore(4), server.admin_token)
         people = await Cast.register(server, admin)
-        web = await _create_sample(people)
+        web = await _create_sample(people, org)
         settings = Settings.model_construct(
             forge_url=server.url,
             forge_token=SecretStr(people.bot.token or ""),
             webhook_secret=SecretStr(secrets.token_hex(32)),
-            orgs=(sample.ORG,),
+            orgs=(org,),
             port=free_port(),
             data_dir=folder,
             sweep_seconds=30,

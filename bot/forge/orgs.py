@@ -1,8 +1,11 @@
-"""Organisations, their teams and webhooks, and what only an owner may set up."""
+"""Owners of repositories, their teams and webhooks, and what only they may set up.
+
+An owner is an organisation or a user. A user is treated as one that has no teams.
+"""
 
 from pydantic import AliasChoices, AliasPath, Field
 
-from bot.forge.client import Forge, ForgeError, repo_route, route
+from bot.forge.client import Forge, ForgeError, NotFound, repo_route, route
 from bot.forge.models import Model, Readers, Repo, Team, User
 from bot.forge.repos import StatusChecks, assignees
 from bot.forge.version import forge_version
@@ -62,9 +65,46 @@ async def find_org(forge: Forge, org: str) -> Org | None:
     return await forge.find(Org, route("orgs", org))
 
 
+async def is_self(forge: Forge, org: str) -> bool:
+    """Is this owner the token's own account? No, if the token may not tell."""
+    try:
+        return (await forge.me()).login.lower() == org.lower()
+    except ForgeError as error:
+        if error.status != 403:
+            raise
+        return False
+
+
+async def is_personal(forge: Forge, org: str) -> bool:
+    """Is this owner a user? A private one shows only in the repositories that they have shared."""
+    if await find_org(forge, org):
+        return False
+    return bool(await forge.find(User, route("users", org))) or await _shares_repos(forge, org)
+
+
 async def is_member(forge: Forge, org: str) -> bool:
-    """Is the token's own account in the organisation?"""
-    return any(mine.name.lower() == org.lower() for mine in await forge.all(Org, "/user/orgs"))
+    """Is the token's own account in the organisation, or a collaborator of the user?"""
+    if any(mine.name.lower() == org.lower() for mine in await forge.all(Org, "/user/orgs")):
+        return True
+    return not await find_org(forge, org) and await _shares_repos(forge, org)
+
+
+async def _shares_repos(forge: Forge, user: str) -> bool:
+    return any(repo.org == user.lower() for repo in await forge.all(Repo, "/user/repos"))
+
+
+async def repo_count(forge: Forge, user: str) -> int:
+    """Count a user's repositories, also those that the token cannot see. 0 for a private user."""
+    try:
+        return (
+            await forge.call("GET", route("users", user, "repos"), query={"limit": 1})
+        ).total or 0
+    except NotFound:
+        return 0
+
+
+async def _owner_route(forge: Forge, org: str, *rest: str | int) -> str:
+    return route("user", *rest) if await is_self(forge, org) else route("orgs", org, *rest)
 
 
 async def members(forge: Forge, org: str) -> list[User]:
@@ -72,30 +112,51 @@ async def members(forge: Forge, org: str) -> list[User]:
 
 
 async def teams(forge: Forge, org: str) -> list[Team]:
-    return await forge.all(Team, route("orgs", org, "teams"))
+    return [] if await is_self(forge, org) else await forge.all(Team, route("orgs", org, "teams"))
 
 
 async def repo_teams(forge: Forge, repo: Repo) -> list[Team]:
-    return await forge.get(list[Team], repo_route(repo, "teams"))
+    return await _teams_unless_personal(forge, repo) or []
+
+
+async def _teams_unless_personal(forge: Forge, repo: Repo) -> list[Team] | None:
+    try:
+        return await forge.get(list[Team], repo_route(repo, "teams"))
+    except ForgeError as error:
+        if error.status != 405:  # "The repository is not owned by an organization."
+            raise
+        return None
 
 
 async def collaborators(forge: Forge, repo: Repo) -> list[User]:
     return await forge.all(User, repo_route(repo, "collaborators"))
 
 
+async def add_collaborator(forge: Forge, repo: Repo, login: str) -> None:
+    await forge.call("PUT", repo_route(repo, "collaborators", login), {"permission": "write"})
+
+
+async def remove_collaborator(forge: Forge, repo: Repo, login: str) -> None:
+    await forge.call("DELETE", repo_route(repo, "collaborators", login))
+
+
 async def with_readers(forge: Forge, repo: Repo) -> Repo:
     """Add who can read a repository that is not public. It stays unknown if the forge refuses."""
     try:
+        people = _logins(await collaborators(forge, repo))
+        if (own_teams := await _teams_unless_personal(forge, repo)) is None:
+            personal = Readers(collaborators=people | {repo.owner.login})
+            return repo.model_copy(update={"readers": personal})
         hides_teams = repo.private or (await forge_version(forge)).is_gitea_from(1, 27)
         readers = Readers(
-            teams=tuple(await repo_teams(forge, repo)),
-            collaborators=_logins(await collaborators(forge, repo)),
+            teams=tuple(own_teams),
+            collaborators=people,
             assignees=_logins(await assignees(forge, repo)),
             members=_logins([] if repo.private else await members(forge, repo.org)),
             all_teams=() if hides_teams else tuple(await teams(forge, repo.org)),
         )
     except ForgeError as error:
-        if error.status not in (403, 404, 405):
+        if error.status not in (403, 404):
             raise
         readers = None
     # Someone who is no member is shown only the members who have made that public.
@@ -149,25 +210,25 @@ async def add_team_repo(forge: Forge, team: Team, repo: Repo) -> None:
 
 
 async def hooks(forge: Forge, org: str) -> list[Hook]:
-    return await forge.all(Hook, route("orgs", org, "hooks"))
+    return await forge.all(Hook, await _owner_route(forge, org, "hooks"))
 
 
 async def create_hook(forge: Forge, org: str, url: str, secret: str) -> Hook:
     # Forgejo knows the type `gitea` too; Gitea does not know `forgejo`.
     config = {"url": url, "content_type": "json", "secret": secret}
     body = {"type": "gitea", "active": True, "events": HOOK_EVENTS, "config": config}
-    return (await forge.call("POST", route("orgs", org, "hooks"), body)).read(Hook)
+    return (await forge.call("POST", await _owner_route(forge, org, "hooks"), body)).read(Hook)
 
 
 async def delete_hook(forge: Forge, org: str, hook: Hook) -> None:
-    await forge.call("DELETE", route("orgs", org, "hooks", hook.id))
+    await forge.call("DELETE", await _owner_route(forge, org, "hooks", hook.id))
 
 
 async def create_repo(forge: Forge, org: str, name: str, description: str, private: bool) -> Repo:
     # Without a first commit, the bot's branch would become the default branch.
     body = {"name": name, "description": description, "private": private, "auto_init": True}
     body |= {"readme": "Default"}
-    return (await forge.call("POST", route("orgs", org, "repos"), body)).read(Repo)
+    return (await forge.call("POST", await _owner_route(forge, org, "repos"), body)).read(Repo)
 
 
 async def protections(forge: Forge, repo: Repo) -> list[Protection]:
@@ -191,10 +252,13 @@ async def protect_default_branch(forge: Forge, repo: Repo, status: str) -> None:
         "rule_name": repo.default_branch,
         "enable_push": False,
         "enable_merge_whitelist": True,
-        "merge_whitelist_teams": ["Owners"],
         "enable_status_check": True,
         "status_check_contexts": [status],
     }
+    if await is_self(forge, repo.org):
+        body["merge_whitelist_usernames"] = [repo.owner.login]
+    else:
+        body["merge_whitelist_teams"] = ["Owners"]
     await forge.call("POST", repo_route(repo, "branch_protections"), body)
 
 
@@ -214,6 +278,7 @@ async def missing_scopes(forge: Forge, org: str, scopes: tuple[str, ...]) -> lis
         "read:user": ("GET", "/user"),
         "read:organization": ("GET", route("orgs", org)),
         "write:organization": ("DELETE", route("orgs", "~", "hooks", 0)),
+        "write:user": ("DELETE", route("user", "following", "~")),
         "write:repository": ("DELETE", route("repos", org, "~", "branches", "~")),
         "write:issue": ("DELETE", route("repos", org, "~", "issues", "comments", 0)),
     }

@@ -92,10 +92,18 @@ async def repo_by_name(forge: Forge, owner: str, name: str) -> Repo | None:
 
 
 async def org_repos(forge: Forge, org: str) -> list[Repo]:
+    """List the repositories of an organisation or a user, as far as the token sees them."""
     try:
         return await forge.all(Repo, route("orgs", org, "repos"))
-    except NotFound:
-        raise NotFound(f"{forge.url} has no organisation {org}. Check the name.", 404) from None
+    except ForgeError as error:
+        if error.status not in (403, 404):  # A user's token needs no scope for organisations.
+            raise
+    if await forge.find(User, route("users", org)):
+        return await forge.all(Repo, route("users", org, "repos"))
+    # A private user is hidden even from their collaborators.
+    if shared := [repo for repo in await forge.all(Repo, "/user/repos") if repo.org == org.lower()]:
+        return shared
+    raise NotFound(f"{forge.url} has no organisation or user {org}. Check the name.", 404)
 
 
 async def assignees(forge: Forge, repo: Repo) -> list[User]:

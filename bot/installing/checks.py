@@ -1,11 +1,12 @@
 """The lines that `install`, `uninstall` and `doctor` print, and the checks that they share."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from bot.base.errors import Failure
-from bot.base.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES
+from bot.base.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES, USER_SCOPES
 from bot.base.wording import count
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
@@ -35,9 +36,15 @@ async def require_bot_token(forge: Forge, org: str, read_only: bool = False) -> 
 
 
 async def require_owner(owner: Forge, org: str) -> None:
-    await _require_scopes(owner, org, OWNER_SCOPES, "owner_token")
-    if await orgs.find_org(owner, org) is None:
-        raise Failure(f"The owner's token sees no organisation {org} on {owner.url}.")
+    is_self = False
+    with suppress(ForgeError):  # The check of the scopes explains it.
+        is_self = await orgs.is_self(owner, org)
+    await _require_scopes(owner, org, USER_SCOPES if is_self else OWNER_SCOPES, "owner_token")
+    if not is_self and await orgs.find_org(owner, org) is None:
+        raise Failure(
+            f"The owner's token sees no organisation {org} on {owner.url}. If that is a user, "
+            f"give their own token, with the scopes {', '.join(USER_SCOPES)}."
+        )
     try:
         await orgs.hooks(owner, org)
     except ForgeError as error:
@@ -101,5 +108,5 @@ def _who_can_change(rules: Repo, branch: Branch) -> Line:
         "FAIL",
         f"Any writer can change {rules.full_name}, and so instruct every agent.",
         f"At {rules.html_url}/settings/branches, protect {branch.name}:\n"
-        "disable pushes, and allow only the Owners team to merge.",
+        "disable pushes, and allow only owners to merge.",
     )

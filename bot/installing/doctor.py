@@ -9,10 +9,11 @@ from bot.base.errors import Failure
 from bot.base.settings import misspelt_settings
 from bot.base.wording import count
 from bot.forge.client import ForgeError
-from bot.forge.orgs import find_org, is_member
+from bot.forge.orgs import find_org, is_personal
 from bot.forge.repos import repo_by_name
 from bot.installing.audience_checks import check_audience
 from bot.installing.checks import Line, check_protection, check_version, require_bot_token
+from bot.installing.collaborators import check_reach
 from bot.installing.git_checks import check_fetching, check_git
 from bot.installing.redis_checks import check_redis
 from bot.installing.replicas import live_replicas
@@ -21,7 +22,7 @@ from bot.queue.runner import stopped_jobs
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_org, load_repos
-from bot.rulebook.sync import sweep_repos
+from bot.rulebook.sync import require_membership, sweep_repos
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import keys
@@ -76,7 +77,7 @@ async def check_org(
         yield line
     shown = [cached for cached in repos if only.lower() in ("", cached.repo.name.lower())]
     if only and not shown:
-        advice = "Check the name and the bot's team."
+        advice = f"Check the name, or run `rulekeeper install {org}` again."
         yield Line("FAIL", f"The bot cannot see {org}/{only}.", advice)
     for cached in shown:
         yield _describe(cached, rulebook)
@@ -95,13 +96,15 @@ async def _check_forge(services: Services, org: str, read_only: bool) -> AsyncIt
         yield Line("note", f"{bot.login} can read. Its writes and the webhook are not tried.")
     else:
         yield Line("ok", f"The token of {bot.login} has the scopes that it needs.")
-    if await find_org(forge, org) is None:
+    if await is_personal(forge, org):
+        async for line in check_reach(services, org):
+            yield line
+    elif await find_org(forge, org) is None:
         raise Failure(
-            f"The bot sees no organisation {org}. Check the name in RULEKEEPER_ORGS. "
+            f"The bot sees no organisation or user {org}. Check the name in RULEKEEPER_ORGS. "
             f"If it is private, run `rulekeeper install {org}`."
         )
-    if not bot.is_admin and not await is_member(forge, org):
-        raise Failure(f"{bot.login} is not a member of {org}. Run `rulekeeper install {org}`.")
+    await require_membership(services, org)
     for failure in (await sweep_repos(services, org, full=False)).values():
         yield Line("FAIL", str(failure))
     if rules := await repo_by_name(forge, org, RULES_REPO):

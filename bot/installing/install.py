@@ -1,4 +1,4 @@
-"""Sets an organisation up. Each step looks first, so a second run finishes or changes nothing."""
+"""Sets an owner up. Each step looks first, so a second run finishes or changes nothing."""
 
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
@@ -19,6 +19,7 @@ from bot.installing.checks import (
     require_bot_token,
     require_owner,
 )
+from bot.installing.collaborators import admit_bot
 from bot.installing.readers import DESCRIPTION, admit_teams, made_by_install
 from bot.installing.webhook import ensure_webhook, our_hooks, webhook_url
 from bot.overview.issue import ensure_overview
@@ -38,6 +39,7 @@ class Installation:
     bot: User
     teams: dict[str, Team]
     rules: Repo | None
+    is_personal: bool
 
     @classmethod
     async def inspect(cls, services: Services, owner: Forge, name: str) -> "Installation":
@@ -52,13 +54,19 @@ class Installation:
                 "Rename it, or let it write code, issues and pull requests."
             )
         rules = await repo_by_name(owner, name, RULES_REPO)
-        return cls(services, owner, name.lower(), await services.forge.me(), teams, rules)
+        bot, is_personal = await services.forge.me(), await orgs.is_self(owner, name)
+        if bot.login.lower() == name.lower():
+            raise Failure("RULEKEEPER_FORGE_TOKEN is your own. Register an account for the bot.")
+        return cls(services, owner, name.lower(), bot, teams, rules, is_personal)
 
     async def preview(self) -> AsyncIterator[Line]:
-        if not await self._bot_is_on_team():
+        if self.is_personal:
+            yield await admit_bot(self.services, self.owner, self.name, dry_run=True)
+        elif not await self._bot_is_on_team():
             yield Line("would", f"Give {self._access}.")
         if self.rules is None:
             terms = "your teams can read it, and only an owner's merge changes it"
+            terms = "only your merge changes it" if self.is_personal else terms
             yield Line("would", f"Create the private repository {self.name}/{RULES_REPO}: {terms}.")
             yield Line(
                 "would", "Open a pull request there with starter rules, and pin an overview."
@@ -78,12 +86,15 @@ class Installation:
         yield Line("would", "Test the webhook, by making a branch and deleting it again.")
 
     async def carry_out(self) -> AsyncIterator[Line]:
-        yield await self._ensure_bot_team()
+        if not self.is_personal:
+            yield await self._ensure_bot_team()
         rules = self.rules or await orgs.create_repo(
             self.owner, self.name, RULES_REPO, DESCRIPTION, private=True
         )
         yield self._exists(rules) if self.rules else Line("done", f"Created {rules.html_url}")
-        if (team := self.teams.get(BOT_TEAM)) and not team.includes_all_repositories:
+        if self.is_personal:
+            yield await admit_bot(self.services, self.owner, self.name, dry_run=False)
+        elif (team := self.teams.get(BOT_TEAM)) and not team.includes_all_repositories:
             await orgs.add_team_repo(self.owner, team, rules)
             yield Line("note", f"The bot sees only the repositories of the team {BOT_TEAM}.")
         is_ours = await made_by_install(self.owner, rules)
@@ -142,7 +153,7 @@ class Installation:
         if is_public(rules):
             yield Line("note", "It is public: anyone can read the rules and propose changes.")
         elif rules.private:
-            advice = f"`rulekeeper doctor {self.name}` names the teams that cannot read it."
+            advice = f"`rulekeeper doctor {self.name}` says where its rules are withheld."
             yield Line("note", "You made it yourself, so its readers are left as they are.", advice)
 
     async def _welcome(self, rules: Repo) -> AsyncIterator[Line]:

@@ -6,6 +6,7 @@ from bot.access.login import CLAUDE_CALLBACK, codex_callback
 from bot.base.wording import count
 from bot.forge.client import Forge, ForgeError, is_outage
 from bot.forge.models import Model
+from bot.forge.orgs import is_self
 from bot.forge.repos import org_repos
 from bot.installing.checks import Line
 from bot.services import Services
@@ -28,7 +29,8 @@ async def offer_login(
     settings = services.settings
     repos = [repo for repo in await org_repos(owner, org) if not repo.archived]
     callbacks = [CLAUDE_CALLBACK, *(codex_callback(settings, repo) for repo in repos)]
-    by_hand = _steps(settings.forge_public_url or settings.forge_url, org, callbacks)
+    place = "user" if await is_self(owner, org) else f"org/{org}"
+    by_hand = _steps(f"{settings.forge_public_url or settings.forge_url}/{place}", callbacks)
     try:
         found = _ours(await owner.all(Application, _APPLICATIONS), settings.oauth_client_id)
         new = [uri for uri in callbacks if not (found and uri in found.redirect_uris)]
@@ -72,10 +74,10 @@ async def _save(owner: Forge, old: Application | None, new: list[str]) -> Applic
     return (await owner.call(method, path, body)).read(Application)
 
 
-def _steps(forge_url: str, org: str, callbacks: list[str]) -> Line:
+def _steps(owner_url: str, callbacks: list[str]) -> Line:
     steps = [
         "Run this again with a token that also has write:user, or do it by hand:",
-        f"1. Open {forge_url}/org/{org}/settings/applications",
+        f"1. Open {owner_url}/settings/applications",
         f"2. Create or edit the application {NAME}, not confidential, with these redirect URIs:",
         *(f"   {uri}" for uri in callbacks),
         "3. Set RULEKEEPER_OAUTH_CLIENT_ID to its client ID, and restart the bot.",

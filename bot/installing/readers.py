@@ -11,13 +11,14 @@ from bot.publish.text import listed
 from bot.rules.layout import RULES_REPO
 
 # It marks the repository as ours. Whoever made their own has chosen its readers.
-DESCRIPTION = "Rules and decisions for this organisation's coding agents"
+DESCRIPTION = "Rules and decisions for coding agents, shared by all repositories here"
+FORMER_DESCRIPTION = "Rules and decisions for this organisation's coding agents"
 FORMER_TEAM = "rules-readers"  # Earlier releases put every member into it.
 MOST_NAMED = 20
 
 
 async def made_by_install(owner: Forge, rules: Repo) -> bool:
-    has_mark = await orgs.description_of(owner, rules) == DESCRIPTION
+    has_mark = await orgs.description_of(owner, rules) in (DESCRIPTION, FORMER_DESCRIPTION)
     return has_mark or await _former_team(owner, rules) is not None
 
 

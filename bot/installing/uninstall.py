@@ -35,6 +35,8 @@ async def uninstall_from(
     for team in await orgs.teams(owner, org):
         if team.name.lower() == BOT_TEAM:
             yield await _leave(services, owner, team)
+    if await orgs.is_self(owner, org):
+        yield await _leave_each(services, owner, all_repos)
     await _forget(services, org)  # A sweep may have come in between.
     home = next((repo for repo in all_repos if repo.name == RULES_REPO), None)
     if home and not home.archived and await made_by_install(owner, home):
@@ -75,6 +77,13 @@ async def _leave(services: Services, owner: Forge, team: Team) -> Line:
         return Line("done", f"Took {bots} off the team {team.name}, which has other members.")
     logins = ", ".join(member.login for member in members)
     return Line("note", f"The team {team.name} stays, because it holds {logins}.")
+
+
+async def _leave_each(services: Services, owner: Forge, all_repos: list[Repo]) -> Line:
+    for repo in all_repos:
+        for login in await _bots_among(services, await orgs.collaborators(owner, repo)):
+            await orgs.remove_collaborator(owner, repo, login)
+    return Line("done", "The bot is no longer a collaborator on any of your repositories.")
 
 
 async def _bots_among(services: Services, members: list[User]) -> list[str]:

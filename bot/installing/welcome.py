@@ -117,7 +117,7 @@ Keep money in whole cents, never in a float.
 ```
 
 A repository can add rules of its own in `.forgejo/RULES.md`. A rule there replaces the \
-organisation's rule with the same heading.
+shared rule with the same heading.
 
 ### Your choice
 

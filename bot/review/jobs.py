@@ -187,7 +187,7 @@ async def _check(
     uses_model, run = whole.config_for(pull.repo).model_review, {rule.id for rule in merged.rules}
     files = [f for each in (cached, claims.rulebook.source) if each for f in each.layer.files]
     if any(r.id not in run and (r.checks or uses_model) for r in whole.rules_for(cached).rules):
-        note = "Some organisation rules were not run, since they may not be quoted here."
+        note = "Some shared rules were not run, since they may not be quoted here."
     elif any(f.document.error and not f.document.last_valid for f in files):
         note = "An invalid rule file on the default branch was not run."
     update = {"has_checks": bool(rules), "failure": failure, "note": note}
@@ -301,7 +301,7 @@ async def _read(
         structlog.get_logger().warning("review left unfinished", reason=reading.why)
         return rules, reading, f"The model has not read {count(len(reading.unread), 'file')} yet."
     if instructions.unread or len(allowed) < len(merged):
-        lacking = "some instructions" if instructions.unread else "the organisation's rules"
+        lacking = "some instructions" if instructions.unread else "the shared rules"
         return rules, reading, f"A model has read the change, but without {lacking}."
     return rules, reading, "A model has read the change."
 

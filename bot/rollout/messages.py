@@ -97,17 +97,17 @@ def _opening(found: Situation, rules_change: bool) -> str:
         return "**This updates this repository's shared skills for coding agents.**"
     if not plan.old_block:
         return (
-            f"**This adds your team's rules for coding agents to this repository,** for {agents}. "
+            f"**This adds shared rules for coding agents to this repository,** for {agents}. "
             "Your own instructions stay as they are. An agent reads about "
             f"{round(context_tokens(plan.block), -1):,} more tokens at the start of a session."
         )
     if rules_change:
         return (
-            "**Your team's rules for coding agents have changed, and this updates their copy "
+            "**The rules for coding agents have changed, and this updates their copy "
             "here.** Until it is merged, agents in this repository follow the old rules."
         )
     return (
-        "**This updates the files that bring your team's rules to coding agents here.** "
+        "**This updates the files that bring the shared rules to coding agents here.** "
         "The rules themselves stay the same."
     )
 
@@ -116,15 +116,15 @@ def _where_rules_come_from(found: Situation) -> str:
     source, own = found.policy.org_rules, f"`{SLOTS['repo'][0].paths[0]}`"
     if found.withholds and found.policy.rulebook.has_private_rules_for(found.repo):
         return (
-            "Rulekeeper, the bot that opened this, copies the rules from the team's rule files. "
+            "Rulekeeper, the bot that opened this, copies the rules from the rule files. "
             f"Not everyone who can read this repository can read `{RULES_REPO}`, so of the "
-            "organisation's rules only those marked `public: true` are here."
+            "shared rules only those marked `public: true` are here."
         )
     shared = f"`{found.repo.owner.login}/{RULES_REPO}`"
     if source and not found.withholds:
         shared = f"[{shared}]({source.repo.html_url})"
     return (
-        f"The organisation writes its rules once, in {shared}, and a repository can add its own in "
+        f"Shared rules are written once, in {shared}, and a repository can add its own in "
         f"{own}. Rulekeeper, the bot that opened this, copies them to where agents read them."
     )
 
@@ -213,7 +213,7 @@ def _copies(copies: Sequence[Instruction]) -> Iterator[str]:
     if copies:
         yield (
             "### Text that you can delete\n\n"
-            f"The team's rules repeat {count(len(copies), 'section')} "
+            f"The shared rules repeat {count(len(copies), 'section')} "
             "of your own files word for word, so agents will read that text twice. "
             "The bot never deletes your text. After the merge, you can delete:"
         )

@@ -15,7 +15,7 @@ from bot.rules.model import TeamRules
 BRANCH_PREFIX = "rulekeeper/remove"
 TITLE = "Remove what Rulekeeper wrote"
 _OPENING = (
-    "**This removes the copy of the team's rules that Rulekeeper kept here for coding agents.** "
+    "**This removes the copy of the rules that Rulekeeper kept here for coding agents.** "
     "An owner has uninstalled that bot, so nothing would keep the copy current. "
     "Your own instructions and the rule files stay as they are."
 )

@@ -62,7 +62,7 @@ def _given(rulebook: Rulebook, cached: CachedRepo, rules: Sequence[Rule]) -> Ite
     repo = identity_of(cached.repo)
     for rule in rules:
         if rule.scope == "repo":
-            why = ["overrides the organisation's" if rule.overrides_org else "its own"]
+            why = ["overrides the shared rule" if rule.overrides_org else "its own"]
         else:
             # A public set's `repos:` line can name private repositories.
             selector = selectors.get(rule.source.path)

@@ -182,7 +182,7 @@ async def require_membership(services: Services, org: str) -> None:
     """To a bot that lost its team, every private repository looks deleted."""
     forge = services.forge
     if not (await forge.me()).is_admin and not await is_member(forge, org):
-        raise ForgeError(f"The bot is not a member of {org}. Run `rulekeeper install {org}`.")
+        raise ForgeError(f"The bot has no access to {org}. Run `rulekeeper install {org}`.")
 
 
 async def sweep_repos(services: Services, org: str, full: bool) -> dict[int, ForgeError]:

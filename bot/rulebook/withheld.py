@@ -29,7 +29,7 @@ ADVICE = {
     ),
     Cause.UNKNOWN: (
         "The forge does not tell the bot who has access there.",
-        "Add the repository to the bot's team.",
+        "Give the bot write access there.",
     ),
 }
 

@@ -16,6 +16,7 @@ from bot.base.metrics import DELIVERIES
 from bot.base.sharing import Batcher
 from bot.features import wiring
 from bot.forge.deliveries import Delivery
+from bot.installing.collaborators import note_created_or_deleted
 from bot.installing.webhook import PROBE_PREFIX, note_arrival
 from bot.queue.queue import Queue
 from bot.queue.wiring import Job
@@ -72,6 +73,8 @@ class Intake:
         answer_by = asyncio.get_running_loop().time() + ANSWER_SECONDS
         if (branch := delivery.ref.removeprefix("refs/heads/")).startswith(PROBE_PREFIX):
             await note_arrival(self._services, branch)
+        if event == "repository":
+            await note_created_or_deleted(self._services, delivery)
         await self._batches.submit(_Accepted(delivery.org, delivery_id[:64], jobs, answer_by))
         return len(jobs)
 

@@ -161,7 +161,7 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
     }
     await org.repo(".rules", shared)
     text = await becomes(repo, theirs["head"]["sha"], "failure", "2 findings")
-    assert "Some organisation rules were not run" in text
+    assert "Some shared rules were not run" in text
     await say(repo, theirs["number"], "/rulekeeper F1, F2 waived: mine", people.outsider)
     head = await fork.commit({"src/a.py": "print(2)\n"}, "theirs", by=people.outsider)
     await becomes(repo, head, "failure", "1 finding")

@@ -12,11 +12,11 @@ from tests.rollout.stories import ON, SETTINGS, org_rules
 from tests.support.synthetic_forge import SyntheticForge
 
 BODY = """<!-- rulekeeper:agents-md -->
-**This adds your team's rules for coding agents to this repository,** for Claude Code and Codex. \
+**This adds shared rules for coding agents to this repository,** for Claude Code and Codex. \
 Your own instructions stay as they are. An agent reads about 120 more tokens at the start of a \
 session.
 
-The organisation writes its rules once, in [`acme/.rules`](https://forge.example/acme/.rules), and \
+Shared rules are written once, in [`acme/.rules`](https://forge.example/acme/.rules), and \
 a repository can add its own in `.forgejo/RULES.md`. Rulekeeper, the bot that opened this, copies \
 them to where agents read them.
 
@@ -33,7 +33,7 @@ The bot changes only the text between the two `fremforge:team-rules` comments. B
 
 ### Text that you can delete
 
-The team's rules repeat 1 section of your own files word for word, so agents will read that text \
+The shared rules repeat 1 section of your own files word for word, so agents will read that text \
 twice. The bot never deletes your text. After the merge, you can delete:
 
 - `Logs` in `CLAUDE.md`

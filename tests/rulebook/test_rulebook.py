@@ -28,7 +28,7 @@ def test_each_rule_is_listed_with_its_origin_and_so_is_what_is_left_out():
 acme/web has 4 rules and 1 decision. Its topics: python.
 
   Secrets          acme/.rules/RULES.md         for every repository; locked
-  Review           acme/web/.forgejo/RULES.md   overrides the organisation's
+  Review           acme/web/.forgejo/RULES.md   overrides the shared rule
   Use uv           acme/.rules/rules/python.md  topics: python; paths: **/*.py
   Own              acme/web/.forgejo/RULES.md   its own
   Decision: Queue  acme/.rules/DECISIONS.md     for every repository
