@@ -42,6 +42,7 @@ class Report:
     repos: Sequence[tuple[Repo, Tokens]]
     rules: Sequence[RuleReport]
     has_model: bool  # For any of the repositories.
+    skills: Mapping[int, Mapping[str, int]]  # By repository and name, their tokens.
 
     def about(self, repo_id: int) -> "Report":
         """Keep the rules that apply in a repository or stand in it, each with all its figures."""
@@ -53,7 +54,10 @@ class Report:
         return replace(self, repos=[row for row in self.repos if row[0].id == repo_id], rules=rules)
 
     def as_json(self) -> dict[str, Any]:
-        repos = [{"name": repo.full_name, "tokens": size._asdict()} for repo, size in self.repos]
+        repos = [
+            {"name": repo.full_name, "tokens": size._asdict(), "skills": self.skills[repo.id]}
+            for repo, size in self.repos
+        ]
         names = {repo.id: repo.full_name for repo, _ in self.repos}  # One string each, for memory.
         return {"repositories": repos, "rules": [_as_json(row, names) for row in self.rules]}
 
@@ -100,7 +104,7 @@ async def load_report(services: Services, found: InForce) -> Report:
         )
         for key, each in found.rules.items()
     ]
-    return Report(repos, rules, has_model)
+    return Report(repos, rules, has_model, {i: each.skills for i, each in found.repos.items()})
 
 
 async def _findings(redis: Redis, found: InForce) -> dict[RuleKey, FindingCounts]:

@@ -12,7 +12,7 @@ _tokens = lru_cache(2048)(context_tokens)  # An organisation's texts come up in 
 
 
 class Tokens(NamedTuple):
-    always: int  # The preambles, and the rules without `paths`.
+    always: int  # The preambles, the rules without `paths`, and the list of skills.
     scoped: int
 
 
@@ -37,4 +37,4 @@ def total(repo: RepoInForce, tokens: Mapping[RuleInForce, int]) -> Tokens:
             scoped += tokens[each]
         else:
             always += tokens[each]
-    return Tokens(always, scoped)
+    return Tokens(always + sum(repo.skills.values()), scoped)

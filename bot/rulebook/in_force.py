@@ -8,7 +8,7 @@ from typing import NamedTuple
 from redis.asyncio import Redis
 
 from bot.forge.models import Repo
-from bot.rulebook.instructions import instructions_of, stored_instructions
+from bot.rulebook.instructions import Instructions, instructions_of, stored_instructions
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
@@ -42,6 +42,7 @@ class RepoInForce:
     cached: CachedRepo
     rules: list[RuleInForce]  # In the order in which they are served, then the instructions.
     preambles: tuple[Preamble, ...]
+    skills: dict[str, int] = field(default_factory=dict)  # The tokens that each always costs.
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,17 @@ def as_rule(instruction: Instruction, layer: Layer) -> Rule:
 async def load_in_force(redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]) -> InForce:
     """Merge the rules, with the instructions that were last read."""
     stored = await stored_instructions(redis, repos)
-    return await asyncio.to_thread(
-        lambda: in_force(rulebook, repos, {i: each.rules for i, each in stored.items()})
-    )
+    return await asyncio.to_thread(in_force_with, rulebook, repos, stored)
+
+
+def in_force_with(
+    rulebook: Rulebook, repos: Sequence[CachedRepo], read: Mapping[int, Instructions]
+) -> InForce:
+    found = in_force(rulebook, repos, {repo_id: each.rules for repo_id, each in read.items()})
+    for repo_id in found.repos.keys() & read.keys():
+        for name, skill in read[repo_id].skills.items():
+            found.repos[repo_id].skills[name] = skill.tokens
+    return found
 
 
 async def in_force_around(services: Services, home: CachedRepo) -> InForce:

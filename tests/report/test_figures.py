@@ -55,7 +55,7 @@ async def test_a_repositorys_tokens_and_a_rules_periods_are_added_up(services):
         "problems": [],
     }
     tokens = {"always": 3 + logs["tokens"] + own["tokens"], "scoped": go["tokens"]}
-    assert shown["repositories"] == [{"name": "acme/web", "tokens": tokens}]
+    assert shown["repositories"] == [{"name": "acme/web", "tokens": tokens, "skills": {}}]
     assert go["corrections"] == {"before": None, "after": None}
 
     text = terminal_text("acme", report)

@@ -10,6 +10,7 @@ from bot.rulebook.skills import read_skill
 from tests.rollout.stories import SETTINGS, changed_files, only_pull, wipe_and_sweep
 from tests.support.agent_files import order_for, tree_of
 from tests.support.forge import Link
+from tests.support.waiting import eventually
 
 TEXT = "---\nname: release\ndescription: Cut a release.\n---\nTag it with MERLIN.\n"
 PICTURE = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) + bytes(40)
@@ -164,6 +165,16 @@ async def test_a_skill_on_the_forge(start_bot, org, seed):
     await bot.sweep()
     await web.merge(second["number"])
     assert await web.read(f"{CLAUDE}/assets/logo.png") == PICTURE
+    report = json.loads((await bot.command("report", web.full_name, "--json")).out)
+    (cost,) = report["repositories"]
+    own = sum(rule["tokens"] for rule in report["rules"])
+    assert cost["tokens"]["always"] - own == cost["skills"]["release"] > 0
+
+    broken = {"skills/release/big.txt": "x" * (2**20 + 1), SETTINGS: settings.format('"gone"')}
+    proposed = await rules.open_pull(broken | {"skills/other/SKILL.md": TEXT})
+    (warning,) = await eventually(lambda: rules.comments(proposed["number"]))
+    for cause in ("1 MiB for a file", "there is no folder skills/gone/", "name must be the folder"):
+        assert cause in warning["body"].replace("`", "")
 
     await bot.pushed(await web.commit({f"{CLAUDE}/SKILL.md": f"{TEXT}Ask Sam.\n"}))
     await wipe_and_sweep(bot)
