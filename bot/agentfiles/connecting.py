@@ -12,12 +12,10 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import InlineTable
 
 from bot.agentfiles.connections import (
-    FILES,
     HOOK_FILES,
     SERVER,
     Connection,
     Setting,
-    files_of,
     is_by_hand,
     is_ours,
     settings_for,
@@ -86,12 +84,13 @@ async def connect(
         except LeftAlone as reason:
             space.leave(HOOK_SCRIPT, f"{reason}, so the agents get no hooks")
             wanted = [setting for setting in wanted if setting.keys[-1] == SERVER]
-    files = {file for target in {*targets, *earlier} for file in files_of(target)}
-    for names in (names for names in FILES if names[0] in files):
+    anywhere = Connection(url="any")
+    for file in sorted({s.file for t in {*targets, *earlier} for s in settings_for(t, anywhere)}):
         # Two targets may read one file.
-        settings = list({repr(s): s for s in wanted if s.file == names[0]}.values())
-        present = [name for name in names if (await space.peek(name)).content is not None]
-        await _connect_file(space, (present or names)[0], settings)
+        settings = list({repr(s): s for s in wanted if s.file == file}.values())
+        if file == "opencode.json" and not await space.has(file) and await space.has(f"{file}c"):
+            file += "c"
+        await _connect_file(space, file, settings)
     await _write_script(space)
 
 

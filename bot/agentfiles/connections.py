@@ -21,17 +21,6 @@ HOOK_FILES = {
     "copilot": ".github/hooks/rulekeeper.json",
     "gemini": ".gemini/settings.json",
 }
-# The files that `connect` may change. Of several names, the one that exists is used.
-FILES = (
-    (".mcp.json",),
-    (".claude/settings.json",),
-    (".codex/config.toml",),
-    (".codex/hooks.json",),
-    (".cursor/mcp.json",),
-    (".gemini/settings.json",),
-    (".github/hooks/rulekeeper.json",),
-    ("opencode.json", "opencode.jsonc"),
-)
 # Each hooked event, with the tools that it is limited to.
 _COMMON = dict.fromkeys(("SessionStart", "SubagentStart", "UserPromptSubmit", "Stop"), "")
 _EVENTS = {
@@ -118,10 +107,6 @@ def is_by_hand(entry: str) -> bool:
 
 def settings_for(target: Target, connection: Connection) -> list[Setting]:
     return [_server(target, connection), *_hooks(target, connection)] if connection.url else []
-
-
-def files_of(target: Target) -> set[str]:
-    return {setting.file for setting in settings_for(target, Connection(url="any"))}
 
 
 def _server(target: Target, connection: Connection) -> Setting:

@@ -74,16 +74,12 @@ class Policy:
             return Skip.TURNED_OFF
         return cannot_write(cached)
 
-    def withholds(self, repo: Repo) -> bool:
-        """Does the repository get only the public sets of `.rules`?"""
-        return self.org_rules is not None and not self.rulebook.may_quote(repo)
-
     def rules_to_commit(self, cached: CachedRepo) -> TeamRules:
         return self.rulebook.for_block(cached.repo).rules_for(cached)
 
     def skills_for(self, repo: Repo) -> list[str]:
         """Name its skills. A skill has no public form, so it is withheld with the private rules."""
-        gets_none = scope_of(repo) == "org" or self.withholds(repo)
+        gets_none = scope_of(repo) == "org" or self.rulebook.withholds(repo)
         return [] if gets_none else sorted(set(self.config.for_repo(repo.name).skills))
 
     def sources_of_block(self, repo: Repo) -> frozenset[int]:
@@ -92,7 +88,7 @@ class Policy:
         if (
             source
             and (has_rules(source.layer) or self.skills_for(repo))
-            and not self.withholds(repo)
+            and not self.rulebook.withholds(repo)
         ):
             return frozenset({source.repo.id})
         return frozenset()
@@ -109,7 +105,7 @@ class Policy:
         if has_invalid_rules(cached.layer):
             return True
         source = self.org_rules
-        if source and self.withholds(cached.repo):
+        if source and self.rulebook.withholds(cached.repo):
             # An invalid set is not public, even if its last valid version was.
             return any(f.format == "set" and f.document.last_valid for f in source.layer.files)
         return source is not None and has_invalid_rules(source.layer)

@@ -102,16 +102,6 @@ async def own_issues(forge: Forge, repo: Repo) -> list[Issue]:
     return sorted(found, key=lambda issue: issue.number)
 
 
-async def own_pulls_since(forge: Forge, org: str, since: datetime) -> list[Issue]:
-    """The pull requests opened since then, anywhere in the organisation."""
-    ours = await forge.accounts()
-    query = {"owner": org, "type": "pulls", "state": "all", "created": "true"}
-    found = await forge.all(
-        Issue, "/repos/issues/search", since=f"{since.astimezone(UTC):%FT%TZ}", **query
-    )
-    return [pull for pull in found if pull.user in ours and pull.created_at >= since]
-
-
 class _PinsAllowed(Model):
     issues: bool
 

@@ -26,7 +26,8 @@ def on_own_pull(delivery: Delivery) -> Iterable[Job]:
 
 @wiring.on_pull_activity
 def on_own_pull_found(org: str, pull: Issue) -> Iterable[Job]:
-    if messages.is_rollout(pull):
+    # A guess, since the list names no branch.
+    if pull.title in (messages.TITLE, messages.FIRST_TITLE) or messages.MARKER in pull.body:
         yield Job(BLOCK_AFRESH, org, pull.repository.id)
 
 

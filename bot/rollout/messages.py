@@ -11,7 +11,6 @@ from bot.base.bounded import bounded
 from bot.base.decoding import to_text
 from bot.base.wording import context_tokens, count
 from bot.forge.client import ForgeError
-from bot.forge.issues import Issue
 from bot.publish.comments import marker
 from bot.publish.text import alert, cell, fenced, listed, span, within
 from bot.rollout.changed_rules import changed_rules
@@ -33,11 +32,6 @@ _PROTECTED = "does branch protection cover rulekeeper/*?"
 KEEPS_FAILING = f"the forge keeps failing here; {_PROTECTED}"
 NOT_NEEDED = "Closed, because the copy of the rules on the default branch needs no change any more."
 BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be changed safely."
-
-
-def is_rollout(pull: Issue) -> bool:
-    """A guess for lists that do not name the branch."""
-    return pull.title in (TITLE, FIRST_TITLE) or pull.body.startswith(MARKER)
 
 
 def title(plan: FilePlan) -> str:

@@ -4,8 +4,7 @@ from functools import partial
 
 from bot.agentfiles.store import BlockStatus
 from bot.publish.bot_pull import BotPull, OutOfDate, Result
-from bot.rollout import daily_limit as daily_limit
-from bot.rollout import messages
+from bot.rollout import daily_limit, messages
 from bot.rollout.changed_rules import copies_of
 from bot.rollout.situation import BRANCH_PREFIX, WITHHELD, Situation
 from bot.rulebook.instructions import instructions_of
@@ -31,7 +30,7 @@ async def ensure_pull(services: Services, found: Situation) -> tuple[BlockStatus
         why_closed=messages.why_closed(found),
         is_covered_by=found.was_offered_in,
         may_open=partial(
-            daily_limit.take_turn, services, repo.org, config.agents_md_per_day, found.turn
+            daily_limit.take_turn, services.redis, repo.org, config.agents_md_per_day, found.turn
         ),
     )
     try:

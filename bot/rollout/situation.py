@@ -41,7 +41,7 @@ class Situation:
 
     @property
     def withholds(self) -> bool:
-        return self.policy.withholds(self.repo)
+        return self.policy.rulebook.withholds(self.repo)
 
     @property
     def open_pulls(self) -> list[Pull]:

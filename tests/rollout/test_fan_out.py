@@ -85,11 +85,6 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
     assert await due_jobs(services) == []
     assert "1,000 things need attention." in (await overview_lines(services, ORG))[0]
 
-    # The count is read from the forge when Redis has lost it.
-    await redis.delete(opened_key(ORG))
-    await run_due(services)
-    assert pull_counts(forge) == [1] * PER_DAY
-
     # A day later, only the next in line cost a job.
     for turn, time in await redis.zrangebyscore(opened_key(ORG), 0, "+inf", withscores=True):
         await redis.zadd(opened_key(ORG), {turn: time - 86_400})
