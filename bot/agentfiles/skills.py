@@ -60,21 +60,23 @@ async def write_skills(
         elif own := await _peoples_own(space, skill.name):
             space.skill_notes[own] = "is this repository's own, so the shared skill stays out"
         else:
-            for folder in await _places(space, skill.name, targets):
+            for folder in await _places(space, skill.name, targets, copies):
                 kept.add(folder)
                 await _copy(space, folder, copies.get(folder), skill)
     for folder in sorted(copies.keys() - kept):
         await _copy(space, folder, copies[folder], None)
 
 
-async def _places(space: Workspace, name: str, targets: Collection[Target]) -> list[str]:
+async def _places(
+    space: Workspace, name: str, targets: Collection[Target], copies: Collection[str]
+) -> list[str]:
     """Follow links, since teams often link one agent's skills to the other folder."""
     places = []
     for parent in folders_for(targets):
         real_parent = (await space.tree.resolve(parent)).entry
         real = (await space.tree.resolve(f"{parent}/{name}")).entry
         place = posixpath.join(real_parent.path if real_parent else parent, name)
-        places.append(real.path if real else place)
+        places.append(real.path if real and real.path in copies else place)
     return list(dict.fromkeys(places))
 
 

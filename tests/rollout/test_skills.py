@@ -54,6 +54,7 @@ async def merged(files, *skills):
             [AGENTS],
         ),
         ({"CLAUDE.md": "Ours.", ".gitignore": ".claude/\n"}, []),
+        ({"docs/a.md": "", AGENTS: Link("../../docs")}, []),
         ({".github/skills/Release/SKILL.md": "Ours."}, []),
     ],
 )
