@@ -87,7 +87,7 @@ async def put_block(
     why = "gets the current rules" if old else "gets the rules, after its own text"
     if file.content is None:
         why = "is new, and holds the rules"
-        why += ". Most coding agents read this file" if file.name == AGENTS else ""
+        why += ". Agents read it beside your other files" if file.name == AGENTS else ""
     elif file.path != file.name:
         why += f". `{file.name}` is a link to it"
     try:

@@ -65,7 +65,7 @@ app = typer.Typer(
 
 @app.callback()
 def rulekeeper() -> None:
-    """Merges, serves, guards and proposes a team's rules for its coding agents."""
+    """Keep a team's rules for coding agents in git, and check pull requests against them."""
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal takes every letter.

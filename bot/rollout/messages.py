@@ -24,6 +24,7 @@ TITLE = "Update the team rules in AGENTS.md"
 FIRST_TITLE = "Add the team rules for coding agents"
 SKILLS_TITLE = "Update the shared skills for coding agents"
 MARKER = marker("agents-md")
+OWN_RULES = SLOTS["repo"][0].paths[0]
 MAX_LISTED = 15
 LIST_ROOM = 8000
 
@@ -42,9 +43,9 @@ def title(plan: FilePlan) -> str:
 
 def why_closed(found: Situation) -> str:
     if found.skip is Skip.TURNED_OFF:
-        return "Closed, because `agents_md` is off for this repository."
+        return f"Closed, because `agents_md` is now off for this repository, in `{SETTINGS_FILE}`."
     if found.skip:
-        return "Closed, because the bot can no longer update this repository."
+        return "Closed, because Rulekeeper can no longer update this repository."
     return BLOCKED if found.plan.is_blocked else NOT_NEEDED
 
 
@@ -107,19 +108,18 @@ def _opening(found: Situation, rules_change: bool) -> str:
 
 
 def _where_rules_come_from(found: Situation) -> str:
-    source, own = found.policy.org_rules, f"`{SLOTS['repo'][0].paths[0]}`"
+    source = found.policy.org_rules
     if found.withholds and found.policy.rulebook.has_private_rules_for(found.repo):
         return (
             "Rulekeeper, the bot that opened this, copies the rules from the rule files. "
             f"Not everyone who can read this repository can read `{RULES_REPO}`, so of the "
             "shared rules only those marked `public: true` are here."
         )
-    shared = f"`{found.repo.owner.login}/{RULES_REPO}`"
-    if source and not found.withholds:
-        shared = f"[{shared}]({source.repo.html_url})"
+    name = f"`{found.repo.owner.login}/{RULES_REPO}`"
+    shared = f"[{name}]({source.repo.html_url})" if source and not found.withholds else name
     return (
-        f"Shared rules are written once, in {shared}, and a repository can add its own in "
-        f"{own}. Rulekeeper, the bot that opened this, copies them to where agents read them."
+        f"Shared rules are written once, in the repository {shared}. This one can add or replace "
+        f"rules in `{OWN_RULES}`. Rulekeeper, the bot that opened this, copies them for agents."
     )
 
 
@@ -198,8 +198,9 @@ def _about_the_section(plan: FilePlan) -> str:
     if plan.old_block or not plan.block:
         return ""
     return (
-        "The bot changes only the text between the two `fremforge:team-rules` comments. By its "
-        "`digest` and `checksum` lines it tells whether the rules are current and unedited."
+        "The diff has the rules' text, between two `fremforge:team-rules` comments. The bot keeps "
+        "only that part current. Its `digest` and `checksum` lines let the bot notice an edit "
+        "there, which it never undoes without asking."
     )
 
 
@@ -238,7 +239,9 @@ def _what_to_do(found: Situation) -> str:
     return (
         "### What to do\n\n"
         f"- **Accept:** {accept}\n"
-        "- **Change a rule:** edit the rule file that the generated text names, and the bot "
-        "updates this pull request. If you push to this branch, it stops updating it.\n"
+        "- **Change a rule:** edit its file, which is named above the rules in the diff. The bot "
+        "then updates this pull request, unless somebody has pushed to its branch.\n"
+        "- **Leave one out,** say because it clashes with your own text: put its `##` heading, "
+        f"with no text, into `{OWN_RULES}`. That does not work for a locked rule.\n"
         "- **Decline:** close. The bot asks again only when the rules or skills change."
     )

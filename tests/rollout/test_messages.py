@@ -16,9 +16,9 @@ BODY = """<!-- rulekeeper:agents-md -->
 Your own instructions stay as they are. An agent reads about 120 more tokens at the start of a \
 session.
 
-Shared rules are written once, in [`acme/.rules`](https://forge.example/acme/.rules), and \
-a repository can add its own in `.forgejo/RULES.md`. Rulekeeper, the bot that opened this, copies \
-them to where agents read them.
+Shared rules are written once, in the repository \
+[`acme/.rules`](https://forge.example/acme/.rules). This one can add or replace rules in \
+`.forgejo/RULES.md`. Rulekeeper, the bot that opened this, copies them for agents.
 
 | Rule | Change |
 |---|---|
@@ -28,8 +28,9 @@ them to where agents read them.
 - `AGENTS.md` gets the rules, after its own text.
 - `CLAUDE.md` gets the rules, after its own text, since Claude Code does not read `AGENTS.md` here.
 
-The bot changes only the text between the two `fremforge:team-rules` comments. By its `digest` and \
-`checksum` lines it tells whether the rules are current and unedited.
+The diff has the rules' text, between two `fremforge:team-rules` comments. The bot keeps only that \
+part current. Its `digest` and `checksum` lines let the bot notice an edit there, which it never \
+undoes without asking.
 
 ### Text that you can delete
 
@@ -41,8 +42,10 @@ twice. The bot never deletes your text. After the merge, you can delete:
 ### What to do
 
 - **Accept:** merge. When a rule changes, the bot opens another pull request.
-- **Change a rule:** edit the rule file that the generated text names, and the bot updates this \
-pull request. If you push to this branch, it stops updating it.
+- **Change a rule:** edit its file, which is named above the rules in the diff. The bot then \
+updates this pull request, unless somebody has pushed to its branch.
+- **Leave one out,** say because it clashes with your own text: put its `##` heading, with no \
+text, into `.forgejo/RULES.md`. That does not work for a locked rule.
 - **Decline:** close. The bot asks again only when the rules or skills change.
 """
 

@@ -106,7 +106,7 @@ async def test_many_generated_files_make_one_line_of_the_pull_request():
     rules = "".join(f"## {name}\npaths: {name}/**\nMind it.\n" for name in "abc")
     plan = await wanted_for({OWN: rules, "a/x": "", "b/x": "", "c/x": ""}, "cursor")
     assert file_lines(plan.changes) == [
-        "- `AGENTS.md` is new, and holds the rules. Most coding agents read this file.",
+        "- `AGENTS.md` is new, and holds the rules. Agents read it beside your other files.",
         "- Each of 3 files in `.cursor/rules/` holds rules that agents load only when they work "
         "on matching files.",
     ]

@@ -29,7 +29,8 @@ def test_the_whole_block():
     rules = merge(repo("## B\npaths: a/**, b\nTwo.", "## D", "## R3: Use `x`"), org("# Ours\n## A"))
     rendered = render_block(rules, "")
     assert rendered.split("\n\n")[1:] == [
-        "Rulekeeper copies the team's rules into this section. To change a rule, edit `RULES.md` "
+        "Rulekeeper copies the team's rules into this section; do not edit it. "
+        "To change a rule, edit `RULES.md` "
         "in `acme/.rules`, or `.forgejo/RULES.md`, `.provefab/rules.md` or "
         "`.forgejo/DECISIONS.md` in this repository.",
         f"digest: {rules.digest}",
