@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint deploy/constraints.txt
 
-.PHONY: demo test lint bench clients rule-files review-history constraints
+.PHONY: demo test lint bench clients rule-files constraints
 
 demo: .venv/.run
 	$(BIN)/rulekeeper demo $(ARGS)
@@ -23,13 +23,10 @@ bench: .venv/.dev
 clients: .venv/.dev
 	$(BIN)/python -m tests.clients $(ARGS)
 
-# These two check the product against a folder of real data, which is not part of the project.
+# Checks the product against a folder of real data, which is not part of the project.
 rule-files: .venv/.dev
 	$(BIN)/python -m tests.corpus.rule_files "$(DATA)"
 	$(BIN)/python -m tests.corpus.pull_warnings "$(DATA)"
-
-review-history: .venv/.dev
-	$(BIN)/python -m tests.corpus.review_history "$(DATA)"
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

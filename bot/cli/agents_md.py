@@ -30,13 +30,13 @@ def agents_md(
     file: Annotated[
         Path, typer.Option(help="Write all the rules into this file, and change no other.")
     ] = Path(AGENTS),
-    check: Annotated[bool, typer.Option("--check", help="Only exit 1 if it is stale.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Only exit with 1 if outdated.")] = False,
     targets: Annotated[
         str | None,
         typer.Option(metavar="LIST", help=f"Write each agent's own files: {', '.join(TARGETS)}."),
     ] = None,
 ) -> None:
-    """Write the merged rules into a checkout, as the bot's pull request would.
+    """Write a repository's rules into this checkout, as the bot's pull request would.
 
     Needs only RULEKEEPER_PUBLIC_URL and your own forge token in RULEKEEPER_TOKEN.
     """

@@ -32,7 +32,7 @@ def install(
         bool, typer.Option("--oauth", help="Let developers log in instead of pasting a token.")
     ] = False,
 ) -> None:
-    """Give the bot its access and webhook, and create .rules with an onboarding pull request.
+    """Give the bot its access and webhook, and create the repository .rules with starter rules.
 
     First register an ordinary account for the bot. Its token (RULEKEEPER_FORGE_TOKEN) needs
     write:repository, write:issue, read:organization and read:user. An owner's token, which is asked
@@ -79,15 +79,15 @@ def uninstall(
 def doctor(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[ORG[/REPO]]", help="By default, all owners."),
+        typer.Argument(metavar="[ORG[/REPO]]", help="By default, all that it serves."),
     ] = None,
     read_only: Annotated[
-        bool, typer.Option("--read-only", help="Write nothing to the forge, so prove no delivery.")
+        bool, typer.Option("--read-only", help="Write nothing, and leave the webhook untested.")
     ] = False,
 ) -> None:
     """Check the installation, and list each repository's rules.
 
-    To prove that deliveries arrive, it makes a branch in .rules and deletes it again.
+    To prove that webhooks arrive, it makes a branch in .rules and deletes it again.
     """
 
     async def work(services: Services) -> int:

@@ -94,7 +94,9 @@ def _notice(rules: TeamRules) -> str:
         if names := " or ".join(filter(None, [", ".join(spans[:-1]), *spans[-1:]])):
             places.append(_place(names, is_here, rules))
     advice = f"To change a rule, edit {', or '.join(places) or 'its rule file'}."
-    return _disarm(f"Rulekeeper copies the team's rules into this section; do not edit it. {advice}")
+    return _disarm(
+        f"Rulekeeper copies the team's rules into this section; do not edit it. {advice}"
+    )
 
 
 def place_of(rule: Rule, rules: TeamRules) -> str:

@@ -1,4 +1,4 @@
-"""The digest of merged rules. docs/writing-rules.md specifies the encoding; clients rely on it.
+"""The digest of merged rules. docs/api.md specifies the encoding; clients rely on it.
 
 SHA-256 over UTF-8 lines: a version line, then one compact JSON array for each preamble and each
 rule, in the order they are served.
