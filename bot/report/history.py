@@ -48,8 +48,7 @@ async def _read(clone: Clone, today: Layer) -> dict[str, datetime]:
     dates, layer = dict[str, datetime](), today
     for age, change in reversed(list(enumerate(changes[: MAX_VERSIONS + 1]))):
         at = change.committed if age < MAX_VERSIONS else LONG_AGO
-        files = (await read_rule_files(clone.tree(change.sha), today.scope, layer)).files
-        layer = today.model_copy(update={"files": tuple(files)})
-        for section in (each for file in files for each in file.document.sections):
+        layer = await read_rule_files(clone.tree(change.sha), today.scope, layer)
+        for section in (each for file in layer.files for each in file.document.sections):
             dates.setdefault(heading_key(section.title), at)
     return dates

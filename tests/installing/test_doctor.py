@@ -77,7 +77,7 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
         bot.proxy.calls.clear()
         finished = await bot.command("doctor", "--read-only")
         assert (finished.code, bot.proxy.writes) == (0, []), finished.text
-        assert re.search(r"The forge is (Gitea|Forgejo) \d\S+\.\n", finished.text)
+        assert re.search(r"The forge is (Gitea|Forgejo) \d\S+\.\n", finished.out)
     with subtests.test("the webhook is gone"):
         await delete_hooks()
         assert "The webhook may be gone" in await failures()
