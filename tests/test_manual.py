@@ -139,9 +139,10 @@ def test_every_operation_and_error_code_is_described():
 def test_the_contributors_pages_name_tests_and_modules_that_exist():
     behaviours = (DOCS / "behaviours.md").read_text()
     tests = re.findall(r"\[([^\]]+)\]\(\.\./(tests/\S+?)\)", behaviours)
-    paths = re.findall(r"`([a-z_]+/[\w/]*(?:\.py)?)`", (DOCS / "architecture.md").read_text())
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", (DOCS / "architecture.md").read_text())
 
     assert tests
     for words, file in tests:
         assert f"def test_{words.replace(' ', '_')}(" in (ROOT / file).read_text(), words
-    assert [p for p in paths if not (ROOT / "bot" / p).exists() and not (ROOT / p).exists()] == []
+    for path in paths:  # A bare name, such as jobs.py, stands for that file in any feature.
+        assert any((ROOT / "bot").rglob(path)) or (ROOT / path).exists(), path

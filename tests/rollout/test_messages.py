@@ -13,7 +13,7 @@ from tests.support.synthetic_forge import SyntheticForge
 
 BODY = """<!-- rulekeeper:agents-md -->
 **This adds shared rules for coding agents to this repository,** for Claude Code and Codex. \
-Your own instructions stay as they are. An agent reads about 120 more tokens at the start of a \
+Your own instructions stay as they are. An agent reads about 130 more tokens at the start of a \
 session.
 
 Shared rules are written once, in the repository \
