@@ -25,7 +25,8 @@ def first_commit(files):
 @pytest.fixture
 async def seed(forge_server, forge, org):
     """Make a private repository that the forge adopts from its disk: much cheaper than a commit."""
-    await (await org.repo("first")).api("DELETE")  # Makes the folder, whose name differs by forge.
+    if not any(forge_server.folder.glob("data/*-repositories")):
+        await (await forge.new_org()).repo("first")  # Makes that folder; its name differs by forge.
     (root,) = forge_server.folder.glob("data/*-repositories")
 
     async def seed(name, files):
