@@ -26,7 +26,7 @@ from bot.model.answers import AnswerCache
 from bot.model.client import ModelClient
 from bot.review.api import DiffFinding, InheritedRules
 from bot.review.excerpts import CONTEXT_LINES, handwritten, rules_to_read
-from bot.review.reading import read_change, together
+from bot.review.reading import folded, read_change, together
 from bot.rulebook.instructions import find_instructions
 from bot.rulebook.layers import config_at
 from bot.rules.headings import heading_key
@@ -73,6 +73,7 @@ def review(
         raise typer.BadParameter("it cannot go with --base or --staged", param_hint="--diff")
     gaps: list[str] = []
     found = run(_review(base, diff.read() if diff else None, staged, repo, gaps))
+    found = found if as_json else [*folded(found)]
     for finding in map(DiffFinding.of, found):
         if as_json:
             typer.echo(finding.model_dump_json(ensure_ascii=True))

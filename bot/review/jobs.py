@@ -33,7 +33,7 @@ from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.review.claims import Claims
 from bot.review.excerpts import rules_to_read
 from bot.review.pulls import files_for_model, run_checks
-from bot.review.reading import Reading, read_change
+from bot.review.reading import Reading, folded, read_change
 from bot.rulebook.consent import may_read, model_for
 from bot.rulebook.instructions import instructions_of
 from bot.rulebook.model import CachedRepo, identity_of, repo_config
@@ -258,7 +258,7 @@ async def model_review(services: Services, job: Job, follow_up: FollowUp) -> Non
         current = [finding for finding in record.findings if finding.is_current] if record else []
         checked = {(f.path, f.line, f.rule.id) for f in current if f.by == "check" and f.rule}
         breaches = [b for b in reading.breaches if (b.path, b.line, b.rule.id) not in checked]
-        found = [*islice(claims.of(breaches, rules), MAX_FINDINGS)]
+        found = [*islice(claims.of(folded(breaches), rules), MAX_FINDINGS)]
         if rules:
             await _record(services, claims, "model", rules, found, reading.unread)
         update = {

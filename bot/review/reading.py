@@ -17,7 +17,7 @@ from bot.model.answers import AnswerCache
 from bot.model.batches import Session, batched
 from bot.model.client import ModelClient, tokens_in
 from bot.model.errors import ModelFailure, ModelUnavailable
-from bot.publish.text import shorten
+from bot.publish.text import listed, shorten
 from bot.review.excerpts import Excerpt, excerpts_of
 from bot.rules.model import Rule
 
@@ -51,6 +51,9 @@ missing what could stand elsewhere, such as a test, documentation, an import or 
 only moved, indented or edited in another respect.
 - The maintainer who wrote the rule would ask for the line to be changed. Where a rule leaves \
 room for judgement, report only a plain case.
+- The line is no considered exception. Where a rule only advises, as with "avoid" or "prefer", \
+leave a line whose own code or comment shows why it departs, such as a test that must do the \
+discouraged thing to reach its case. Mere convenience is no such reason.
 
 Most changes break no rule. A wrong finding costs more than a missed one, so when in doubt, leave \
 it.
@@ -97,6 +100,7 @@ class Reading(NamedTuple):
     is_outage: bool = False
 
 
+_QUOTING = "\n\nThe rule says: "
 _NOTES = TypeAdapter(list[_Note])
 
 
@@ -154,6 +158,18 @@ def together(checked: Sequence[Breach], read: Iterable[Breach]) -> list[Breach]:
     return [found[place] for place in sorted(found)]
 
 
+def folded(breaches: Iterable[Breach]) -> Iterator[Breach]:
+    """For people, make one of a model's findings for the same sentence of a rule in one file."""
+    groups: dict[object, list[Breach]] = {}
+    for each in breaches:
+        subject = each.text.partition(_QUOTING)[2] if each.by == "model" else each.line
+        groups.setdefault((each.path, each.rule.id, subject), []).append(each)
+    for first, *others in groups.values():
+        lines = listed([str(each.line) for each in others], 10)
+        also = f"\n\nThe same goes for {'lines' if others[1:] else 'line'} {lines}."
+        yield first._replace(text=first.text + also) if others else first
+
+
 def _size(excerpt: Excerpt) -> int:
     return tokens_in(excerpt.path + excerpt.text) + FRAME_TOKENS
 
@@ -207,7 +223,7 @@ def _sound(
         text, quote = (" ".join(redact(each).split()) for each in (said.text, said.quote))
         text = shorten(text, MAX_TEXT)
         if _letters(quote) and _letters(quote) in _letters(rule.body):
-            text += f"\n\nThe rule says: {shorten(quote, MAX_TEXT)}"
+            text += _QUOTING + shorten(quote, MAX_TEXT)
         yield excerpt, _Note(index, excerpt.rules.index(rule), text)
 
 

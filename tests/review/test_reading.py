@@ -13,7 +13,7 @@ from bot.findings.seal import Seal
 from bot.model.answers import AnswerCache, answers_in
 from bot.model.client import tokens_in
 from bot.review.excerpts import handwritten
-from bot.review.reading import INSTRUCTIONS, read_change
+from bot.review.reading import INSTRUCTIONS, folded, read_change
 from tests.review.samples import NAMES, rules_in
 
 
@@ -70,6 +70,15 @@ async def test_every_line_meets_every_rule_within_the_context(model):
     assert (len(met), len(reading.breaches), reading.unread) == (150 * 200, 200, [])
     assert max(tokens_in(INSTRUCTIONS + prompt) for prompt in prompts) <= 6000
     assert (await read(model, changed, rules, most_tokens=1)).unread == ["a.py"]
+
+
+async def test_people_get_one_finding_for_a_repeated_breach(model):
+    changed = [as_new_file("a.py", "thing\nx\nthing\nthing"), as_new_file("b.py", "thing")]
+    first, other = folded((await read(model, changed)).breaches)
+    assert first.text == (
+        "Say what `thing` holds.\n\nThe rule says: Name things\n\nThe same goes for lines 3 and 4."
+    )
+    assert (first.line, other.path) == (1, "b.py")
 
 
 async def test_a_useless_answer_never_looks_clean(model):
