@@ -6,7 +6,7 @@ from enum import Enum
 from itertools import groupby
 from typing import NamedTuple
 
-from bot.agentfiles.policy import Policy, Skip, has_invalid_rules
+from bot.agentfiles.policy import Policy, Skip
 from bot.agentfiles.store import BlockState
 from bot.forge.models import Repo
 from bot.publish.text import Link, Pieces, Quote, file_link, pull_link
@@ -19,7 +19,6 @@ from bot.rulebook.tallies import RuleTally
 from bot.rulebook.withheld import Withheld
 from bot.rules.headings import heading_key
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
-from bot.rules.merge import unmatched_locks
 from bot.warnings.store import BranchLook
 
 
@@ -175,14 +174,8 @@ def _rule_file_items(
         for warning in report.warnings:
             if warning.code == "locked-override":
                 yield item(Topic.LOCKED, report.path, warning)
-    if settings := cached.config_file:
-        if settings.error:
-            yield item(Topic.INVALID, SETTINGS_FILE, settings.error)
-        # The heading may well be in the invalid file.
-        locked = () if has_invalid_rules(cached.layer) else settings.config.locked
-        for title in unmatched_locks(cached.layer, locked):
-            locks = (file_link(repo, SETTINGS_FILE), " locks ", Quote(title))
-            yield Item(Topic.WARNINGS, repo, (*locks, ", but no rule has that heading"))
+    if cached.config_file and cached.config_file.error:
+        yield item(Topic.INVALID, SETTINGS_FILE, cached.config_file.error)
     for path, problem in rulebook.doubts(repos) if cached.layer.scope == "org" else ():
         yield item(Topic.WARNINGS, path, problem)
 

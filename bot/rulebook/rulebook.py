@@ -91,8 +91,7 @@ class Rulebook:
         """List the selectors and settings that do not work as meant, given all repositories."""
         files = self.source.layer.files if self.source else ()
         known = [identity_of(cached.repo) for cached in repos if cached.layer.scope == "repo"]
-        doubts = (d for d in doubts_in(files, self.config) if d.problem.code != "unmatched-lock")
-        return [*doubts, *idle_selectors(files, self.config, known)]
+        return [*doubts_in(files, self.config), *idle_selectors(files, self.config, known)]
 
     def for_reader(self, can_read_source: bool) -> "Rulebook":
         """Someone who cannot read `.rules` gets its public sets, and learns nothing of the rest."""

@@ -4,14 +4,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from bot.rules.digest import digest_of_lines, encode
-from bot.rules.headings import (
-    heading_key,
-    id_in_file,
-    key_without_tags,
-    keys_named,
-    slug,
-    unmatched_headings,
-)
+from bot.rules.headings import heading_key, id_in_file, key_without_tags, keys_named, slug
 from bot.rules.layout import RULES_REPO, SLOTS
 from bot.rules.lookalikes import imitated
 from bot.rules.model import (
@@ -187,7 +180,3 @@ def _in_order(org: list[_Entry], own: list[_Entry]) -> list[_Entry]:
 
 def merge(repo: Layer, org: OrgLayer, locked: Collection[str] = ()) -> TeamRules:
     return Merger(org, locked).merge(repo)
-
-
-def unmatched_locks(org: Layer, locked: Collection[str]) -> list[str]:
-    return unmatched_headings(locked, org.files)
