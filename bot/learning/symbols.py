@@ -3,26 +3,12 @@
 import hashlib
 import re
 from collections.abc import Iterator
-from posixpath import splitext
 
 from ast_grep_py import SgNode, SgRoot
 
-# ast-grep panics on a language that it does not know, so only these are ever passed to it.
-_SUFFIXES = {
-    "python": ".py .pyi",
-    "javascript": ".js .jsx .mjs .cjs",
-    "typescript": ".ts .mts .cts",
-    "tsx": ".tsx",
-    "go": ".go",
-    "rust": ".rs",
-    "java": ".java",
-    "c": ".c",
-    "cpp": ".h .cc .cpp .cxx .hh .hpp .hxx",
-    "csharp": ".cs",
-    "ruby": ".rb",
-    "php": ".php",
-}
-LANGUAGES = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
+from bot.rules.code_patterns import language_of
+
+_UNDERSTOOD = "python javascript typescript tsx go rust java c cpp csharp ruby php"
 MENTIONED = "mentioned"  # All that can be said where there is no grammar or no definition.
 
 _DEFINES = re.compile(
@@ -46,8 +32,9 @@ def signatures(path: str, source: str, symbol: str) -> tuple[str, ...]:
     *owners, name = re.findall(r"[\w$]+", re.sub(r"(?<=\w)(<[^<>]*>|\(.*)", "", symbol)) or [""]
     if not name or not re.search(rf"(?<![\w$]){re.escape(name)}(?![\w$])", source):
         return ()
-    language = LANGUAGES.get(splitext(path)[1].lower())
-    found = list(_definitions(SgRoot(source, language).root(), name)) if language else []
+    language = language_of(path) or ""
+    is_understood = language in _UNDERSTOOD.split()
+    found = list(_definitions(SgRoot(source, language).root(), name)) if is_understood else []
     # What stands before the name may also be a module, which the file does not spell out.
     owned = [tokens for tokens in found if owners and owners[-1] in tokens]
     hashes = {hashlib.sha256(" ".join(t).encode()).hexdigest()[:16] for t in owned or found}
