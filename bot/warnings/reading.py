@@ -120,11 +120,12 @@ async def read_pull(
             unsure = UNSEEN_CONFLICT
         if files and all(files != earlier.files for earlier in outcomes):
             outcomes.append(await comparison.with_rules(files, cached, ever_used))
-    follows_base = bool(unsure) or branch.has_merges or not branch.commits
+    # A changed file may lead to one that the base has yet to get.
+    follows_base = bool(outcomes or unsure) or branch.has_merges or not branch.commits
     # What the base has had decides which of several commits a rebase drops.
     if len(branch.commits) > 1 and not follows_base:
         ways = (*base.reach.sought, *base.reach.files, *base.named)
-        follows_base = bool(outcomes or base.reach.broken_links) or await bounded(
+        follows_base = bool(base.reach.broken_links) or await bounded(
             _may_be_read, base.names, ways, list(branch.touched)
         )
     return PullReading(

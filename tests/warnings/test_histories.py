@@ -266,7 +266,7 @@ async def test_links_imports_and_renames_among_1200_files(git):
     ):
         assert part in comment
     assert "`secret.md:1`" in comment and "read as `.cursorrules`" in comment
-    assert "`.gitea/RULES.md`" in comment and "Codex cuts this file off" in comment
+    assert "**Added rule** [`Logs`]" in comment and "Codex cuts this file off" in comment
 
 
 async def test_a_large_file_matters_only_if_agents_read_it(git):

@@ -90,9 +90,11 @@ async def test_a_pull_request_is_judged_again_when_its_base_moves(bot, org, push
     waited_for = log.on(imports, {"web/later.md": PLANTED})
     assert await states_after(main=waited_for) == ["failure", "failure", "failure"]
 
+    await push(web, log, plain=log.on(waited_for, {"main.py": "pass\n"}))
+    assert await outcome(bot, web, await propose(web, "plain")) == ("success", "")
     bot.proxy.calls.clear()
     await states_after(main=log.on(waited_for, {"README.md": "Web\n"}))
-    assert not [call for call in bot.proxy.calls if "/pulls/1" in call]
+    assert not [call for call in bot.proxy.calls if "/pulls/4" in call]
 
 
 async def test_what_passes_no_check_is_caught_on_the_default_branch(start_bot, org, push):
