@@ -22,7 +22,7 @@ def check(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             exists=True,
             help="Files, or a checkout's folder. With none: this checkout's rule files.",
         ),

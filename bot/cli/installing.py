@@ -32,7 +32,7 @@ def install(
         bool, typer.Option("--oauth", help="Let developers log in instead of pasting a token.")
     ] = False,
 ) -> None:
-    """Give the bot its access and webhook, and create the repository .rules with starter rules.
+    """Set an organisation up: the bot's access, a webhook and starter rules.
 
     First register an ordinary account for the bot. Its token (RULEKEEPER_FORGE_TOKEN) needs
     write:repository, write:issue, read:organization and read:user. An owner's token, which is asked

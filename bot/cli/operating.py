@@ -27,7 +27,7 @@ from bot.store.events import read_events
 
 
 def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> None:
-    """Read everything from the forge again, and do the work that follows. Returns when done."""
+    """Read everything from the forge again, and act on it now."""
 
     async def work(services: Services) -> bool:
         named, repo = split_name(target)
@@ -50,7 +50,7 @@ def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> Non
 
 
 def log(target: RepoArgument) -> None:
-    """Show which rules agents were given in a repository, and what else happened, oldest first."""
+    """Show a repository's events, such as which rules agents were given."""
 
     org, name = split_name(target, needs_repo=True)
 

@@ -117,7 +117,7 @@ async def _against(
     # A checkout's own `.env` must not choose where its code goes.
     if not os.environ.get(f"{PREFIX}MODEL_URL"):
         checks = count(sum(len(rule.checks) for rule in rules), "check")
-        say(f"Ran {checks}. For rules without one, set {PREFIX}MODEL_URL.", error=True)
+        say(f"Ran {checks}. Rules without a check need a model: set {PREFIX}MODEL_URL.", error=True)
         return together(checked, ())
 
     may_send = inherited.model

@@ -34,7 +34,7 @@ def rules(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="With --checkout, print JSON.")] = False,
 ) -> None:
-    """Show a repository's rules and the instructions in its own agent files, with their origins.
+    """List a repository's rules and its own agent files' instructions.
 
     With the bot's settings, it reads the forge. Otherwise it needs only RULEKEEPER_PUBLIC_URL and
     your own forge token in RULEKEEPER_TOKEN.
@@ -45,7 +45,7 @@ def rules(
         elif target and not (checkout or as_json):
             say(_from_the_forge(target).rstrip("\n"))
         else:
-            raise WrongUse("Give either ORG/REPO, or --checkout DIR with or without --json.")
+            raise WrongUse("Give either ORG/REPO or --checkout DIR. Only the second takes --json.")
 
 
 def _from_the_forge(target: str) -> str:
@@ -83,7 +83,7 @@ async def _show_checkout(root: Path, as_json: bool) -> None:
     say(f"This checkout has {count(len(own), 'rule')} in Rulekeeper's rule files.")
     if rows:
         say(f"\n{table(rows)}")
-    say(instruction_list(instructions).rstrip("\n") or "It has no agent files such as AGENTS.md.")
+    say(instruction_list(instructions).rstrip("\n") or "\nIt has no agent files, like AGENTS.md.")
 
 
 async def read_checkout(root: Path) -> tuple[list[Instruction], Instructions]:
