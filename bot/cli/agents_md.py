@@ -71,7 +71,7 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
     changed = {folder / path: content for path, content in plan.files.items()}
     if check and changed:
         again = f"rulekeeper agents-md {target}" + (f" --targets {listed}" if listed else "")
-        stale = "".join(f"{path} is stale.\n" for path in changed)
+        stale = "".join(f"{path} is outdated.\n" for path in changed)
         raise Failure(f"{stale}Run `{again}`.")
     # What is replaced goes last, so that a failure leaves no agent without its instructions.
     for path, content in sorted(changed.items(), key=lambda item: item[1] is None):

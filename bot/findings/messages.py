@@ -225,8 +225,8 @@ def _footer(repo: Repo, record: Record) -> str:
     why = "The team's answers show which rules are worth keeping."
     if failing := [f.id for f in record.findings if f.by == "check" and f.is_open]:
         why = (
-            f"The status `{STATUS}` fails while {listed(failing, 5)} "
-            f"{'are' if failing[1:] else 'is'} not fixed, or rejected or waived by a team member."
+            f"The status `{STATUS}` fails until you fix {listed(failing, 5)}, or a team member "
+            "answers `rejected` or `waived`."
         )
     return f"""\
 Fix a finding, or answer it in a comment. {why}

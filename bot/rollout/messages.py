@@ -118,8 +118,8 @@ def _where_rules_come_from(found: Situation) -> str:
     name = f"`{found.repo.owner.login}/{RULES_REPO}`"
     shared = f"[{name}]({source.repo.html_url})" if source and not found.withholds else name
     return (
-        f"Shared rules are written once, in the repository {shared}. This one can add or replace "
-        f"rules in `{OWN_RULES}`. Rulekeeper, the bot that opened this, copies them for agents."
+        f"Shared rules are written once, in the repository {shared}. Rules for this repository "
+        f"alone go into `{OWN_RULES}`. Rulekeeper, the bot that opened this, copies both here."
     )
 
 

@@ -43,12 +43,12 @@ class Preview:
             return "current" if found.policy.wants_first_block(found.cached) else "has no rules"
         self._stale += 1
         if not found.policy.is_on(found.repo):
-            return "stale; with `agents_md = true` it would get a pull request"
+            return "outdated; with `agents_md = true` it would get a pull request"
         if found.open_pulls:
-            return f"stale; see {found.open_pulls[0].html_url}"
+            return f"outdated; see {found.open_pulls[0].html_url}"
         if refusal := await found.standing_refusal():
-            return f"stale; a person declined {refusal.html_url}"
-        return "stale; gets a pull request"
+            return f"outdated; a person declined {refusal.html_url}"
+        return "outdated; gets a pull request"
 
     def _change(self, found: Situation, change: PlannedChange) -> Iterator[str]:
         path = change.path

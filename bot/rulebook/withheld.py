@@ -12,7 +12,7 @@ from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_obstacles
 from bot.rules.layout import RULES_REPO
 
-_PUBLISH = "move the rules that anyone may read to a set with `public: true`"
+_PUBLISH = "move the rules that anyone may read to a file in `rules/` with `public: true`"
 # Why, and how to allow it. Neither names a repository, a team or a person.
 ADVICE = {
     Cause.MORE_OPEN: (

@@ -31,6 +31,7 @@ BY_REBASE = (
     "replays each commit, but drops merge commits and commits that the base branch has had. "
     "To land what the diff shows, squash the branch's commits and push it again."
 )
+CONFLICT = "**It conflicts with its base branch.** This shows the result if its own lines win."
 
 _HIDDEN_LETTER = re.compile(rb"\xf3\xa0[\x80-\x87][\x80-\xbf]")  # A tag or selector, in UTF-8.
 _BY_CHANCE = 3  # A megabyte of random bytes hardly ever has more of them.
@@ -55,7 +56,7 @@ def judge(
     others = (outcome for _, outcome in inspected if outcome is not shown)
     differences = [concern for other in others for concern in _only_in(other, shown)]
     concerns = (*report.concerns, *dict.fromkeys(differences))
-    caveat = BY_REBASE if shown.is_rebase else None
+    caveat = BY_REBASE if shown.is_rebase else CONFLICT if shown.has_conflict else None
     return replace(report, concerns=concerns, caveat=caveat), shown
 
 
@@ -70,7 +71,7 @@ def _only_in(other: PullChanges, shown: PullChanges) -> list[Concern]:
         )
         for verb, one, lacking in (("add", theirs, mine), ("remove", mine, theirs)):
             if line := next((line for line in one if line not in lacking), None):
-                message = f"another merge style that is allowed would {verb} {quoted(line)}"
+                message = f"merged in another way, it would {verb} {quoted(line)}"
                 concerns.append(Concern(file.path, None, message))
                 break
     return concerns

@@ -137,7 +137,8 @@ def _problems(concerns: Sequence[Concern], subject: Subject) -> str:
 
     def show(concern: Concern) -> str:
         sentence = prose(_QUOTED.sub(as_code, concern.message), 500)
-        return f"- {subject.place(concern.path, concern.line)}: {sentence}."
+        stop = "" if sentence.endswith("?") else "."
+        return f"- {subject.place(concern.path, concern.line)}: {sentence}{stop}"
 
     faults, notes = [i for i in concerns if i.fault], [i for i in concerns if not i.fault]
     groups = (

@@ -173,7 +173,7 @@ def file_problems(pull: PullChanges) -> Iterator[Concern]:
         if error and not (error.code == "repeated-number" and collides):
             is_kept = file.is_team and was is not None and was.has_rules
             result = "its last valid version would stay in force" if is_kept else _NOTHING
-            message = f"{error.message}. That makes the file invalid, so {result}"
+            message = f"the file is invalid, so {result}: {error.message}"
             yield Concern(file.path, error.line, message, Fault.INVALID)
         for warning in file.document.warnings:
             is_new = all(warning.code != old.code for old in known)
@@ -200,7 +200,7 @@ def _pattern_hints(pull: PullChanges) -> Iterator[Concern]:
 def settings_problems(pull: PullChanges) -> Iterator[Concern]:
     before, after = pull.settings_before, pull.settings_after
     if after.error and after != before:
-        message = f"{after.error.message}. That makes the file invalid, so the old settings stay"
+        message = f"the file is invalid, so the old settings would stay: {after.error.message}"
         yield Concern(SETTINGS_FILE, after.error.line, message, Fault.INVALID)
     layer_after = in_force_after(pull.layer_before, pull.layer_after)
     known = {(path, why.message) for path, why in doubts_in(pull.layer_before.files, before.config)}

@@ -17,8 +17,8 @@ Your own instructions stay as they are. An agent reads about 130 more tokens at 
 session.
 
 Shared rules are written once, in the repository \
-[`acme/.rules`](https://forge.example/acme/.rules). This one can add or replace rules in \
-`.forgejo/RULES.md`. Rulekeeper, the bot that opened this, copies them for agents.
+[`acme/.rules`](https://forge.example/acme/.rules). Rules for this repository alone go into \
+`.forgejo/RULES.md`. Rulekeeper, the bot that opened this, copies both here.
 
 | Rule | Change |
 |---|---|

@@ -176,7 +176,7 @@ async def test_what_cannot_be_changed_safely_is_listed_and_previewed(
     preview = await bot.command("rollout", org.name)
     assert bot.proxy.writes == []
     assert (preview.code, "damaged: The forge answered 500" in preview.err) == (1, True)
-    assert f"{guarded.full_name}: stale" in preview.text
+    assert f"{guarded.full_name}: outdated" in preview.text
     assert "+## Logs + +As JSON." in preview.text
     assert "AGENTS.md is not changed: line 3: the bot's text" in preview.text
     assert "sandbox: skipped. `agents_md` is off for it" in preview.text

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from importlib.resources import files
 
 import pytest
 from hypothesis import given
@@ -25,6 +26,12 @@ def test_each_rule_says_what_merging_does():
         ("changed", "Tests", "applies to `src/**`, and used to apply in every task"),
         ("removed", "Review", "the shared rule applies again"),
     ]
+
+
+def test_the_starter_files_hide_nothing():
+    starter = files("bot.installing") / "starter/rules/public.md"
+    found = report({}, {".forgejo/rules/public.md": starter.read_text()})
+    assert found.changes and not found.hidden
 
 
 @pytest.mark.parametrize("kind", ["forbid", "forbid-code"])
