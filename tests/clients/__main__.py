@@ -20,7 +20,8 @@ def install():
     if missing := [name for name in ("unshare", "ip", "curl") if not shutil.which(name)]:
         sys.exit(f"This needs {' and '.join(missing)} on PATH.")
     node = asyncio.run(fetch_program("node", "nodejs 24.*"))
-    os.environ["PATH"] = f"{node.parent}{os.pathsep}{os.environ['PATH']}"
+    rg = asyncio.run(fetch_program("rg", "ripgrep"))  # opencode would download it to load a skill.
+    os.environ["PATH"] = os.pathsep.join([str(node.parent), str(rg.parent), os.environ["PATH"]])
     for agent in AGENTS:
         npm = ["npm", "--prefix", INSTALLED / agent.target]
         if subprocess.run([*npm, "ls", agent.package], capture_output=True).returncode:

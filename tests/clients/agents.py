@@ -35,8 +35,9 @@ class Agent:
         assert [name for _, name in socket.if_nameindex()] == ["lo"], "Use `make clients`."
         (self.home / "tmp").mkdir(parents=True, exist_ok=True)
         cwd = (self.checkout / folder).resolve()
+        programs = [str(Path(shutil.which(name)).parent) for name in ("node", "rg")]
         environment = {
-            "PATH": f"{Path(shutil.which('node')).parent}:/usr/bin:/bin",
+            "PATH": ":".join([*programs, "/usr/bin", "/bin"]),
             "HOME": self.home,
             "TMPDIR": self.home / "tmp",
             "PWD": cwd,

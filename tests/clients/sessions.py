@@ -10,7 +10,7 @@ from bot.agents import guard
 from bot.agents.hooks import BREACH, HELD
 from bot.rules.native import TARGETS
 from tests.agents.samples import trigger_file
-from tests.clients.agents import AGENTS, Claude, Gemini, Opencode
+from tests.clients.agents import AGENTS, Claude, Codex, Gemini, Opencode
 from tests.rollout.stories import ON, OWN, only_pull
 
 WEB = {
@@ -132,7 +132,9 @@ async def test_a_shared_skill_is_listed_and_loaded(bot, client, agent_in, check)
     agent = agent_in(bot.forge.scratch / "checkout")
     requests = await agent.run(agent.load_skill("release"))
     with check("A shared skill is listed once, and loads when asked for"):
-        assert (requests[0].count("KESTREL"), first_with("MERLIN", requests)) == (1, 1)
+        # Codex lists every skill without its description, also its own.
+        entry = "/release/SKILL.md)" if client is Codex else "KESTREL"
+        assert (requests[0].count(entry), first_with("MERLIN", requests)) == (1, 1)
 
 
 async def test_other_places_and_tokens(bot, client, agent_in, check):
