@@ -24,7 +24,7 @@ _ADVICE: dict[Cause, str] = {
     "unknown_number": "there is no such finding here, so edit that comment",
     "no_verdict": "the number must be followed by `accepted`, `rejected` or `waived`",
     "under_quote": "it is part of the quote above it, so put an empty line between them",
-    "own_pull": "the rule is locked, so another member of the team has to answer",
+    "own_pull": "the rule is locked, so another project member has to answer",
     "edited": "the rule is locked, so the answer has to be a new comment, not an edited one",
 }
 _WHO = {"check": "Rulekeeper's checks", "model": "a language model"}
@@ -151,7 +151,9 @@ def line_comment(finding: Finding) -> str:
     if finding.decision:
         parts.append(_decided(finding.decision, 600))
     if finding.is_open:
-        member = "a team member other than the author" if finding.locked_to else "a team member"
+        member = (
+            "a project member other than the author" if finding.locked_to else "a project member"
+        )
         weight = (
             f"The status `{STATUS}` fails until this is settled."
             if finding.by == "check"
@@ -225,7 +227,7 @@ def _footer(repo: Repo, record: Record) -> str:
     why = "The team's answers show which rules are worth keeping."
     if failing := [f.id for f in record.findings if f.by == "check" and f.is_open]:
         why = (
-            f"The status `{STATUS}` fails until you fix {listed(failing, 5)}, or a team member "
+            f"The status `{STATUS}` fails until you fix {listed(failing, 5)}, or a project member "
             "answers `rejected` or `waived`."
         )
     return f"""\

@@ -75,7 +75,7 @@ async def test_a_breach_is_shown_once_then_fixed_or_waived_also_after_a_wipe(bot
         f"({bot.forge.url}/{repo.full_name}/src/branch/main/{OWN}#use-the-logger).**\n\n"
         "Never call `print()`, but log.\n\n"
         "The line matches `\\bprint\\(`, which this rule forbids.\n\n"
-        "**What to do:** change the line and push. To keep it, a team member replies "
+        "**What to do:** change the line and push. To keep it, a project member replies "
         "`/rulekeeper F1 waived: REASON`, or `/rulekeeper F1 rejected: REASON` if the finding is "
         "wrong. The status `rulekeeper/review` fails until this is settled."
     )
@@ -191,7 +191,7 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
     await bot.sweep()
     await is_refused("has to be a new comment")
     await say(repo, number, "/rulekeeper F1 waived: trust me", people.dev)
-    await is_refused("another member of the team has to answer")
+    await is_refused("another project member has to answer")
     await say(repo, number, "/rulekeeper F1 rejected: a false alarm", people.reviewer)
     await becomes(repo, head, "success")
 
