@@ -14,7 +14,6 @@ from bot.proposals.proposer import Outcome
 from bot.publish.text import Quote, as_plain
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.sync import org_rules, sync_repo
-from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import keys
 from bot.weekly import organisation
@@ -87,10 +86,8 @@ def report(outcome: Outcome) -> Iterator[str]:
 
 
 def _left_out(selection: Selection) -> Iterator[str]:
-    for rule in selection.shared:
-        yield f"Left to {RULES_REPO}, since other repositories ask for it too: {rule.title}"
-    for rule in selection.stated:
-        yield f"Left out, since the rules already have its text or heading: {rule.title}"
+    for rule, why in selection.left_out:
+        yield f"Left out: {rule.title}. {why}"
     if selection.waiting:
         yield f"Ready for a later proposal: {count(selection.waiting, 'more rule')}."
     if selection.personal:

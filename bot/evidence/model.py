@@ -35,6 +35,7 @@ class Remark:
     created_at: datetime
     diff_hunk: str = ""  # Ends at the commented line.
     observed: bool = False  # By an agent, which tells how things are and does not complain.
+    migrated: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Convention:
     title: str
     text: str
     worded: bool  # When false, the title and text are a label and not a rule.
+    migrated: bool = False  # Worded with migrated comments in view.
 
 
 class Evidence(Value):
@@ -62,6 +64,7 @@ class Evidence(Value):
     url: str | None = None
     diff_hunk: str = ""
     edited: bool = False
+    migrated: bool = False  # From another forge, so its author is unknown.
     session: str | None = None
     symbol: str | None = None
     commit: str | None = None  # The branch's head when the symbol was named.
@@ -98,8 +101,8 @@ class Evidence(Value):
         return self.model_copy(update=changes)
 
     def as_remark(self) -> Remark:
-        observed = self.is_observation
-        return Remark(self.id, self.unit, self.text, self.path, self.at, self.diff_hunk, observed)
+        said = self.id, self.unit, self.text, self.path, self.at, self.diff_hunk
+        return Remark(*said, self.is_observation, self.migrated)
 
 
 def pooled_id(repo_id: int, evidence_id: str) -> str:
@@ -119,6 +122,7 @@ class PullReading(Value):
     reviewed: tuple[datetime, ...] | None = None  # First and last; None from release 0.1.0.
     # By an answer's key: is it shown? Not if a backfill found its command.
     answers: dict[str, bool] = Field(default_factory=dict)
+    migrated: bool = False
 
 
 class Suggestion(Value):
@@ -185,6 +189,7 @@ class Cluster(Value):
     public_wording: Wording | None  # Owes nothing to agents' observations.
     requested: bool = False
     by_model: bool = False
+    migrated: bool = False  # Anybody may have had a say in it, so no agent sees it before a merge.
     # For one that an earlier release found, a hash of its remarks; empty until it is first read.
     inherited: str | None = ""
 

@@ -22,6 +22,7 @@ from bot.evidence.model import (
     Suggestion,
     storable,
 )
+from bot.forge.models import Repo
 from bot.model.answers import RedisAnswers
 from bot.proposals.store import load_state, load_states
 from bot.rulebook.model import CachedRepo, repo_config
@@ -48,7 +49,15 @@ active_key = repo_key("learning:{}:active")  # For each branch, the rules that a
 # What a model has answered, by table.
 answer_keys = {
     page: repo_key(f"learning:{{}}:model:{page}")
-    for page in ("lessons", "groups", "judgements", "comparisons", "spoilers", "branches")
+    for page in (
+        "lessons",
+        "groups",
+        "judgements",
+        "comparisons",
+        "replies",
+        "spoilers",
+        "branches",
+    )
 }
 suggestions_key = repo_key("learning:{}:suggestions")  # Each waiting suggestion, by its id.
 # Not a hash: what was learned from several repositories together. Only `.rules` has one.
@@ -242,7 +251,7 @@ def _briefable(state: BranchState) -> list[Briefable]:
         Briefable(rule=tracked.rule, only_for=tracked.only_for, lapses=tracked.lapses)
         for tracked in state.rules
         # A remark that nobody could word makes no sense away from its line.
-        if tracked.rule.status == "active" and tracked.rule.worded
+        if tracked.rule.status == "active" and tracked.rule.worded and not tracked.cluster.migrated
     ][:MAX_BRIEFABLE]
 
 
@@ -272,7 +281,7 @@ def answer_cache(redis: Redis, repo_id: int, branch: str = "") -> RedisAnswers:
     """What a model has answered about the repository's evidence, in the keys of `answer_keys`."""
 
     def on_save(pipeline: Pipeline, table: str) -> None:
-        if table != "lessons":
+        if table not in ("lessons", "replies"):
             mark_changed(pipeline, repo_id)
 
     place = redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save
@@ -303,6 +312,7 @@ class Progress(Value):
     changed: str = ""  # New with every change of evidence; empty before the first.
     collected_until: str = ""  # Empty until the backfill is done.
     has_review_times: bool = False  # The backfill of release 0.1.0 did not note them.
+    has_migrated: bool = False  # Releases up to 0.2.0 took migrated comments at face value.
     reviewed: str = ""  # New with every change of those times; empty before the first.
     verdicts: str = ""  # The stamp that proposals keep; it is not stored here.
     learned_from: str = ""  # The `inputs` of the stored rules.
@@ -319,6 +329,9 @@ class Progress(Value):
         ignored = repo_config(org_rules, cached.repo).ignore_users
         files, branch = rule_files_stamp(cached), cached.repo.default_branch
         return stamp(self.changed, self.verdicts, ignored, files, branch)
+
+    def is_backfilled(self, repo: Repo) -> bool:
+        return self.has_review_times and (self.has_migrated or not repo.migrated_at)
 
     def is_behind(
         self, cached: CachedRepo, org_rules: CachedRepo | None, model: str, now: datetime

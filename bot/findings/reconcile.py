@@ -59,6 +59,7 @@ async def read_conversation(
         lines = await all_line_comments(forge, repo, pull)
         comments += as_answers(lines, bot, record)
     likely = [c for c in comments if c.user not in bot and mentions_finding(c.body)]
+    likely = [c for c in likely if not repo.was_migrated(c.created_at)]
     team = await team_of(forge, repo) if likely else frozenset()
     decided = {f.decision.url for f in record.findings if f.decision} if record else ()
     heard = [c for c in likely if c.user.id in team or c.html_url in decided]

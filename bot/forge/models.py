@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
@@ -133,7 +133,22 @@ class Repo(Model):
     topics: Annotated[tuple[str, ...], BeforeValidator(lambda topics: sorted(topics or ()))] = ()
     permissions: Permissions = Permissions()  # Of the account that asked.
     updated_at: datetime
+    migrated_at: datetime | None = None  # When it was copied from another forge, if it was.
     readers: Readers | None = Field(None, exclude=True)  # From `orgs.with_readers`; never stored.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _note_migration(cls, fields: object) -> object:
+        if isinstance(fields, dict) and fields.get("original_url"):
+            return fields | {"migrated_at": fields.get("created_at")}
+        return fields
+
+    def was_migrated(self, written: datetime) -> bool:
+        """Did a comment of this time come from another forge? Then anybody may have written it.
+
+        Gitea shows the importer as its author, and Forgejo the ghost.
+        """
+        return self.migrated_at is not None and written < self.migrated_at
 
     @property
     def full_name(self) -> str:

@@ -115,7 +115,8 @@ async def list_learned_rules(call: Call, request: LearnedRulesQuery) -> LearnedR
     branch = request.branch or repo.default_branch
     person = await call.services.callers.person(call.grant)
     state = await load_branch(call.services.redis, repo.id, branch)
-    return LearnedRules(branch=branch, rules=[rule.as_seen_by(person) for rule in state.rules])
+    rules = [rule.as_seen_by(person) for rule in state.rules if not rule.cluster.migrated]
+    return LearnedRules(branch=branch, rules=rules)
 
 
 async def observe(

@@ -1,7 +1,7 @@
 """Decides what on a pull request is evidence, and keeps the stored evidence equal to that."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -46,9 +46,10 @@ from bot.learning.commands import (
     read_commands,
 )
 from bot.learning.lifecycle import verdicts_on_text
+from bot.proposals.model import BRANCH_PREFIX
 from bot.proposals.proposer import why_not_quoted
 from bot.proposals.verdicts import load_verdicts
-from bot.publish.comments import ensure_comment, our_comments
+from bot.publish.comments import keep_comment
 from bot.rulebook.model import repo_config, scope_of
 from bot.rulebook.sync import SETTLING, cached_repo, org_rules
 from bot.rules.commands import commands_in
@@ -77,6 +78,7 @@ class TrustedReviewers:
     team: frozenset[int]
     ignored: frozenset[str]  # Logins, in lower case.
     bot: Accounts
+    was_migrated: Callable[[datetime], bool] = lambda _: False
 
     def include(self, user: User) -> bool:
         return user.id in self.team and user.login.lower() not in self.ignored
@@ -86,9 +88,13 @@ def evidence_in(
     discussion: Discussion, trusted: TrustedReviewers
 ) -> list[Evidence | CommandAnswer]:
     """List what a pull request teaches, and the answers that its commands are due."""
-    number, branch = discussion.pull.number, discussion.pull.base.label
-    said = _said_by_team(discussion, trusted)
-    given = [found for each in said for found in read_commands(each, number, branch)]
+    pull = discussion.pull
+    number, branch = pull.number, pull.base.label
+    said = (
+        each for each in _said_by_team(discussion, trusted) if not trusted.was_migrated(each.at)
+    )
+    is_proposal = pull.user in trusted.bot and pull.head.label.startswith(BRANCH_PREFIX)
+    given = [found for each in said for found in read_commands(each, number, branch, is_proposal)]
     return [*_corrections(discussion, trusted), *given]
 
 
@@ -108,14 +114,14 @@ def review_times(discussion: Discussion, trusted: TrustedReviewers) -> tuple[dat
 
 def _corrections(discussion: Discussion, trusted: TrustedReviewers) -> Iterator[Evidence]:
     pull = discussion.pull
-    if pull.user in trusted.bot:
+    if pull.user in trusted.bot and not trusted.was_migrated(pull.created_at):
         return  # What is said there is about rule files, and says nothing about the code.
     openers: dict[object, LineComment] = {}
     for comment in sorted(discussion.line_comments, key=lambda comment: comment.id):
         openers.setdefault(comment.thread, comment)
     for comment in openers.values():
-        user = comment.user
-        if not user or user.id == pull.user.id or not trusted.include(user):
+        user, migrated = comment.user, trusted.was_migrated(comment.created_at)
+        if not (migrated or (user and user.id != pull.user.id and trusted.include(user))):
             continue
         if any(not command.under_quote for command in commands_in(comment.body)):
             continue
@@ -126,7 +132,8 @@ def _corrections(discussion: Discussion, trusted: TrustedReviewers) -> Iterator[
             text=storable(comment.body),
             path=comment.path,
             at=comment.created_at,
-            author=user.login,
+            author=user.login if user and not migrated else "",
+            migrated=migrated,
             pull=pull.number,
             url=comment.html_url,
             diff_hunk=_end_of(comment.diff_hunk),
@@ -174,7 +181,7 @@ class Collector:
         """Read the pull requests that changed since the last time, or at first a year of them."""
         redis, forge, repo = self._services.redis, self._services.forge, self._repo
         progress = await load_progress(redis, repo.id)
-        stored = progress.collected_until if progress.has_review_times else ""
+        stored = progress.collected_until if progress.is_backfilled(repo) else ""
         since = datetime.fromisoformat(stored) if stored else datetime.now(UTC) - REVIEWS_KEPT
         until = forge.clock() - SETTLING
         changed: dict[int, Pull] = {}
@@ -187,11 +194,13 @@ class Collector:
         for pull in reversed(changed.values()):
             # A backfill that was cut short goes on from here.
             last = await self._last_read(pull.number)
-            if last.updated_at != pull.updated_at or last.reviewed is None:
+            is_misread = repo.was_migrated(pull.created_at) and not last.migrated
+            if last.updated_at != pull.updated_at or last.reviewed is None or is_misread:
                 await self._collect(pull.number, pull, is_backfill=not stored)
         await note_progress(redis, repo.id, "collected_until", until.isoformat())
-        if not progress.has_review_times:
+        if not progress.is_backfilled(repo):
             await note_progress(redis, repo.id, "has_review_times", "1")
+            await note_progress(redis, repo.id, "has_migrated", "1")
 
     async def read_again(self, number: int) -> list[Evidence]:
         """Read a pull request, whose time an edit or a deletion need not move.
@@ -227,6 +236,7 @@ class Collector:
                 evidence=ids,
                 reviewed=review_times(discussion, await self._team()) if discussion else (),
                 answers=last.answers | shown,
+                migrated=bool(pull and repo.was_migrated(pull.created_at)),
             )
             async with redis.pipeline() as pipeline:
                 pipeline.hset(pulls_key(repo.id), str(number), read.model_dump_json())
@@ -237,7 +247,9 @@ class Collector:
                 stage_changes(pipeline, repo.id, set(found) - set(stored), gone)
                 await pipeline.execute()
             if self._answers and pull and any((*shown.values(), *last.answers.values())):
-                await self._answer(number, [answer for answer in due if shown[answer.key]])
+                answers = [answer for answer in due if shown[answer.key]]
+                text = answer_comment(answers) if answers else ""
+                await keep_comment(self._services.forge, repo, number, TOPIC, text)
         return [e for e, obstacle in requests.items() if not obstacle and e.id not in last.evidence]
 
     async def _last_read(self, number: int) -> PullReading:
@@ -315,20 +327,12 @@ class Collector:
             shown.setdefault(answer.key, is_fresh and not is_backfill)
         return shown
 
-    async def _answer(self, number: int, answers: Sequence[CommandAnswer]) -> None:
-        forge, repo = self._services.forge, self._repo
-        if answers:
-            await ensure_comment(forge, repo, number, TOPIC, answer_comment(answers))
-            return
-        for comment in await our_comments(forge, repo, number, TOPIC):
-            await issues.delete_comment(forge, repo, comment.id)
-
     async def _team(self) -> TrustedReviewers:
         if self._trusted is None:
             forge, repo = self._services.forge, self._repo
             ignored = await ignored_users(self._services, repo)
             self._trusted = TrustedReviewers(
-                await team_of(forge, repo), ignored, await forge.accounts()
+                await team_of(forge, repo), ignored, await forge.accounts(), repo.was_migrated
             )
         return self._trusted
 

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import Evidence, storable
+from bot.proposals.dropping import DROP
 from bot.publish.text import span
 from bot.rules.commands import TypedCommand, commands_in
 from bot.rules.inert import as_text
@@ -22,20 +23,21 @@ HELP = """\
 |:--|:--|
 | `/rulekeeper remember TEXT` | Puts TEXT into this repository's next proposal, as a rule for \
 coding agents. On a line of code, it applies to that file |
-| `/rulekeeper remember-org TEXT` | The same for every repository, in the organisation's proposal |
+| `/rulekeeper remember-org TEXT` | The same for every repository, in the proposal for `.rules` |
+| `/rulekeeper drop 2` | On a proposal of rules, takes out the second and refuses it |
 | `/rulekeeper F2 accepted` | Answers a reviewing agent's finding. So do `rejected: REASON` and \
 `waived: REASON` |
 | `/rulekeeper help` | Shows this list |
 
-A command starts its line, and counts when a team member gives it. Edit or delete your comment to \
-change or withdraw it."""
+A command starts its line, and counts when a project member gives it. Edit or delete your comment \
+to change or withdraw it."""
 
 _FINDING = re.compile(r"f[0-9]")
 
 
 @dataclass(frozen=True)
 class Said:
-    """A team member's comment or review summary."""
+    """A project member's comment or review summary."""
 
     id: str  # `m` and a comment's id, or `r` and a review's.
     body: str
@@ -59,12 +61,21 @@ class CommandAnswer:
         return fingerprint(self.said.id, self.words)
 
 
-def read_commands(said: Said, pull: int, branch: str) -> Iterator[Evidence | CommandAnswer]:
+def read_commands(
+    said: Said, pull: int, branch: str, is_proposal: bool = False
+) -> Iterator[Evidence | CommandAnswer]:
     """Turn each command into a request, or else into what its writer needs to hear."""
     requests: list[TypedCommand] = []
     for command in commands_in(said.body):
         if _FINDING.match(command.verb) and said.in_conversation:
             continue  # The findings' own comment answers it.
+        if (
+            command.verb == DROP
+            and is_proposal
+            and said.in_conversation
+            and not command.under_quote
+        ):
+            continue  # The proposal's upkeep answers it.
         if command.verb in ("help", ""):
             yield CommandAnswer(said, command.words)
         elif reason := _mistake_in(command, len(requests)):
@@ -95,8 +106,10 @@ def _mistake_in(command: TypedCommand, earlier_requests: int) -> str | None:
         return "It is part of the quote above it. Put an empty line between them."
     if _FINDING.match(verb):
         return "A finding is answered in the conversation, not in a review."
+    if verb == DROP:
+        return "It works only in the conversation of Rulekeeper's own proposal of rules."
     if verb not in (REMEMBER, REMEMBER_ORG):
-        close = get_close_matches(verb[:40], (REMEMBER, REMEMBER_ORG, "help"), 1)
+        close = get_close_matches(verb[:40], (REMEMBER, REMEMBER_ORG, DROP, "help"), 1)
         advice = f"Did you mean `{close[0]}`?" if close else "`/rulekeeper help` lists them."
         return f"There is no such command. {advice}"
     if not as_text(command.text):

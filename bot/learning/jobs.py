@@ -97,7 +97,7 @@ async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
     repos, idle = await IDLE.to_look_at(services.redis, synced, settings)
     for cached, progress in await with_progress(services.redis, repos):
         repo, due = cached.repo, []
-        if synced.full and not progress.has_review_times and _has_pulls(repo):
+        if synced.full and not progress.is_backfilled(repo) and _has_pulls(repo):
             due.append(CATCH_UP)
         model = model_stamp(services, synced.org_rules, repo)
         learns = cached.layer.scope == "repo"  # `.rules` learns from the others, once a week.

@@ -106,6 +106,7 @@ def _tracked(
     rule_id: str, cluster: Cluster, evidence: Sequence[Evidence], now: datetime
 ) -> TrackedRule:
     units = len({e.unit for e in evidence})
+    migrated = cluster.migrated or any(e.migrated for e in evidence)
     people = {e.speaks_for for e in evidence}
     rule = LearnedRule(
         id=rule_id,
@@ -121,7 +122,7 @@ def _tracked(
     )
     tracked = TrackedRule(
         rule=rule,
-        cluster=cluster,
+        cluster=cluster.model_copy(update={"migrated": migrated}),
         only_for=people.pop() if len(people) == 1 else None,
         newest=max(e.at for e in evidence),
     )

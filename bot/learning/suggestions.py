@@ -143,7 +143,7 @@ async def list_remarks(call: Call, request: RemarksQuery) -> Remarks:
     page = sorted(ids, key=_order, reverse=True)[: request.limit]
     found, verdicts = await find_remarks(redis, repo.id, page, config), await _verdicts(call)
     return Remarks(
-        remarks=[_listed(remark, verdicts) for remark in found],
+        remarks=[_listed(remark, verdicts) for remark in found if not remark.migrated],
         next=page[-1] if len(ids) > len(page) else None,
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from bot.proposals.model import MAX_RULES, Draft, Known, SameAdvice, Selection
+from bot.proposals.model import MAX_RULES, Draft, Known, LeftOut, SameAdvice, Selection
 from bot.proposals.rule_file import is_writable
 from bot.proposals.verdicts import Verdicts
 from bot.rules.headings import heading_key
@@ -10,6 +10,7 @@ from bot.rules.instructions import Instruction
 from bot.rules.model import TeamRules
 
 COMPARED_AT_ONCE = 10
+STATED = "Another rule or an agent file already has its text or heading."
 
 
 class Chooser:
@@ -27,21 +28,23 @@ class Chooser:
         texts = [(preamble.text, preamble.scope) for preamble in in_force.preambles]
         texts += [(f"{rule.title}\n{rule.body}", rule.scope) for rule in in_force.rules]
         texts += [(f"{each.title}\n{each.body}", "repo") for each in instructions if each.body]
-        self._known = (*verdicts.texts, *(Known(t, None, scope == "org") for t, scope in texts))
+        self.known = (*verdicts.texts, *(Known(t, None, scope == "org") for t, scope in texts))
+
+    def undecided(self, drafts: Iterable[Draft]) -> list[Draft]:
+        return [d for d in drafts if not self._verdicts.on(d.id, (e.id for e in d.evidence))]
 
     async def choose(self, drafts: Iterable[Draft], room: int = MAX_RULES) -> Selection:
         """Take the drafts best first."""
-        chosen = Selection()
-        ahead = [d for d in drafts if not self._verdicts.on(d.id, (e.id for e in d.evidence))]
+        chosen, ahead = Selection(), self.undecided(drafts)
         # Comparing can cost a model's call, so it stops once the proposal is full.
         while ahead and not chosen.waiting:
             batch, ahead = ahead[:COMPARED_AT_ONCE], ahead[COMPARED_AT_ONCE:]
-            found = await self._same_advice([draft.text for draft in batch], self._known)
+            found = await self._same_advice([draft.text for draft in batch], self.known)
             for draft, same in zip(batch, found, strict=True):
                 if (same and same.verdict) or not is_writable(draft):
                     continue
                 if same or await self._is_twin(draft, chosen.rules):
-                    chosen.stated.append(draft)
+                    chosen.left_out.append(LeftOut(draft, STATED))
                 elif len(chosen.rules) < room:
                     chosen.rules.append(draft)
                 else:
@@ -58,4 +61,6 @@ class Chooser:
         suggested = {e.id for t in taken if t.origin == "suggestion" for e in t.evidence}
         if draft.origin != "suggestion" and draft.rests_on(suggested):
             return True
-        return any(await self._same_advice([draft.text], [Known(each.text) for each in taken]))
+        # The model has read its own rules together.
+        others = [Known(each.text) for each in taken if {each.origin, draft.origin} != {"model"}]
+        return any(await self._same_advice([draft.text], others))

@@ -1,7 +1,7 @@
 """Appends, removes and rewords rules in a file. Its other bytes, encoding and line ends stay."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from bot.base.decoding import decoded
@@ -100,9 +100,15 @@ def append(content: bytes, format: Format, path: str, added: str, meant: Sequenc
     return edited
 
 
-def appended(was: bytes, now: bytes) -> str:
-    """Give back the text that `append` added."""
-    return with_lf(decoded(now).text[len(decoded(was).text) :]).lstrip("\n")
+def added_rules(content: bytes, format: Format, ids: Collection[str]) -> str:
+    """Give back, as they were written, the rules whose `sources:` name one of these ids."""
+    sections, lines = parse(content, format).sections, RuleText(content).lines
+    ends = [*(section.line - 1 for section in sections[1:]), len(lines)]
+    return "\n".join(
+        with_lf("".join(lines[section.line - 1 : end])).rstrip("\n") + "\n"
+        for section, end in zip(sections, ends, strict=False)
+        if any(rule_id in section.sources for rule_id in ids)
+    )
 
 
 def edit(

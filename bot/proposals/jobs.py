@@ -7,6 +7,7 @@ from bot.base.fingerprints import stamp
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.forge.repos import repo_by_id
+from bot.proposals.dropping import DROP
 from bot.proposals.model import BRANCH_PREFIX
 from bot.proposals.proposer import Proposals
 from bot.proposals.store import (
@@ -90,6 +91,8 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
     if cached.repo.takes_pull_requests and cached.repo.permissions.push:
         await proposals.tend()
     await note_state(services.redis, job.repo_id, "tended", tended)
+    if (await load_state(services.redis, job.repo_id)).verdicts != state.verdicts:
+        await announce(services, Synced(cached.repo.org, proposals.rules_repo, [cached]), follow_up)
 
 
 @wiring.on_delivery("pull_request", action="closed")
@@ -108,6 +111,15 @@ def on_repository_deleted(delivery: Delivery) -> Iterable[Job]:
 @wiring.on_pull_activity
 def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
     yield Job(VERDICTS, org, pull.repository.id)
+    if pull.is_open and f"/rulekeeper {DROP}" in pull.body:  # A proposal explains the command.
+        yield Job(UPKEEP, org, pull.repository.id)
+
+
+@wiring.on_delivery("issue_comment")
+def on_comment(delivery: Delivery) -> Iterable[Job]:
+    body = delivery.comment.body.lower() if delivery.comment else ""
+    if delivery.is_pull and DROP in body and "/rulekeeper" in body and not body.startswith("<!--"):
+        yield job_for(UPKEEP, delivery)
 
 
 @wiring.job(VERDICTS)

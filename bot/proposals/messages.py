@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from bot.base.wording import context_tokens, count
 from bot.forge.models import Repo
-from bot.proposals.model import Cited, Dispute, Draft, Pruning, Selection, in_order
+from bot.proposals.model import Cited, Dispute, Draft, Proof, Pruning, Selection, in_order
 from bot.proposals.rule_file import Target
 from bot.publish.text import as_markdown, cell, listed, prose, span
 from bot.rulebook.model import scope_of
@@ -23,6 +23,11 @@ SWITCHED_OFF = (
 OVERTAKEN = (
     "Rulekeeper closed this pull request, because the rules or files that it is about have "
     "changed. You need do nothing: next week's pull request will have whatever still applies."
+)
+
+ALL_DROPPED = (
+    "Rulekeeper closed this pull request, because the team has dropped all of its changes. They "
+    "will not be proposed again."
 )
 
 _BLOCK = re.compile(r"```\w*\n([^`]+)```")
@@ -80,6 +85,7 @@ def _rule(rule: Draft, index: int, total: int, for_org: bool) -> str:
         _quoted(rule.text),
         _scope(rule, for_org),
         " ".join(filter(None, (_support(rule, for_org), _author(rule)))),
+        _check(rule.proof) if rule.proof else "",
         "" if is_request else _quotes(quoted),
     ]
     if others := _links(rule.one_per_unit, besides=quoted):
@@ -101,7 +107,7 @@ def _support(rule: Draft, for_org: bool) -> str:
         (request,) = rule.evidence
         edited = ", which was edited afterwards" if request.edited else ""
         comment = f"[a comment on {_name(request)}]({request.url})"
-        return f"A team member asked for it in {comment}{edited}."
+        return f"A project member asked for it in {comment}{edited}."
     reviewers = {evidence.reviewer for evidence in rule.evidence if evidence.reviewer}
     by_whom = f" ({count(len(reviewers), 'reviewer')})" if reviewers else ""
     if for_org:
@@ -110,7 +116,28 @@ def _support(rule: Draft, for_org: bool) -> str:
     places += [f"**{count(rule.sessions, 'agent session')}**"] if rule.sessions else []
     last = max(evidence.at for evidence in rule.evidence)
     lead = "It cites" if rule.origin == "suggestion" else "It came up in"
-    return f"{lead} {' and '.join(places)}, most recently on {last.day} {last:%B}."
+    support = f"{lead} {' and '.join(places)}, most recently on {last.day} {last:%B}."
+    if migrated := sum(each.migrated for each in rule.evidence):
+        comments = count(migrated, "comment")
+        support += (
+            f" It rests on {comments} **of unknown authorship**, migrated from another forge."
+        )
+    return support
+
+
+def _check(proof: Proof) -> str:
+    others = "it matches nothing else."
+    if proof.others:
+        others = (
+            f"it matches {proof.others:,} more. A language model read {proof.confirmed} of those, "
+            "and took each for a breach."
+        )
+    return (
+        f"**It comes with a check.** A pull request that adds a line matching "
+        f"{span(proof.check.pattern, RULE_LENGTH)} will fail `rulekeeper/review`, until the line "
+        f"is fixed or waived. The check finds what reviewers objected to in {proof.caught} of "
+        f"{proof.pulls} pull requests. Among {count(proof.lines, 'recently merged line')}, {others}"
+    )
 
 
 def _author(rule: Draft) -> str:
@@ -161,7 +188,7 @@ def _choices(changes: int, generated: Sequence[str]) -> str:
         "Rulekeeper then leaves the branch alone.",
     ]
     if changes > 1:
-        lines.append("- **Undo** one change on this branch and then merge, to refuse only that.")
+        lines.append("- **Comment** `/rulekeeper drop 2` to take out and refuse only the second.")
     lines.append(f"- **Close** to refuse. Rulekeeper will not propose {it} again.")
     if generated:
         files = listed([span(path) for path in generated], MAX_LINKS)
@@ -233,7 +260,7 @@ def _disputes(repo: Repo, disputes: Sequence[Dispute]) -> str:
 
 def _disputed_name(dispute: Dispute) -> str:
     if dispute.name is None:
-        return "A rule of the organisation"
+        return "A shared rule"
     return prose(dispute.name, QUOTE_LENGTH) + (
         " (the organisation's)" if dispute.of_organisation else ""
     )
@@ -257,6 +284,6 @@ def _small_print(selection: Selection, for_org: bool) -> str:
     notes = ["Rulekeeper opens at most one such pull request a week, and none while one is open."]
     if selection.waiting:
         notes.append(f"It has {count(selection.waiting, 'more rule')} ready for a later one.")
-    where = 'under `[repos.".rules"]` in' if for_org else "in the organisation's"
+    where = 'under `[repos.".rules"]` in' if for_org else "in `.rules`, in"
     notes.append(f"To stop them, set `proposals = false` {where} `rulekeeper.toml`.")
     return f"<sub>{' '.join(notes)}</sub>"

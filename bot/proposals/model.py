@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from bot.base.fingerprints import fingerprint
 from bot.publish.text import Pieces
 from bot.rules.headings import heading_key, key_without_tags
-from bot.rules.model import Rule, Section
+from bot.rules.model import Check, Rule, Section
 
 BRANCH_PREFIX = "rulekeeper/proposals"
 MAX_RULES = 5  # That one proposal adds, removes and rewords, together.
@@ -35,12 +35,25 @@ class Cited:
     url: str | None = None
     reviewer: str = ""
     edited: bool = False
+    diff_hunk: str = ""
+    migrated: bool = False
     repo_id: int = 0  # These two are set where it comes from another repository.
     repo: str = ""
 
     @property
     def place(self) -> str:
         return f"{self.repo}#{self.pull}"
+
+
+class Proof(NamedTuple):
+    """A check, and its record on the repository's history."""
+
+    check: Check
+    caught: int  # The pull requests in which it matches a line that a reviewer objected to,
+    pulls: int  # of so many.
+    lines: int  # Recently merged lines that it ran on.
+    others: int  # Its matches among those.
+    confirmed: int  # A sample of them. A model took each for a breach.
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,8 @@ class Draft:
     evidence: tuple[Cited, ...] = ()  # The most typical first.
     sources: frozenset[int] = frozenset()  # Whose text it holds, as `BotPull` takes them.
     by: str = ""  # The login of whoever suggested it, if their token tells.
+    offered: Check | None = None  # By a model. Only a proven check is written.
+    proof: Proof | None = None
 
     @property
     def one_per_unit(self) -> list[Cited]:
@@ -113,12 +128,16 @@ def marks_of(verb: str, rule: Rule | Section) -> tuple[str, ...]:
     return tuple(f"{verb}-{fingerprint(key)[:10]}" for key in keys if key)
 
 
+class LeftOut(NamedTuple):
+    draft: Draft
+    why: str
+
+
 @dataclass
 class Selection:
     rules: list[Draft] = field(default_factory=list)
     prunings: list[Pruning] = field(default_factory=list)
-    stated: list[Draft] = field(default_factory=list)  # A rule in force says the same.
-    shared: list[Draft] = field(default_factory=list)  # Left to the organisation's proposal.
+    left_out: list[LeftOut] = field(default_factory=list)
     waiting: int = 0  # Ready, but past the limit of one proposal.
     personal: int = 0  # Active only for the one person whose sessions support them.
     withheld: int = 0  # Could only be worded from observations, in a public repository.

@@ -1,6 +1,7 @@
 """Turns any producer's drafts into one pull request, and looks after it until it is decided."""
 
 import re
+from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -12,9 +13,12 @@ from bot.base.bounded import bounded
 from bot.forge.client import Forge
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
+from bot.forge.reviews import react
 from bot.forge.tree import ForgeTree
 from bot.proposals import messages
 from bot.proposals.chooser import Chooser
+from bot.proposals.dropping import record_drops
+from bot.proposals.editing import added_rules
 from bot.proposals.generated import generated_files
 from bot.proposals.model import (
     BRANCH_PREFIX,
@@ -39,11 +43,12 @@ from bot.proposals.rule_file import (
 from bot.proposals.store import note_state
 from bot.proposals.verdicts import (
     commit_message,
+    dropped_from,
     is_pruning,
     load_verdicts,
     read_proposals,
-    recorded_prunings,
     recorded_rules,
+    sections_at,
     title_for,
     was_withdrawn,
 )
@@ -62,6 +67,7 @@ from bot.store.events import record_event
 
 # A little short of a week: last week's run may have waited in the queue longer than this one.
 WEEK = timedelta(days=7) - timedelta(hours=3)
+DROP_COMMIT = "Take out what the team has dropped"
 
 # The first release recorded no sources. These are the forms in which it quoted them.
 _QUOTED_AGENT = re.compile(r"^\| Agent \||\N{EM DASH} \S+ agent sessions?\r?$", re.M)
@@ -90,7 +96,7 @@ def why_not_here(cached: CachedRepo, rules_repo: CachedRepo | None) -> str | Non
 def why_not_contributing(repo: Repo, rules_repo: CachedRepo | None) -> str | None:
     """Say why nothing that is said in a repository can reach the organisation's proposal."""
     if rules_repo is None:
-        return f"The organisation has no `{RULES_REPO}` repository."
+        return f"There is no `{RULES_REPO}` repository."
     if why_not_here(rules_repo, rules_repo):
         return f"`{RULES_REPO}` takes no proposals: see `proposals` in its `{SETTINGS_FILE}`."
     if not may_quote(repo, rules_repo.repo, share_private=True):
@@ -190,7 +196,7 @@ class Proposals:
         async with self._lock():
             # First, so that its closing is noticed even if this process dies before it hears of it.
             await note_state(services.redis, repo.id, "proposed", True)
-            await self._note_removals(wanted.message)
+            await self._note_removals(each.id for each in prunings)
             result = await wanted.reconcile()
         number, ids = result.pull and result.pull.number, list(recorded_rules(wanted.message))
         await record_event(services.redis, repo.id, "proposal_opened", pull=number, rules=ids)
@@ -205,48 +211,60 @@ class Proposals:
         services, repo = self.services, self.cached.repo
         async with self._lock():
             known, wanted = await read_proposals(services, repo), await self._kind()
+            drops = [c for p in known if p.is_open for c in await record_drops(wanted.base, p)]
+            known = await read_proposals(services, repo) if drops else known
             if not repo_config(self.rules_repo, repo).proposals:
                 wanted = replace(wanted, files={}, why_closed=messages.SWITCHED_OFF)
             elif pull := next((pull for pull in known if pull.is_open), None):
                 with suppress(Unwritable):  # Whoever mends the file sets this off again.
                     wanted = await self._kept_current(wanted, pull, removable)
             result = await wanted.reconcile(known)
+        for comment_id in drops:
+            await react(services.forge, repo, comment_id, "+1")
         for verb, number in result.did:
             if verb == "closed":
                 await record_event(services.redis, repo.id, "proposal_withdrawn", pull=number)
                 await read_proposals(services, repo)
         return result
 
-    async def _note_removals(self, message: str) -> None:
-        ids = " ".join(recorded_prunings(message))
-        await note_state(self.services.redis, self.cached.repo.id, "removing", ids)
+    async def _note_removals(self, ids: Iterable[str]) -> None:
+        await note_state(self.services.redis, self.cached.repo.id, "removing", " ".join(ids))
 
     async def _kept_current(self, kind: BotPull, pull: Pull, removable: set[str] | None) -> BotPull:
-        """Withdraw a stale pruning, or bring added rules and their copies up to the base.
+        """Withdraw a stale pruning, take out what was dropped, or bring the rest up to the base.
 
         Left in conflict, the easy way out would be to close the proposal, which refuses its rules.
         """
-        branch = await PullBranch.read(kind.base, pull)
+        branch, dropped = await PullBranch.read(kind.base, pull), dropped_from(pull.body)
         commit = next((each for each in branch.commits if recorded_rules(each.message)), None)
-        await self._note_removals(commit.message if commit and branch.is_ours else "")
+        ids = recorded_rules(commit.message).keys() - dropped if commit and branch.is_ours else ()
+        await self._note_removals(removing := sorted(filter(is_pruning, ids)))
         if not (commit and commit.parents and branch.is_ours):
             return kind
-        if any(map(is_pruning, recorded_rules(commit.message))):
-            has_reasons = removable is None or removable.issuperset(
-                recorded_prunings(commit.message)
-            )
-            is_current = has_reasons and not await branch.is_overtaken()
-            return kind if is_current else replace(kind, files={}, why_closed=messages.OVERTAKEN)
+        if not ids:
+            return replace(kind, files={}, why_closed=messages.ALL_DROPPED)
+        files: dict[str, bytes | None] = {}
+        if removing:
+            has_reasons = removable is None or removable.issuperset(removing)
+            if not has_reasons or await branch.is_overtaken():
+                return replace(kind, files={}, why_closed=messages.OVERTAKEN)
+            if not dropped:
+                return kind
+            files = await self._pruned_again(kind.base, commit.sha, removing)
         target = await find_target(self.services, kind.base)
+        target = replace(target, content=files.get(target.path) or target.content)
         was = await content_of(kind.base.at(commit.parents[0].sha), target.path) or b""
         written = await content_of(kind.base.at(commit.sha), target.path) or b""
-        if written == was:
+        if added := await bounded(added_rules, written, target.format, set(ids)):
+            files[target.path] = await bounded(carry_over, added, target)
+        elif len(ids) > len(removing):
             return kind  # Rules go into another file now, and moving these is for people to decide.
-        was_cut_short = branch.head.sha != commit.sha
-        files = {target.path: await bounded(carry_over, was, written, target)}
         copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
         has_copies = copies or len(await branch.fork.diff(branch.head)) > 1
-        if not (has_copies or was_cut_short or await bounded(collides, was, written, target)):
+        was_cut_short = branch.head.sha != commit.sha
+        if not (
+            dropped or has_copies or was_cut_short or await bounded(collides, was, added, target)
+        ):
             return kind
         # The body records whose text the branch holds, so a new source has to be added to it.
         body = None if copied <= recorded_sources(pull) else pull.body
@@ -255,9 +273,26 @@ class Proposals:
             files=copies | files,
             body=body,
             sources=copied,
-            message=commit.message,
+            # The newest commit with a record must hold all the rules, for the verdicts on them.
+            message=DROP_COMMIT if dropped else commit.message,
             may_open=_never,
         )
+
+    async def _pruned_again(
+        self, base: ForgeTree, proposed: str, ids: list[str]
+    ) -> dict[str, bytes | None]:
+        """Make some of the removals and rewordings of a proposed commit on the base."""
+        layer = self.cached.layer
+        texts = {
+            each.title: each.body for each in await sections_at(base.forge, base.repo, proposed)
+        }
+        possible = (
+            Pruning(rule, (), text=text)
+            for rule in self._in_force().rules
+            for text in (None, texts.get(rule.title))
+        )
+        wanted = {each.id: each for each in possible if each.id in ids}
+        return (await prune(base, layer.scope, list(wanted.values()), MAX_RULES))[1]
 
     async def _public_sets(self, tree: ForgeTree) -> set[str]:
         """List the files that repositories more open than `.rules` get, and where they lead."""

@@ -14,7 +14,6 @@ from bot.proposals.editing import (
     Said,
     Unwritable,
     append,
-    appended,
     edit,
     said_by,
     valid,
@@ -101,17 +100,16 @@ def append_rules(target: Target, rules: Sequence[Draft]) -> bytes:
     return append(target.content, target.format, target.path, added, list(map(_said, rules)))
 
 
-def collides(was: bytes, proposed: bytes, target: Target) -> bool:
+def collides(was: bytes, added: str, target: Target) -> bool:
     """The bot appended to `was`, which has become `target`. Is that place, or a number, taken?"""
     ends = [RuleText(content).lines[-CONTEXT_LINES:] for content in (was, target.content)]
-    first = _NUMBER.search(appended(was, proposed))
+    first = _NUMBER.search(added)
     is_taken = first and target.next_number and int(first[0]) < target.next_number
     return ends[0] != ends[1] or bool(is_taken)
 
 
-def carry_over(was: bytes, proposed: bytes, target: Target) -> bytes:
-    """Append to `target` the rules that the bot once appended to `was`, under free numbers."""
-    added = appended(was, proposed)
+def carry_over(added: str, target: Target) -> bytes:
+    """Append rules that the bot has written before, under free numbers."""
     meant = list(map(said_by, parse(added.encode(), target.format).sections))
     if target.next_number:
         numbers = itertools.count(target.next_number)
@@ -148,7 +146,7 @@ async def prune(
 
 
 def _said(rule: Draft) -> Said:
-    return Said(rule.title, rule.text, rule.paths)
+    return Said(rule.title, rule.text, rule.paths, (rule.proof.check,) if rule.proof else ())
 
 
 def _sources(rule: Draft) -> str:

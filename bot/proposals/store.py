@@ -23,6 +23,7 @@ class Proposed(Value):
     evidence: frozenset[str]
     versions: tuple[Section, ...]  # As the bot wrote it, then as people left it.
     merged: bool  # Was it still there when the proposal was merged?
+    dropped: bool = False  # Refused alone, while the rest of the proposal is undecided.
 
 
 class ProposalState(Value):

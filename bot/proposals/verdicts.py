@@ -40,6 +40,8 @@ MAX_ANCESTORS = 20  # People's commits on top of the bot's, in a branch that was
 SAME_TEXT_AT = 0.65  # The share of its words that an edited rule still has.
 
 _TRAILER = re.compile(r"^Rulekeeper-Rule: ([LP][0-9a-f]{8})((?: [\w-]+)*)$", re.M | re.A)
+DROPPED = "dropped"
+_DROPPED = re.compile(rf"^<!-- rulekeeper:{DROPPED} ([LP][0-9a-f]{{8}}) -->", re.M)
 _RULE_ID = re.compile(r"\bL[0-9a-f]{8}\b")
 
 
@@ -67,13 +69,14 @@ def is_pruning(rule_id: str) -> bool:
     return rule_id.startswith("P")
 
 
-def recorded_prunings(message: str) -> list[str]:
-    return list(filter(is_pruning, recorded_rules(message)))
-
-
 def recorded_rules(message: str) -> dict[str, frozenset[str]]:
     """Read each rule's id, with the ids of its evidence, from a commit message."""
     return {rule_id: frozenset(ids.split()) for rule_id, ids in _TRAILER.findall(message)}
+
+
+def dropped_from(body: str) -> set[str]:
+    """Read the ids of the changes that the team has refused with `/rulekeeper drop`."""
+    return set(_DROPPED.findall(body))
 
 
 class Verdicts:
@@ -120,20 +123,25 @@ async def load_verdicts(services: Services, repo: Repo, layer: Layer) -> Verdict
 
 
 async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
-    """List the bot's proposals, newest first, and store the verdict of each closed one."""
+    """List the bot's proposals, newest first, and store what the team has decided."""
     forge, redis = services.forge, services.redis
     async with services.lock(f"proposals:{repo.id}"):
         has_pulls = repo.has_pull_requests and not (repo.empty or repo.mirror)
         proposals = await our_pulls(forge, repo, BRANCH_PREFIX) if has_pulls else []
         known = await load_proposed(redis, repo.id)
         for pull in proposals:
-            stored = known.get(pull.number)
+            stored = known.get(pull.number, [])
             if pull.is_open:
-                if stored is not None:
-                    await save_proposed(redis, repo.id, pull.number, None)
+                if {(r.id, r.dropped) for r in stored} != {
+                    (i, True) for i in dropped_from(pull.body)
+                }:
+                    rules = await _rules_of(forge, repo, pull)
+                    await save_proposed(redis, repo.id, pull.number, rules or None)
             # The forge may record a force-push only after the close, so finding nothing is not
             # final. And it can have been reopened and merged without our seeing it open.
-            elif not stored or (pull.merged and not any(rule.merged for rule in stored)):
+            elif all(r.dropped for r in stored) or (
+                pull.merged and not any(r.merged for r in stored)
+            ):
                 rules = await _rules_of(forge, repo, pull)
                 if rules and rules != stored:
                     await save_proposed(redis, repo.id, pull.number, rules)
@@ -182,14 +190,15 @@ def _is_edit_of(text: str, original: str) -> bool:
 
 
 async def _rules_of(forge: Forge, repo: Repo, pull: Pull) -> list[Proposed]:
-    if await was_withdrawn(forge, repo, pull):
-        return []
-    commit = await _own_commit(forge, repo, pull)
+    """List the changes that are decided: all of them, or else those that were dropped."""
+    is_undecided = pull.is_open or await was_withdrawn(forge, repo, pull)
+    dropped = dropped_from(pull.body)
+    commit = None if is_undecided and not dropped else await _own_commit(forge, repo, pull)
     if commit is None:
         return []
-    written = await _sections(forge, repo, commit.sha)
+    written = await sections_at(forge, repo, commit.sha)
     head = await pulls.last_head(forge, repo, pull.number) or commit.sha
-    left = written if head == commit.sha else await _sections(forge, repo, head)
+    left = written if head == commit.sha else await sections_at(forge, repo, head)
 
     def proposed(rule_id: str, evidence: frozenset[str]) -> Proposed:
         if is_pruning(rule_id):
@@ -203,7 +212,10 @@ async def _rules_of(forge: Forge, repo: Repo, pull: Pull) -> list[Proposed]:
         return Proposed(id=rule_id, evidence=evidence, versions=versions, merged=merged)
 
     recorded = recorded_rules(commit.message)
-    return await asyncio.to_thread(lambda: [proposed(*rule) for rule in recorded.items()])
+    rules = await asyncio.to_thread(lambda: [proposed(*rule) for rule in recorded.items()])
+    if is_undecided:
+        return [rule.model_copy(update={"dropped": True}) for rule in rules if rule.id in dropped]
+    return rules
 
 
 def _copies(marks: frozenset[str], sections: Sequence[Section]) -> int:
@@ -241,6 +253,6 @@ async def _commits_ever_in(forge: Forge, repo: Repo, pull: Pull) -> AsyncIterato
             sha = parents[0].sha if parents else None
 
 
-async def _sections(forge: Forge, repo: Repo, sha: str) -> list[Section]:
+async def sections_at(forge: Forge, repo: Repo, sha: str) -> list[Section]:
     layer = await read_layer(ForgeTree(forge, repo, sha))
     return [section for file in layer.files for section in file.document.sections]

@@ -35,3 +35,12 @@ async def ensure_comment(
     # A write that timed out can land after the one that was made in its place.
     for twin in ours[1:]:
         await issues.delete_comment(forge, repo, twin.id)
+
+
+async def keep_comment(forge: Forge, repo: Repo, number: int, topic: str, text: str) -> None:
+    """Like `ensure_comment`, but with nothing to say, delete the comment."""
+    if text:
+        await ensure_comment(forge, repo, number, topic, text)
+        return
+    for comment in await our_comments(forge, repo, number, topic):
+        await issues.delete_comment(forge, repo, comment.id)

@@ -215,6 +215,7 @@ async def _last_request(forge: Forge, pull: Pull) -> int:
     comments = await issues.comments(forge, pull.repo, pull.number) if pull.comments else []
     ours = await forge.accounts()
     likely = [c for c in comments if c.user not in ours and _ASKS.search(c.body)]
+    likely = [c for c in likely if not pull.repo.was_migrated(c.created_at)]
     team = await team_of(forge, pull.repo) if likely else ()
     for comment in reversed(likely):
         commands = await bounded(commands_in, comment.body) if comment.user.id in team else []

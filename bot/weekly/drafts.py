@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Self
 
 from bot.access.audience import is_public
-from bot.base.bounded import bounded
+from bot.base.bounded import TooCostly
+from bot.changes.clones import on_clone
 from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule, pooled_id
 from bot.evidence.store import (
     find_evidence,
@@ -20,21 +21,24 @@ from bot.forge.tree import ForgeTree, TreeTooLarge
 from bot.learning.collecting import Collector
 from bot.learning.learner import consult, learn
 from bot.learning.llm.model_learner import ModelLearner
+from bot.learning.llm.proving import proven, recent_changes
 from bot.learning.words import repeats
 from bot.model.batches import Report
 from bot.proposals.chooser import Chooser
-from bot.proposals.model import Cited, Draft, Known, Origin, SameAdvice, Selection
+from bot.proposals.model import Cited, Draft, Known, LeftOut, Origin, SameAdvice, Selection
 from bot.proposals.proposer import Outcome, Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
-from bot.rulebook.consent import may_read
+from bot.rulebook.consent import may_read, model_for
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.sync import org_rules
-from bot.rules.globs import matches_any
+from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.weekly.pruning import Pruner
+from bot.weekly.screening import Surroundings, screen
 
 CHECKED_PULLS = 12  # For each rule, the most typical: its wording and its quotes come from these.
 MAX_ROUNDS = 4
+SHARED = f"Other repositories ask for it too, so it is left to {RULES_REPO}."
 
 
 @dataclass
@@ -60,13 +64,12 @@ class Drafter:
             return held_back
         rules_repo = proposals.rules_repo
         chooser = await proposals.chooser(same_advice_of(model, rules_repo, self.kept_from_model))
-        selection, notes = await self._shortlist(chooser), []
-        if model:
-            selection.rules = [await self.within_files(rule) for rule in selection.rules]
-            notes = [model.session.shortfall] if model.session.shortfall else []
+        selection = await self._shortlist(chooser)
+        selection.rules = await self.settled(selection.rules, rules_repo)
+        notes = [model.session.shortfall] if model and model.session.shortfall else []
         selection.prunings = await Pruner(services, self.cached, cite, self.read_again).prunings()
         outcome = await proposals.submit(selection, dry_run)
-        return replace(outcome, notes=[*dict.fromkeys(notes), *outcome.notes])
+        return replace(outcome, notes=[*notes, *outcome.notes])
 
     async def _shortlist(self, chooser: Chooser) -> Selection:
         """Choose among the drafts, and read the comments that would be cited again.
@@ -117,10 +120,40 @@ class Drafter:
             else:
                 withheld += bool(evidence)
         taken = await self._taken_by_organisation()
-        shared = [draft for draft in drafts if draft.rests_on(taken)]
-        own = [*await self._suggested(), *(draft for draft in drafts if draft not in shared)]
-        chosen = await chooser.choose(sorted(own, key=lambda draft: draft.origin != "request"))
-        return replace(chosen, shared=shared, personal=personal, withheld=withheld)
+        shared = [LeftOut(draft, SHARED) for draft in drafts if draft.rests_on(taken)]
+        own = [*await self._suggested(), *(d for d in drafts if not d.rests_on(taken))]
+        chosen = await self.among(sorted(own, key=lambda draft: draft.origin != "request"), chooser)
+        chosen.left_out += shared
+        return replace(chosen, personal=personal, withheld=withheld)
+
+    async def among(self, drafts: Sequence[Draft], chooser: Chooser) -> Selection:
+        services, cached = self.services, self.cached
+        if not self.model or all(draft.origin != "model" for draft in drafts):
+            return await chooser.choose(drafts)
+        rules_repo, around = await org_rules(services, cached.repo.org), None
+        if cached.layer.scope == "repo":
+            tree = ForgeTree(services.forge, cached.repo, str(cached.layer.commit))
+            around = await Surroundings.of(tree, repo_config(rules_repo, cached.repo).model_review)
+        keeps_out = rules_repo and not may_read(rules_repo, rules_repo.repo)
+        known = [
+            each.text
+            for each in chooser.known
+            if not (each.text in self.kept_from_model or (keeps_out and each.of_organisation))
+        ]
+        return await screen(self.model, chooser, drafts, around, known)
+
+    async def settled(self, rules: list[Draft], rules_repo: CachedRepo | None) -> list[Draft]:
+        """Give the rules the checks that pass on the repository's history."""
+        services, repo, head = self.services, self.cached.repo, str(self.cached.layer.commit)
+        is_numbered = any(f.blob and f.format == "numbered" for f in self.cached.layer.files)
+        if not self.model or is_numbered or not any(rule.offered for rule in rules):
+            return rules
+        try:
+            changes = await on_clone(services, repo, [head], lambda c: recent_changes(c, head))
+        except (TooCostly, TreeTooLarge):
+            return rules
+        reader = model_for(services, "review", rules_repo, repo, repo)  # Only this may read code.
+        return [await proven(rule, changes, self.model.answers.replies, reader) for rule in rules]
 
     async def _suggested(self) -> list[Draft]:
         """Draft the suggestions whose evidence still stands, the best supported first."""
@@ -147,27 +180,6 @@ class Drafter:
             for evidence_id in tracked.cluster.evidence
             if evidence_id.startswith(mine)
         }
-
-    def reviewed_in(self, draft: Draft) -> list[CachedRepo]:
-        return [self.cached]
-
-    async def within_files(self, draft: Draft) -> Draft:
-        """Drop each path that matches no file, as when the reviewed files have moved since."""
-        if draft.origin != "model":
-            return draft
-        forge, paths = self.services.forge, []
-        homes = [each for each in self.reviewed_in(draft) if each.layer.commit]
-        trees = [ForgeTree(forge, each.repo, str(each.layer.commit)) for each in homes]
-        for pattern in draft.paths:
-            for tree in trees:
-                try:
-                    files = await tree.files(pattern.partition("*")[0].rpartition("/")[0])
-                except TreeTooLarge:
-                    return draft
-                if await bounded(matches_any, [pattern], list(files)):
-                    paths.append(pattern)
-                    break
-        return replace(draft, paths=tuple(paths))
 
 
 def same_advice_of(
@@ -230,6 +242,5 @@ def cite(evidence: Evidence, quotable: bool = True) -> Cited:
     if not quotable:
         return counted
     reviewer = evidence.author if evidence.kind == "review" else ""
-    return replace(
-        counted, text=evidence.text, path=evidence.path, reviewer=reviewer, edited=evidence.edited
-    )
+    said = evidence.model_dump(include={"text", "path", "diff_hunk", "edited", "migrated"})
+    return replace(counted, reviewer=reviewer, **said)

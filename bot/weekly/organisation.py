@@ -97,12 +97,10 @@ class OrganisationDrafter(Drafter):
             if tracked.rule.status == "active" and (draft := draft_of(tracked, own, public=False)):
                 drafts.append(self._for_all(draft, own))
         for draft in drafts:
-            if not may_read(self.cached, *(each.repo for each in self.reviewed_in(draft))):
+            homes = (self.contributors[each.repo_id].repo for each in draft.evidence)
+            if not may_read(self.cached, *homes):
                 self.kept_from_model.add(draft.text)
-        return await chooser.choose(drafts)
-
-    def reviewed_in(self, draft: Draft) -> list[CachedRepo]:
-        return [self.contributors[source] for source in sorted({e.repo_id for e in draft.evidence})]
+        return await self.among(drafts, chooser)
 
     async def learn(self) -> tuple[BranchState, dict[str, Evidence]]:
         """Bring the organisation's learned rules up to the evidence. Raises `ModelFailure`."""

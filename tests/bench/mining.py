@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from itertools import accumulate, chain, cycle, islice
 from pathlib import Path
 
-from bot.cli.mine import read_history
+from bot.cli.history import read_history
 from bot.evidence.model import Remark
 from bot.learning.recurring import convention_of, find_recurring
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from bot.evidence.model import Evidence
@@ -16,15 +18,17 @@ TEACHERS = TrustedReviewers(
 )
 
 
-def collected(*said, opened_by=AUTHOR, diff_hunk=""):
+def collected(*said, opened_by=AUTHOR, diff_hunk="", trusted=TEACHERS):
     base = Side(label="release", ref="release", sha="", repo_id=1)
-    pull = Pull.model_construct(number=7, user=opened_by, base=base, html_url="")
+    pull = Pull.model_construct(
+        number=7, user=opened_by, base=base, head=base, html_url="", created_at=NOW
+    )
     common = {"path": "a.py", "created_at": NOW, "html_url": "u", "diff_hunk": diff_hunk}
     comments = [
         LineComment(id=number, user=user, position=line, body=body, **common)
         for number, (user, line, body) in enumerate(said)
     ]
-    found = evidence_in(Discussion(pull, [], comments[::-1], []), TEACHERS)
+    found = evidence_in(Discussion(pull, [], comments[::-1], []), trusted)
     return [each for each in found if isinstance(each, Evidence)]
 
 
@@ -41,6 +45,16 @@ def test_only_a_team_member_who_opens_a_thread_on_another_s_work_teaches():
     )
     assert (evidence.text, evidence.branch, evidence.unit) == ("Counts.", "release", "#7")
     assert collected((REVIEWER, 1, "Reword this rule."), opened_by=BOT) == []
+
+
+def test_a_migrated_comment_counts_whoever_it_names_and_is_no_command():
+    ghost, migrated = User(id=-1, login="Ghost"), replace(TEACHERS, was_migrated=lambda _: True)
+    said = (AUTHOR, 1, "Importer."), (ghost, 2, "Ghost."), (AUTHOR, 3, "/rulekeeper remember No.")
+    found = collected(*said, trusted=migrated)
+    assert [(e.text, e.author, e.migrated) for e in found] == [
+        ("Importer.", "", True),
+        ("Ghost.", "", True),
+    ]
 
 
 def test_anyone_on_the_team_can_ask_in_a_reply():

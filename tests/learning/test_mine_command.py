@@ -5,6 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 from bot.cli.mine import mine
+from bot.proposals.chooser import STATED
 
 
 def comment(number, **fields):
@@ -17,10 +18,10 @@ def comment(number, **fields):
     return json.dumps(row | fields)
 
 
-def invoke(file):
+def invoke(file, *options):
     app = typer.Typer()
     app.command()(mine)
-    return CliRunner().invoke(app, [str(file)])
+    return CliRunner().invoke(app, [str(file), *options])
 
 
 @pytest.fixture
@@ -45,12 +46,46 @@ def test_prints_a_line_for_each_convention(run):
         "evidence": ["c1", "c2", "c3"],
         "status": "pending",
         "worded": True,
+        "proposed": False,
+        "why_not": "It came up in fewer than 4 pull requests.",
     }
 
 
 def test_a_fourth_pull_request_makes_it_active(run):
     lines = [comment(1), comment(2, created_at="2026-01-02"), comment(3, id=3), comment(4)]
-    assert json.loads(run(lines).stdout)["status"] == "active"
+    rule = json.loads(run(lines).stdout)
+    assert (rule["status"], rule["proposed"], rule["why_not"]) == ("active", True, None)
+
+
+def test_a_checkout_s_instructions_are_not_proposed_again(tmp_path):
+    (tmp_path / "AGENTS.md").write_text("## Imports\nSort the imports by name.\n")
+    file = tmp_path / "history.jsonl"
+    file.write_text("\n".join(map(comment, range(4))))
+    rule = json.loads(invoke(file, "--checkout", str(tmp_path)).stdout)
+    assert (rule["proposed"], rule["why_not"]) == (False, STATED)
+
+    file.write_text(comment(1) + comment(2, repo="acme/api"))
+    result = invoke(file, "--checkout", str(tmp_path))
+    assert result.exit_code and "--checkout is one repository" in result.stderr
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("slurped", [False, True])
+def test_github_s_pages_are_read(run, indent, slurped):
+    def exported(number, user, **more):
+        url = f"https://api.github.com/repos/acme/web/pulls/{number}"
+        body = "Sort the imports by name."
+        return {"id": number, "pull_request_url": url, "user": user, "body": body, **more}
+
+    person, tool = {"login": "sam", "type": "User"}, {"login": "Copilot", "type": "Bot"}
+    pages = [
+        [exported(1, person), exported(2, None), exported(3, tool)],
+        [exported(4, person, in_reply_to_id=1), exported(5, person)],
+        [],
+    ]
+    text = "".join(json.dumps(page, indent=indent) for page in ([pages] if slurped else pages))
+    rule = json.loads(run([text]).stdout)
+    assert (rule["repo"], sorted(rule["evidence"])) == ("acme/web", ["1", "2", "5"])
 
 
 @pytest.mark.parametrize(
@@ -61,6 +96,8 @@ def test_a_fourth_pull_request_makes_it_active(run):
         {"author": "linter[bot]"},
         {"repo": "acme/api"},
         {"id": "c2"},
+        {"pr": 2.0},
+        {"pr": "2.0"},
     ],
 )
 def test_replies_authors_bots_repeats_and_other_repositories_do_not_count(run, fields):

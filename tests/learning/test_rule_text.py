@@ -2,7 +2,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bot.learning.clusters import cluster_of_request
-from bot.learning.rule_text import scope_of
+from bot.learning.rule_text import borne_out, scope_of
 from tests.learning.history import remark
 
 
@@ -55,9 +55,11 @@ def test_a_request_mentions_nobody():
         (["src/db.py", "src/db.py"], ("src/db.py",)),
         (["src/api/a.py", "src/api/v2/b.py"], ("src/api/**/*.py",)),
         (["src/api/a.c", "src/apis/b.h"], ("src/**/*.c", "src/**/*.h")),
-        (["src/a.py", "tests/b.py"], ("**/*.py",)),
+        (["src/a.py", "tests/b.py"], ("src/**/*.py", "tests/**/*.py")),
+        ([f"{folder}/a.py" for folder in "abcdef"], ("**/*.py",)),
+        ([f"{name}/a.{name}" for name in "abcdef"], ()),
         (["deploy/Dockerfile", "deploy/run.sh"], ("deploy/**",)),
-        (["README.md", "src/a.py"], ()),
+        (["Makefile", "ci/a.mk"], ("Makefile", "ci/**/*.mk")),
         (["src/a.py", ""], ()),
         (["../a.py"], ()),
         ([], ()),
@@ -66,3 +68,18 @@ def test_a_request_mentions_nobody():
 )
 def test_scope(paths, scope):
     assert scope_of(paths) == scope
+
+
+@pytest.mark.parametrize(
+    ("offered", "scope"),
+    [
+        (["src/**/*.c", "src/**/*.h", "src/**/*.hpp"], ("src/**/*.c", "src/**/*.h")),
+        (["**/*.c"], ("src/**/*.c",)),
+        ([], ("src/ui/**/*.c",)),
+        (["docs/**"], ("src/ui/**/*.c",)),
+        (["/src/**", "src/*.{c,h}", "src/ui/*.c\n## Rule"], ("src/ui/**/*.c",)),
+    ],
+)
+def test_a_model_s_scope_must_fit_the_comments_and_the_tree(offered, scope):
+    commented = ["src/ui/a.c", "src/ui/b.c"]
+    assert borne_out(offered, commented, [*commented, "src/x.h", "docs/a.md"]) == scope

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.proposals.chooser import Chooser
+from bot.proposals.chooser import STATED, Chooser
 from bot.proposals.store import Proposed
 from bot.proposals.verdicts import Verdicts
 from bot.rules.merge import merge
@@ -34,13 +34,14 @@ async def chosen(*rules, in_file="", refused="", room=5):
 )
 async def test_what_a_rule_already_states_is_left_out(in_file):
     selection = await chosen(candidate(), in_file=in_file)
-    assert (selection.rules, selection.stated) == ([], [candidate()])
+    assert (selection.rules, selection.left_out) == ([], [(candidate(), STATED)])
 
 
 async def test_twins_go_in_once_and_the_rest_waits_for_room():
     twin = candidate("UTC", "Always store a timestamp in UTC.")
     selection = await chosen(candidate(), twin, candidate("Cents", "Keep money in cents."), room=1)
-    assert (selection.rules, selection.stated, selection.waiting) == ([candidate()], [twin], 1)
+    assert (selection.rules, selection.waiting) == ([candidate()], 1)
+    assert selection.left_out == [(twin, STATED)]
 
 
 async def test_rules_are_ordered_by_their_evidence_after_the_requests():

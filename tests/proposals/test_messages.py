@@ -54,10 +54,10 @@ def test_the_whole_body():
         "Automatic reviews report breaches of these rules, and the team keeps rejecting those "
         "reports. Consider rewording or removing them; this pull request leaves them as they are.",
         f"- Small functions: rejected in [#3]({URL}/pulls/3)\n"
-        f"- A rule of the organisation: rejected in [#4]({URL}/pulls/4)",
+        f"- A shared rule: rejected in [#4]({URL}/pulls/4)",
         "<sub>Rulekeeper opens at most one such pull request a week, and none while one is open. "
-        "It has 2 more rules ready for a later one. To stop them, set `proposals = false` in the "
-        "organisation's `rulekeeper.toml`.</sub>",
+        "It has 2 more rules ready for a later one. To stop them, set `proposals = false` in "
+        "`.rules`, in `rulekeeper.toml`.</sub>",
     ]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.proposals.editing import Said, append, edit, said_by, written
+from bot.proposals.editing import Said, added_rules, append, edit, said_by, written
 from bot.proposals.rule_file import (
     Target,
     Unwritable,
@@ -45,12 +45,13 @@ def test_numbered_rules_count_on_from_the_next_free_number():
 def test_rules_move_behind_what_took_their_place_or_their_number():
     was = b"## R1: A\na\n\n## R2: B\nb\nb\nb\n"
     rules = [candidate("Use `UTC`"), candidate("Second")]
-    written = append_rules(Target("rules.md", was, next_number=3), rules)
+    content = append_rules(Target("rules.md", was, next_number=3), rules)
+    written = added_rules(content, "numbered", [rules[0].id])
     assert not collides(was, written, Target("rules.md", b"Intro\n" + was, next_number=3))
     for now in (was + b"## R3: C\nc", b"## R3: C\nc\n" + was, was.replace(b"\n", b"\r\n")):
         target = Target("rules.md", now, next_number=4)
         assert collides(was, written, target)
-        assert carry_over(was, written, target) == append_rules(target, rules)
+        assert carry_over(written, target) == append_rules(target, rules)
 
 
 def test_the_formats_limits_hold():
@@ -61,7 +62,7 @@ def test_the_formats_limits_hold():
     assert [room_in(numbered(3)), room_in(numbered(98))] == [5, 2]
     with pytest.raises(Unwritable, match="is full"):
         room_in(numbered(100))
-    with pytest.raises(Unwritable, match="the limit is 1 MiB"):
+    with pytest.raises(Unwritable, match="larger than the limit"):
         append_rules(Target("RULES.md", b"a" * (MAX_FILE_BYTES - 10)), [candidate()])
 
 
@@ -90,7 +91,7 @@ def test_a_file_keeps_its_encoding(mark, encoding):
     text = "## Größe\nforbid: `x`\nPrüfe.\n"
     grown = append_rules(Target("RULES.md", saved(text)), [candidate()])
     assert grown == saved(f"{text}\n{RULE.decode()}")
-    assert carry_over(saved(text), grown, Target("RULES.md", b"")) == RULE
+    assert carry_over(added_rules(grown, "team", [candidate().id]), Target("RULES.md", b"")) == RULE
     old, new = parse(grown, "team").sections
     assert edit(grown, "team", "repo", new, None) == (saved(text), True)
     assert edit(saved(text), "team", "repo", old, "Ça.")[0] == saved(text.replace("Prüfe", "Ça"))

@@ -93,7 +93,7 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     assert [e["assignee_team"]["name"] for e in timeline if e["assignee_team"]] == ["writers"]
     assert all(f"/pulls/{n}" in pull["body"] for n in numbers) and UTC_REMARKS[1] in pull["body"]
     assert "- Review: rejected in [#1]" in pull["body"]
-    assert "- A rule of the organisation:" in pull["body"] and "falcon" not in pull["body"].lower()
+    assert "- A shared rule:" in pull["body"] and "falcon" not in pull["body"].lower()
     assert await open_proposals(bot.redis, [web.id]) == {web.id: pull["html_url"]}
     proposed = await web.read(".gitea/RULES.md", branch)
     assert proposed.startswith(before + b"\r\n\r\n## ")
@@ -262,7 +262,7 @@ async def test_one_merge_brings_a_rule_into_the_generated_files(bot, org, people
     said = [*UTC_REMARKS, *LOGGER_REMARKS]
     await plant(bot, web, [remark(n, text, path="") for n, text in enumerate(said, 101)])
     outcome = await run(bot, web)
-    assert [rule.text for rule in outcome.selection.stated] == [LOGGER_REMARKS[0]]
+    assert [rule.text for rule, _ in outcome.selection.left_out] == [LOGGER_REMARKS[0]]
     assert "copy of the rules in `AGENTS.md`" in outcome.pull.body
 
     # A person changes AGENTS.md meanwhile, and the proposal follows.

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from bot.base.settings import ModelSettings
 from bot.evidence.model import Remark
-from bot.learning.llm import comparing, distilling, grouping, judging
+from bot.learning.llm import comparing, distilling, finishing, grouping, judging, proving, selecting
 from bot.model.client import PROBE, ModelClient
 from bot.report.counting import MATCHING
 
@@ -23,6 +23,9 @@ STEPS = {
     judging.WORDING: "word",
     judging.CHECKING: "check",
     comparing.INSTRUCTIONS: "compare",
+    selecting.INSTRUCTIONS: "select",
+    finishing.INSTRUCTIONS: "finish",
+    proving.INSTRUCTIONS: "confirm",
     MATCHING: "match",
 }
 _HABIT = re.compile(r"`(!?\w+)\(\)`")
@@ -97,6 +100,14 @@ def by_habit(step, data):
     if step == "probe":
         return "OK"
     parts = list(sections(data))
+    if step == "select":
+        return {"best": [item[0] for item in parts[-1][1]]}
+    if step == "finish":
+        drafts = [json.loads(head[6:]) for head, _ in parts if head.startswith("Draft ")]
+        rules = [{"draft": n, "title": a, "text": b, "chance": 90} for n, a, b in drafts]
+        return {"rules": rules}
+    if step == "confirm":
+        return {"breaches": [item[0] for item in parts[0][1]]}
     items = [item for _, items in parts for item in items]
     numbers = defaultdict(list)
     for number, *_, text in items:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import TypeAdapter
@@ -10,6 +10,8 @@ from pydantic import TypeAdapter
 from bot.model.answers import AnswerCache, AnswerTable
 from bot.model.batches import Failed, FailureTable
 from bot.rules.model import Value
+
+MAX_REPLIES = 100
 
 # How far a rule holds beyond the reviewed files: in their folder, for their type, or everywhere.
 Reach = Literal["here", "type", "all"]
@@ -52,8 +54,23 @@ _KINDS: dict[str, TypeAdapter[Any]] = {
     "groups": TypeAdapter(Group),
     "judgements": TypeAdapter(Judgement),
     "comparisons": TypeAdapter(Comparison),
+    "replies": TypeAdapter(str),
     "spoilers": TypeAdapter(Failed | bool),
 }
+
+
+class _Replies(AnswerCache):
+    """Replies by their prompt. They are in a table, so that they are deleted with the others."""
+
+    def __init__(self, table: AnswerTable[str]) -> None:
+        self._table = table
+
+    async def get(self, keys: Sequence[str]) -> dict[str, str]:
+        return {key: self._table[key] for key in keys if key in self._table}
+
+    async def put(self, answers: Mapping[str, str]) -> None:
+        old = dict.fromkeys(self._table if len(self._table) >= MAX_REPLIES else ())
+        await self._table.write({**old, **answers})
 
 
 class LearningAnswers:
@@ -70,6 +87,7 @@ class LearningAnswers:
         self.groups: AnswerTable[Group] = table("groups")
         self.judgements: AnswerTable[Judgement] = table("judgements")
         self.comparisons: AnswerTable[Comparison] = table("comparisons")
+        self.replies = _Replies(table("replies"))
         self.failing: FailureTable = table("spoilers")  # What got a bad reply even alone.
 
     @classmethod

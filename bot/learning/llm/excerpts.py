@@ -29,17 +29,17 @@ class Excerpt(NamedTuple):
 def excerpt_of(remark: Remark) -> Excerpt:
     parts = take_apart(FOLDED.sub("", redact(remark.body[: 2 * MAX_BODY])))
     hunk = redact(remark.diff_hunk[-2 * MAX_BODY :])
-    said = [_cut(parts.prose, MAX_PROSE), *(f"(See: {_cut(a, 60)})" for a in parts.anchors[:1])]
+    said = [cut(parts.prose, MAX_PROSE), *(f"(See: {cut(a, 60)})" for a in parts.anchors[:1])]
     line = hunk.rstrip("\n").rpartition("\n")[2]
     line = "" if line.startswith(("@@", "\\")) else line[1:]
     if parts.blocks:
         if edit := proposed_edit(parts._replace(prose=""), hunk):
-            said.append(f"EDIT: {_cut(_marked(edit.old, edit.new), MAX_CODE)}")
+            said.append(f"EDIT: {cut(_marked(edit.old, edit.new), MAX_CODE)}")
             line = ""
         else:
-            said.append(f"CODE: {_cut(parts.blocks[0][1], MAX_CODE)}")
+            said.append(f"CODE: {cut(parts.blocks[0][1], MAX_CODE)}")
     file = "/".join(remark.path.split("/")[-2:])[-MAX_FILE:]
-    return Excerpt(_cut(file, MAX_FILE), _cut(line, MAX_LINE), " ".join(filter(None, said)))
+    return Excerpt(cut(file, MAX_FILE), cut(line, MAX_LINE), " ".join(filter(None, said)))
 
 
 def _marked(old: str, new: str) -> str:
@@ -49,7 +49,7 @@ def _marked(old: str, new: str) -> str:
         return f"(only white space changes) {new}"
     matcher = SequenceMatcher(str.isspace, before, after, autojunk=False)
     if matcher.ratio() < 0.6:  # Marks within a rewrite would be harder to read than both texts.
-        return f"[-{_cut(old, MAX_CODE // 2)}-]" + (f"{{+{new.strip()}+}}" if after else "")
+        return f"[-{cut(old, MAX_CODE // 2)}-]" + (f"{{+{new.strip()}+}}" if after else "")
     marked = ""
     for change, start, end, new_start, new_end in matcher.get_opcodes():
         gone, added = "".join(before[start:end]), "".join(after[new_start:new_end])
@@ -62,6 +62,6 @@ def _marked(old: str, new: str) -> str:
     return marked
 
 
-def _cut(text: str, limit: int) -> str:
+def cut(text: str, limit: int) -> str:
     text = "".join(filter(str.isprintable, " ".join(text.split())))
     return text if len(text) <= limit else f"{text[: limit - 1]}…"

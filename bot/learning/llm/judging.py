@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import Literal
 
 from pydantic import BaseModel
@@ -113,6 +113,10 @@ class Case:
     def observed(self) -> bool:
         return any(copies[0].observed for copies in self.remarks.values())
 
+    @property
+    def migrated(self) -> bool:
+        return any(remark.migrated for copies in self.remarks.values() for remark in copies)
+
     def judgement(self, answers: LearningAnswers, model_name: str) -> Judgement | None:
         """Return its judgement, unless a remark that it was worded from is edited or gone."""
         found = answers.judgements.get(self.id)
@@ -150,8 +154,9 @@ async def word(session: Session, answers: LearningAnswers, cases: Sequence[Case]
         await answers.judgements.write(found)
 
     failing = FailingItems[tuple[Case, Shown]](answers.failing, lambda item: item[0].id)
-    for observed in (False, True):
-        due = [case for case in cases if case.observed == observed and is_due(case)]
+    # Neither agents nor unknown authors get a say in the words of another rule.
+    for kind in product((False, True), repeat=2):
+        due = [case for case in cases if (case.observed, case.migrated) == kind and is_due(case)]
         samples = ((case, _sample(case, room - line_tokens("Group"))) for case in due)
         batches = batched(samples, lambda s: _tokens(s[1]) + line_tokens("Group"), room, MAX_RULES)
         await session.work_through("Wording rules", len(due), batches, ask, failing=failing)

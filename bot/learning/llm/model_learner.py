@@ -88,6 +88,7 @@ class ModelLearner:
                 wording=Wording.of(found.convention),
                 public_wording=found.public and Wording.of(found.public),
                 by_model=True,
+                migrated=found.convention.migrated,
             )
             for found in conventions(self.answers, _remarks(evidence), self.model.name)
             if comparing.was_compared(self.answers, self.model.name, found.convention.text)

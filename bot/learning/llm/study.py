@@ -139,6 +139,7 @@ def _convention(
         title=judgement.title,
         text=judgement.text,
         worded=True,
+        migrated=case.migrated,
     )
 
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 
+from tests.support.model import by_habit
+
 FILE = Path(__file__).with_name("recorded.json")
 URL, NAME, KEY = (os.environ.get(f"RULEKEEPER_TEST_MODEL_{n}", "") for n in ("URL", "NAME", "KEY"))
 
@@ -23,6 +25,8 @@ def replaying(fake):
     """Return an `answer` for the fake model."""
 
     async def answer(step, data):
+        if step in ("select", "finish"):  # The stand-in lets every rule through as it is.
+            return by_habit(step, data)
         asked = {"step": step, "data": data.split("\n")}
         for entry in recorded():
             if entry.items() >= asked.items():

@@ -113,7 +113,7 @@ async def test_a_large_model_s_answers_become_a_rule_and_a_refusal_lasts(
         await eventually(lambda: bot.bodies(web), lambda bodies: len(bodies) == 2)
         (rule,) = [rule for rule in (await bot.rules(web))["rules"] if rule["scope"] == "repo"]
         assert "parameter" in rule["body"]
-        assert rule["paths"] == ["**/*.py"]
+        assert rule["paths"] == ["src/billing/**/*.py"]
 
     with subtests.test("the next week's rule is proposed, and refused"):
         printing = await reviews(PRINTING, line=10)
@@ -175,7 +175,7 @@ def asking_for(habit, numbers):
 async def test_no_wording_outlives_a_prompt_whose_source_turned_private(start_bot, org, fake):
     def leaky(step, data):
         reply = by_habit(step, data)
-        for rule in reply.get("rules", []):
+        for rule in reply.get("rules", []) if step == "word" else ():
             rule["text"] += " quoll" * ("quoll" in data)
         return reply
 
@@ -234,8 +234,7 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         assert events.count("model_waits") == 1
         said = (await bot.command("doctor")).text
         assert f"Learning in {web.full_name} waits. The model's endpoint answered 404" in said
-        assert "has yet to read 4 remarks in 1 repository: about 600 tokens" in said
-        assert "would also be sent 6 remarks in " in said and "about 900 tokens" in said
+        assert "`model = true` lets it read " in said
 
     with subtests.test("a spent budget waits"):
         fake.answer, fake.asked = by_habit, []
@@ -252,7 +251,7 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         (pull,) = await proposals(web)
         assert "Call the shared `sort()` helper" in pull["body"]
         assert "SECRET" not in pull["body"]
-        assert "src/billing/invoice.py" not in pull["body"].partition("|")[0]  # It is not merged.
+        assert "It applies to `src/billing/invoice.py`," in pull["body"]
         assert "compare" in fake.steps
         assert not any("falcon" in data or "secret()" in data for _, data in fake.asked)
 
