@@ -284,6 +284,6 @@ def _small_print(selection: Selection, for_org: bool) -> str:
     notes = ["Rulekeeper opens at most one such pull request a week, and none while one is open."]
     if selection.waiting:
         notes.append(f"It has {count(selection.waiting, 'more rule')} ready for a later one.")
-    where = 'under `[repos.".rules"]` in' if for_org else "in `.rules`, in"
+    where = 'under `[repos.".rules"]` in' if for_org else "in the `.rules` repository's"
     notes.append(f"To stop them, set `proposals = false` {where} `rulekeeper.toml`.")
     return f"<sub>{' '.join(notes)}</sub>"

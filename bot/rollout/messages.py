@@ -132,6 +132,7 @@ def peoples_edits(plan: FilePlan) -> Iterator[str]:
     ]
     for edit in plan.undone:
         what = f"**This undoes somebody's edit to the generated text in {span(edit.path)}.**"
+        what += " Their edit is shown below." if edit.lines else ""
         if not edit.is_certain:
             what = f"**Somebody may have edited the generated text in {span(edit.path)}.** The bot "
             what += "cannot tell, so all lines that this takes out are shown."
