@@ -41,7 +41,10 @@ def check_diff(
         if file.unread:
             unread[file.path] = max(applying, key=lambda rule: rule.locked)
             continue
-        for rule, check, line, code in _matches(checker, scope, file, texts.get(file.path)):
+        whole = texts.get(file.path)
+        matches = (*_missed_matches(checker, file, whole), *_matches(checker, scope, file, whole))
+        once = {(match.line, id(match.rule)): match for match in matches}
+        for rule, check, line, code in sorted(once.values(), key=lambda match: match.line):
             text = f"{rule.body}\n\nThe line matches `{check.pattern}`, which this rule forbids."
             found.append(Breach(rule, file.path, line, code, redact(text.strip()), "check"))
     wording = "\n".join(text for rule in rules for text in (rule.title, rule.body))
@@ -62,6 +65,19 @@ def _matches(checker: Checker, scope: Scope, file: FileDiff, text: str | None) -
         could_match = match.check.kind == "forbid" or is_same_language
         if match.line in added or not (could_match and match.rule in ran_before):
             yield match
+
+
+def _missed_matches(checker: Checker, file: FileDiff, text: str | None) -> list[Match]:
+    """Search the added lines without byte order marks and NULs, unless `_matches` sees them so.
+
+    `text` can lack git's lines altogether, as when a file starts with another encoding's mark.
+    """
+    added = {line.number: line.text for line in file.added}
+    searched = added.items() if text is None else enumerate(text.split("\n"), 1)
+    known = {line.rstrip("\r") for n, line in searched if n in added}
+    bare = {n: line.replace("\0", "").lstrip("\ufeff\ufffd") for n, line in added.items()}
+    missed = {n: line for n, line in bare.items() if line.rstrip("\r") not in known}
+    return checker.run(file.path, missed, missed) if missed else []
 
 
 def may_be_generated(path: str) -> bool:

@@ -31,6 +31,7 @@ async def pull_diff(clone: Clone, base: str, head: str, context: int = 3) -> lis
     large = {entry.path for entry in measured if entry.size > MAX_FILE_MEGABYTES << 20}
     printed = await clone.git.run(
         *("diff-tree", "-r", "--patch", "--text", "--find-renames", f"--unified={context}"),
+        "--irreversible-delete",  # A deleted folder's lines would count against the limit.
         *(old.sha, head, "--", *(f":(exclude,literal){path}" for path in large)),
     )
     parsed = await bounded(parse_diff, printed.decode(errors="replace"))

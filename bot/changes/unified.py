@@ -41,6 +41,10 @@ class FileDiff:
         """Whether it is no use to a reader. Its lines can be searched all the same."""
         return self.unread == "binary" or any("\0" in line.text for line in self.added)
 
+    @property
+    def is_utf8(self) -> bool:
+        return not (self.is_binary or any("\ufffd" in line.text for line in self.added))
+
 
 def parse_diff(text: str) -> list[FileDiff]:
     """Read what `git diff`, `git format-patch` or `diff -u` prints. Raises `WrongUse`."""

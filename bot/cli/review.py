@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from bot.base.decoding import to_text
+from bot.base.decoding import to_text, whole_characters
 from bot.base.errors import Failure, WrongUse
 from bot.base.settings import PREFIX, ClientSettings, ModelSettings
 from bot.base.wording import count
@@ -71,6 +71,8 @@ def review(
     """
     if diff and (base or staged):
         raise typer.BadParameter("it cannot go with --base or --staged", param_hint="--diff")
+    if base and ".." in base:  # Git would take the range's last commit, and find no change.
+        raise typer.BadParameter("name one commit, such as origin/main", param_hint="--base")
     gaps: list[str] = []
     found = run(_review(base, diff.read() if diff else None, staged, repo, gaps))
     found = found if as_json else [*folded(found)]
@@ -108,9 +110,10 @@ async def _against(
     tree: Tree, root: Path, change: _Change, repo: str | None, gaps: list[str]
 ) -> list[Breach]:
     """Review the change against the tree's rules. What is left unreviewed is added to `gaps`."""
-    layer, *_ = await checkout_layers(tree, root)
+    layers, inherited = await checkout_layers(tree, root), await _inherited(root, repo, gaps)
+    # Any repository can have a RULES.md at its root, but `.rules` inherits nothing.
+    layer = next(each for each in layers if each.scope == "repo" or not inherited.rules)
     gaps += [f"{f.path} is invalid: {f.document.error}" for f in layer.files if f.document.error]
-    inherited = await _inherited(root, repo, gaps) if layer.scope == "repo" else InheritedRules()
     rules = _merged(layer, inherited)
     checked, unread = check_diff(rules, layer.scope, *change)
     gaps += [f"{path} was not checked: make the diff with `git diff --text`." for path in unread]
@@ -181,7 +184,8 @@ def _changed(root: Path, since: str, staged: bool) -> _Change:
                 texts[path] = to_text(_git(root, "cat-file", "blob", f":0:{path}"))
             elif not (root / path).is_symlink():
                 texts[path] = to_text((root / path).read_bytes())
-    return _Change(files + [as_new_file(p, texts[p]) for p in untracked if p in texts], texts)
+    new = [as_new_file(whole_characters(path), texts[path]) for path in untracked if path in texts]
+    return _Change(files + new, texts)
 
 
 def _word(root: Path, *arguments: str) -> str:

@@ -102,6 +102,7 @@ class ReviewedPull(Value):
     asked: int = 0  # The id of the last comment that asked for a review.
     request: str = ""  # Changes when the model should read again.
     has_checks: bool = False
+    has_findings: bool = False  # Of the checks. Without their record, the status cannot pass.
     failure: str = ""  # Why the status fails, whatever the findings and their answers.
     note: str = ""  # What the checks left out.
     model: Literal["due", "unfinished", "done"] | None = None

@@ -15,6 +15,8 @@ def verdict(reviewed: ReviewedPull, record: Record | None) -> tuple[bool, str]:
     advised = sum(finding.is_open and finding.by == "model" for finding in current)
     if reviewed.failure:
         return True, reviewed.failure
+    if reviewed.has_findings and record is None:
+        return True, "The bot has lost its findings. To check again, comment /rulekeeper review"
     if failing:
         said = [f"{count(failing, 'finding')} to fix or answer: see Rulekeeper's comment."]
     elif any(finding.by == "check" for finding in current):

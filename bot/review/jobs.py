@@ -190,7 +190,12 @@ async def _check(
         note = "Some shared rules were not run, since they may not be quoted here."
     elif any(f.document.error and not f.document.last_valid for f in files):
         note = "An invalid rule file on the default branch was not run."
-    update = {"has_checks": bool(rules), "failure": failure, "note": note}
+    update = {
+        "has_checks": bool(rules),
+        "has_findings": bool(found),
+        "failure": failure,
+        "note": note,
+    }
 
     states = reviewed_pulls(services.redis, pull.repo.id)
     async with services.lock(shown.name):

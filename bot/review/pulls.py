@@ -38,8 +38,7 @@ async def run_checks(
             await pull_diff(clone, pull.base.sha, pull.head.sha),
             clone.tree(pull.head.sha),
         )
-        # What git takes for binary may be UTF-16.
-        whole = [f for f in files if f.old_path or f.is_binary or needs_whole_file(rules, f.path)]
+        whole = [f for f in files if f.old_path or not f.is_utf8 or needs_whole_file(rules, f.path)]
         texts = await texts_of(head, [file.path for file in whole if not file.unread])
         found, unread = await bounded(check_diff, rules, cached.layer.scope, files, texts)
         if any(may_be_generated(breach.path) for breach in found):

@@ -57,6 +57,7 @@ async def test_nothing_in_a_pull_request_keeps_a_line_out_of_its_diff(git, monke
     assert {f.path for f in files if f.unread} == {"huge.py", "big/inside.py"}
     assert by_path["new.py"].old_path == "old.py" and by_path["gone.py"].is_deleted
     assert [file.path for file in files if file.is_binary] == ["nul.py"]
+    assert by_path["gone.py"].hunks == []  # So no deletion is too large to check.
 
 
 async def test_with_two_merge_bases_the_diff_has_the_line_that_lands(git):

@@ -30,7 +30,9 @@ async def review(folder, *arguments, **variables):
 async def test_the_command_in_a_checkout(tmp_path, model):
     git(tmp_path, "init", "--initial-branch=main")
     write(tmp_path, {OWN: LOGGER, "AGENTS.md": NAMES, "src/old.py": "print(0)\n"})
-    assert await review(tmp_path) == (1, [("use-the-logger", "src/old.py", 1, "check")])
+    write(tmp_path, {"src/\udcff.py": "print(0)\n"})  # A name that is not UTF-8.
+    found = [("use-the-logger", f"src/{name}.py", 1, "check") for name in ("old", "\ufffd")]
+    assert await review(tmp_path) == (1, found)
     git(tmp_path, "add", ".")
     git(tmp_path, "commit", "-m", "Start")
     git(tmp_path, "checkout", "-b", "topic")
@@ -47,6 +49,7 @@ async def test_the_command_in_a_checkout(tmp_path, model):
     by_model = [("AGENTS.md#names", "src/a.py", line, "model") for line in (1, 2)]
     assert (code, found) == (1, [*by_model, check])
     assert await review(tmp_path, "--base", "nowhere") == (2, [])
+    assert await review(tmp_path, "--base", "main...HEAD") == (2, [])
 
 
 async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, people, model):
@@ -63,7 +66,7 @@ async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, p
     assert (await bot.post(repo, "review", people.dev, {"diff": "print(1)"})).status == 400
 
     folder = bot.forge.scratch / "checkout"
-    write(folder, {"change.diff": DIFF})
+    write(folder, {"change.diff": DIFF, "RULES.md": "Does not make this the .rules repository."})
     git(folder, "init")
     git(folder, "remote", "add", "origin", f"git@forge.example:{repo.full_name}.git")
     variables = {"public_url": bot.url, "token": people.dev.token, **model.settings}

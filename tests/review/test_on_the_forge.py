@@ -107,7 +107,7 @@ async def test_a_breach_is_shown_once_then_fixed_or_waived_also_after_a_wipe(bot
 
 async def test_nothing_in_a_pull_request_gets_round_a_check(bot, org, people, monkeypatch):
     monkeypatch.setattr(diff, "MAX_FILE_MEGABYTES", 1)
-    rules = f"{LOGGER}\n{NO_EVAL}\n## No beeps\nforbid: BEEP\nNever write BEEP.\n"
+    rules = f"{LOGGER}\n{NO_EVAL}\n## No beeps\nforbid: BEEP|TÖNE\nNever write BEEP.\n"
     moved = "".join(f"x = {n}\n" for n in range(20)) + "print(1)\n"
     before = {OWN: rules, "tool.py": moved, "call.py": "eval(\n" + "  1,\n" * 20 + ")\n"}
     repo = await org.repo("web", before)
@@ -124,7 +124,8 @@ async def test_nothing_in_a_pull_request_gets_round_a_check(bot, org, people, mo
         "src/tool.py": moved,
         "call.py": "eval(\n" + "  1,\n" * 10 + "  2,\n" + "  1,\n" * 10 + ")\n",
         "large.txt": "BEEP\n" * 300_000,
-        "many.txt": "BEEP\n" * 8,
+        "many.txt": "BEEP\n" * 7,
+        "ansi.txt": "TÖNE\n".encode("cp1252"),
     }
     head = await repo.push(files, "topic", start="lax")
     body = {"head": "topic", "base": "lax", "title": "A change"}

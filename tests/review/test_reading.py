@@ -5,11 +5,13 @@ from importlib.resources import files
 
 import pytest
 
+from bot.base.decoding import to_text
 from bot.changes.checking import as_new_file, check_diff
 from bot.changes.unified import parse_diff
-from bot.findings.model import Record
+from bot.findings.model import Record, ReviewedPull
 from bot.findings.numbering import Taken
 from bot.findings.seal import Seal
+from bot.findings.status import verdict
 from bot.model.answers import AnswerCache, answers_in
 from bot.model.client import tokens_in
 from bot.review.excerpts import handwritten
@@ -113,6 +115,30 @@ def test_the_starter_finds_a_token_and_does_not_repeat_it(secret):
         rules_in(starter.rpartition("\n---\n")[2]), "repo", [changed], {}
     ).breaches
     assert (found.line, secret in found.text) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("data", "first_added"),
+    [
+        ("BEEP\r\n".encode("utf-8-sig"), 1),
+        ("a\nBEEP\n".encode("utf-16-le"), 1),
+        ("a\r\nBEEP\r\n".encode("utf-16"), 1),
+        ("上上\nBEEP\n".encode("utf-16"), 4),  # Git takes a byte of this letter for a line end.
+        (b"\xff\xfe\0\nBEEP\nab", 1),  # It only passes for UTF-16.
+    ],
+)
+@pytest.mark.parametrize("has_text", [False, True])
+def test_no_encoding_hides_a_line_or_doubles_it(data, first_added, has_text):
+    lines = data.decode(errors="replace").removesuffix("\n").split("\n")[first_added - 1 :]
+    hunk = f"@@ -0,0 +{first_added},{len(lines)} @@\n" + "".join(f"+{line}\n" for line in lines)
+    changed, rules = parse_diff(f"--- a\n+++ a\n{hunk}"), rules_in("## Quiet\nforbid: ^BEEP$\n")
+    found = check_diff(rules, "repo", changed, {"a": to_text(data)} if has_text else {})
+    assert [breach.code for breach in found.breaches] == ["BEEP"]
+
+
+def test_the_status_fails_when_redis_has_lost_only_the_findings():
+    assert not verdict(ReviewedPull(head="a", has_checks=True), None)[0]
+    assert verdict(ReviewedPull(head="a", has_checks=True, has_findings=True), None)[0]
 
 
 def test_only_the_bots_own_list_ties_numbers_to_lines():
