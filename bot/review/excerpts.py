@@ -9,7 +9,7 @@ from functools import cached_property
 from pathspec import GitIgnoreSpec
 
 from bot.base.fingerprints import fingerprint
-from bot.base.redaction import redact
+from bot.base.redaction import REDACTED, redact
 from bot.changes.unified import DiffLine, FileDiff
 from bot.forge.ignored import MAX_STARS
 from bot.model.batches import batched
@@ -31,6 +31,8 @@ _NOT_HANDWRITTEN = re.compile(
     r"|\.pb\.go|_pb2\.pyi?|\.[Dd]esigner\.cs)$"
 )
 _NOTICE = re.compile(r"(?im)^\W*(?:@generated\b|.*generated\b.*\bdo not (?:edit|modify))")
+# A line of a private key, whose first line may be in another excerpt or in none.
+_KEY_LINE = re.compile(r"(?m)(?<= )(?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{64,76}$")
 _MARKED = re.compile(r"(?m)^(\S+)[ \t].*(?<!\S)linguist-(?:generated|vendored)(?:=true)?(?!\S)")
 
 
@@ -50,7 +52,8 @@ class Excerpt:
 
     @cached_property
     def text(self) -> str:
-        return redact("\n".join([f"@@ {self.heading}".rstrip(), *map(_shown, self.lines)]))
+        text = "\n".join([f"@@ {self.heading}".rstrip(), *map(_shown, self.lines)])
+        return redact(_KEY_LINE.sub(REDACTED, text))
 
 
 def rules_to_read(

@@ -1,5 +1,6 @@
 """What a model is given, which of its findings stand, and what a wipe leaves of the numbers."""
 
+import base64
 import re
 from importlib.resources import files
 
@@ -14,7 +15,7 @@ from bot.findings.seal import Seal
 from bot.findings.status import verdict
 from bot.model.answers import AnswerCache, answers_in
 from bot.model.client import tokens_in
-from bot.review.excerpts import handwritten
+from bot.review.excerpts import excerpts_of, handwritten
 from bot.review.reading import INSTRUCTIONS, folded, read_change
 from tests.review.samples import NAMES, rules_in
 
@@ -134,6 +135,15 @@ def test_no_encoding_hides_a_line_or_doubles_it(data, first_added, has_text):
     changed, rules = parse_diff(f"--- a\n+++ a\n{hunk}"), rules_in("## Quiet\nforbid: ^BEEP$\n")
     found = check_diff(rules, "repo", changed, {"a": to_text(data)} if has_text else {})
     assert [breach.code for breach in found.breaches] == ["BEEP"]
+
+
+@pytest.mark.parametrize("width", [64, 70])
+def test_a_private_key_is_masked_also_in_an_excerpt_without_its_first_line(width):
+    body = re.findall(f".{{{width}}}", base64.b64encode(bytes(range(256)) * 5).decode())
+    text = "\n  ".join(["key: |", "-----BEGIN " + "PRIVATE KEY-----", *body])
+    excerpts = excerpts_of([as_new_file("a.yml", text)], rules_in(NAMES), 200)
+    assert len(excerpts) > 1
+    assert [line for line in body for excerpt in excerpts if line in excerpt.text] == []
 
 
 def test_the_status_fails_when_redis_has_lost_only_the_findings():
