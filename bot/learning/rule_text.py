@@ -15,13 +15,6 @@ _CODE_OR_BREAK = re.compile(r"`[^`]*`|(?P<stop>(?<!\.[a-z])[.!?;:] | [-\u2013\u2
 MAX_GLOBS = 3  # For one folder.
 MAX_SCOPE = 5  # Globs in all.
 COVERED = 0.6  # Of the commented files, since some are strays or have moved.
-# File types that are written in one language.
-_KINDRED = (
-    {".c", ".cc", ".cpp", ".h", ".hpp"},
-    {".js", ".jsx"},
-    {".ts", ".tsx"},
-    {".yaml", ".yml"},
-)
 _UNWRITABLE = re.compile(r"[,*\x00-\x1f\x7f-\x9f\u2028\u2029]+|^\s+|\s+$")
 _UNSAFE = re.compile(r"[^\w*./@+()\[\]-]")
 
@@ -54,7 +47,7 @@ def _globs_in_folder(files: Sequence[tuple[str, ...]]) -> list[str]:
         return [_glob(files[0])]
     levels = zip(*(file[:-1] for file in files), strict=False)
     folder = _glob(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
-    suffixes = sorted(file_types(file[-1] for file in files))
+    suffixes = sorted({splitext(file[-1])[1] for file in files})
     if all(suffixes) and len(suffixes) <= MAX_GLOBS:
         return [f"{folder}/**/*{_glob([end])}" for end in suffixes]
     return [f"{folder}/**"]
@@ -84,21 +77,8 @@ def borne_out(
 
 def kinds_of(paths: Iterable[str]) -> tuple[str, ...]:
     """Return a glob for the paths' one file type in any folder, or none if they have several."""
-    suffixes = file_types(paths)
+    suffixes = {splitext(path)[1] for path in paths}
     return (f"**/*{_glob(suffixes)}",) if len(suffixes) == 1 and all(suffixes) else ()
-
-
-def types_like(paths: Iterable[str], present: set[str]) -> tuple[str, ...]:
-    """Return globs for the paths' languages in any folder, or none if those are too many."""
-    own = file_types(paths)
-    if not all(own) or len(own) > MAX_GLOBS:
-        return ()
-    suffixes = own.union(*(kindred & present for kindred in _KINDRED if kindred & own))
-    return tuple(f"**/*{_glob([suffix])}" for suffix in sorted(suffixes))
-
-
-def file_types(paths: Iterable[str]) -> set[str]:
-    return {splitext(path)[1] for path in paths}
 
 
 def _glob(names: Iterable[str]) -> str:

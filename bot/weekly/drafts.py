@@ -1,9 +1,9 @@
 """Hands a repository's learned rules to proposals, on evidence that was just read again."""
 
 import asyncio
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 from bot.access.audience import is_public
@@ -25,7 +25,7 @@ from bot.learning.llm.proving import proven, recent_changes
 from bot.learning.words import repeats
 from bot.model.batches import Report
 from bot.proposals.chooser import Chooser
-from bot.proposals.model import Cited, Draft, Known, LeftOut, Origin, SameAdvice, Selection
+from bot.proposals.model import Cited, Draft, Known, LeftOut, Origin, Selection
 from bot.proposals.proposer import Outcome, Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.rulebook.consent import may_read, model_for
@@ -63,7 +63,7 @@ class Drafter:
         if held_back := await proposals.hold_back(force, dry_run):
             return held_back
         rules_repo = proposals.rules_repo
-        chooser = await proposals.chooser(same_advice_of(model, rules_repo, self.kept_from_model))
+        chooser = await proposals.chooser(partial(self._same_advice, rules_repo))
         selection = await self._shortlist(chooser)
         selection.rules = await self.settled(selection.rules, rules_repo)
         notes = [model.session.shortfall] if model and model.session.shortfall else []
@@ -134,12 +134,7 @@ class Drafter:
         if cached.layer.scope == "repo":
             tree = ForgeTree(services.forge, cached.repo, str(cached.layer.commit))
             around = await Surroundings.of(tree, repo_config(rules_repo, cached.repo).model_review)
-        keeps_out = rules_repo and not may_read(rules_repo, rules_repo.repo)
-        known = [
-            each.text
-            for each in chooser.known
-            if not (each.text in self.kept_from_model or (keeps_out and each.of_organisation))
-        ]
+        known = [each.text for each in chooser.known if self._may_send(each, rules_repo)]
         return await screen(self.model, chooser, drafts, around, known)
 
     async def settled(self, rules: list[Draft], rules_repo: CachedRepo | None) -> list[Draft]:
@@ -181,29 +176,27 @@ class Drafter:
             if evidence_id.startswith(mine)
         }
 
+    def _may_send(self, known: Known, rules_repo: CachedRepo | None) -> bool:
+        is_closed = (
+            known.of_organisation and rules_repo and not may_read(rules_repo, rules_repo.repo)
+        )
+        return not is_closed and known.text not in self.kept_from_model
 
-def same_advice_of(
-    model: ModelLearner | None, rules_repo: CachedRepo | None, kept_from_model: Container[str]
-) -> SameAdvice:
-    """Compare by the model, if there is one. What it may not read is compared by its words."""
-    if model is None:
-        return same_words
-    keeps_out = rules_repo and not may_read(rules_repo, rules_repo.repo)
-
-    async def same_advice(texts: Sequence[str], known: Sequence[Known]) -> list[Known | None]:
-        kept_out = [
-            k for k in known if k.text in kept_from_model or (keeps_out and k.of_organisation)
-        ]
-        shown = [each for each in known if each not in kept_out]
-        sent = [text for text in texts if known and text not in kept_from_model]
-        by_model = dict(zip(sent, await model.same_advice(sent, shown), strict=True))
+    async def _same_advice(
+        self, rules_repo: CachedRepo | None, texts: Sequence[str], known: Sequence[Known]
+    ) -> list[Known | None]:
+        """Compare by the model, if there is one. What it may not read is compared by its words."""
+        if self.model is None:
+            return await same_words(texts, known)
+        shown = [each for each in known if self._may_send(each, rules_repo)]
+        kept_out = [each for each in known if each not in shown]
+        sent = [text for text in texts if known and text not in self.kept_from_model]
+        by_model = dict(zip(sent, await self.model.same_advice(sent, shown), strict=True))
         return [
             by_model.get(text)
             or (await same_words([text], kept_out if text in by_model else known))[0]
             for text in texts
         ]
-
-    return same_advice
 
 
 async def same_words(texts: Sequence[str], known: Sequence[Known]) -> list[Known | None]:

@@ -14,7 +14,7 @@ from bot.learning.llm.distilling import distil, key_of
 from bot.learning.llm.grouping import group
 from bot.learning.llm.judging import Case, check, word
 from bot.learning.llm.ordering import in_time
-from bot.learning.rule_text import file_types, scope_of, types_like
+from bot.learning.rule_text import scope_of
 from bot.model.batches import Session
 
 OVERRULED_AT = 2  # Pull requests that have asked for the opposite since. One may be an exception.
@@ -52,9 +52,7 @@ def conventions(
 ) -> list[FoundConvention]:
     """Return the rules that enough remarks ask for, the best supported first."""
     cases = _cases(answers, by_key(remarks, model_name))
-    # The reviews' alone: a public rule's paths must owe nothing to observations.
-    types = file_types(remark.path for remark in remarks if not remark.observed)
-    rules = {c.id: rule for c in cases if (rule := _convention(c, answers, model_name, types))}
+    rules = {c.id: rule for c in cases if (rule := _convention(c, answers, model_name))}
     found = [
         FoundConvention(rule, rules.get(case_id.removesuffix(WITH_OBSERVATIONS)))
         for case_id, rule in rules.items()
@@ -122,20 +120,16 @@ def _overrules(opposite: Sequence[Remark], advice: Sequence[Remark]) -> bool:
     return since >= (1 if _units(opposite) >= PENDING_AT else OVERRULED_AT)
 
 
-def _convention(
-    case: Case, answers: LearningAnswers, model_name: str, types: set[str]
-) -> Convention | None:
+def _convention(case: Case, answers: LearningAnswers, model_name: str) -> Convention | None:
     if (judgement := case.judgement(answers, model_name)) is None:
         return None
     evidence = [remark for key in judgement.asking for remark in case.remarks.get(key, ())]
     if (units := _units(evidence)) < PENDING_AT:
         return None
-    files = [remark.path for remark in evidence]
-    paths = {"here": scope_of(files), "type": types_like(files, types), "all": ()}
     return Convention(
         evidence=tuple(remark.id for remark in evidence),
         units=units,
-        paths=paths[judgement.reach],
+        paths=() if judgement.reach == "all" else scope_of(remark.path for remark in evidence),
         title=judgement.title,
         text=judgement.text,
         worded=True,

@@ -51,13 +51,14 @@ async def test_code_counts_the_evidence_and_derives_the_paths(model):
 
 @pytest.mark.parametrize(
     ("reach", "paths"),
-    [("here", ("ui/**/*.cpp",)), ("type", ("**/*.cpp", "**/*.h")), ("all", ())],
+    [("here", ("ui/**/*.cpp",)), ("type", ("ui/**/*.cpp",)), ("all", ())],
 )
-async def test_the_paths_go_as_far_as_the_rule_reaches(fake, model, reach, paths):
+async def test_the_paths_follow_the_evidence_unless_the_rule_is_about_no_file(
+    fake, model, reach, paths
+):
     rule = {"group": 1, "kind": "convention", "asking": [1, 2, 3], "reach": reach}
     fake.answer = instead("word", lambda *_: {"rules": [rule | rule_for("tidy")]})
     remarks = [remark(n, "tidy", path=f"ui/part{n}.cpp") for n in (1, 2, 3)]
-    remarks += [remark(4, path="core/a.h"), remark(5, path="b.hpp", observed=True)]
     (found,) = await found_in(model, remarks)
     assert found.convention.paths == paths
 
