@@ -288,14 +288,6 @@ def answer_cache(redis: Redis, repo_id: int, branch: str = "") -> RedisAnswers:
     return _BranchAnswers(*place, branch) if branch else RedisAnswers(*place)
 
 
-async def count_unread(redis: Redis, repo_ids: Sequence[int]) -> int:
-    """Estimate how many remarks a model has not read."""
-    lessons_key = answer_keys["lessons"]
-    stored = await ask_each(redis, repo_ids, lambda ask, i: ask.hlen(evidence_key(i)))
-    read = await ask_each(redis, repo_ids, lambda ask, i: ask.hlen(lessons_key(i)))
-    return sum(max(0, stored[i] - read[i]) for i in repo_ids)
-
-
 class Stalled(Value):
     """A job that a model's failure has held up. A sweep queues it again."""
 

@@ -33,8 +33,8 @@ def excerpt_of(remark: Remark) -> Excerpt:
     line = hunk.rstrip("\n").rpartition("\n")[2]
     line = "" if line.startswith(("@@", "\\")) else line[1:]
     if parts.blocks:
-        if edit := proposed_edit(parts._replace(prose=""), hunk):
-            said.append(f"EDIT: {cut(_marked(edit.old, edit.new), MAX_CODE)}")
+        if edit := proposed_edit(parts, hunk):
+            said.append(f"EDIT: {cut(_marked(*edit), MAX_CODE)}")
             line = ""
         else:
             said.append(f"CODE: {cut(parts.blocks[0][1], MAX_CODE)}")

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from typing import NamedTuple
 
 from bot.base.redaction import REDACTED
@@ -34,9 +33,7 @@ _HASH_HINT = re.compile(r"\d[0-9a-f]{3}")
 
 MAX_REPLACED = 12  # Lines.
 
-TOKEN = re.compile(r"\w+|::|->|=>|\+\+|[=!]==?|//+|[^\w\s]")
-_SUBSTITUTION = re.compile(r"\bs/([^/\n]+)/([^/\n]*)/")
-_ARROW = re.compile(r'["`]([^"`\n]+)["`] ?(?:-+>|=>|→) ?["`]([^"`\n]+)["`]')
+_TOKEN = re.compile(r"\w+|::|->|=>|\+\+|[=!]==?|//+|[^\w\s]")
 
 
 class Parts(NamedTuple):
@@ -46,34 +43,15 @@ class Parts(NamedTuple):
 
 
 def take_apart(body: str) -> Parts:
-    # Each pattern runs only if its mark is there, since most comments have none of them.
-    text = body[:MAX_BODY].replace("\r", "").replace("\u2019", "'")
-    text = text if text.isascii() else unicodedata.normalize("NFC", text)
-    blocks: list[tuple[str, str]] = []
-    anchors: list[str] = []
-    if ">" in text:
-        text = _QUOTE.sub("", text)
-    if "```" in text or "~~~" in text:
-        pieces = _FENCE.split(text)
-        blocks = list(zip(pieces[2::4], pieces[3::4], strict=True))
-        text = "\n".join(pieces[::4])
-    if ":" in text[:40]:
-        text = _LABEL.sub("", text)
-    text = text.replace(REDACTED, "")  # Mostly a commit's id, and never a shared subject.
-    if "<" in text:
-        text = _HTML.sub("", text)
-    if "://" in text:
-        anchors = [_spell(anchor) for anchor in _ANCHOR.findall(text)]
-    if "](" in text:
-        text = _LINK.sub(lambda link: "" if link[1] else link[2], text)
-    if "://" in text:
-        text = _URL.sub("", text)
-    if "or example" in text or "or instance" in text:
-        text = _FOR_EXAMPLE.sub("e.g.", text)
-    if text.count(":") > 1:
-        text = _EMOJI.sub("", text)
-    if "@" in text:
-        text = _MENTION.sub("", text)
+    text = unicodedata.normalize("NFC", body[:MAX_BODY].replace("\r", "").replace("\u2019", "'"))
+    pieces = _FENCE.split(_QUOTE.sub("", text))
+    blocks = list(zip(pieces[2::4], pieces[3::4], strict=True))
+    # What was redacted is mostly a commit's id, and never a shared subject.
+    text = _HTML.sub("", _LABEL.sub("", "\n".join(pieces[::4])).replace(REDACTED, ""))
+    anchors = [_spell(anchor) for anchor in _ANCHOR.findall(text)]
+    text = _URL.sub("", _LINK.sub(lambda link: "" if link[1] else link[2], text))
+    text = _EMOJI.sub("", _FOR_EXAMPLE.sub("e.g.", text))
+    text = _MENTION.sub("", text)
     if _HASH_HINT.search(text):
         text = _COMMIT.sub("", text)
     return Parts(text.strip(), anchors, blocks)
@@ -83,23 +61,15 @@ def _spell(anchor: str) -> str:
     return re.sub(r"[-_]", " ", anchor).replace("n t ", "n't ")
 
 
-class TokenEdit(NamedTuple):
-    old: str
-    new: str
-    removed: tuple[str, ...]
-    added: tuple[str, ...]
-
-
-def proposed_edit(parts: Parts, diff_hunk: str) -> TokenEdit | None:
+def proposed_edit(parts: Parts, diff_hunk: str) -> tuple[str, str] | None:
+    """Return the code before and after a suggested edit."""
     for language, content in parts.blocks:
         if language == "suggestion" and diff_hunk:
-            return _suggested(diff_hunk, content.removesuffix("\n"))
+            suggestion = content.removesuffix("\n")
+            return _replaced(diff_hunk, suggestion), suggestion
         if language == "diff":
-            return _compare(_side(content, "-"), _side(content, "+"))
-    found = "s/" in parts.prose and _SUBSTITUTION.search(parts.prose)
-    if not found and (">" in parts.prose or "→" in parts.prose):
-        found = _ARROW.search(parts.prose)
-    return _compare(found[1], found[2]) if found else None
+            return _side(content, "-"), _side(content, "+")
+    return None
 
 
 def _side(diff: str, sign: str) -> str:
@@ -107,35 +77,16 @@ def _side(diff: str, sign: str) -> str:
     return "\n".join(line[1:] for line in lines if line[:1] == sign and line[:3] != sign * 3)
 
 
-def _suggested(diff_hunk: str, suggestion: str) -> TokenEdit:
+def _replaced(diff_hunk: str, suggestion: str) -> str:
     """The forge gives only the last replaced line, so take the tail most like the suggestion."""
-    written = TOKEN.findall(" ".join(suggestion.split()))
-    wanted = set(written)
+    wanted, seen = set(_TOKEN.findall(suggestion)), set[str]()
     lines: list[str] = []
-    tokens: list[str] = []
-    best, least = ("", tokens), float("inf")
+    best, least = "", float("inf")
     for line in diff_hunk.splitlines()[: -MAX_REPLACED - 1 : -1]:
         if line[:1] in "-@\\":
             continue
-        lines, tokens = [line[1:], *lines], TOKEN.findall(line[1:].lstrip()) + tokens
-        if len((seen := set(tokens)) - wanted) >= least:
-            break
+        lines.insert(0, line[1:])
+        seen.update(_TOKEN.findall(line[1:]))
         if (distance := len(seen ^ wanted)) < least:
-            best, least = ("\n".join(lines), tokens), distance
-    return TokenEdit(best[0], suggestion, *_changes(best[1], written))
-
-
-def _compare(old: str, new: str) -> TokenEdit:
-    return TokenEdit(old, new, *_changes(TOKEN.findall(old), TOKEN.findall(new)))
-
-
-def _changes(old: list[str], new: list[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The tokens that became fewer, and those that became more."""
-    surplus = Counter(new)
-    for token in old:
-        surplus[token] = surplus.get(token, 0) - 1
-    changed = [(token, count) for token, count in surplus.items() if count]
-    return (
-        tuple([token for token, count in changed if count < 0]),
-        tuple([token for token, count in changed if count > 0]),
-    )
+            best, least = "\n".join(lines), distance
+    return best
