@@ -63,7 +63,7 @@ class Drafter:
         if held_back := await proposals.hold_back(force, dry_run):
             return held_back
         rules_repo = proposals.rules_repo
-        chooser = await proposals.chooser(partial(self._same_advice, rules_repo))
+        chooser = await proposals.chooser(partial(self.same_advice, rules_repo))
         selection = await self._shortlist(chooser)
         selection.rules = await self.settled(selection.rules, rules_repo)
         notes = [model.session.shortfall] if model and model.session.shortfall else []
@@ -182,7 +182,7 @@ class Drafter:
         )
         return not is_closed and known.text not in self.kept_from_model
 
-    async def _same_advice(
+    async def same_advice(
         self, rules_repo: CachedRepo | None, texts: Sequence[str], known: Sequence[Known]
     ) -> list[Known | None]:
         """Compare by the model, if there is one. What it may not read is compared by its words."""

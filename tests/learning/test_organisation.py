@@ -8,7 +8,7 @@ import pytest
 from bot.evidence.store import change_evidence
 from bot.proposals.model import Known
 from bot.publish.bot_pull import EXPOSED_BODY
-from bot.weekly.drafts import same_advice_of
+from bot.weekly.drafts import Drafter
 from bot.weekly.organisation import is_widespread
 from tests.learning.history import (
     LOGGER_REMARKS,
@@ -42,8 +42,8 @@ async def test_a_wish_that_is_kept_from_the_model_is_compared_by_its_words():
         sent.extend([*texts, *(each.text for each in known)])
         return [None] * len(texts)
 
-    same_advice = same_advice_of(SimpleNamespace(same_advice=ask), None, {wish})
-    assert await same_advice([wish, other], [Known(wish)]) == [Known(wish), None]
+    drafter = Drafter(None, None, SimpleNamespace(same_advice=ask), None, kept_from_model={wish})
+    assert await drafter.same_advice(None, [wish, other], [Known(wish)]) == [Known(wish), None]
     assert sent == [other]
 
 
