@@ -71,7 +71,7 @@ async def test_commands_are_answered_in_one_comment_but_never_by_a_backfill(
     with subtests.test("a refusal and the help share one comment, and earn no thumb"):
         refused, _ = await answers("/rulekeeper remember-org Never log request bodies.")
         _, (body,) = await answers("/rulekeeper HELP")
-        assert "has no `.rules` repository" in body and "`/rulekeeper remember-org TEXT`" in body
+        assert "is no `.rules` repository" in body and "`/rulekeeper remember-org TEXT`" in body
         assert not await web.api("GET", f"/issues/comments/{refused['id']}/reactions")
 
     with subtests.test("reading it all again writes nothing"):

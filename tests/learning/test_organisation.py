@@ -75,7 +75,7 @@ async def test_shared_advice_is_proposed_once_and_private_words_stay_home(
 
     with subtests.test("a repository leaves shared advice to the organisation"):
         alone = await bot.command("propose", web.full_name, "--dry-run")
-        assert "Would propose 1 rule" in alone.text and "ask for it too: Store time" in alone.text
+        assert "Would propose 1 rule" in alone.text and "Left out: Store time" in alone.text
 
     with subtests.test("the weekly run proposes it once, without the private repository"):
         await weekly_round(bot)

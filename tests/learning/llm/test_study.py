@@ -296,5 +296,7 @@ async def test_mine_shows_progress_and_goes_on_after_an_outage(fake, tmp_path):
         "evidence": ["c1", "c2", "c3", "c4"],
         "status": "active",
         "worded": True,
+        "proposed": True,
+        "why_not": None,
     }
     assert fake.steps == ["word"]
