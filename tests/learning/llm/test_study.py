@@ -299,4 +299,4 @@ async def test_mine_shows_progress_and_goes_on_after_an_outage(fake, tmp_path):
         "proposed": True,
         "why_not": None,
     }
-    assert fake.steps == ["word"]
+    assert fake.steps == ["word", "select", "finish"]
