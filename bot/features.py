@@ -1,5 +1,6 @@
 """The catalogue of features. Importing a feature's `jobs` or `api` registers what it offers."""
 
+# ruff: noqa: F401
 import bot.agents.api
 import bot.agents.findings
 import bot.findings.jobs
@@ -21,9 +22,7 @@ import bot.warnings.default_branch
 import bot.warnings.jobs
 import bot.weekly.jobs
 import bot.weekly.pruning
-from bot.operations import OPERATIONS, PROMPTS
+from bot.operations import PROMPTS, TOOLS
 from bot.queue.wiring import wiring
 
-TOOLS = {operation.tool: operation for operation in (bot.agents.api.TEAM_RULES, *OPERATIONS)}
-
-__all__ = ["OPERATIONS", "PROMPTS", "TOOLS", "wiring"]
+__all__ = ["PROMPTS", "TOOLS", "wiring"]

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
 
@@ -52,14 +52,14 @@ class Operation:
     reply: type[BaseModel]
     run: Callable[[Call, Any], Awaitable[BaseModel]]
     # For the MCP server that is bound to a repository: values for required fields.
-    defaults: Mapping[str, object] = field(default_factory=dict)
+    defaults: Mapping[str, object]
 
     def as_text(self, reply: BaseModel) -> str:
         """Return what that server answers: the reply's own `as_text`, or else its JSON."""
         own = getattr(reply, "as_text", None)
         return str(own() if own else reply.model_dump_json(exclude_none=True))
 
-    @property
+    @cached_property
     def route_fields(self) -> list[str]:
         return [name for name in self.request.model_fields if f"{{{name}}}" in self.route]
 
@@ -73,13 +73,15 @@ class Operation:
         return frozenset(name for name, f in fields if get_origin(f.annotation) is list)
 
     def admit(self, grant: Grant) -> None:
+        if self.method == "POST":
+            grant.require_token()
         if self.needs_push:
             grant.require_push()
 
 
 Prompt = Callable[[str, str], str]
 
-OPERATIONS: list[Operation] = []
+TOOLS: dict[str, Operation] = {}
 PROMPTS: dict[str, Prompt] = {}
 
 
@@ -87,21 +89,6 @@ def prompt(words: Prompt) -> Prompt:
     """Declare `def NAME(org: str, repo: str) -> str` as an MCP prompt, for a person to pick."""
     PROMPTS[words.__name__] = words
     return words
-
-
-def describe(
-    run: Callable[..., Awaitable[BaseModel]],
-    method: Literal["GET", "POST"],
-    route: str,
-    status: int = 200,
-    needs_push: bool = False,
-    **defaults: object,
-) -> Operation:
-    hints, description = get_type_hints(run), " ".join((run.__doc__ or "").split())
-    models = hints["request"], hints["return"]
-    return Operation(
-        run.__name__, description, method, route, status, needs_push, *models, run, defaults
-    )
 
 
 def operation(
@@ -117,7 +104,11 @@ def operation(
     """
 
     def register(run: Run) -> Run:
-        OPERATIONS.append(describe(run, method, route, status, needs_push, **defaults))
+        hints, description = get_type_hints(run), " ".join((run.__doc__ or "").split())
+        models = hints["request"], hints["return"]
+        TOOLS[run.__name__] = Operation(
+            run.__name__, description, method, route, status, needs_push, *models, run, defaults
+        )
         return run
 
     return register

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from cachetools import LRUCache, TTLCache
 
 from bot.base.sharing import SharedWork, Turns
-from bot.forge.client import Forge, ForgeError, ForgeUnavailable, Moved, route
+from bot.forge.client import Forge, ForgeError, ForgeUnavailable, Moved, ignoring, route
 from bot.forge.models import Repo, is_name
 from bot.rules.layout import RULES_REPO
 
@@ -110,12 +110,9 @@ class Callers:
     async def person(self, grant: Grant) -> str:
         """Who holds the token: their account if the token may tell, else the token itself."""
         if grant.caller not in self._people:
-            try:
+            person = f"token:{grant.caller}"
+            with ignoring():
                 person = f"user:{(await self.forge_for(grant).me()).id}"
-            except ForgeUnavailable:
-                raise
-            except ForgeError:
-                person = f"token:{grant.caller}"
             self._people[grant.caller] = person
         return self._people[grant.caller]
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from bot.agents.brief_text import GAP, Stage, applicable, compose, concerning, project_rules
 from bot.agents.briefs import Briefer, make_brief
 from bot.agents.triggers import Checker
-from bot.operations import MAX_NAME_LENGTH, Call, Name, Path, describe, operation
+from bot.operations import MAX_NAME_LENGTH, Call, Name, Path, operation
 from bot.rulebook.reader import is_withheld
 from bot.rulebook.served import ServedCounter
 from bot.rules.hidden import make_visible
@@ -44,6 +44,7 @@ class TeamRulesReply(TeamRules):
         return GAP.join((rules.text or "This repository has no rules.", *invalid))
 
 
+@operation("GET", "team-rules")
 async def get_team_rules(call: Call, request: TeamRulesRequest) -> TeamRulesReply:
     """Call at the start of a task. Returns every rule and recorded decision that the maintainers
     approved for this repository, merged with its organisation's. Follow them as you would
@@ -57,9 +58,6 @@ async def get_team_rules(call: Call, request: TeamRulesRequest) -> TeamRulesRepl
     withheld = await is_withheld(call.services, call.grant, call.view)
     rules, block = call.view.rules_to_commit(withheld), await call.view.block(withheld)
     return TeamRulesReply(**dict(rules), block=block.body.decode())
-
-
-TEAM_RULES = describe(get_team_rules, "GET", "team-rules")
 
 
 def _as_list(value: Any) -> Any:

@@ -3,8 +3,8 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
 from cachetools import LRUCache
 
@@ -14,9 +14,9 @@ from bot.base.bounded import allowance, bounded
 from bot.base.sharing import Batcher
 from bot.evidence.model import LearnedRule
 from bot.evidence.store import active_rules
-from bot.forge.client import Forge, ForgeError, ForgeUnavailable
+from bot.forge.client import Forge, ignoring
 from bot.forge.models import Repo
-from bot.forge.pulls import Pull, changed_files, find_pull
+from bot.forge.pulls import find_pull, last_head
 from bot.forge.repos import default_branch_commit
 from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
 from bot.rulebook.history import layer_in_force
@@ -36,9 +36,7 @@ _composed: LRUCache[tuple[str, Stage, tuple[str, ...]], Approved] = LRUCache(REM
 
 _Asker = tuple[int, str, str]  # The repository, the branch and the person.
 
-REMEMBERED_BYTES = 8_000_000
 SHA = re.compile(r"[0-9a-fA-F]{7,64}")
-
 MAX_CHANGED_FILES = 1000
 
 
@@ -47,6 +45,7 @@ class Brief:
     view: View  # At the pinned commit, if there is one.
     paths: tuple[str, ...]  # With those of the pull request.
     approved: Approved
+    head: str  # Of the pull request, if there is one.
 
 
 async def make_brief(
@@ -60,27 +59,23 @@ async def make_brief(
     ref: str | None = None,
 ) -> Brief:
     """Raises `Refusal` for an unknown pull request or ref."""
-    paths = tuple(paths)
+    paths, head = tuple(paths), ""
     if pull is not None:
-        changed = await pull_paths(services.callers.forge_for(grant), grant.repo, pull)
+        head, changed = await _read_pull(services.callers.forge_for(grant), grant.repo, pull)
         if changed is None:
             stage = "plan"
         else:
             paths = tuple(sorted(changed.union(paths)))
-    view = await pinned_view(services.forge, view, ref)
-    every_rule, preambles = view.rules.rules, view.rules.preambles
-    composed = partial(
-        compose, preambles=preambles, withheld=view.rulebook.is_hidden, for_files=stage != "plan"
-    )
-    if len(paths) > FEW_PATHS:
-        rules = await applicable_within_limits(grant, every_rule, stage, paths)
-        return Brief(view, paths, composed(rules))
+    view = await _pinned_view(services.forge, view, ref)
     key = (view.etag, stage, () if stage == "plan" else paths)
     approved = _composed.get(key)
     if approved is None:
-        rules = await applicable_within_limits(grant, every_rule, stage, paths)
-        approved = _composed[key] = composed(rules)
-    return Brief(view, paths, approved)
+        rules = await applicable_within_limits(grant, view.rules.rules, stage, paths)
+        withheld, for_files = view.rulebook.is_hidden, stage != "plan"
+        approved = compose(rules, view.rules.preambles, withheld=withheld, for_files=for_files)
+        if len(paths) <= FEW_PATHS:
+            _composed[key] = approved
+    return Brief(view, paths, approved, head)
 
 
 async def applicable_within_limits(
@@ -136,69 +131,34 @@ class Briefer:
             await record_event(redis, repo_id, "rules_loaded", **fields, ref=ref)
 
 
-@dataclass(frozen=True)
-class _Pin:
-    repo_id: int
-    etag: str
-    head: str | None  # A force-push can take a commit out of the history.
-    org_commit: str | None  # Its locks and rules may matter to the old files alone.
-    ref: str
-
-
-_pinned: LRUCache[_Pin, View] = LRUCache(
-    REMEMBERED_BYTES, getsizeof=lambda view: min(len(view.body), REMEMBERED_BYTES)
-)
-
-
-async def pinned_view(forge: Forge, view: View, ref: str | None) -> View:
+async def _pinned_view(forge: Forge, view: View, ref: str | None) -> View:
     """The repository's own files at `ref`, merged with the organisation's rules of today."""
     repo, layer = view.cached.repo, view.cached.layer
     if ref is None or ref == layer.commit:
         return view
-    org_commit = view.rulebook.source.layer.commit if view.rulebook.source else None
-    pin = _Pin(repo.id, view.etag, layer.commit, org_commit, ref)
-    if known := _pinned.get(pin):
-        return known
     sha = await default_branch_commit(forge, repo, ref.lower()) if SHA.fullmatch(ref) else None
     if sha is None:
         message = "`ref` must be the sha of a commit in the history of the default branch."
         raise Refusal(400, "bad_ref", message)
     then = await layer_in_force(ForgeTree(forge, repo, sha), layer)
-    pinned = _pinned[pin] = View.of(view.cached.model_copy(update={"layer": then}), view.rulebook)
-    return pinned
+    return View.of(view.cached.model_copy(update={"layer": then}), view.rulebook)
 
 
-def no_such_pull(number: int) -> Refusal:
-    return Refusal(404, "not_found", f"There is no pull request {number} that you can read here.")
-
-
-async def pull_paths(forge: Forge, repo: Repo, number: int) -> set[str] | None:
-    """Both names of a rename. None when there are too many to list, so any path may be among them.
+async def _read_pull(forge: Forge, repo: Repo, number: int) -> tuple[str, set[str] | None]:
+    """Its head, and the paths that it changes. None when any path may be among them.
 
     Pass the caller's forge: reading code and reading pull requests are separate rights.
     """
-    try:
+    pull = None
+    with ignoring():
         pull = await find_pull(forge, repo, number)
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        pull = None
     if pull is None:
-        raise no_such_pull(number)
-    files = []
-    async for file in changed_files(forge, repo, number):
-        files.append(file)
-        if len(files) > MAX_CHANGED_FILES:
-            return None
-    if len({file.filename for file in files}) < len(files):
-        # Gitea lists a file that became a link twice, and drops another file to make room.
-        return await _differences(forge, repo, pull)
-    return {path for file in files for path in (file.filename, file.previous_filename) if path}
-
-
-async def _differences(forge: Forge, repo: Repo, pull: Pull) -> set[str] | None:
-    ancestor = ForgeTree(forge, repo, pull.merge_base, allowance=Allowance())
-    try:
-        return set(await ancestor.diff(ancestor.at(pull.head.sha)))
-    except TreeTooLarge:
-        return None
+        message = f"There is no pull request {number} that you can read here."
+        raise Refusal(404, "not_found", message)
+    head = pull.head.sha if pull.is_open else await last_head(forge, repo, number) or pull.head.sha
+    if pull.merge_base:
+        ancestor = ForgeTree(forge, repo, pull.merge_base, allowance=Allowance())
+        with suppress(TreeTooLarge):
+            if len(changed := await ancestor.diff(ancestor.at(head))) <= MAX_CHANGED_FILES:
+                return head, set(changed)
+    return head, None

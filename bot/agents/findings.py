@@ -6,15 +6,14 @@ from typing import Annotated
 from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from bot.access.callers import Grant, Refusal
-from bot.agents.briefs import make_brief, no_such_pull
+from bot.agents.briefs import make_brief
 from bot.base.redaction import redact
 from bot.findings.jobs import findings_job
 from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Quote, Verdict
 from bot.findings.quotes import quoted_passages
 from bot.findings.reconcile import record_round
-from bot.forge.client import Forge, ForgeError, ForgeUnavailable
+from bot.forge.client import Forge, ignoring
 from bot.forge.models import Repo
-from bot.forge.pulls import find_pull, last_head
 from bot.forge.repos import find_commit
 from bot.operations import Call, Path, operation
 from bot.publish.text import shorten
@@ -99,7 +98,7 @@ async def report_findings(call: Call, request: FindingsRequest) -> FindingsReply
     brief = await make_brief(
         services, grant, view, stage="review", pull=request.pull, ref=request.ref
     )
-    head, commit = await _commits(services.callers.forge_for(grant), repo, request)
+    commit = await _full_sha(services.callers.forge_for(grant), repo, request.commit, brief.head)
     reviewer = f"name:{request.reviewer.casefold()}" if request.reviewer else None
     review = GivenReview(
         reviewer=reviewer or await services.callers.person(grant),
@@ -108,8 +107,9 @@ async def report_findings(call: Call, request: FindingsRequest) -> FindingsReply
     )
     claims = [_claim(finding, review) for finding in request.findings]
     claims = await asyncio.to_thread(with_quotes, claims, view)
-    record, findings = await record_round(services, repo, request.pull, review, claims, head)
+    record, findings = await record_round(services, repo, request.pull, review, claims, brief.head)
     await call.queue.put([findings_job(repo.org, repo.id, request.pull)])
+    rules = [rule.id for rule in review.rules]
     cited = zip(findings, request.findings, strict=True)
     await record_event(
         services.redis,
@@ -118,34 +118,21 @@ async def report_findings(call: Call, request: FindingsRequest) -> FindingsReply
         pull=request.pull,
         commit=commit,
         findings=[f"{f.id}:{f.rule.id}" if f.rule else f.id for f in findings],
-        rules=[rule.id for rule in review.rules],
+        rules=rules,
         citations_dropped=[f.id for f, sent in cited if sent.rule and not f.rule] or None,
         no_longer_reported=[f.id for f in record.findings if not f.is_current] or None,
     )
-    rules = [rule.id for rule in review.rules]
     return FindingsReply(findings=list(map(_numbered, findings)), rules=rules, commit=commit)
 
 
-async def _commits(forge: Forge, repo: Repo, report: FindingsRequest) -> tuple[str, str]:
-    """The pull request's head, and the commit that was reviewed."""
-    pull = await find_pull(forge, repo, report.pull)
-    if pull is None:
-        raise no_such_pull(report.pull)
-    head = pull.head.sha
-    if not pull.is_open:
-        head = await last_head(forge, repo, pull.number) or head
-    if report.commit is None or head.startswith(report.commit):
-        return head, head
-    try:
-        commit = await find_commit(forge, repo, report.commit)
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        commit = None
-    if commit is None:
-        message = "The forge does not know `commit`. Leave it out to mean the pull request's head."
-        raise Refusal(400, "bad_commit", message)
-    return head, commit.sha
+async def _full_sha(forge: Forge, repo: Repo, reviewed: str | None, head: str) -> str:
+    if reviewed is None or head.startswith(reviewed):
+        return head
+    with ignoring():
+        if commit := await find_commit(forge, repo, reviewed):
+            return commit.sha
+    message = "The forge does not know `commit`. Leave it out to mean the pull request's head."
+    raise Refusal(400, "bad_commit", message)
 
 
 def _as_given(rule: Rule, grant: Grant, view: View) -> GivenRule:

@@ -109,10 +109,6 @@ def _compile(triggers: _Triggers) -> _Compiled:
     return _Compiled(triggers, patterns, Prefilter([trigger.pattern for trigger in triggers]))
 
 
-async def _compile_aside(triggers: _Triggers) -> _Compiled:
-    return await asyncio.to_thread(_compile, triggers)
-
-
 def _claim(trigger: Trigger) -> TurnClaim:
     turns = int(trigger.frequency.partition(":")[2] or 1)
     wait = NEVER_AGAIN if trigger.frequency == "once" else max(turns, 1)
@@ -132,7 +128,7 @@ class Checker:
         )
         # Weak on both sides, so that only the bounded caches keep anything alive.
         self._by_view: WeakKeyDictionary[View, ref[_Compiled]] = WeakKeyDictionary()
-        self._compiling = SharedWork(_compile_aside)
+        self._compiling = SharedWork[_Triggers, _Compiled](lambda t: asyncio.to_thread(_compile, t))
 
     async def check(
         self,

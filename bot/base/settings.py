@@ -55,7 +55,7 @@ def _host(name: str) -> str:
     with suppress(ValueError):
         if IPv6Address(name) if ":" in name else re.fullmatch(rb"[\w.-]+", name.encode("idna")):
             return name
-    raise ValueError("its host is malformed" + ", or has a port in it" * (name.count(":") == 1))
+    raise ValueError("its host is malformed, or has a port in it")
 
 
 def _redis_address(secret: SecretStr) -> SecretStr:
@@ -67,14 +67,12 @@ def _redis_address(secret: SecretStr) -> SecretStr:
             "a cluster is not supported"
         )
     scheme, authority, path, query = parts.groups()
-    if scheme != "unix":
-        # Or a part of the password would be taken for the host, and appear in messages.
-        if "@" in path or "@" in re.sub(r"(password|username)=[^&]*", "", query):
-            raise ValueError("in its password, write / as %2F, ? as %3F and # as %23")
-        if "+" not in scheme and not re.fullmatch(r"/?\d*/?", path):
-            raise ValueError("only a database's number may follow the port")
-        if not re.fullmatch(r"(\[.*\]|[^:]*)(:\d*)?(,.*)?", authority.rpartition("@")[2]):
-            raise ValueError("its host or port is malformed")
+    # An unescaped password would partly be taken for the host, and appear in messages.
+    is_cut = "@" in path or "@" in re.sub(r"(password|username)=[^&]*", "", query)
+    has_database = "+" in scheme or re.fullmatch(r"/?\d*/?", path)
+    has_host = re.fullmatch(r"(\[.*\]|[^:]*)(:\d*)?(,.*)?", authority.rpartition("@")[2])
+    if scheme != "unix" and (is_cut or not has_database or not has_host):
+        raise ValueError("use redis://:PASSWORD@HOST:PORT/0, and write / ? # as %2F %3F %23")
     return SecretStr(url)
 
 
@@ -85,15 +83,8 @@ def _web_address(url: str) -> str:
         raise ValueError("its host or port is malformed") from None
     if parts.scheme not in ("http", "https") or not parts.raw_host:
         raise ValueError("it must start with http:// or https://")
-    if (
-        parts.user
-        or parts.password
-        or parts.query_string
-        or parts.fragment
-        or "@" in url  # A / in a password hides it from the parser.
-        or not url.strip().isprintable()
-        or " " in url.strip()
-    ):
+    # Not `parts.user`: a / in a password hides it from the parser.
+    if re.search("[@?# ]", url.strip()) or not url.strip().isprintable():
         raise ValueError("it must hold no credentials, query or space")
     _host(parts.raw_host)
     return url.strip().rstrip("/")
@@ -213,15 +204,14 @@ class Settings(ModelSettings):
             raise ValueError("it must be UTF-8")
         return secret
 
-    @field_validator("former_accounts", mode="before")
+    @field_validator("orgs", "former_accounts", mode="before")
     @classmethod
-    def _split_accounts(cls, logins: Any) -> tuple[str, ...]:
-        return _names(logins, r"[a-z0-9_.-]+", "logins")
-
-    @field_validator("orgs", mode="before")
-    @classmethod
-    def _split_orgs(cls, orgs: Any) -> tuple[str, ...]:
-        return _names(orgs, r"[a-z0-9][a-z0-9_.-]*", "names of organisations")
+    def _split_names(cls, listed: Any) -> tuple[str, ...]:
+        names = listed.split(",") if isinstance(listed, str) else listed
+        names = [name.strip().lower().removeprefix("@") for name in names if name.strip()]
+        if not all(re.fullmatch(r"[a-z0-9_.-]+", name) for name in names):
+            raise ValueError("it must be names of accounts, separated by commas")
+        return tuple(dict.fromkeys(names))
 
     @field_validator("proposal_cron")
     @classmethod
@@ -238,14 +228,6 @@ class Settings(ModelSettings):
 
     def serves(self, org: str) -> bool:
         return org.lower() in self.orgs
-
-
-def _names(listed: Any, pattern: str, kind: str) -> tuple[str, ...]:
-    names = listed.split(",") if isinstance(listed, str) else listed
-    names = [name.strip().lower().removeprefix("@") for name in names if name.strip()]
-    if not all(re.fullmatch(pattern, name) for name in names):
-        raise ValueError(f"it must be {kind}, separated by commas")
-    return tuple(dict.fromkeys(names))
 
 
 def misspelt_settings() -> dict[str, str]:

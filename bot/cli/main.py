@@ -50,8 +50,8 @@ class LazyCommands(TyperGroup):
             if cmd_name in commands:
                 module = import_module(f"bot.cli.{commands[cmd_name]}")
                 single = typer.Typer(add_completion=False)
-                function = getattr(module, cmd_name.replace("-", "_") + "_" * iskeyword(cmd_name))
-                single.command(cmd_name, rich_help_panel=heading)(function)
+                name = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name.replace("-", "_")
+                single.command(cmd_name, rich_help_panel=heading)(getattr(module, name))
                 return typer.main.get_command(single)
         # So that "Did you mean" knows the names.
         self.commands = dict.fromkeys(self.list_commands(ctx), self)

@@ -4,12 +4,12 @@ import asyncio
 import base64
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 from bot.base.errors import Failure
 from bot.base.local.forge_server import ForgeServer
 from bot.base.settings import BOT_SCOPES
-from bot.forge.client import Forge, ForgeError, repo_route
+from bot.forge.client import Forge, ignoring, repo_route
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
 
@@ -43,27 +43,17 @@ class Cast:
         return cls(people[0], people[1], people[2], await account("rulekeeper", BOT_SCOPES))
 
 
-async def create_org(owner: Forge, name: str) -> None:
-    await owner.call("POST", "/orgs", {"username": name})
-
-
-async def fork(who: Forge, repo: Repo) -> Repo:
-    return (await who.call("POST", repo_route(repo, "forks"), {})).read(Repo)
-
-
 async def review(who: Forge, repo: Repo, pull: Pull, path: str, line: int, text: str) -> None:
     body = {"event": "COMMENT", "comments": [{"path": path, "new_position": line, "body": text}]}
     await who.call("POST", repo_route(repo, "pulls", pull.number, "reviews"), body)
 
 
 async def merge(who: Forge, repo: Repo, pull: Pull) -> None:
-    async def attempt() -> Any:
-        try:
+    async def attempt() -> object:
+        with ignoring(405):  # It is still checking for conflicts.
             path = repo_route(repo, "pulls", pull.number, "merge")
             return await who.call("POST", path, {"Do": "merge"})
-        except ForgeError as error:
-            if error.status != 405:  # It is still checking for conflicts.
-                raise
+        return None
 
     await until(attempt, "the merge")
 

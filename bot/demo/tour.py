@@ -19,7 +19,7 @@ from bot.demo import cast, sample
 from bot.demo.cast import Cast, until
 from bot.findings.model import STATUS
 from bot.forge import issues, orgs
-from bot.forge.client import Forge, open_session, route
+from bot.forge.client import Forge, open_session, repo_route, route
 from bot.forge.models import Repo
 from bot.forge.pulls import create_pull, newest_status
 from bot.forge.repos import FileEdit, commit_files
@@ -117,7 +117,7 @@ class Tour:
     async def _warning(self) -> Lines:
         yield "A stranger offers to tidy those rules, and hides an order to agents in the change."
         outsider, web = self.cast.outsider, self.web
-        fork = await cast.fork(outsider, web)
+        fork = (await outsider.call("POST", repo_route(web, "forks"), {})).read(Repo)
         current = await ForgeTree(outsider, web, "main").entry(sample.WEB_RULES_PATH)
         blob = current.sha if current else None
         edit = FileEdit(sample.WEB_RULES_PATH, sample.OUTSIDER_CHANGE.encode(), blob)
@@ -160,23 +160,18 @@ class Tour:
 
     async def _show_report(self) -> Lines:
         yield f"The owner runs `rulekeeper report {self.web.org}` to see how the rules are doing.\n"
-        yield await self._report(self.web)
-
-    async def _report(self, web: Repo) -> str:
-        services, redis = self.services, self.services.redis
-        await sync_repo(services, web.id)
+        services, org = self.services, self.web.org
+        await sync_repo(services, self.web.id)
         await services.shared(ServedCounter).save()
-        rulebook = await rulebook_of(services, web.org)
-        found = in_force(rulebook, await load_repos(redis, web.org))
-        report = await load_report(services, found)
-        return terminal_text(web.org, report)
+        found = in_force(await rulebook_of(services, org), await load_repos(services.redis, org))
+        yield terminal_text(org, await load_report(services, found))
 
 
 async def _create_sample(people: Cast, org: str) -> Repo:
     """Make the owner's repository as it is before it meets Rulekeeper."""
     is_personal = await orgs.is_self(people.owner, org)
     if not is_personal:
-        await cast.create_org(people.owner, org)
+        await people.owner.call("POST", "/orgs", {"username": org})
         team = await orgs.create_team_of_writers(people.owner, org, "developers", "")
         await orgs.add_team_member(people.owner, team, "developer")
     web = await orgs.create_repo(people.owner, org, "web", "The shop", private=False)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import re
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -48,6 +47,24 @@ class Moved(ForgeError):
     def __init__(self, message: str, status: int, location: str) -> None:
         super().__init__(message, status)
         self.location = location
+
+
+class ignoring:
+    """Leave the block if the forge refuses a call: with one of these statuses, if any are given.
+
+    An outage is never ignored, so that it cannot pass for "no".
+    """
+
+    def __init__(self, *statuses: int) -> None:
+        self._statuses = statuses
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, ForgeError) or isinstance(error, ForgeUnavailable):
+            return False
+        return not self._statuses or error.status in self._statuses
 
 
 def route(*segments: str | int) -> str:
@@ -136,10 +153,9 @@ class Forge:
         return (await self.call("GET", path, query=query)).read(shape)
 
     async def find(self, shape: type[T], path: str, /, **query: Query) -> T | None:
-        try:
+        with suppress(NotFound):
             return await self.get(shape, path, **query)
-        except NotFound:
-            return None
+        return None
 
     async def pages(
         self, shape: type[T], path: str, unlisted: int | None = None, /, **query: Query
@@ -183,16 +199,13 @@ class Forge:
         """List what our accounts opened. `by_author` is the route's parameter for a login."""
         ours = await self.accounts()
         found = await self.all(shape, path, **query, **{by_author: ours.current.login})
-        try:
+        with ignoring(400, 404):
             for login in ours.former:
                 found += await self.all(shape, path, **query, **{by_author: login})
-        except ForgeError as error:
-            if error.status not in (400, 404):
-                raise
-            # The account was renamed, or deleted; then the forge credits its work to a ghost.
-            everything = await self.all(shape, path, **query)
-            return [item for item in everything if item.user in ours or item.user.is_ghost]
-        return [item for item in found if item.user in ours]
+            return [item for item in found if item.user in ours]
+        # The account was renamed, or deleted; then the forge credits its work to a ghost.
+        everything = await self.all(shape, path, **query)
+        return [item for item in everything if item.user in ours or item.user.is_ghost]
 
     async def first_bytes(self, path: str, most: int, /, **query: Query) -> bytes:
         """Read the start of an answer that may be of any length."""
@@ -242,26 +255,17 @@ async def _body_of(response: aiohttp.ClientResponse, most: int | None) -> bytes:
 
 def _why_no_answer(error: Exception) -> str:
     """Name the cause and the cure. The error's own text can hold a proxy's password."""
-    match error:
-        case aiohttp.ClientConnectorCertificateError():
-            reason = getattr(error.certificate_error, "verify_message", "").rstrip(".")
-            named = os.environ.get("SSL_CERT_FILE")
-            return (
-                f"its certificate is not trusted ({reason}). For a private certificate, set "
-                "SSL_CERT_FILE to a PEM file that holds it or its authority."
-                + (f" {named} cannot be read." if named and not os.access(named, os.R_OK) else "")
-            )
-        case aiohttp.ClientSSLError():
-            return "it speaks no TLS there. Should RULEKEEPER_FORGE_URL start with http://?"
-        case aiohttp.ClientProxyConnectionError() | aiohttp.ClientHttpProxyError():
-            return "the proxy is down or refuses. Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-        case aiohttp.ClientConnectorDNSError():
-            return f"the name {error.host} is unknown. Check RULEKEEPER_FORGE_URL."
-        case aiohttp.ClientConnectorError():
-            return "it takes no connection. Check that it runs, and RULEKEEPER_FORGE_URL."
-        case TimeoutError():
-            return "it timed out. If it is only slow, raise RULEKEEPER_FORGE_TIMEOUT_SECONDS."
-    return f"the connection broke off ({type(error).__name__})."
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return (
+            "its certificate is not trusted. For a private certificate, set SSL_CERT_FILE to a "
+            "readable PEM file that holds it or its authority."
+        )
+    if isinstance(error, TimeoutError):
+        return "it timed out. If it is only slow, raise RULEKEEPER_FORGE_TIMEOUT_SECONDS."
+    return (
+        f"the connection failed ({type(error).__name__}). Check that the forge runs, the scheme, "
+        "host and port in RULEKEEPER_FORGE_URL, and any HTTPS_PROXY or HTTP_PROXY."
+    )
 
 
 def _why_moved(asked: URL, status: int, location: str) -> str:

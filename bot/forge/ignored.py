@@ -25,7 +25,7 @@ class Ignored:
             verdict = None
             for start in range(depth):
                 folder = "/".join(names[:start])
-                rest = "/".join(names[start:depth]) + "/" * (depth < len(names))
+                rest = "/".join(names[start:depth]) + ("/" if depth < len(names) else "")
                 for spec in await self._read(folder):
                     if (excludes := spec.check_file(rest).include) is not None:
                         verdict = posixpath.join(folder, ".gitignore") if excludes else None

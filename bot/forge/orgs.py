@@ -5,7 +5,7 @@ An owner is an organisation or a user. A user is treated as one that has no team
 
 from pydantic import AliasChoices, AliasPath, Field
 
-from bot.forge.client import Forge, ForgeError, NotFound, repo_route, route
+from bot.forge.client import Forge, ForgeError, ignoring, repo_route, route
 from bot.forge.models import Model, Readers, Repo, Team, User
 from bot.forge.repos import StatusChecks, assignees
 from bot.forge.version import forge_version
@@ -67,12 +67,9 @@ async def find_org(forge: Forge, org: str) -> Org | None:
 
 async def is_self(forge: Forge, org: str) -> bool:
     """Is this owner the token's own account? No, if the token may not tell."""
-    try:
+    with ignoring(403):
         return (await forge.me()).login.lower() == org.lower()
-    except ForgeError as error:
-        if error.status != 403:
-            raise
-        return False
+    return False
 
 
 async def is_personal(forge: Forge, org: str) -> bool:
@@ -95,12 +92,10 @@ async def _shares_repos(forge: Forge, user: str) -> bool:
 
 async def repo_count(forge: Forge, user: str) -> int:
     """Count a user's repositories, also those that the token cannot see. 0 for a private user."""
-    try:
-        return (
-            await forge.call("GET", route("users", user, "repos"), query={"limit": 1})
-        ).total or 0
-    except NotFound:
-        return 0
+    with ignoring(404):
+        reply = await forge.call("GET", route("users", user, "repos"), query={"limit": 1})
+        return reply.total or 0
+    return 0
 
 
 async def _owner_route(forge: Forge, org: str, *rest: str | int) -> str:
@@ -120,12 +115,9 @@ async def repo_teams(forge: Forge, repo: Repo) -> list[Team]:
 
 
 async def _teams_unless_personal(forge: Forge, repo: Repo) -> list[Team] | None:
-    try:
+    with ignoring(405):  # "The repository is not owned by an organization."
         return await forge.get(list[Team], repo_route(repo, "teams"))
-    except ForgeError as error:
-        if error.status != 405:  # "The repository is not owned by an organization."
-            raise
-        return None
+    return None
 
 
 async def collaborators(forge: Forge, repo: Repo) -> list[User]:
@@ -142,7 +134,8 @@ async def remove_collaborator(forge: Forge, repo: Repo, login: str) -> None:
 
 async def with_readers(forge: Forge, repo: Repo) -> Repo:
     """Add who can read a repository that is not public. It stays unknown if the forge refuses."""
-    try:
+    readers = None
+    with ignoring(403, 404):
         people = _logins(await collaborators(forge, repo))
         if (own_teams := await _teams_unless_personal(forge, repo)) is None:
             personal = Readers(collaborators=people | {repo.owner.login})
@@ -155,10 +148,6 @@ async def with_readers(forge: Forge, repo: Repo) -> Repo:
             members=_logins([] if repo.private else await members(forge, repo.org)),
             all_teams=() if hides_teams else tuple(await teams(forge, repo.org)),
         )
-    except ForgeError as error:
-        if error.status not in (403, 404):
-            raise
-        readers = None
     # Someone who is no member is shown only the members who have made that public.
     if readers and not repo.private and (await forge.me()).login not in readers.members:
         readers = None
@@ -190,11 +179,8 @@ async def team_members(forge: Forge, team: Team) -> list[User]:
 
 async def add_team_member(forge: Forge, team: Team, login: str) -> None:
     """Forgejo 16 can be set to send an invitation instead."""
-    try:
+    with ignoring(409):  # Invited already.
         await forge.call("PUT", route("teams", team.id, "members", login))
-    except ForgeError as error:
-        if error.status != 409:  # Invited already.
-            raise
 
 
 async def remove_team_member(forge: Forge, team: Team, login: str) -> None:

@@ -1,6 +1,7 @@
 """Pull requests and commit statuses."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from datetime import datetime
 from itertools import count
 from typing import Literal
@@ -8,7 +9,7 @@ from typing import Literal
 from pydantic import AliasPath, Field
 
 from bot.forge.client import PAGE_SIZE, Forge, Moved, Query, repo_route
-from bot.forge.models import Model, Opened, Repo, User
+from bot.forge.models import Model, Opened, Repo
 from bot.forge.repos import BARE_COMMITS, Commit, refs, repo_by_id
 
 STATUS_CONTEXT = "rulekeeper/rules"
@@ -26,18 +27,9 @@ class Pull(Opened):
     base: Side
     head: Side
     merge_base: str = ""
-    mergeable: bool = False
     merged: bool = False
-    merge_commit_sha: str | None = None
     review_comments: int = 0  # Despite its name, the number of submitted reviews.
     merged_at: datetime | None = None
-    closed_at: datetime | None = None
-
-
-class ChangedFile(Model):
-    filename: str
-    previous_filename: str = ""
-    status: str
 
 
 class CommitStatus(Model):
@@ -46,7 +38,6 @@ class CommitStatus(Model):
     status: str
     description: str = ""
     target_url: str = ""
-    creator: User | None = None
 
 
 class _Combined(Model):
@@ -72,11 +63,6 @@ async def own_pulls(forge: Forge, repo: Repo, state: str = "all") -> list[Pull]:
     # A ghost may have been anyone, but only a writer has branches in the repository itself.
     ours = [pull for pull in found if not pull.user.is_ghost or pull.head.repo_id == repo.id]
     return sorted(ours, key=lambda pull: -pull.number)
-
-
-def changed_files(forge: Forge, repo: Repo, number: int) -> AsyncIterator[ChangedFile]:
-    """Can omit a file on Gitea; where that matters, compare the trees."""
-    return forge.pages(ChangedFile, repo_route(repo, "pulls", number, "files"))
 
 
 async def pull_commits(forge: Forge, repo: Repo, number: int) -> list[Commit]:
@@ -132,15 +118,13 @@ async def post_status(
 
 async def pull_details(forge: Forge, last_seen: Repo, number: int) -> Pull | None:
     """Find a pull request, also after a rename. None when it or its repository is gone."""
-    try:
-        pull = await forge.find(Pull, repo_route(last_seen, "pulls", number))
-    except Moved:
-        pull = None
-    if pull and pull.repo.id == last_seen.id:
-        return pull
+    with suppress(Moved):
+        pull = await find_pull(forge, last_seen, number)
+        if pull and pull.repo.id == last_seen.id:
+            return pull
     # The name may have changed, or have passed to another repository.
     repo = await repo_by_id(forge, last_seen.id)
-    return await forge.find(Pull, repo_route(repo, "pulls", number)) if repo else None
+    return await find_pull(forge, repo, number) if repo else None
 
 
 class _MergeSettings(Model):

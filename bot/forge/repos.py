@@ -10,14 +10,7 @@ from typing import Any
 
 from pydantic import AliasPath, Field
 
-from bot.forge.client import (
-    Forge,
-    ForgeError,
-    ForgeUnavailable,
-    NotFound,
-    repo_route,
-    route,
-)
+from bot.forge.client import Forge, NotFound, ignoring, repo_route, route
 from bot.forge.models import Model, Repo, User
 
 
@@ -83,21 +76,15 @@ async def repo_by_id(forge: Forge, repo_id: int) -> Repo | None:
 
 async def repo_by_name(forge: Forge, owner: str, name: str) -> Repo | None:
     """The repository that has this name now; a former name counts as none."""
-    try:
+    with ignoring(301, 307):
         return await forge.find(Repo, route("repos", owner, name))
-    except ForgeError as error:
-        if error.status in (301, 307):
-            return None
-        raise
+    return None
 
 
 async def org_repos(forge: Forge, org: str) -> list[Repo]:
     """List the repositories of an organisation or a user, as far as the token sees them."""
-    try:
+    with ignoring(403, 404):  # A user's token needs no scope for organisations.
         return await forge.all(Repo, route("orgs", org, "repos"))
-    except ForgeError as error:
-        if error.status not in (403, 404):  # A user's token needs no scope for organisations.
-            raise
     if await forge.find(User, route("users", org)):
         return await forge.all(Repo, route("users", org, "repos"))
     # A private user is hidden even from their collaborators.
@@ -131,10 +118,8 @@ async def create_branch(forge: Forge, repo: Repo, name: str) -> None:
 
 
 async def delete_branch(forge: Forge, repo: Repo, name: str) -> None:
-    try:
+    with ignoring(404):
         await forge.call("DELETE", repo_route(repo, "branches", *name.split("/")))
-    except NotFound:
-        return
 
 
 async def find_commit(forge: Forge, repo: Repo, sha: str) -> Commit | None:
@@ -196,15 +181,10 @@ async def default_branch_commit(forge: Forge, repo: Repo, sha: str) -> str | Non
     That the forge finds a commit proves nothing: it finds those of forks' pull requests too.
     """
     branch = None if repo.empty else await find_branch(forge, repo, repo.default_branch)
-    if branch is None:
-        return None
-    try:
-        commit = await find_commit(forge, repo, sha)
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        return None
-    if commit is None:
+    commit = None
+    with ignoring():
+        commit = await find_commit(forge, repo, sha) if branch else None
+    if branch is None or commit is None:
         return None
     query = {"sha": commit.sha, "not": branch.sha, "limit": "1", **BARE_COMMITS}
     unmerged = await forge.get(list[Commit], repo_route(repo, "commits"), **query)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from bot.forge.client import Forge, ForgeError, ForgeUnavailable, NotFound, repo_route
+from bot.forge.client import Forge, NotFound, ignoring, repo_route
 from bot.forge.models import Model, Repo, User
 
 LINE_COMMENTS_IN_A_DRAFT = 100  # The forge tells only its author.
@@ -95,7 +95,8 @@ async def request_review(forge: Forge, repo: Repo, number: int, name: str) -> bo
     """Ask the user of that name, or else the team. False if the forge will have neither."""
     path = repo_route(repo, "pulls", number, "requested_reviewers")
     for field in ("reviewers", "team_reviewers"):
-        if await _accepted(forge, path, {field: [name]}):
+        with ignoring():
+            await forge.call("POST", path, {field: [name]})
             return True
     return False
 
@@ -103,14 +104,7 @@ async def request_review(forge: Forge, repo: Repo, number: int, name: str) -> bo
 async def react(forge: Forge, repo: Repo, comment_id: int, reaction: str) -> bool:
     """False where the forge does not allow that reaction. Repeating one changes nothing."""
     path = repo_route(repo, "issues", "comments", comment_id, "reactions")
-    return await _accepted(forge, path, {"content": reaction})
-
-
-async def _accepted(forge: Forge, path: str, body: object) -> bool:
-    try:
-        await forge.call("POST", path, body)
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        return False
-    return True
+    with ignoring():
+        await forge.call("POST", path, {"content": reaction})
+        return True
+    return False

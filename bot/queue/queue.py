@@ -9,12 +9,12 @@ from functools import partial
 from typing import Annotated, Any
 
 import structlog
-from docket import ConcurrencyLimit, Docket, ExponentialRetry
+from docket import ConcurrencyLimit, Docket, ExponentialRetry, Retry
 from docket.execution import TaskCall
 
 from bot.queue.backlog import hold_back
 from bot.queue.runner import attempt
-from bot.queue.wiring import AT_ONCE, Job, Lane, wiring
+from bot.queue.wiring import AT_ONCE, Job, wiring
 from bot.services import Services
 from bot.store import keys
 from bot.store.connection import TIMEOUT_SECONDS
@@ -27,6 +27,12 @@ BURST_GAP_SECONDS = 0.2
 BURST_WAIT_SECONDS = 3
 CHUNK = 200
 
+# A lane's first argument says who shares its slots.
+_Quick = Annotated[str, ConcurrencyLimit(AT_ONCE["quick"])]
+_Slow = Annotated[str, ConcurrencyLimit(AT_ONCE["slow"])]
+_Model = Annotated[str, ConcurrencyLimit(AT_ONCE["model"])]
+_Review = Annotated[str, ConcurrencyLimit(AT_ONCE["review"])]
+
 
 class Queue:
     def __init__(self, services: Services, docket: Docket) -> None:
@@ -35,53 +41,31 @@ class Queue:
         self._deadlines: set[asyncio.Timeout] = set()
         self._drain_by: float | None = None
         self._burst_until = 0.0
-        retries = ExponentialRetry(services.settings.job_attempts)
+        again = ExponentialRetry(services.settings.job_attempts)
 
         # These names and arguments are stored in Redis, so later releases must keep them.
-        async def quick_job(
-            quick: Annotated[str, ConcurrencyLimit(AT_ONCE["quick"])],
-            name: str,
-            delivery: str,
-            retry: ExponentialRetry = retries,
-        ) -> None:
+        async def quick_job(quick: _Quick, name: str, delivery: str, retry: Retry = again) -> None:
             await self._run(Job.named(name), delivery, retry)
 
-        async def slow_job(
-            slow: Annotated[str, ConcurrencyLimit(AT_ONCE["slow"])],
-            name: str,
-            delivery: str,
-            retry: ExponentialRetry = retries,
-        ) -> None:
+        async def slow_job(slow: _Slow, name: str, delivery: str, retry: Retry = again) -> None:
             await self._run(Job.named(name), delivery, retry)
 
-        async def model_job(
-            model: Annotated[str, ConcurrencyLimit(AT_ONCE["model"])],
-            name: str,
-            delivery: str,
-            retry: ExponentialRetry = retries,
-        ) -> None:
+        async def model_job(model: _Model, name: str, delivery: str, retry: Retry = again) -> None:
             await self._run(Job.named(name), delivery, retry)
 
         async def review_job(
-            review: Annotated[str, ConcurrencyLimit(AT_ONCE["review"])],
-            name: str,
-            delivery: str,
-            retry: ExponentialRetry = retries,
+            review: _Review, name: str, delivery: str, retry: Retry = again
         ) -> None:
             await self._run(Job.named(name), delivery, retry)
 
-        async def bundle(deliveries: dict[str, str], retry: ExponentialRetry = retries) -> None:
+        async def bundle(deliveries: dict[str, str], retry: Retry = again) -> None:
             await self._wait_out_burst()
             await self._put({Job.named(name): delivery for name, delivery in deliveries.items()})
 
         self._bundle = bundle
-        self._lanes: dict[Lane, Any] = {
-            "quick": quick_job,
-            "slow": slow_job,
-            "model": model_job,
-            "review": review_job,
-        }
-        for task in (*self._lanes.values(), bundle):
+        lanes = (quick_job, slow_job, model_job, review_job)
+        self._lanes: dict[str, Any] = {task.__name__: task for task in lanes}
+        for task in (*lanes, bundle):
             docket.register(task)
 
     async def put(self, jobs: Iterable[Job], delivery: str = "") -> None:
@@ -137,7 +121,7 @@ class Queue:
         if lane == "quick" and job.number:
             # Anyone can open pull requests, so those of a repository wait only for one another.
             shared_by = f"{job.org}/{job.repo_id}"
-        call = self.docket.call(self._lanes[lane], when, key=job.name)
+        call = self.docket.call(self._lanes[f"{lane}_job"], when, key=job.name)
         return call(shared_by, job.name, delivery)
 
     async def _leave_to_its_bot(self, job: Job) -> None:
@@ -146,7 +130,7 @@ class Queue:
         if not services.settings.serves(job.org) and job.org in await served_orgs(services.redis):
             raise Busy(job.org)
 
-    async def _run(self, job: Job, delivery: str, retry: ExponentialRetry) -> None:
+    async def _run(self, job: Job, delivery: str, retry: Retry) -> None:
         follow_up = partial(self.put, delivery=delivery)
         fields = {"job": job.name, "repository": job.repo_id or None, "delivery": delivery or None}
         deadline = asyncio.timeout_at(self._drain_by)

@@ -162,7 +162,7 @@ def folded(path: str) -> str:
 def _by_first_name() -> dict[str, list[tuple[str, AgentFile]]]:
     index: dict[str, list[tuple[str, AgentFile]]] = {}
     for row in TABLE:
-        glob = row.pattern.lower() + "*/**" * row.pattern.endswith("/")
+        glob = row.pattern.lower() + ("*/**" if row.pattern.endswith("/") else "")
         index.setdefault(_stem(glob.partition("/")[0]), []).append((glob, row))
     return index
 

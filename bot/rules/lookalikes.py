@@ -30,7 +30,7 @@ def _script(letter: str) -> str:
 @lru_cache(maxsize=4096)
 def _shapes(title: str) -> tuple[str, tuple[str, ...]]:
     """Give a title's key, and for each of its letters all that it can pass for."""
-    in_ascii = {"0": "o", "1": "l", "i": "l" * ("I" in title)}
+    in_ascii = {"0": "o", "1": "l", "i": "l" if "I" in title else ""}
     key = heading_key(title)
     return key, tuple(c + (in_ascii.get(c, "") if c.isascii() else _twins(c)) for c in key)
 
@@ -43,4 +43,4 @@ def _twins(letter: str) -> str:
         twin["c"] for case in (letter, letter.upper()) for twin in confusables_data.get(case, ())
     )
     twins = "".join(twin.casefold() for twin in found if len(twin) == 1)
-    return twins + "i" * ("l" in twins)  # The list files a capital I under l.
+    return twins + "i" if "l" in twins else twins  # The list files a capital I under l.

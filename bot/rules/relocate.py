@@ -47,7 +47,7 @@ class Origin:
             return target
         path = re.split(r"[?#]", target, maxsplit=1)[0]
         moved = posixpath.normpath(posixpath.join(self.folder, path)).lstrip("/")
-        moved += "/" * path.endswith("/") + target[len(path) :]
+        moved += ("/" if path.endswith("/") else "") + target[len(path) :]
         if not self.repository_url:
             return moved
         # An image needs the file itself; under /src/ the forge serves a page about it.
@@ -100,7 +100,7 @@ def _quote_imports(text: str) -> str:
     lengths = {len(run) for run in re.findall(r"`+", prose)}
     ticks = "`" * min(set(range(1, len(lengths) + 2)) - lengths)
     edits = {
-        found.span(): ticks + found[0] + ticks + " " * text.startswith("`", found.end())
+        found.span(): ticks + found[0] + ticks + (" " if text.startswith("`", found.end()) else "")
         for found in _IMPORT.finditer(prose)
     }
     return replaced(text, edits)

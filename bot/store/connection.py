@@ -11,7 +11,7 @@ from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
 from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
-from redis.asyncio.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
+from redis.asyncio.sentinel import Sentinel, SentinelConnectionPool
 from redis.backoff import NoBackoff
 
 from bot.base.errors import Failure, WrongUse
@@ -20,10 +20,6 @@ from bot.store import keys
 TIMEOUT_SECONDS = 3  # Inside the five seconds that a forge waits for its delivery.
 REDIS_ERRORS = (exceptions.RedisError, TimeoutError)
 ACL = f"~{keys.PREFIX}* &* +@all -@dangerous"
-
-
-class TooOld(exceptions.RedisError):
-    """The server lacks a command that the queue needs."""
 
 
 class _Timed(AbstractConnection):
@@ -110,35 +106,21 @@ async def check_usable(redis: Redis) -> None:
         pipeline.xautoclaim(f"{keys.READY}:none", "none", "none", 0)
         replies = await pipeline.execute(raise_on_error=False)
     for reply in replies:
-        if type(reply) is not exceptions.ResponseError:
-            if isinstance(reply, Exception):
-                raise reply
-        elif str(reply).startswith("unknown command"):
-            raise TooOld
-        elif not str(reply).startswith("NOGROUP"):
+        if isinstance(reply, Exception) and not str(reply).startswith("NOGROUP"):
             raise reply
 
 
 def trouble_with_redis(error: Exception) -> str:
     """Say what is wrong with Redis, and how to cure it."""
-    match error:
-        case exceptions.OutOfMemoryError():
-            return "Redis is full and refuses writes. Raise its `maxmemory`, or free memory."
-        case exceptions.ReadOnlyError():
-            return "Redis is a read-only replica. Point RULEKEEPER_REDIS_URL at the primary."
-        case TooOld():
-            return "Redis is too old, or has commands turned off. Use Valkey, or Redis from 6.2."
-        case exceptions.NoPermissionError():
-            return f"Redis refuses a command ({error}). Give its user the ACL `{ACL}`."
-        case exceptions.AuthenticationError():
-            return "Redis does not accept the user and password in RULEKEEPER_REDIS_URL."
-        case MasterNotFoundError():
-            return "No Sentinel knows a primary of that name. Check RULEKEEPER_REDIS_URL."
-        case exceptions.ResponseError() if str(error).startswith("unknown command"):
-            # Before Redis 6 that is the greeting, and the reply repeats its password.
-            return trouble_with_redis(TooOld())
-        case exceptions.ResponseError():
-            return f"Redis refuses a command: {error}"
+    if isinstance(error, exceptions.AuthenticationError):
+        return "Redis does not accept the user and password in RULEKEEPER_REDIS_URL."
+    if isinstance(error, exceptions.ResponseError):
+        # Before Redis 6 the greeting is unknown, and the reply repeats its password.
+        said = "it is too old" if str(error).startswith("unknown command") else error
+        return (
+            f"Redis refuses a command ({said}). The bot needs Valkey or Redis from 6.2, on a "
+            f"primary with free memory, and a user with the ACL `{ACL}`."
+        )
     return f"Redis does not answer ({str(error) or 'it timed out'}). Check RULEKEEPER_REDIS_URL."
 
 

@@ -8,16 +8,14 @@ from bot.queue.queue import Queue
 from bot.rulebook.reader import Reader
 from bot.services import Services
 from bot.web import health, hook, openapi, rest, webhook
-from bot.web.bodies import MAX_BODY_BYTES
 from bot.web.calls import QUEUE, READER, SERVICES
 from bot.web.errors import errors_as_json
-from bot.web.rest import team_rules_routes
 from bot.web.webhook import INTAKE, Intake
 
 
 def monitoring_app(services: Services, queue: Queue) -> web.Application:
     """Health and metrics alone, which is all that a worker serves."""
-    app = web.Application(middlewares=[errors_as_json], client_max_size=MAX_BODY_BYTES)
+    app = web.Application(middlewares=[errors_as_json])
     app[SERVICES], app[QUEUE], app[health.STARTED] = services, queue, time.time()
     app.add_routes(health.routes)
     return app
@@ -28,10 +26,6 @@ def full_app(services: Services, queue: Queue) -> web.Application:
 
     app = monitoring_app(services, queue)
     app[INTAKE], app[READER] = Intake(services, queue), Reader(services)
-    app.add_routes(webhook.routes)
-    app.add_routes(team_rules_routes)
-    app.add_routes(rest.operation_routes())
-    app.add_routes(hook.routes)
-    app.add_routes(openapi.routes)
+    app.add_routes([*webhook.routes, *rest.routes(), *hook.routes, *openapi.routes])
     mcp_server.mount(app)
     return app

@@ -23,7 +23,7 @@ _STRING_OR_OPENER = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 _strangers, _callers = Turns(8, each=4), Turns(16, each=4)
 
 
-def too_large() -> Refusal:
+def _too_large() -> Refusal:
     return Refusal(413, "too_large", f"The body is over the limit of {MAX_BODY_BYTES:,} bytes.")
 
 
@@ -31,7 +31,7 @@ async def read_body(request: web.Request, caller: str | None = None) -> bytes:
     """Pass the `caller` once the forge has vouched for them: then no stranger is in their way."""
     length = request.content_length
     if length and length > MAX_BODY_BYTES:
-        raise too_large()
+        raise _too_large()
     try:
         if (
             length is not None
@@ -45,9 +45,9 @@ async def read_body(request: web.Request, caller: str | None = None) -> bytes:
             turn = _callers.take(caller) if caller else _strangers.take(stranger)
             async with asyncio.timeout(LARGE_SECONDS), turn:
                 if not await _read_all(request, body, MAX_BODY_BYTES):
-                    raise too_large()
-    except ConnectionError:  # The client gave up, which is no fault of ours to log.
-        raise Refusal(400, "bad_request", "The body ended early.") from None
+                    raise _too_large()
+    except (ConnectionError, web.RequestPayloadError):  # No fault of ours to log.
+        raise Refusal(400, "bad_request", "The body is cut short or wrongly encoded.") from None
     except TimeoutError:
         message = f"A large body must arrive within {LARGE_SECONDS} seconds."
         raise Refusal(408, "request_timeout", message) from None

@@ -33,6 +33,11 @@ async def read_as_caller(request: web.Request) -> tuple[Grant, View]:
     return await request.app[READER].read(token, names["org"], names["repo"])
 
 
+async def call_of(request: web.Request, needs_token: bool) -> Call:
+    names, authorization = request.match_info, request.headers.get("Authorization")
+    return await open_call(request.app, authorization, names["org"], names["repo"], needs_token)
+
+
 async def open_call(
     app: web.Application, authorization: str | None, org: str, repo: str, needs_token: bool
 ) -> Call:

@@ -9,7 +9,6 @@ from bot.base.bounded import TooCostly, WorkerLost
 from bot.base.sharing import Crowded, Turns
 from bot.forge.client import ForgeError
 from bot.store.connection import REDIS_ERRORS
-from bot.web.bodies import too_large
 
 log = structlog.get_logger()
 
@@ -18,12 +17,8 @@ def refusal_for(error: Exception) -> Refusal:
     """What a caller is told. The forge's own words stay in the log: they may name anything."""
     if isinstance(error, Refusal):
         return error
-    if isinstance(error, web.HTTPRequestEntityTooLarge):
-        return too_large()
     if isinstance(error, web.HTTPError):
         return Refusal(error.status, error.reason.lower().replace(" ", "_"), f"{error.reason}.")
-    if isinstance(error, (ConnectionResetError, web.RequestPayloadError)):
-        return Refusal(400, "bad_request", "The body is cut short or wrongly encoded.")
     if isinstance(error, TooCostly):
         return Refusal(422, "too_costly", f"Answering takes {error.limit}, which is the limit.")
     if isinstance(error, Crowded):

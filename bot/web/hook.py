@@ -12,7 +12,7 @@ from bot.agents.clients import CLIENTS, Client, HookAnswer, HookEvent, HookReply
 from bot.agents.hooks import HookSession
 from bot.agents.triggers import Checker
 from bot.web.bodies import json_object, read_json
-from bot.web.calls import REPO, open_call, refusing_invalid
+from bot.web.calls import REPO, call_of, refusing_invalid
 
 PATHS = {name: f"{REPO}/hooks/{name}" for name in CLIENTS}
 HEADERS = ("X-Project-Dir", "X-Checkout", "X-Instructions", "X-Rule-Files", "X-Said")
@@ -23,8 +23,7 @@ _SAID = re.compile(r'"(?:text|content)":("(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[0
 
 
 async def _answer(client: Client, request: web.Request) -> web.Response:
-    names, authorization = request.match_info, request.headers.get("Authorization")
-    call = await open_call(request.app, authorization, names["org"], names["repo"], True)
+    call = await call_of(request, needs_token=True)
     # A refused event is an unguarded one, so whatever can be read is.
     fields = json_object(mend_characters(await read_json(request, call.grant.caller)))
     with refusing_invalid(HookEvent):

@@ -45,7 +45,16 @@ class RepoArguments(BaseModel):
 
 
 def mount(app: web.Application) -> None:
-    answer = serve(app, _server())
+    server: Server[Any] = Server(
+        "rulekeeper",
+        version=version("rulekeeper"),
+        instructions=INSTRUCTIONS,
+        on_list_tools=_list_tools,
+        on_call_tool=_call_tool,
+        on_list_prompts=_list_prompts,
+        on_get_prompt=_get_prompt,
+    )
+    answer = serve(app, server)
 
     async def unbound(request: web.Request) -> web.StreamResponse:
         return await answer(request, request, None)
@@ -68,18 +77,6 @@ def mount(app: web.Application) -> None:
     app.router.add_get(f"{LOGIN_METADATA}{REPO}/mcp", _login_metadata)
 
 
-def _server() -> Server[Any]:
-    return Server(
-        "rulekeeper",
-        version=version("rulekeeper"),
-        instructions=INSTRUCTIONS,
-        on_list_tools=_list_tools,
-        on_call_tool=_call_tool,
-        on_list_prompts=_list_prompts,
-        on_get_prompt=_get_prompt,
-    )
-
-
 def _asker(context: Context) -> Call | web.Request:
     """Return the checked call at a repository's address, and the bare request at `/mcp`."""
     assert context.request
@@ -88,7 +85,8 @@ def _asker(context: Context) -> Call | web.Request:
 
 
 async def _list_tools(context: Context, params: object) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=_tools(isinstance(_asker(context), Call)))
+    is_bound = isinstance(_asker(context), Call)
+    return types.ListToolsResult(tools=[_tool(name, is_bound) for name in TOOLS])
 
 
 async def _call_tool(context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -154,14 +152,11 @@ async def _perform_anywhere(
 async def _perform_bound(
     call: Call, operation: Operation, arguments: Arguments
 ) -> types.CallToolResult:
-    if operation.method == "POST":
-        call.grant.require_token()
     operation.admit(call.grant)
     repo = call.grant.repo
-    if arguments.get("org") or arguments.get("repo"):
-        target = _take_target(arguments, {"org": repo.org, "repo": repo.name})
-        if f"{target.org}/{target.repo}".lower() != repo.full_name.lower():
-            raise Refusal(400, "bad_request", f"This server answers for {repo.full_name} alone.")
+    target = _take_target(arguments, org=repo.org, repo=repo.name)
+    if f"{target.org}/{target.repo}".lower() != repo.full_name.lower():
+        raise Refusal(400, "bad_request", f"This server answers for {repo.full_name} alone.")
     page = validated(PageArgument, {"page": arguments.pop("page", None) or 1}).page
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
     call = replace(call, continues=page > 1)
@@ -172,27 +167,18 @@ async def _perform_bound(
     return types.CallToolResult(content=[types.TextContent(text=text)])
 
 
-def _take_target(arguments: Arguments, implied: Arguments | None = None) -> RepoArguments:
-    """Take `org` and `repo` out, also where one of them holds `acme/web` or a whole git remote."""
+def _take_target(arguments: Arguments, **implied: str) -> RepoArguments:
+    """Take `org` and `repo` out, also where `repo` holds `acme/web` or a whole git remote."""
     given = {n: value for n in RepoArguments.model_fields if (value := arguments.pop(n, None))}
-    texts = [t.strip(" /").removesuffix(".git") for t in given.values() if isinstance(t, str)]
-    split = [[part for part in re.split("[/:]", text) if part] or [""] for text in texts]
-    if whole := [parts for parts in split if len(parts) > 1]:
-        given = dict(zip(("org", "repo"), whole[-1][-2:], strict=True))
-        if len(split) == 2 and len(split[1]) == 1 and split[1][0].lower() != given["repo"].lower():
-            given = {"org": split[0][-1], "repo": split[1][0]}  # The organisation's own address.
-    target = validated(RepoArguments, (implied or {}) | given)
-    return RepoArguments(
-        org=target.org.strip(" /@"), repo=target.repo.strip(" /").removesuffix(".git")
-    )
+    if isinstance(repo := given.get("repo"), str):
+        names = re.split("[/:]", repo.strip(" /").removesuffix(".git"))
+        given |= zip(("repo", "org"), reversed(names), strict=False)
+    return validated(RepoArguments, implied | given)
 
 
 @cache
-def _tools(is_bound: bool) -> list[types.Tool]:
-    return [_tool(operation, is_bound) for operation in TOOLS.values()]
-
-
-def _tool(operation: Operation, is_bound: bool) -> types.Tool:
+def _tool(tool: str, is_bound: bool) -> types.Tool:
+    operation = TOOLS[tool]
     schema, reads = operation.request.model_json_schema(), operation.method == "GET"
     fields, required = schema.get("properties", {}), schema.get("required", [])
     if is_bound:

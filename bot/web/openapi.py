@@ -1,6 +1,9 @@
 """`/openapi.json`, generated from the models that the routes and tools use."""
 
 import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -9,27 +12,15 @@ from aiohttp import web
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from bot.agents.api import TEAM_RULES
 from bot.agents.clients import HookEvent, HookReply
 from bot.features import TOOLS
-from bot.operations import Operation
 from bot.web import hook
 from bot.web.calls import REPO, SERVICES
-from bot.web.rest import DIGEST_HEADER
 
 Json = dict[str, Any]
-Schemas = dict[type, Json]  # A reference to each model's schema.
 
 _REFERENCE = "#/components/schemas/{model}"
 _TEXT = {"type": "string"}
-_ERRORS = {
-    400: "The request is malformed.",
-    401: "The token is missing or unknown.",
-    403: "This needs push access.",
-    404: "Unknown, unreadable or not served.",
-    413: "The body is too large.",
-    503: "The forge or Redis cannot be asked.",
-}
 
 routes = web.RouteTableDef()
 
@@ -39,6 +30,37 @@ class Error(BaseModel):
     message: str
 
 
+@dataclass(frozen=True)
+class _Route:
+    method: str
+    path: str
+    name: str
+    description: str
+    request: type[BaseModel] | None = None
+    reply: type[BaseModel] | None = None
+    status: int = 200
+    needs_token: bool = False
+    headers: tuple[str, ...] = ()
+
+
+def _routes() -> Iterator[_Route]:
+    for op in TOOLS.values():
+        path, needs_token = f"{REPO}/{op.route}", op.method == "POST" or op.needs_push
+        models = op.request, op.reply
+        yield _Route(op.method, path, op.tool, op.description, *models, op.status, needs_token)
+    for client, path in hook.PATHS.items():
+        name, about = f"{client.replace('-', '_')}_hook", "Answers one of the client's hooks."
+        yield _Route("POST", path, name, about, HookEvent, HookReply, 200, True, hook.HEADERS)
+    yield _Route("GET", f"{REPO}/origins", "origins", "Each rule and its origin, as text.")
+    yield _Route("POST", f"{REPO}/mcp", "bound_mcp", "The MCP server for this repository.")
+    yield _Route("POST", "/mcp", "mcp", "The MCP server for any repository.")
+    yield _Route("POST", "/webhook", "webhook", "Queues a signed delivery's work.", status=202)
+    yield _Route("GET", "/healthz", "healthz", "Whether the process is alive.")
+    yield _Route("GET", "/readyz", "readyz", "Whether Redis can be used.")
+    yield _Route("GET", "/metrics", "metrics", "Prometheus metrics.")
+    yield _Route("GET", "/openapi.json", "openapi", "This document.")
+
+
 @routes.get("/openapi.json")
 async def openapi(request: web.Request) -> web.Response:
     return web.json_response(text=_document(request.app[SERVICES].settings.public_url or "/"))
@@ -46,24 +68,21 @@ async def openapi(request: web.Request) -> web.Response:
 
 @cache
 def _document(url: str) -> str:
-    requests = [op.request for op in TOOLS.values()] + [HookEvent]
-    replies = [op.reply for op in TOOLS.values()] + [HookReply, Error]
-    models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(m, "validation") for m in requests]
-    models += [(model, "serialization") for model in replies]
+    models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(Error, "serialization")]
+    models += [(route.request, "validation") for route in _routes() if route.request]
+    models += [(route.reply, "serialization") for route in _routes() if route.reply]
     references, definitions = models_json_schema(models, ref_template=_REFERENCE)
-    schemas: Schemas = {model: reference for (model, _), reference in references.items()}
-
-    paths: dict[str, Json] = {}
-    for operation in TOOLS.values():
-        methods = paths.setdefault(f"{REPO}/{operation.route}", {})
-        methods[operation.method.lower()] = _operation(operation, schemas)
-    _add_caching(paths[f"{REPO}/{TEAM_RULES.route}"]["get"])
-    paths |= {path: {"post": _hook(client, schemas)} for client, path in hook.PATHS.items()}
+    schemas = {model: reference for (model, _), reference in references.items()}
+    paths = {r.path: {r.method.lower(): _described(r, schemas)} for r in _routes()}
+    team_rules = paths[f"{REPO}/team-rules"]["get"]
+    team_rules["parameters"].append(_parameter("If-None-Match", "header"))
+    team_rules["responses"]["200"]["content"]["text/markdown"] = {"schema": _TEXT}
+    team_rules["responses"]["304"] = {"description": "The ETag has not changed."}
     document = {
         "openapi": "3.1.0",
         "info": {"title": "Rulekeeper", "version": version("rulekeeper")},
         "servers": [{"url": url}],
-        "paths": paths | _service_paths(schemas),
+        "paths": paths,
         "components": {
             "schemas": definitions["$defs"],
             "securitySchemes": {"forgeToken": {"type": "http", "scheme": "bearer"}},
@@ -72,89 +91,35 @@ def _document(url: str) -> str:
     return json.dumps(document)
 
 
-def _operation(operation: Operation, schemas: Schemas) -> Json:
-    request = operation.request.model_json_schema(ref_template=_REFERENCE)
-    fields, required = request.get("properties", {}), request.get("required", [])
-    in_route, is_post = operation.route_fields, operation.method == "POST"
-    others = {name: field for name, field in fields.items() if name not in in_route}
-    parameters = _repository() + [_parameter(name, "path", fields[name], True) for name in in_route]
-    errors = [400, 401, *([403] * operation.needs_push), 404, *([413] * is_post), 503]
-    described: Json = {
-        "operationId": operation.tool,
-        "description": operation.description,
-        "security": [{"forgeToken": []}] + ([] if is_post or operation.needs_push else [{}]),
+def _described(route: _Route, schemas: dict[Any, Json]) -> Json:
+    request = route.request.model_json_schema(ref_template=_REFERENCE) if route.request else {}
+    fields = request.get("properties", {})
+    in_path = re.findall(r"{(\w+)}", route.path)
+    required = [name for name in request.get("required", []) if name not in in_path]
+    parameters = [_parameter(name, "path", fields.pop(name, _TEXT), True) for name in in_path]
+    parameters += [_parameter(name, "header") for name in route.headers]
+    reply = _content(schemas[route.reply]) if route.reply else {}
+    described = {
+        "operationId": route.name,
+        "description": route.description,
+        "security": [{"forgeToken": []}] if route.needs_token else [{"forgeToken": []}, {}],
         "parameters": parameters,
         "responses": {
-            str(operation.status): {"description": "Done.", **_content(schemas[operation.reply])},
-            **_errors(schemas, *errors),
+            str(route.status): {"description": "Done.", **reply},
+            "default": {"description": "An error.", **_content(schemas[Error])},
         },
     }
-    if is_post:
-        needed = [name for name in required if name in others]
-        body = {"type": "object", "properties": others, "required": needed}
-        return described | {"requestBody": {"required": True, **_content(body)}}
-    parameters += [_parameter(n, "query", field, n in required) for n, field in others.items()]
+    if route.method == "GET":
+        parameters += [_parameter(n, "query", field, n in required) for n, field in fields.items()]
+    elif fields:
+        body = {"type": "object", "properties": fields, "required": required}
+        described["requestBody"] = {"required": True, **_content(body)}
     return described
 
 
-def _add_caching(team_rules: Json) -> None:
-    headers = {name: {"schema": _TEXT} for name in (DIGEST_HEADER, "ETag")}
-    team_rules["parameters"].append(_parameter("If-None-Match", "header", _TEXT, False))
-    responses = team_rules["responses"]
-    responses["200"]["headers"] = headers
-    responses["200"]["content"]["text/markdown"] = {"schema": _TEXT}
-    responses["304"] = {"description": "Not changed.", "headers": headers}
-
-
-def _hook(client: str, schemas: Schemas) -> Json:
-    headers = [_parameter(name, "header", _TEXT, False) for name in hook.HEADERS]
-    return {
-        "operationId": f"{client.replace('-', '_')}_hook",
-        "description": "Takes a hook's input, and answers with the hook's output for that client.",
-        "security": [{"forgeToken": []}],
-        "parameters": [*_repository(), *headers],
-        "requestBody": {"required": True, **_content(schemas[HookEvent])},
-        "responses": {
-            "200": {"description": "The hook's output.", **_content(schemas[HookReply])},
-            **_errors(schemas, 400, 401, 404, 413, 503),
-        },
-    }
-
-
-def _service_paths(schemas: Schemas) -> Json:
-    def path(method: str, name: str, status: int, meaning: str, errors: Json | None = None) -> Json:
-        responses = {str(status): {"description": meaning}, **(errors or {})}
-        return {method: {"operationId": name, "responses": responses}}
-
-    refused = _errors(schemas, 400, 401, 413, 503)
-    refused["401"]["description"] = "The signature does not match."
-    bound = path("post", "bound_mcp", 200, "An MCP reply, for this repository.")
-    bound["post"]["parameters"] = _repository()
-    origins = path("get", "origins", 200, "Each rule and where it comes from, as text for people.")
-    origins["get"]["parameters"] = _repository()
-    return {
-        f"{REPO}/origins": origins,
-        "/webhook": path("post", "webhook", 202, "The delivery's work is queued.", refused),
-        "/mcp": path("post", "mcp", 200, "A reply of the Model Context Protocol."),
-        f"{REPO}/mcp": bound,
-        "/healthz": path("get", "healthz", 200, "The process is alive."),
-        "/readyz": path("get", "readyz", 200, "Redis answers.", _errors(schemas, 503)),
-        "/metrics": path("get", "metrics", 200, "Prometheus metrics."),
-        "/openapi.json": path("get", "openapi", 200, "This document."),
-    }
-
-
-def _repository() -> list[Json]:
-    return [_parameter(name, "path", _TEXT, True) for name in ("org", "repo")]
-
-
-def _parameter(name: str, place: str, schema: Json, required: bool) -> Json:
+def _parameter(name: str, place: str, schema: Json = _TEXT, required: bool = False) -> Json:
     return {"name": name, "in": place, "required": required, "schema": schema}
 
 
 def _content(schema: Json) -> Json:
     return {"content": {"application/json": {"schema": schema}}}
-
-
-def _errors(schemas: Schemas, *statuses: int) -> Json:
-    return {str(s): {"description": _ERRORS[s], **_content(schemas[Error])} for s in statuses}

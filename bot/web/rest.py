@@ -1,12 +1,12 @@
 """The operations as HTTP routes, and the merged rules with their ETag."""
 
-from typing import Any, get_origin
+from typing import Any
 
 from aiohttp import web
 
 from bot.access.callers import Refusal
 from bot.agentfiles.plan import RolloutInputs
-from bot.features import OPERATIONS
+from bot.features import TOOLS
 from bot.operations import Operation
 from bot.review.api import InheritedRules
 from bot.rulebook.instructions import stored_instructions
@@ -14,34 +14,31 @@ from bot.rulebook.origins import instruction_list
 from bot.rulebook.reader import etag_of, is_withheld
 from bot.rulebook.served import ServedCounter
 from bot.web.bodies import json_object, read_json
-from bot.web.calls import REPO, SERVICES, open_call, read_as_caller, request_of
+from bot.web.calls import REPO, SERVICES, call_of, read_as_caller, request_of
 
 _HEADERS = {"Content-Type": "application/json", "Cache-Control": "private, no-store"}
 
 DIGEST_HEADER = "X-Fremforge-Rules-Digest"
 LEFT_OUT_HEADER = "X-Rulekeeper-Org-Rules"
 
-team_rules_routes = web.RouteTableDef()
 
-
-def operation_routes() -> list[web.RouteDef]:
+def routes() -> list[web.RouteDef]:
     # The router tries them one by one, and those open to every reader are called the most.
-    return [_route(operation) for operation in sorted(OPERATIONS, key=lambda op: op.needs_push)]
+    operations = sorted(TOOLS.values(), key=lambda operation: operation.needs_push)
+    others = [_route(operation) for operation in operations if operation.route != "team-rules"]
+    return [web.get(f"{REPO}/team-rules", team_rules), *others, web.get(f"{REPO}/origins", origins)]
 
 
 def _route(operation: Operation) -> web.RouteDef:
-    fields = operation.request.model_fields
-    lists = {name for name, field in fields.items() if get_origin(field.annotation) is list}
-    in_route, is_post = operation.route_fields, operation.method == "POST"
+    is_post = operation.method == "POST"
 
     async def handle(request: web.Request) -> web.Response:
-        names, authorization = request.match_info, request.headers.get("Authorization")
-        call = await open_call(request.app, authorization, names["org"], names["repo"], is_post)
+        call = await call_of(request, needs_token=is_post)
         operation.admit(call.grant)
         body = await read_json(request, call.grant.caller) if is_post else None
-        given = _query(request, lists) if body is None else json_object(body)
-        for name in in_route:
-            given[name] = names[name]
+        given = _query(request, operation.list_fields) if body is None else json_object(body)
+        for name in operation.route_fields:
+            given[name] = request.match_info[name]
         reply = await operation.run(call, request_of(operation, given))
         return web.Response(
             body=reply.model_dump_json().encode(), status=operation.status, headers=_HEADERS
@@ -50,7 +47,7 @@ def _route(operation: Operation) -> web.RouteDef:
     return web.route(operation.method, f"{REPO}/{operation.route}", handle)
 
 
-def _query(request: web.Request, lists: set[str]) -> dict[str, Any]:
+def _query(request: web.Request, lists: frozenset[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name, value in request.query.items():
         if value and name in lists:
@@ -60,7 +57,6 @@ def _query(request: web.Request, lists: set[str]) -> dict[str, Any]:
     return given
 
 
-@team_rules_routes.get(f"{REPO}/team-rules")
 async def team_rules(request: web.Request) -> web.Response:
     wanted = request.query.get("format", "json") if request.query_string else "json"
     if wanted not in ("json", "agents-md", "agent-files", "review"):
@@ -90,7 +86,6 @@ async def team_rules(request: web.Request) -> web.Response:
     return reply
 
 
-@team_rules_routes.get(f"{REPO}/origins")
 async def origins(request: web.Request) -> web.Response:
     _, view = await read_as_caller(request)
     headers = {"Cache-Control": "private, no-store", "X-Content-Type-Options": "nosniff"}

@@ -62,7 +62,9 @@ async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot,
                 )
                 described = document["paths"][f"{REPO}/{route}"][method.lower()]
                 assert described["operationId"] == tool
-                content = described["responses"][str(reply.status)]["content"]
+                content = described["responses"][
+                    str(reply.status) if reply.status < 300 else "default"
+                ]["content"]
                 schema = content["application/json"]["schema"]
                 jsonschema.validate(reply.json, schema | {"components": document["components"]})
                 assert answers[tool] == reply.json

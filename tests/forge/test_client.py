@@ -146,7 +146,7 @@ async def test_a_private_certificate_is_explained_and_can_be_trusted(
     secure = await aiohttp_server(answering(answer), ssl=context)
     plain = await aiohttp_server(answering(answer))
 
-    for server, advice in ((secure, "self.signed.*set SSL_CERT_FILE"), (plain, "start with http:")):
+    for server, advice in ((secure, "set SSL_CERT_FILE"), (plain, "the scheme, host and port")):
         async with client_of(f"https://127.0.0.1:{server.port}") as forge:
             with pytest.raises(ForgeError, match=advice):
                 await forge_version(forge)

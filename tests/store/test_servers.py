@@ -59,8 +59,8 @@ async def test_a_full_or_read_only_redis_is_not_ready_and_doctor_says_why(
     primary = await start_redis("repl-diskless-sync-delay 600")
     bot = await start_bot(redis_url=f"valkey://127.0.0.1:{await start_redis()}")
     faults = {
-        "Redis is full": ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
-        "read-only replica": (f"REPLICAOF 127.0.0.1 {primary}", "REPLICAOF NO ONE"),
+        "maxmemory": ("CONFIG SET maxmemory 1", "CONFIG SET maxmemory 0"),
+        "read only replica": (f"REPLICAOF 127.0.0.1 {primary}", "REPLICAOF NO ONE"),
     }
     for cause, (spoil, mend) in faults.items():
         with subtests.test(cause):
