@@ -45,13 +45,6 @@ async def change_record(
     await redis.transaction(attempt, record_key(repo_id, pull))
 
 
-async def all_records(redis: Redis, repo_id: int) -> AsyncIterator[tuple[int, Record]]:
-    pulls: Any = await redis.zrange(pulls_key(repo_id), 0, -1)
-    for pull in sorted(map(int, pulls)):
-        if record := await load_record(redis, repo_id, pull):
-            yield pull, record
-
-
 async def pulls_changed_since(
     redis: Redis, repo_ids: Sequence[int], since: float
 ) -> dict[int, list[int]]:
@@ -63,7 +56,9 @@ async def pulls_changed_since(
 
 async def finding_rows(redis: Redis, repo_id: int) -> AsyncIterator[dict[str, Any]]:
     """For the operator, so organisation rules are named whatever the audience."""
-    async for pull, record in all_records(redis, repo_id):
+    pulls: Any = await redis.zrange(pulls_key(repo_id), 0, -1)
+    for pull in sorted(map(int, pulls)):
+        record = await load_record(redis, repo_id, pull) or Record()
         for finding in (finding for finding in record.findings if finding.path):
             rule, decision = finding.rule, finding.decision
             answer = decision.model_dump(mode="json") if decision else {}

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from bot.base.wording import count
 from bot.forge import issues, pulls, repos
-from bot.forge.client import Forge, ForgeError, is_outage
+from bot.forge.client import Forge, ForgeError, ignoring, is_outage
 from bot.forge.models import Repo
 from bot.installing.checks import Line
 from bot.overview.messages import MARKER as OVERVIEW
@@ -28,14 +28,9 @@ async def clear_up(
     remove_files: bool,
 ) -> AsyncIterator[Line]:
     """Only the bot closes its pull requests, since a person's close would count as a refusal."""
-    try:
-        within_reach = {
-            repo.id for repo in await repos.org_repos(bot, org) if repo.permissions.push
-        }
-    except ForgeError as error:
-        if error.status not in (401, 403, 404):
-            raise
-        within_reach = set()
+    within_reach = set()
+    with ignoring(401, 403, 404):
+        within_reach = {r.id for r in await repos.org_repos(bot, org) if r.permissions.push}
     if not within_reach:
         yield Line("note", "The bot has no access any more, so it cannot close pull requests.")
     with_files = []

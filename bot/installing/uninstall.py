@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from bot.forge import orgs
-from bot.forge.client import Forge, ForgeError
+from bot.forge.client import Forge, ignoring
 from bot.forge.models import Repo, Team, User
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import org_repos
@@ -87,14 +87,11 @@ async def _leave_each(services: Services, owner: Forge, all_repos: list[Repo]) -
 
 
 async def _bots_among(services: Services, members: list[User]) -> list[str]:
-    try:
+    with ignoring(401, 403):
         ours = await services.forge.accounts()
-    except ForgeError as error:
-        if error.status not in (401, 403):
-            raise
-        # Its token is revoked already; the manual suggests the team's name for the account.
-        return [member.login for member in members if member.login == BOT_TEAM]
-    return [member.login for member in members if member in ours]
+        return [member.login for member in members if member in ours]
+    # Its token is revoked already; the manual suggests the team's name for the account.
+    return [member.login for member in members if member.login == BOT_TEAM]
 
 
 async def _lift_requirement(owner: Forge, repo: Repo) -> AsyncIterator[Line]:

@@ -135,8 +135,6 @@ async def catch_up(services: Services, job: Job, follow_up: FollowUp) -> None:
     if repo := await served(services, job):
         await Collector(services, repo, answers=True).catch_up()
         await _mine_if_changed(services, job, follow_up)
-        if (await load_progress(services.redis, job.repo_id)).reviewed:
-            await follow_up(wiring.jobs_after(News.REVIEWS_READ, job))
 
 
 @wiring.job(MINE, lane="slow")

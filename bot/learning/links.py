@@ -6,7 +6,7 @@ from contextlib import aclosing
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.decoding import to_text
 from bot.evidence.model import Evidence, Links, SymbolLink
-from bot.forge.client import ForgeError, ForgeUnavailable
+from bot.forge.client import ignoring
 from bot.forge.repos import file_history
 from bot.forge.tree import Entry, ForgeTree
 
@@ -94,14 +94,10 @@ class _Check:
 
     async def _when_observed(self, seen: Evidence) -> SymbolLink:
         unseen = SymbolLink(blob="", signatures=())
-        if seen.commit is None:
-            return unseen
-        try:
-            return await self._link(self._head.at(seen.commit), seen, None) or unseen
-        except ForgeError as error:
-            if isinstance(error, ForgeUnavailable) or error.status not in (400, 404):
-                raise
-            return unseen  # The commit was rebased away and collected.
+        if seen.commit is not None:
+            with ignoring(400, 404):  # The commit was rebased away and collected.
+                return await self._link(self._head.at(seen.commit), seen, None) or unseen
+        return unseen
 
     async def _link(
         self, tree: ForgeTree, seen: Evidence, last: SymbolLink | None

@@ -14,7 +14,7 @@ from bot.base.redaction import redact
 from bot.base.wording import count
 from bot.evidence.model import ACTIVE_AT, RECENT, Evidence, Suggestion
 from bot.evidence.store import count_today, evidence_key, find_remarks, save_suggestion
-from bot.forge.client import ForgeError, ForgeUnavailable
+from bot.forge.client import ignoring
 from bot.learning.lifecycle import verdicts_on_text
 from bot.learning.rule_text import MAX_REQUEST, scope_of
 from bot.operations import Call, Name, operation, prompt
@@ -208,12 +208,9 @@ async def _verdicts(call: Call) -> Verdicts:
 
 async def _login_of(call: Call) -> str:
     """Name the caller, or return nothing for a token without the scope `read:user`."""
-    try:
+    with ignoring():
         return (await call.services.callers.forge_for(call.grant).me()).login
-    except ForgeUnavailable:
-        raise
-    except ForgeError:
-        return ""
+    return ""
 
 
 def _listed(remark: Evidence, verdicts: Verdicts) -> ListedRemark:

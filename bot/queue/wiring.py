@@ -20,7 +20,6 @@ class News(Enum):
 
     STATE_CHANGED = auto()  # Something that the overview may show.
     INSTRUCTIONS_CHANGED = auto()  # A repository's own agent files, as they are stored.
-    REVIEWS_READ = auto()
     FINDING_DECIDED = auto()
 
 

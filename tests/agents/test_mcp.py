@@ -91,7 +91,7 @@ async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot,
 
     assert member["get_brief"]["rules"] == ["R1", "secret"]
     assert member["report_findings"]["findings"][0]["rule"] == "R1"
-    assert not any("error" in answer for answer in member.values())
+    assert not {tool: answer for tool, answer in member.items() if "error" in answer}
     assert outsider["get_brief"]["rules"] == ["R1"]
     assert "Secret" not in json.dumps(outsider)
     for tool in ("record_observation", "list_learned_rules", "list_remarks", "report_findings"):
