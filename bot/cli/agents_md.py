@@ -1,5 +1,6 @@
 """`rulekeeper agents-md`."""
 
+import shlex
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -71,6 +72,8 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
     changed = {folder / path: content for path, content in plan.files.items()}
     if check and changed:
         again = f"rulekeeper agents-md {target}" + (f" --targets {listed}" if listed else "")
+        if file != Path(AGENTS):
+            again += f" --file {shlex.quote(str(file))}"
         stale = "".join(f"{path} is outdated.\n" for path in changed)
         raise Failure(f"{stale}Run `{again}`.")
     # What is replaced goes last, so that a failure leaves no agent without its instructions.

@@ -44,7 +44,8 @@ async def call(client, tool, repo, **fields):
 
 async def test_two_callers_at_once_get_from_every_tool_what_http_gives_them(bot, org, people):
     rules, repo = await org.repo(".rules"), await org.repo("web", private=False)
-    await bot.pushed(await rules.commit({"RULES.md": "## Secret\nFor members."}))
+    shared = {"RULES.md": "## Secret\nFor members.", "rulekeeper.toml": "model = true"}
+    await bot.pushed(await rules.commit(shared))
     files = {NUMBERED_FILE: "## R1: Use ApiError\npaths: src/**\nAlways.", "src/pool.py": "a = 1\n"}
     await bot.pushed(await repo.commit(files))
     pull = (await repo.open_pull({"src/pool.py": "a = 2\n"}))["number"]
