@@ -21,7 +21,7 @@ LISTED_MISTAKES = 5
 _LAST_NUMBER = re.compile(r"^<!-- last number: ([0-9]{1,6}) -->", re.MULTILINE)
 _SIGNS: dict[Verdict, str] = {"accepted": "✅", "rejected": "❌", "waived": "💤"}
 _ADVICE: dict[Cause, str] = {
-    "unknown_number": "there is no such finding here, so edit that comment",
+    "unknown_number": "there is no such finding here, so correct or delete that line",
     "no_verdict": "the number must be followed by `accepted`, `rejected` or `waived`",
     "under_quote": "it is part of the quote above it, so put an empty line between them",
     "own_pull": "the rule is locked, so another project member has to answer",
@@ -130,10 +130,7 @@ def _decided(decision: Decision, limit: int) -> str:
 
 
 def review_body(new: int) -> str:
-    return (
-        "Rulekeeper compared the lines that this pull request adds with the team's written rules, "
-        f"and has {count(new, 'new finding')}. Its comment in the conversation lists them all."
-    )
+    return f"Rulekeeper compared this change with the team's rules: {count(new, 'new finding')}."
 
 
 def line_comment(finding: Finding) -> str:
@@ -228,7 +225,7 @@ def _footer(repo: Repo, record: Record) -> str:
     if failing := [f.id for f in record.findings if f.by == "check" and f.is_open]:
         why = (
             f"The status `{STATUS}` fails until you fix {listed(failing, 5)}, or a project member "
-            "answers `rejected` or `waived`."
+            "answers `rejected` or `waived`. An accepted finding must still be fixed."
         )
     return f"""\
 Fix a finding, or answer it in a comment. {why}

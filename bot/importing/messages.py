@@ -12,16 +12,16 @@ TITLE = "Keep shared instructions for coding agents in one place"
 NOT_NEEDED = "Closed, because the repositories share no more text that is not a rule already."
 OUTDATED = (
     "Closed, because Rulekeeper now reads `AGENTS.md` and other agent files where they are. They "
-    "need no import and stay yours to edit. `rulekeeper import` still proposes the sections that "
-    "several repositories share."
+    "need no import. `rulekeeper import` still proposes what several repositories share."
 )
 NOTHING_SHARED = "No two repositories share a section, word for word, that is not a rule already."
+OTHER_READERS = "Left out: {}. Text moves only if the same people have access to it and to .rules."
 TABLE_ROOM = 20_000
 
 
 def plan_lines(plan: Plan) -> Iterator[str]:
     for each in plan.sets:
-        yield f"{RULES_REPO}/{each.path}, for {listed(each.repos, 8)}:"
+        yield f"Shared by {listed(each.repos, 8)}, to become rules in {RULES_REPO}/{each.path}:"
         yield from (f"  {rule.title}" for rule in each.rules)
     for rule in plan.unfit:
         yield (
@@ -61,8 +61,8 @@ def pull_body(sets: list[RuleSet], turns_on: bool) -> str:
             "word. This pull request makes them rules here, so that you edit them once.** Each "
             "file is for just the repositories that have its text.",
             "\n".join(["| File | Repositories | Rules |", "|---|---|---|", *rows]),
-            "The repositories' own files are not touched. The pull request that brings these "
-            "rules to a repository names the copies there, for you to delete.",
+            "The repositories' own files are not touched. After the merge, each gets a pull "
+            "request from Rulekeeper that adds these rules and lists the old copies to delete.",
         ]
     if turns_on:
         parts.append(
@@ -70,7 +70,7 @@ def pull_body(sets: list[RuleSet], turns_on: bool) -> str:
             "rules to the files that a repository's agents read, with a pull request there."
         )
     parts.append(
-        "Merge this to accept it, or edit the files on this branch first. If you close it, no "
-        "import is proposed until you reopen it."
+        "Merge this to accept it, or edit the files on this branch first. If you close it, "
+        "`rulekeeper import` opens no other until you reopen it."
     )
     return "\n\n".join(parts)

@@ -54,7 +54,7 @@ class Import:
         for name, repo in list(sharing.items()):
             if not (book.may_name(repo) and book.may_quote(repo)):
                 del sharing[name]
-                yield f"Left out: {name}, whose readers differ from those of {RULES_REPO}."
+                yield messages.OTHER_READERS.format(name)
 
         tree = ForgeTree(self.services.forge, source.repo, source.layer.commit)
         titles = [title for r in sharing.values() for title in book.config_for(r).disabled_rules]

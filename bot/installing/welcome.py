@@ -28,13 +28,13 @@ RULES_FILE = "RULES.md"
 PUBLIC_SET = "rules/public.md"
 PURPOSES = {
     PUBLIC_SET: (
-        "Two general rules, on tests and on secrets. Pull requests are checked for known tokens. "
-        "**Anyone may read this file's rules,** "
-        "so public repositories get them too."
+        "Two general rules, on tests and on secrets. A pull request that adds a private key or a "
+        "common kind of access token gets a failed status. "
+        "**These rules are also copied into public repositories,** where anyone can read them."
     ),
     RULES_FILE: (
-        "Your own rules; there are none yet. They are shown only to people who can read this "
-        "repository."
+        "Your own rules; there are none yet. They are copied only to repositories whose readers "
+        "can all read this one."
     ),
     SETTINGS_FILE: "The bot's settings, each explained.",
 }
@@ -139,7 +139,5 @@ def _consequence(brings_settings: bool, repositories: int) -> str:
     return (
         f"**{who} will get a pull request**{pace}. Each one that you create later gets one too. "
         "It adds the rules to `AGENTS.md`, the file that coding agents read, and keeps what you "
-        "have written there. "
-        "To leave repositories out, or to do without these pull requests, see `agents_md` in "
-        f"`{SETTINGS_FILE}`."
+        f"have written there. To leave repositories out, see `agents_md` in `{SETTINGS_FILE}`."
     )

@@ -29,8 +29,8 @@ PROBLEM_KINDS = {
     "duplicate": ("Duplicate rules", "Agents may read the same advice twice. Delete one copy."),
 }
 SERVED = (
-    "Served counts how often an agent got the rule from Rulekeeper itself. Reading it from a "
-    "file, such as AGENTS.md, is not counted."
+    "Served counts how often an agent got the rule through MCP, a hook or the API. Where agents "
+    "only read files such as AGENTS.md, 0 is normal."
 )
 EFFECT = (
     "Before and After give the pull requests in which reviewers had to ask for what the rule "
@@ -77,7 +77,7 @@ def _capped(lines: list[str], everything: bool) -> str:
 def _repo_table(report: Report) -> list[str]:
     costliest = sorted(report.repos, key=lambda row: row[1], reverse=True)
     rows = [(repo.name, f"{size.always:,}", f"{size.scoped:,}") for repo, size in costliest]
-    return _table(("Repository", "Tokens in every session", "Only for some files"), rows, 1)
+    return _table(("Repository", "Tokens in every session", "More for some files"), rows, 1)
 
 
 def _rule_table(report: Report) -> list[str]:

@@ -131,14 +131,14 @@ def peoples_edits(plan: FilePlan) -> Iterator[str]:
         for note in plan.moved
     ]
     for edit in plan.undone:
-        what = f"**This undoes somebody's edit to the generated text in {span(edit.path)}.**"
-        what += " Their edit is shown below." if edit.lines else ""
+        what = f"**Merging loses somebody's edit to the generated text in {span(edit.path)}.**"
+        label = "Their edit, which is not what this pull request does:"
         if not edit.is_certain:
-            what = f"**Somebody may have edited the generated text in {span(edit.path)}.** The bot "
-            what += "cannot tell, so all lines that this takes out are shown."
-        advice = "To keep a change, make it in the rule file, or outside the generated text."
-        quoted = fenced("\n".join(edit.lines), 6000, "diff") if edit.lines else ""
-        paragraphs.append(f"{alert('WARNING', f'{what} {advice}')}\n\n{quoted}".strip())
+            what = f"**Somebody may have edited the generated text in {span(edit.path)}.**"
+            label = "The bot cannot tell, so these are all the lines that this takes out:"
+        advice = "To keep a change, copy it out of the generated text first."
+        quoted = (label, fenced("\n".join(edit.lines), 6000, "diff")) if edit.lines else ()
+        paragraphs.append("\n\n".join([alert("WARNING", f"{what} {advice}"), *quoted]))
     yield from within(3 * LIST_ROOM, paragraphs, str, "file")
 
 
@@ -243,6 +243,6 @@ def _what_to_do(found: Situation) -> str:
         "- **Change a rule:** edit its file, which is named above the rules in the diff. The bot "
         "then updates this pull request, unless somebody has pushed to its branch.\n"
         "- **Leave one out,** say because it clashes with your own text: put its `##` heading, "
-        f"with no text, into `{OWN_RULES}`. That does not work for a locked rule.\n"
-        "- **Decline:** close. The bot asks again only when the rules or skills change."
+        f"with no text, into `{OWN_RULES}` on the default branch. Owners can forbid that.\n"
+        "- **Decline:** close. The bot asks again only when what it would add changes."
     )

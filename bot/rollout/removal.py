@@ -15,9 +15,8 @@ from bot.rules.model import TeamRules
 BRANCH_PREFIX = "rulekeeper/remove"
 TITLE = "Remove what Rulekeeper wrote"
 _OPENING = (
-    "**This removes the copy of the rules that Rulekeeper kept here for coding agents.** "
-    "An owner has uninstalled that bot, so nothing would keep the copy current. "
-    "Your own instructions and the rule files stay as they are."
+    "**This removes the copy of the rules that Rulekeeper kept here for coding agents.** An owner "
+    "has uninstalled that bot, so the copy would go out of date. Your own text stays as it is."
 )
 _WHAT_TO_DO = "Merge to remove the copy, and agents stop following those rules. Close to keep it."
 

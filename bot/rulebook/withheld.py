@@ -12,11 +12,11 @@ from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_obstacles
 from bot.rules.layout import RULES_REPO
 
-_PUBLISH = "move the rules that anyone may read to a file in `rules/` with `public: true`"
+_PUBLISH = "move harmless rules to a file in `rules/` that has `public: true` in its frontmatter"
 # Why, and how to allow it. Neither names a repository, a team or a person.
 ADVICE = {
     Cause.MORE_OPEN: (
-        f"Anyone can read a public repository, and `{RULES_REPO}` is not as open.",
+        f"A public repository is open to people who cannot read `{RULES_REPO}`.",
         f"To change that, {_PUBLISH}.",
     ),
     Cause.TEAMS: (

@@ -37,7 +37,10 @@ TOO_LONG = (
     "**The instructions would become too long for {}** in {}. It would skip their end without "
     "notice. Shorten the rules, or limit some to `paths:`."
 )
-WITHHELD = "**These rules are private, and will not be copied into {}.** {}"
+WITHHELD = (
+    "**These rules are private, and will not be copied into {}.** There, their checks do not run, "
+    "and an agent gets them only if it asks Rulekeeper with a token that can read `.rules`. {}"
+)
 
 
 class RuleFate(StrEnum):

@@ -18,8 +18,8 @@ WITHDRAWN = (
     "The change was withdrawn, or the base branch has it already. There is nothing to do."
 )
 ONLY_THE_BLOCK = (
-    "**This pull request now only copies rules that the team has approved into the files that AI "
-    "coding agents read.** There is nothing else to check."
+    "**Rulekeeper's earlier warning no longer applies.** For AI coding agents, this pull request "
+    "now only copies rules that are already merged into the files that they read."
 )
 UNCHECKED = (
     f"Could not check for changes to {INSTRUCTIONS}. "

@@ -30,7 +30,7 @@ def test_the_whole_comment():
         "",
         "> [!WARNING]",
         "> The [answer to F9](/pulls/1#issuecomment-7) by `dev` is not recorded: "
-        "there is no such finding here, so edit that comment.",
+        "there is no such finding here, so correct or delete that line.",
         "",
         "- **F2 · R3 · [`api.py:14`](/src/commit/B/api.py?display=source#L14)** · "
         "`Errors use ApiError`",

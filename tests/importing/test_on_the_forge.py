@@ -48,8 +48,8 @@ async def test_instructions_are_read_in_place_and_shared_ones_imported(bot, seed
     with subtests.test("a dry run shows the plan and writes nothing"):
         bot.proxy.calls.clear()
         said = await run_import("--dry-run", target="/api")
-        assert ".rules/rules/shared.md, for api and jobs:\n  Packages\n" in said
-        assert "Left out: site, since" in said
+        assert "api and jobs, to become rules in .rules/rules/shared.md:\n  Packages\n" in said
+        assert "Left out: site. Text moves only if" in said
         assert bot.proxy.writes == []
 
     with subtests.test("one pull request, in .rules, which a second run leaves as it is"):

@@ -98,12 +98,12 @@ async def test_the_pull_requests_description():
         "just the repositories that have its text.\n\n"
         "| File | Repositories | Rules |\n|---|---|---|\n"
         "| `rules/shared.md` | `a` and `b` | `Ask @owner` |\n\n"
-        "The repositories' own files are not touched. The pull request that brings these rules to "
-        "a repository names the copies there, for you to delete.\n\n"
+        "The repositories' own files are not touched. After the merge, each gets a pull request "
+        "from Rulekeeper that adds these rules and lists the old copies to delete.\n\n"
         "This sets `agents_md = true` in `rulekeeper.toml`. The bot then offers to add the rules "
         "to the files that a repository's agents read, with a pull request there.\n\n"
-        "Merge this to accept it, or edit the files on this branch first. If you close it, no "
-        "import is proposed until you reopen it."
+        "Merge this to accept it, or edit the files on this branch first. If you close it, "
+        "`rulekeeper import` opens no other until you reopen it."
     )
 
 

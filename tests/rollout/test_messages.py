@@ -45,8 +45,8 @@ twice. The bot never deletes your text. After the merge, you can delete:
 - **Change a rule:** edit its file, which is named above the rules in the diff. The bot then \
 updates this pull request, unless somebody has pushed to its branch.
 - **Leave one out,** say because it clashes with your own text: put its `##` heading, with no \
-text, into `.forgejo/RULES.md`. That does not work for a locked rule.
-- **Decline:** close. The bot asks again only when the rules or skills change.
+text, into `.forgejo/RULES.md` on the default branch. Owners can forbid that.
+- **Decline:** close. The bot asks again only when what it would add changes.
 """
 
 
