@@ -44,7 +44,7 @@ async def test_other_branches_tags_and_other_files_leave_the_rules_alone(bot, or
     assert bot.proxy.calls == []
 
     await bot.pushed(await web.commit({".forgejo/workflows/ci.yml": "on: push\n"}))
-    assert len(bot.proxy.calls) <= 4
+    assert len(bot.proxy.calls) <= 5  # One of them lists the branch, to find the agents' files.
     assert (await bot.rules(web))["digest"] == before["digest"]
 
 

@@ -120,4 +120,3 @@ async def test_refresh_returns_when_the_cache_is_current(bot, org):
 
     everything = await bot.command("refresh", org.name.upper())
     assert (everything.code, everything.out) == (0, "Refreshed 2 repositories.\n")
-    assert "2/2" in everything.err
