@@ -48,7 +48,9 @@ async def clear_up(
                 yield Line("note", f"{repo.full_name}: clear {fault.path} by hand: {fault.message}")
             if found and found[1].changes and remove_files and repo.takes_pull_requests:
                 pull = await removal.offer_removal(*found)
-                yield Line("done", f"Merge {pull.html_url} to remove the bot's files there.")
+                yield Line(
+                    "note", f"Opened {pull.html_url}. Merge it to remove the bot's files there."
+                )
             elif found and found[1].changes:
                 with_files.append(repo.name)
         except ForgeError as error:

@@ -47,7 +47,11 @@ async def uninstall_from(
     async for line in _still_required(owner, all_repos):
         yield line
     if services.settings.serves(org):
-        yield Line("note", f"Take {org} out of RULEKEEPER_ORGS, and restart the bot.")
+        yield Line(
+            "note",
+            f"Take {org} out of RULEKEEPER_ORGS in the bot's settings and restart it, or stop "
+            "it and revoke its token.",
+        )
 
 
 async def _forget(services: Services, org: str) -> dict[int, TeamRules]:
@@ -99,7 +103,7 @@ async def _lift_requirement(owner: Forge, repo: Repo) -> AsyncIterator[Line]:
     for rule in await orgs.protections(owner, repo):
         if rule.enable_status_check and STATUS_CONTEXT in (rule.status_check_contexts or ()):
             await orgs.stop_requiring(owner, repo, rule, STATUS_CONTEXT)
-            yield Line("done", f"{repo.full_name} no longer requires {STATUS_CONTEXT}.")
+            yield Line("done", f"{repo.full_name} no longer requires the status {STATUS_CONTEXT}.")
 
 
 async def _still_required(owner: Forge, all_repos: list[Repo]) -> AsyncIterator[Line]:
