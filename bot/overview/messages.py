@@ -53,8 +53,8 @@ class Page:
             rollout = f"The rules in `AGENTS.md` are up to date in {current}."
         else:
             rollout = (
-                "To have it write them into each repository's `AGENTS.md` by pull request, set "
-                f"`agents_md = true` in `{SETTINGS_FILE}`."
+                f"It copies them to each `AGENTS.md` once `{SETTINGS_FILE}` has "
+                "`agents_md = true`, which the pull request with the starter rules sets."
             )
         return f"**{needs} attention.** {kept} {repos}. {rollout}"
 
