@@ -1,7 +1,6 @@
 """`rulekeeper propose`: the weekly run for one repository, now."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -12,10 +11,9 @@ from bot.proposals.jobs import propose_job
 from bot.proposals.model import Selection
 from bot.proposals.proposer import Outcome
 from bot.publish.text import Quote, as_plain
-from bot.rulebook.model import CachedRepo
 from bot.rulebook.sync import org_rules, sync_repo
+from bot.rules.layout import RULES_REPO
 from bot.services import Services
-from bot.store import keys
 from bot.weekly import organisation
 
 
@@ -39,24 +37,13 @@ def propose(
         rules = await org_rules(services, cached.repo.org)
         rules = rules and await sync_repo(services, rules.repo.id)
         if rules and organisation.is_pooled(services, rules, cached):
-            async with _alone(services, rules):
-                await organisation.learn_together(
-                    services, rules, progress_of(rules.repo.full_name)
-                )
-        async with _alone(services, cached):
+            async with services.lock(propose_job(rules.repo.org, rules.repo.id).name):
+                await organisation.learn_together(services, rules, progress_of(RULES_REPO))
+        async with services.lock(propose_job(cached.repo.org, cached.repo.id).name):
             return await organisation.propose(services, cached, force, dry_run, progress_of(target))
 
     for line in report(run_with_services(work)):
         say(line)
-
-
-@asynccontextmanager
-async def _alone(services: Services, cached: CachedRepo) -> AsyncIterator[None]:
-    lock = propose_job(cached.repo.org, cached.repo.id).name
-    if await services.redis.exists(keys.lock(lock)):
-        say(f"{cached.repo.full_name}: waiting for a run that is under way.", error=True)
-    async with services.lock(lock):
-        yield
 
 
 def report(outcome: Outcome) -> Iterator[str]:
@@ -90,14 +77,3 @@ def _left_out(selection: Selection) -> Iterator[str]:
         yield f"Left out: {rule.title}. {why}"
     if selection.waiting:
         yield f"Ready for a later proposal: {count(selection.waiting, 'more rule')}."
-    if selection.personal:
-        yield (
-            f"Waiting for a second person: {count(selection.personal, 'rule')} that only one "
-            "person's agent sessions support."
-        )
-    if selection.withheld:
-        yield (
-            f"Left out because the repository is public: {count(selection.withheld, 'rule')} "
-            "from agents' observations. To propose one in your own words, comment "
-            "`/rulekeeper remember TEXT` on a pull request."
-        )

@@ -220,8 +220,6 @@ class Links(Value):
     """What the branch's code looked like where the rules are linked to it."""
 
     head: str = ""
-    # The sha of each top-level entry that holds a linked file; empty if there is no such entry.
-    roots: dict[str, str] = Field(default_factory=dict)
     files: frozenset[str] = frozenset()  # For each rule, a linked file that is there.
     symbols: dict[str, SymbolLink] = Field(default_factory=dict)  # By the evidence's id.
     # By the evidence's id, what became of its code. Such evidence never counts again.
@@ -233,8 +231,3 @@ class BranchState(Value):
     clusters: tuple[Cluster, ...] = ()
     links: Links = Links()
     rules: tuple[TrackedRule, ...] = ()  # Best first.
-
-    @property
-    def watches_code(self) -> bool:
-        """Also while the branch has yet to reach the forge, but not once it is deleted."""
-        return bool(self.links.roots or (self.clusters and not self.links.head))

@@ -1,8 +1,7 @@
 """Evidence, learned rules and the progress of learning, in Redis."""
 
 import secrets
-from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -49,15 +48,7 @@ active_key = repo_key("learning:{}:active")  # For each branch, the rules that a
 # What a model has answered, by table.
 answer_keys = {
     page: repo_key(f"learning:{{}}:model:{page}")
-    for page in (
-        "lessons",
-        "groups",
-        "judgements",
-        "comparisons",
-        "replies",
-        "spoilers",
-        "branches",
-    )
+    for page in ("lessons", "groups", "judgements", "comparisons", "replies", "spoilers")
 }
 suggestions_key = repo_key("learning:{}:suggestions")  # Each waiting suggestion, by its id.
 # Not a hash: what was learned from several repositories together. Only `.rules` has one.
@@ -255,37 +246,14 @@ def _briefable(state: BranchState) -> list[Briefable]:
     ][:MAX_BRIEFABLE]
 
 
-@dataclass(frozen=True)
-class _BranchAnswers(RedisAnswers):
-    """The tables of all other branches than the default share one hash."""
-
-    branch: str = ""
-
-    async def load(self, table: str) -> dict[str, str]:
-        start, entries = f"{self.branch} {table} ", await super().load("branches")
-        return {k.removeprefix(start): v for k, v in entries.items() if k.startswith(start)}
-
-    async def save(self, table: str, changes: Mapping[str, str | None]) -> None:
-        entries = {f"{self.branch} {table} {key}": entry for key, entry in changes.items()}
-        await super().save("branches", entries)
-
-
-async def keep_branch_answers(redis: Redis, repo_id: int, branches: Container[str]) -> None:
-    """Delete the model's answers for any other branch, except the default one."""
-    key = answer_keys["branches"](repo_id)
-    if gone := [k for k in await redis.hkeys(key) if str(k).partition(" ")[0] not in branches]:
-        await redis.hdel(key, *gone)
-
-
-def answer_cache(redis: Redis, repo_id: int, branch: str = "") -> RedisAnswers:
+def answer_cache(redis: Redis, repo_id: int) -> RedisAnswers:
     """What a model has answered about the repository's evidence, in the keys of `answer_keys`."""
 
     def on_save(pipeline: Pipeline, table: str) -> None:
         if table not in ("lessons", "replies"):
             mark_changed(pipeline, repo_id)
 
-    place = redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save
-    return _BranchAnswers(*place, branch) if branch else RedisAnswers(*place)
+    return RedisAnswers(redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save)
 
 
 class Stalled(Value):
@@ -319,8 +287,12 @@ class Progress(Value):
     def inputs(self, cached: CachedRepo, org_rules: CachedRepo | None) -> str:
         """Changes with all that the rules depend on, but for the linked code and the time."""
         ignored = repo_config(org_rules, cached.repo).ignore_users
-        files, branch = rule_files_stamp(cached), cached.repo.default_branch
-        return stamp(self.changed, self.verdicts, ignored, files, branch)
+        files = fingerprint(*(file.blob for file in cached.layer.files))
+        return stamp(self.changed, self.verdicts, ignored, files, cached.repo.default_branch)
+
+    def defaults(self, repo: Repo) -> list[str]:
+        """List the default branch's names. Merged pull requests keep the old one as their base."""
+        return sorted({*self.default_branches.split(), repo.default_branch})
 
     def is_backfilled(self, repo: Repo) -> bool:
         return self.has_review_times and (self.has_migrated or not repo.migrated_at)
@@ -336,10 +308,6 @@ class Progress(Value):
 
     def code_may_differ(self, cached: CachedRepo) -> bool:
         return self.code_seen not in ("", code_stamp(cached))
-
-
-def rule_files_stamp(cached: CachedRepo) -> str:
-    return fingerprint(*(file.blob for file in cached.layer.files))
 
 
 def code_stamp(cached: CachedRepo) -> str:

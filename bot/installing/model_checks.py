@@ -2,18 +2,28 @@
 
 from collections.abc import AsyncIterator, Sequence
 
+from pydantic import BaseModel
+
 from bot.base.settings import PREFIX
 from bot.base.wording import count
 from bot.evidence.store import with_progress
 from bot.installing.checks import Line, Mark
-from bot.learning.llm.exam import context_fault, weakness
-from bot.model.client import ModelClient
-from bot.model.errors import ModelUnavailable
+from bot.model.batches import line
+from bot.model.client import ModelClient, tokens_in
+from bot.model.errors import BadReply, ModelUnavailable
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import org_rules
 from bot.services import Services
+
+PROBE = """\
+The user's message is a long list. Two of its lines name a bird: the first and the last. Answer \
+with one JSON object and nothing else: {"birds":["...","..."]}"""
+
+
+class Birds(BaseModel):
+    birds: list[str]
 
 
 async def check_model(services: Services, orgs: Sequence[str], only: str) -> AsyncIterator[Line]:
@@ -31,8 +41,9 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
             "Rulekeeper finds only advice that reviewers repeat in nearly the same words.",
         )
         return
-    async for line in _try_out(services, "FAIL" if allowed else "note"):
-        yield line
+    yield Line("note", "The model gets one long prompt, which can take a slow one some minutes.")
+    async with ModelClient(services.settings) as model:
+        yield await try_out(model, "FAIL" if allowed else "note")
     for cached, progress in await with_progress(services.redis, allowed):
         if progress.stalled:
             text = f"Learning in {cached.repo.full_name} waits. {progress.stalled.reason}"
@@ -41,23 +52,24 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
     yield Line("ok" if allowed else "note", f"`model = true` lets it read {where}.")
 
 
-async def _try_out(services: Services, fault: Mark) -> AsyncIterator[Line]:
-    """Report a weakness as `fault`. The test holds no user's text, and is outside the budget."""
-    async with ModelClient(services.settings) as model:
-        name = f"The model {model.name}".strip()
-        yield Line("note", f"{name} gets a short test, which can take a slow one some minutes.")
-        try:
-            weak = await weakness(model)
-            cut = await context_fault(model, passed=weak is None)
-        except ModelUnavailable as failure:
-            yield Line(fault, str(failure))
-            return
-    if weak:
-        advice = "Choose another model. Until then, do not set `model = true`."
-        yield Line(fault, f"{name} failed the test. {weak}", advice)
-    if cut:
-        wanted = f"{services.settings.model_context_tokens:,} tokens"
-        advice = f"Give the server a context of {wanted}, or lower {PREFIX}MODEL_CONTEXT_TOKENS."
-        yield Line(fault, f"{name} cannot take a prompt of full size. {cut}", advice)
-    if not weak and not cut:
-        yield Line("ok", f"{name} passed the test, and its context is large enough.")
+async def try_out(model: ModelClient, fault: Mark) -> Line:
+    """Send a prompt of full size, which some servers cut without a word.
+
+    It holds no user's text, and is outside the budget.
+    """
+    name, filler = f"The model {model.name}".strip(), "Nothing to report on this line."
+    lines = (model.prompt_limit() - 2 * tokens_in(PROBE)) // tokens_in(line(1000, filler))
+    texts = ["The heron is here.", *[filler] * lines, "The magpie is here."]
+    try:
+        reply = await model.ask(PROBE, "\n".join(line(*item) for item in enumerate(texts)), Birds)
+        if not all(bird in str(reply.birds).lower() for bird in ("heron", "magpie")):
+            raise BadReply("It missed the start or the end of a long prompt.")
+    except ModelUnavailable as failure:
+        return Line(fault, str(failure))
+    except BadReply as bad:
+        advice = (
+            f"Give the server a larger context, lower {PREFIX}MODEL_CONTEXT_TOKENS, or choose "
+            "another model."
+        )
+        return Line(fault, f"{name} failed the test. {bad}", advice)
+    return Line("ok", f"{name} passed the test, and its context is large enough.")

@@ -11,11 +11,9 @@ from bot.base.fingerprints import fingerprint
 from bot.base.redaction import redact
 from bot.evidence.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storable
 from bot.evidence.store import change_evidence, count_today, load_branch
-from bot.forge.models import Repo
 from bot.forge.repos import find_branch
 from bot.learning.jobs import mine_job
 from bot.operations import Call, operation
-from bot.services import Services
 
 _NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|^[/.]|/\.|[/.]$")
 
@@ -89,20 +87,37 @@ async def record_observation(call: Call, request: Observation) -> Recorded:
     decision about how to write it. A lesson that recurs in four sessions becomes a learned rule.
     Do not record progress, or what only matters to your current task.
     """
-    repo = call.grant.repo
-    stored = await observe(
-        call.services,
-        repo,
-        person=await call.services.callers.person(call.grant),
-        session=request.session,
-        kind=request.kind,
-        text=request.text,
-        path=request.path,
-        symbol=request.symbol or None,
-        branch=request.branch or repo.default_branch,
+    services, repo = call.services, call.grant.repo
+    person, branch = (
+        await services.callers.person(call.grant),
+        request.branch or repo.default_branch,
     )
+    if await count_today(services.redis, repo.id, "observed", person) > MAX_A_DAY:
+        message = f"One person may record {MAX_A_DAY:,} observations a day in a repository."
+        raise Refusal(429, "too_many", message)
+    text, path = storable(request.text), redact(request.path)
+    symbol = redact(request.symbol) if request.symbol else None
+    # The signature that the agent saw is the one at this commit, however late it is looked up.
+    head = await find_branch(services.forge, repo, branch) if symbol and not repo.empty else None
+    # A session's name can be anything, a credential too, and only has to stay distinct.
+    session = request.session
+    session = session if redact(session) == session else fingerprint(session)
+    observation = Evidence(
+        # Saying the same thing again in one session replaces it, so a retry adds nothing.
+        id=f"o{fingerprint(repo.id, person, session, branch, path, symbol, text)}",
+        kind=request.kind,
+        branch=branch,
+        text=text,
+        path=path,
+        at=datetime.now(UTC),
+        author=person,
+        session=session,
+        symbol=symbol,
+        commit=head.sha if head else None,
+    )
+    await change_evidence(services.redis, repo.id, put=[observation])
     await call.queue.put([mine_job(repo.org, repo.id)])
-    return Recorded(id=stored.id, branch=stored.branch, text=stored.text)
+    return Recorded(id=observation.id, branch=branch, text=text)
 
 
 @operation("GET", "learned-rules", needs_push=True)
@@ -117,40 +132,3 @@ async def list_learned_rules(call: Call, request: LearnedRulesQuery) -> LearnedR
     state = await load_branch(call.services.redis, repo.id, branch)
     rules = [rule.as_seen_by(person) for rule in state.rules if not rule.cluster.migrated]
     return LearnedRules(branch=branch, rules=rules)
-
-
-async def observe(
-    services: Services,
-    repo: Repo,
-    *,
-    person: str,
-    session: str,
-    kind: Literal["insight", "decision"],
-    text: str,
-    path: str,
-    symbol: str | None,
-    branch: str,
-) -> Evidence:
-    """Saying the same thing again in one session replaces it, so a retry adds nothing."""
-    if await count_today(services.redis, repo.id, "observed", person) > MAX_A_DAY:
-        message = f"One person may record {MAX_A_DAY:,} observations a day in a repository."
-        raise Refusal(429, "too_many", message)
-    # The signature that the agent saw is the one at this commit, however late it is looked up.
-    head = await find_branch(services.forge, repo, branch) if symbol and not repo.empty else None
-    text, path, symbol = storable(text), redact(path), symbol and redact(symbol)
-    # A session's name can be anything, a credential too, and only has to stay distinct.
-    session = session if redact(session) == session else fingerprint(session)
-    observation = Evidence(
-        id=f"o{fingerprint(repo.id, person, session, branch, path, symbol, text)}",
-        kind=kind,
-        branch=branch,
-        text=text,
-        path=path,
-        at=datetime.now(UTC),
-        author=person,
-        session=session,
-        symbol=symbol,
-        commit=head.sha if head else None,
-    )
-    await change_evidence(services.redis, repo.id, put=[observation])
-    return observation

@@ -1,7 +1,7 @@
 """From a branch's evidence to its clusters: one for each piece of advice."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from bot.base.bounded import allowance, bounded
 from bot.base.fingerprints import fingerprint
@@ -30,7 +30,7 @@ async def find_clusters(
     remarks = [each.as_remark() for each in evidence if each.kind != "request"]
     # All mining shares one worker, which leaves the others to warnings and reads.
     with allowance("mining", MINING_SECONDS, MINING_MEGABYTES):
-        found = await bounded(_by_words, remarks) if can_recur(evidence) else []
+        found = await bounded(_by_words, remarks) if len(remarks) >= PENDING_AT else []
     return (*requested, *await asyncio.to_thread(with_inherited, found, stored, evidence))
 
 
@@ -39,10 +39,6 @@ def cluster_of_request(request: Evidence) -> Cluster:
     paths = scope_of([request.path]) if request.path else ()
     wording = Wording(title=as_title(text), text=text, paths=paths, worded=True)
     return Cluster(evidence=(request.id,), wording=wording, public_wording=wording, requested=True)
-
-
-def can_recur(evidence: Iterable[Evidence]) -> bool:
-    return len({each.unit for each in evidence if each.kind != "request"}) >= PENDING_AT
 
 
 def _by_words(remarks: Sequence[Remark]) -> list[Cluster]:

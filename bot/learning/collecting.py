@@ -57,7 +57,6 @@ from bot.services import Services
 from bot.store.events import record_event
 
 MAX_HUNK_LINES = 12
-ANSWERED_WITHIN = timedelta(days=2)  # An older command was forgotten by whoever gave it.
 MAX_BACKFILL_PULLS = 10_000  # Past it, the most recently changed count.
 
 _FOR_ORGANISATION = {"kind": "org-request", "path": ""}
@@ -160,8 +159,8 @@ def _said_by_team(discussion: Discussion, trusted: TrustedReviewers) -> Iterator
         elif isinstance(each, LineComment):
             yield Said(f"m{each.id}", *common, each.created_at, each.path)
         else:
-            edited_at = each.updated_at if each.updated_at > each.created_at else None
-            yield Said(f"m{each.id}", *common, each.created_at, "", edited_at, in_conversation=True)
+            edited = each.updated_at > each.created_at
+            yield Said(f"m{each.id}", *common, each.created_at, "", edited, in_conversation=True)
 
 
 def _end_of(diff_hunk: str) -> str:
@@ -228,7 +227,8 @@ class Collector:
                 each for each in (*outcomes, *requests.values()) if isinstance(each, CommandAnswer)
             ]
             last = await self._last_read(number)
-            shown = self._shown(due, last, is_backfill)
+            # What a backfill finds was forgotten by whoever wrote it, and is never answered.
+            shown = {answer.key: last.answers.get(answer.key, not is_backfill) for answer in due}
             stored = await find_evidence(redis, repo.id, last.evidence)
             ids = tuple(evidence.id for evidence in found)
             read = PullReading(
@@ -313,19 +313,6 @@ class Collector:
         return CommandAnswer(
             said, f"{REMEMBER_ORG if for_org else REMEMBER} {request.text}", reason
         )
-
-    def _shown(
-        self, due: Sequence[CommandAnswer], last: PullReading, is_backfill: bool
-    ) -> dict[str, bool]:
-        """Decide once for each answer whether it is shown."""
-        shown = {
-            answer.key: last.answers[answer.key] for answer in due if answer.key in last.answers
-        }
-        since = self._services.forge.clock() - ANSWERED_WITHIN
-        for answer in due if is_backfill or self._answers else ():
-            is_fresh = (answer.said.edited_at or answer.said.at) > since
-            shown.setdefault(answer.key, is_fresh and not is_backfill)
-        return shown
 
     async def _team(self) -> TrustedReviewers:
         if self._trusted is None:

@@ -46,7 +46,7 @@ class Said:
     url: str
     at: datetime
     path: str = ""  # Of a comment on a line.
-    edited_at: datetime | None = None
+    edited: bool = False
     in_conversation: bool = False
 
 
@@ -67,15 +67,9 @@ def read_commands(
     """Turn each command into a request, or else into what its writer needs to hear."""
     requests: list[TypedCommand] = []
     for command in commands_in(said.body):
-        if _FINDING.match(command.verb) and said.in_conversation:
-            continue  # The findings' own comment answers it.
-        if (
-            command.verb == DROP
-            and is_proposal
-            and said.in_conversation
-            and not command.under_quote
-        ):
-            continue  # The proposal's upkeep answers it.
+        is_drop = command.verb == DROP and is_proposal and not command.under_quote
+        if said.in_conversation and (is_drop or _FINDING.match(command.verb)):
+            continue  # The proposal's upkeep, or the findings' own comment, answers it.
         if command.verb in ("help", ""):
             yield CommandAnswer(said, command.words)
         elif reason := _mistake_in(command, len(requests)):
@@ -96,7 +90,7 @@ def read_commands(
                 person=said.person,
                 pull=pull,
                 url=said.url,
-                edited=said.edited_at is not None,
+                edited=said.edited,
             )
 
 
@@ -113,7 +107,7 @@ def _mistake_in(command: TypedCommand, earlier_requests: int) -> str | None:
         advice = f"Did you mean `{close[0]}`?" if close else "`/rulekeeper help` lists them."
         return f"There is no such command. {advice}"
     if not as_text(command.text):
-        return f"The rule is missing, as in `/rulekeeper {verb} Keep money in whole cents.`"
+        return f"The rule is missing. Write it after the command: `/rulekeeper {verb} Use UTC.`"
     if earlier_requests >= MAX_REQUESTS:
         return f"One comment can ask for {MAX_REQUESTS} rules. Put this one into another."
     return None

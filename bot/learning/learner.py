@@ -1,7 +1,6 @@
 """Brings a repository's learned rules up to its evidence, its code and the team's verdicts."""
 
 import asyncio
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -11,7 +10,7 @@ from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Links
 from bot.evidence.store import (
     code_stamp,
     evidence_key,
-    keep_branch_answers,
+    load_branch,
     load_branches,
     load_evidence,
     load_progress,
@@ -19,12 +18,12 @@ from bot.evidence.store import (
     save_branches,
 )
 from bot.forge.models import Repo
-from bot.forge.repos import find_branch, refs
+from bot.forge.repos import find_branch
 from bot.forge.tree import ForgeTree
-from bot.learning.clusters import can_recur, find_clusters
+from bot.learning.clusters import find_clusters
 from bot.learning.collecting import ignored_users
 from bot.learning.lifecycle import Facts, track
-from bot.learning.links import check_links, roots_unchanged
+from bot.learning.links import check_links
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.model import CachedRepo
@@ -35,7 +34,10 @@ from bot.store.events import record_event
 
 
 async def learn(services: Services, cached: CachedRepo) -> None:
-    """Mine the branches whose evidence changed, and read the code that changed. Ask no model."""
+    """Mine the branches whose evidence changed, and read the code that changed. Ask no model.
+
+    A model's answers serve the default branch. Any other is compared by its words until it merges.
+    """
     redis, repo = services.redis, cached.repo
     async with services.lock(f"learning:{repo.id}"):
         progress, now = await load_progress(redis, repo.id), datetime.now(UTC)
@@ -45,42 +47,33 @@ async def learn(services: Services, cached: CachedRepo) -> None:
         before = await load_branches(redis, repo.id)
         led_by = model_stamp(services, rules_repo, repo)
         behind = progress.is_behind(cached, rules_repo, led_by, now)
-        if not behind and not await _linked_code_changed(services, cached, before):
+        if not behind and not await _has_moved(services, repo, before):
             if progress.code_seen:
                 await note_progress(redis, repo.id, "code_seen", code_stamp(cached))
             return
 
-        defaults = {*progress.default_branches.split(), repo.default_branch}
-        renamed = await _renamed_away(services, repo, defaults)
-        for name in renamed & before.keys():
-            states = before.pop(name), before.get(repo.default_branch, BranchState())
-            before[repo.default_branch] = max(states, key=lambda state: len(state.rules))
-        by_branch = await _current_evidence(services, repo, renamed, now)
+        by_branch = await _current_evidence(services, repo, now)
         verdicts = await load_verdicts(services, repo, cached.layer)
         after, done = {}, {"led_by": led_by}
         for branch, evidence in by_branch.items():
             old = before.get(branch, BranchState())
-            model = await _model_of(services, repo, branch, evidence)
+            model = await ModelLearner.of(services, repo) if branch == repo.default_branch else None
             state = await _mine_and_check(services, repo, branch, evidence, old, model)
-            if model is not None:
-                live, is_default = _live(evidence, state.links), branch == repo.default_branch
-                if await asyncio.to_thread(_needs_run_now, model, live, is_default):
-                    done["consulted"] = ""
-            facts = Facts(
-                evidence, state.links.outdated, verdicts, now, model.is_same if model else None
-            )
+            live = _live(evidence, state.links)
+            if model is not None and await asyncio.to_thread(model.needs_run_now, live):
+                done["consulted"] = ""
+            is_same = model.is_same if model else None
+            facts = Facts(evidence, state.links.outdated, verdicts, now, is_same)
             rules = await asyncio.to_thread(track, old.rules, state.clusters, facts)
             after[branch] = state.model_copy(update={"rules": rules})
 
         done |= {
             "learned_from": progress.inputs(cached, rules_repo),
-            "code_seen": code_stamp(cached) if any(s.watches_code for s in after.values()) else "",
-            "default_branches": " ".join(sorted(defaults)),
+            "code_seen": code_stamp(cached) if any(s.clusters for s in after.values()) else "",
+            "default_branches": " ".join(progress.defaults(repo)),
             "next_expiry": str(await asyncio.to_thread(_next_expiry, by_branch, after, now)),
         }
         await save_branches(redis, repo.id, after, done)
-        with_answers = {name for name, each in by_branch.items() if can_recur(each.values())}
-        await keep_branch_answers(redis, repo.id, with_answers)
         await _log_changes(services, repo, before, after)
 
 
@@ -93,40 +86,15 @@ async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -
     led_by = model_stamp(services, await org_rules(services, repo.org), repo)
     while True:
         await learn(services, cached)
-        states = await load_branches(redis, repo.id)
-        outdated = {i for state in states.values() for i in state.links.outdated}
+        links = (await load_branch(redis, repo.id, repo.default_branch)).links
         # Once more only if the new rules' code turned out to be gone, which takes evidence away.
-        if outdated == consulted_on:
+        if links.outdated == consulted_on:
             break
-        consulted_on = outdated
-        defaults = set((await load_progress(redis, repo.id)).default_branches.split())
-        renamed = await _renamed_away(services, repo, defaults)
-        by_branch = await _current_evidence(services, repo, renamed, datetime.now(UTC))
+        consulted_on = links.outdated
+        evidence = (await _current_evidence(services, repo, datetime.now(UTC)))[repo.default_branch]
         verdicts = await load_verdicts(services, repo, cached.layer)
-        for branch in dict.fromkeys([repo.default_branch, *by_branch]):
-            evidence, is_default = by_branch.get(branch, {}), branch == repo.default_branch
-            if own := model if is_default else await _model_of(services, repo, branch, evidence):
-                await own.consult([e for e in evidence.values() if e.id not in outdated], verdicts)
+        await model.consult(_live(evidence, links), verdicts)
     await note_progress(redis, repo.id, "consulted", led_by)
-
-
-async def _model_of(
-    services: Services, repo: Repo, branch: str, evidence: Mapping[str, Evidence]
-) -> ModelLearner | None:
-    """Each branch has answers of its own, so that no prompt mixes two branches."""
-    if branch == repo.default_branch:
-        return await ModelLearner.of(services, repo)
-    if not can_recur(evidence.values()):
-        return None
-    return await ModelLearner.of(services, repo, branch=branch)
-
-
-def _needs_run_now(model: ModelLearner, evidence: list[Evidence], is_default: bool) -> bool:
-    # Another branch may be merged before the weekly run, and a first rule should not wait for it.
-    is_urgent = not is_default or not model.answers.lessons
-    if is_urgent and can_recur(evidence) and model.has_unread_unit(evidence):
-        return True
-    return model.needs_run_now(evidence)
 
 
 def _live(evidence: Mapping[str, Evidence], links: Links) -> list[Evidence]:
@@ -143,42 +111,20 @@ def _next_expiry(
     return min((time.timestamp() for time in expiries if time > now), default=float("inf"))
 
 
-async def _renamed_away(services: Services, repo: Repo, defaults: set[str]) -> set[str]:
-    """Former default branches that are gone. Merged pull requests still name them as their base."""
-    former = defaults - {repo.default_branch}
-    # The list of refs, because the forge may redirect a branch's old name to its new one.
-    return {
-        name
-        for name in former
-        if all(
-            r.ref != f"refs/heads/{name}" for r in await refs(services.forge, repo, f"heads/{name}")
-        )
-    }
-
-
-async def _linked_code_changed(
-    services: Services, cached: CachedRepo, states: Mapping[str, BranchState]
-) -> bool:
-    repo = cached.repo
+async def _has_moved(services: Services, repo: Repo, states: Mapping[str, BranchState]) -> bool:
+    """Has a branch with rules had a push since their code was read?"""
     for branch, state in states.items():
-        if not state.watches_code:
-            continue
-        if branch == repo.default_branch:
-            # The sync has just listed this root, so most pushes cost no call here.
-            root = (await load_listings(services.redis, repo.id)).get(cached.layer.commit or "")
-            if root is None or not state.links.head or not roots_unchanged(state.links, root):
-                return True
-        elif (head := await find_branch(services.forge, repo, branch)) and (
-            head.sha != state.links.head
-        ):
+        head = await _head_of(services, repo, branch) if state.clusters else None
+        if head and head.sha != state.links.head:
             return True
     return False
 
 
 async def _current_evidence(
-    services: Services, repo: Repo, renamed: set[str], now: datetime
+    services: Services, repo: Repo, now: datetime
 ) -> dict[str, dict[str, Evidence]]:
     """By branch, then by id. What has expired, or is past the limit, is purged."""
+    defaults = (await load_progress(services.redis, repo.id)).defaults(repo)
     stored = await load_evidence(services.redis, repo.id)
     ignored = await ignored_users(services, repo)
     by_branch: dict[str, dict[str, Evidence]] = defaultdict(dict)
@@ -187,7 +133,7 @@ async def _current_evidence(
         live = sorted((e for e in stored.values() if now < e.expires), key=lambda e: (e.at, e.id))
         for evidence in live[-MAX_REMARKS:]:
             if evidence.author.lower() not in ignored and evidence.kind != "org-request":
-                branch = repo.default_branch if evidence.branch in renamed else evidence.branch
+                branch = repo.default_branch if evidence.branch in defaults else evidence.branch
                 by_branch[branch][evidence.id] = evidence
         return stored.keys() - {evidence.id for evidence in live[-MAX_REMARKS:]}
 
@@ -216,9 +162,7 @@ async def _mine_and_check(
             mined, clusters = wanted, await find_clusters(live, stored=clusters)
         linked = [[evidence[i] for i in cluster.evidence] for cluster in clusters]
         head = head or (await _head_of(services, repo, branch) if linked else None)
-        if head is None:
-            links = links.model_copy(update={"roots": {}})
-        else:
+        if head:
             links = await check_links(head, linked, links)
         if len(live) + len(links.outdated) == len(evidence):
             return BranchState(mined=mined, clusters=clusters, links=links)
@@ -233,10 +177,7 @@ async def _head_of(services: Services, repo: Repo, branch: str) -> ForgeTree | N
 
 
 def stamp_of(evidence: Iterable[Evidence]) -> str:
-    digest = hashlib.sha256(stamp().encode())
-    for e in evidence:
-        digest.update(f"{e.id}\0{e.path}\0{e.text}\0".encode())
-    return digest.hexdigest()[:16]
+    return stamp([(each.id, each.path, each.text) for each in evidence])
 
 
 async def _log_changes(

@@ -1,6 +1,6 @@
 """Finds the evidence that is about code which no longer exists in that form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import aclosing
 
 from bot.base.bounded import TooCostly, allowance, bounded
@@ -8,15 +8,10 @@ from bot.base.decoding import to_text
 from bot.evidence.model import Evidence, Links, SymbolLink
 from bot.forge.client import ignoring
 from bot.forge.repos import file_history
-from bot.forge.tree import Entry, ForgeTree
+from bot.forge.tree import ForgeTree
 
 MAX_SOURCE_BYTES = 512 * 1024
 PARSE_SECONDS = 1
-
-
-def roots_unchanged(links: Links, root: Mapping[str, Entry]) -> bool:
-    """Is every top-level folder that holds a linked file as it was?"""
-    return all((root[n].sha if n in root else "") == sha for n, sha in links.roots.items())
 
 
 async def check_links(head: ForgeTree, rules: Sequence[Sequence[Evidence]], known: Links) -> Links:
@@ -25,21 +20,13 @@ async def check_links(head: ForgeTree, rules: Sequence[Sequence[Evidence]], know
     for evidence in rules:
         await check.symbols_of(evidence)
         await check.files_of(evidence)
-    root = await head.listing(head.sha) if check.looked_at else {}
-    names = {path.partition("/")[0] for path in check.looked_at}
-    return Links(
-        head=head.sha,
-        roots={name: root[name].sha if name in root else "" for name in names},
-        files=frozenset(check.files),
-        symbols=check.symbols,
-        outdated=check.outdated,
-    )
+    files = frozenset(check.files)
+    return Links(head=head.sha, files=files, symbols=check.symbols, outdated=check.outdated)
 
 
 class _Check:
     def __init__(self, head: ForgeTree, known: Links) -> None:
         self._head, self._known = head, known
-        self.looked_at: set[str] = set()
         self.files: set[str] = set()
         self.symbols: dict[str, SymbolLink] = {}
         self.outdated = dict(known.outdated)
@@ -47,9 +34,6 @@ class _Check:
 
     async def symbols_of(self, evidence: Sequence[Evidence]) -> None:
         for seen in (e for e in evidence if e.symbol):
-            if await self._is_untouched(seen.path) and seen.id in self._known.symbols:
-                self.symbols[seen.id] = self._known.symbols[seen.id]
-                continue
             then = self._known.symbols.get(seen.id) or await self._when_observed(seen)
             now = await self._link(self._head, seen, then)
             # One more overload changes nothing, and a symbol never seen may be unpushed work.
@@ -65,8 +49,7 @@ class _Check:
         if "" in newest:
             return
         for path in sorted(newest, key=lambda path: path not in self._known.files):
-            still_there = await self._is_untouched(path) and path in self._known.files
-            if still_there or (await self._head.resolve(path)).entry:
+            if (await self._head.resolve(path)).entry:
                 self.files.add(path)
                 return
         # A file that was never on the branch may still come with the pull request that adds it.
@@ -75,13 +58,6 @@ class _Check:
                 return
         for gone in evidence:
             self.outdated.setdefault(gone.id, "The files that it is linked to are gone.")
-
-    async def _is_untouched(self, path: str) -> bool:
-        """Is the top-level folder as it was at the last check? From now on it is watched."""
-        self.looked_at.add(path)
-        name = path.partition("/")[0]
-        entry = (await self._head.listing(self._head.sha)).get(name)
-        return entry is not None and entry.sha == self._known.roots.get(name)
 
     async def _was_deleted(self, about: Evidence) -> bool:
         if about.path in self._known.files:

@@ -14,7 +14,7 @@ from bot.model.errors import BadReply, TooLarge
 
 MAX_BAD_IN_A_ROW = 12  # Enough to single out one item of a full batch by halving.
 NUMBER_TOKENS = 3  # What numbering adds to a line.
-FIRST_PAUSE = 10 * 86_400  # Seconds after an item's second failure. Each further one doubles it.
+PAUSE = 30 * 86_400  # Seconds between tries of an item that has failed twice.
 
 Item = TypeVar("Item")
 Report = Callable[[str, int, int], None]  # A step's name, the items done, and all its items.
@@ -45,7 +45,7 @@ class FailingItems(Generic[Item]):
 
     def is_due(self, item: Item, model: str) -> bool:
         last = self._last(item, model)
-        return last.times < 2 or time.time() > last.at + FIRST_PAUSE * 2 ** (last.times - 2)
+        return last.times < 2 or time.time() > last.at + PAUSE
 
     async def note(self, item: Item, model: str) -> None:
         failed = Failed(self._last(item, model).times + 1, time.time(), model)
@@ -60,14 +60,9 @@ class Session:
     """One run of questions. It ends early once the model is away or keeps answering badly."""
 
     def __init__(
-        self,
-        model: ModelClient,
-        report: Report | None = None,
-        patience: int = MAX_BAD_IN_A_ROW,
-        prompt_tokens: int = USUAL_PROMPT,
+        self, model: ModelClient, report: Report | None = None, prompt_tokens: int = USUAL_PROMPT
     ) -> None:
-        self.model = model
-        self._patience, self._prompt_tokens = patience, prompt_tokens
+        self.model, self._prompt_tokens = model, prompt_tokens
         self._unanswered: set[object] = set()
         self._last_bad = "The model will be asked again in a later week."
         self._report = report or _silent
@@ -115,7 +110,7 @@ class Session:
                     self._bad_in_a_row = 0
                     return True
                 self._bad_in_a_row += 1
-                if self._bad_in_a_row >= self._patience:
+                if self._bad_in_a_row >= MAX_BAD_IN_A_ROW:
                     raise bad
             if middle := len(batch) // 2:
                 passed = [await settle(batch[:middle]), await settle(batch[middle:])]

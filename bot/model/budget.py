@@ -18,11 +18,6 @@ Purpose = Literal["learning", "report", "review"]
 RESERVED: dict[Purpose, float] = {"learning": 0.25, "report": 0.1, "review": 0.25}
 
 
-def daily_share(purpose: Purpose, limit: int) -> int:
-    """Return the most that one purpose can spend in a day."""
-    return round(limit * (1 - sum(RESERVED.values()) + RESERVED[purpose]))
-
-
 def _today() -> date:
     return datetime.now(UTC).date()
 

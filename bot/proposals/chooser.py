@@ -11,6 +11,7 @@ from bot.rules.model import TeamRules
 
 COMPARED_AT_ONCE = 10
 STATED = "Another rule or an agent file already has its text or heading."
+UNWRITABLE = "A rule file would not read it back as one rule."
 
 
 class Chooser:
@@ -41,9 +42,11 @@ class Chooser:
             batch, ahead = ahead[:COMPARED_AT_ONCE], ahead[COMPARED_AT_ONCE:]
             found = await self._same_advice([draft.text for draft in batch], self.known)
             for draft, same in zip(batch, found, strict=True):
-                if (same and same.verdict) or not is_writable(draft):
+                if same and same.verdict:
                     continue
-                if same or await self._is_twin(draft, chosen.rules):
+                if not is_writable(draft):
+                    chosen.left_out.append(LeftOut(draft, UNWRITABLE))
+                elif same or await self._is_twin(draft, chosen.rules):
                     chosen.left_out.append(LeftOut(draft, STATED))
                 elif len(chosen.rules) < room:
                     chosen.rules.append(draft)

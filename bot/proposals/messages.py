@@ -1,12 +1,11 @@
 """The body of a proposal."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
 from bot.base.wording import context_tokens, count
 from bot.forge.models import Repo
-from bot.proposals.model import Cited, Dispute, Draft, Proof, Pruning, Selection, in_order
+from bot.proposals.model import Cited, Draft, Proof, Pruning, Selection, in_order
 from bot.proposals.rule_file import Target
 from bot.publish.text import as_markdown, cell, listed, prose, span
 from bot.rulebook.model import scope_of
@@ -29,27 +28,26 @@ ALL_DROPPED = (
     "Rulekeeper closed this pull request, because the team has dropped all of its changes. They "
     "will not be proposed again."
 )
+PRUNING = (
+    "**Some rules that coding agents are given are not needed, or do not work.** This pull request "
+    "removes or rewords them."
+)
 
 _BLOCK = re.compile(r"```\w*\n([^`]+)```")
 
 
 def proposal_body(
-    repo: Repo,
-    target: Target | None,
-    selection: Selection,
-    disputes: Sequence[Dispute],
-    generated: Sequence[str] = (),
+    repo: Repo, target: Target | None, selection: Selection, generated: Sequence[str] = ()
 ) -> str:
     rules, for_org = selection.rules, scope_of(repo) == "org"
     prunings = selection.prunings
     total = len(rules) + len(prunings)
     parts = [
         _opening(rules, target, for_org) if target else "",
-        _pruning_opening(prunings) if prunings else "",
+        PRUNING if prunings else "",
         *(_rule(rule, index, total, for_org) for index, rule in enumerate(rules)),
         *(_pruning(each, index, total) for index, each in enumerate(prunings, len(rules))),
         _choices(total, generated),
-        _disputes(repo, disputes),
         _small_print(selection, for_org),
     ]
     return "\n\n".join(filter(None, parts))
@@ -61,8 +59,7 @@ def _opening(rules: Sequence[Draft], target: Target, for_org: bool) -> str:
     if all(rule.origin == "request" for rule in rules):
         fact = f"The team asked for {these}."
     elif all(rule.pulls and rule.origin in ("mined", "model") for rule in rules):
-        who = "Reviewers in several repositories" if for_org else "Reviewers"
-        fact = f"{who} keep asking for the same {'thing' if one else f'{len(rules)} things'}."
+        fact = f"Reviewers keep asking for the same {'thing' if one else f'{len(rules)} things'}."
     else:
         fact = f"The team's recent work suggests {these}."
     file = span(target.path) if target.blob else f"a new file, {span(target.path)}"
@@ -184,7 +181,7 @@ def _choices(changes: int, generated: Sequence[str]) -> str:
         "### What you can do",
         "",
         f"- **Merge** to accept {it}. Agents get the change the next time they load the rules.",
-        "- **Edit** the rule file on this branch to change the wording or the `paths:`. "
+        "- **Edit** the rule file on this branch to change what it does. "
         "Rulekeeper then leaves the branch alone.",
     ]
     if changes > 1:
@@ -202,41 +199,22 @@ def _choices(changes: int, generated: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
-def _pruning_opening(prunings: Sequence[Pruning]) -> str:
-    verbs = Counter(each.verb for each in prunings)
-    facts = {
-        "remove": "**Coding agents are given {} that they seem not to need.**",
-        "reword": "**Reviewers still have to ask for {} that coding agents are given.**",
-    }
-    return " ".join(
-        f"{facts[verb].format(count(number, 'rule'))} This pull request {verb}s "
-        f"{'it' if number == 1 else 'them'}."
-        for verb, number in verbs.items()
-    )
-
-
 def _pruning(pruning: Pruning, index: int, total: int) -> str:
     rule, label = pruning.rule, f"{index + 1}. " if total > 1 else ""
-    fact = f"It stands in {span(rule.source.path)} and {as_markdown(pruning.why)}"
-    parts = [f"### {label}{pruning.verb.capitalize()}: {prose(rule.title, QUOTE_LENGTH)}"]
-    if pruning.text is None:
-        parts += [_quoted(rule.body), f"{fact}."]
-        if pruning.stays and pruning.stays.body != rule.body:
-            parts += ["That one stays, and says:", _quoted(pruning.stays.body)]
-        elif pruning.stays:
-            parts[-1] += " That one stays."
-    else:
+    parts = [
+        f"### {label}{pruning.verb.capitalize()}: {prose(rule.title, QUOTE_LENGTH)}",
+        _quoted(rule.body),
+        f"It is in {span(rule.source.path)} and {as_markdown(pruning.why)}.",
+    ]
+    if pruning.stays:
+        parts += ["That one stays.", _quoted(pruning.stays.body)]
+    if pruning.text:
         pulls = count(len(pruning.evidence), "pull request")
-        how = "A language model worded it" if pruning.by_model else "What is new comes"
         parts += [
-            f"{fact}: in at least **{pulls}** since it was adopted. It says:",
-            _quoted(rule.body),
-            f"It would say the following. {how} from the remarks below.",
+            f"A language model wrote this new text from remarks in **{pulls}**:",
             _quoted(pruning.text),
-            _quotes(pruning.evidence[:MAX_QUOTES]),
+            _quotes(pruning.evidence),
         ]
-        if others := _links(pruning.evidence[MAX_QUOTES:]):
-            parts.append(f"Also in {others}.")
     return "\n\n".join(filter(None, parts))
 
 
@@ -244,40 +222,9 @@ def _quoted(text: str) -> str:
     return f"> {prose(text, RULE_LENGTH)}" if text else ""
 
 
-def _disputes(repo: Repo, disputes: Sequence[Dispute]) -> str:
-    if not disputes:
-        return ""
-    items = [
-        f"- {_disputed_name(dispute)}: rejected in {_pull_links(repo, dispute.pulls)}"
-        for dispute in disputes[:MAX_LINKS]
-    ]
-    advice = (
-        "Automatic reviews report breaches of these rules, and the team keeps rejecting those "
-        "reports. Consider rewording or removing them; this pull request leaves them as they are."
-    )
-    return "\n".join(["### Rules that the team disputes", "", advice, "", *items])
-
-
-def _disputed_name(dispute: Dispute) -> str:
-    if dispute.name is None:
-        return "A shared rule"
-    return prose(dispute.name, QUOTE_LENGTH) + (
-        " (the organisation's)" if dispute.of_organisation else ""
-    )
-
-
-def _links(evidence: Sequence[Cited], besides: Sequence[Cited] = ()) -> str:
+def _links(evidence: Sequence[Cited], besides: Sequence[Cited]) -> str:
     others = [each for each in evidence if each.pull and each not in besides]
-    return _listed([_link(each) for each in in_order(others[:MAX_LINKS])], len(others))
-
-
-def _pull_links(repo: Repo, numbers: Sequence[int]) -> str:
-    links = [f"[#{n}]({repo.html_url}/pulls/{n})" for n in sorted(numbers[:MAX_LINKS])]
-    return _listed(links, len(numbers))
-
-
-def _listed(links: Sequence[str], total: int) -> str:
-    return ", ".join(links) + (f" and {total - len(links):,} more" if total > len(links) else "")
+    return listed([_link(each) for each in in_order(others)], MAX_LINKS)
 
 
 def _small_print(selection: Selection, for_org: bool) -> str:

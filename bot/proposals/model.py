@@ -101,7 +101,6 @@ class Pruning:
     why: Pieces  # Follows "It".
     stays: Rule | None = None  # The other copy of a duplicate.
     text: str | None = None  # The new one. None removes the rule.
-    by_model: bool = False
     evidence: tuple[Cited, ...] = ()
     answers: tuple[str, ...] = ()  # The ids of all the remarks that a rewording is the answer to.
     sources: frozenset[int] = frozenset()
@@ -139,17 +138,6 @@ class Selection:
     prunings: list[Pruning] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     waiting: int = 0  # Ready, but past the limit of one proposal.
-    personal: int = 0  # Active only for the one person whose sessions support them.
-    withheld: int = 0  # Could only be worded from observations, in a public repository.
-
-
-@dataclass(frozen=True)
-class Dispute:
-    """A rule in force whose findings the team keeps rejecting."""
-
-    name: str | None  # None when the repository's audience may not read it.
-    of_organisation: bool
-    pulls: tuple[int, ...]
 
 
 @dataclass(frozen=True)

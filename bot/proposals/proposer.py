@@ -18,28 +18,18 @@ from bot.forge.tree import ForgeTree
 from bot.proposals import messages
 from bot.proposals.chooser import Chooser
 from bot.proposals.dropping import record_drops
-from bot.proposals.editing import added_rules
+from bot.proposals.editing import Unwritable, added_rules
 from bot.proposals.generated import generated_files
 from bot.proposals.model import (
     BRANCH_PREFIX,
     KEPT_FOR_PRUNING,
     MAX_RULES,
-    Dispute,
     Draft,
     Pruning,
     SameAdvice,
     Selection,
 )
-from bot.proposals.rule_file import (
-    Target,
-    Unwritable,
-    append_rules,
-    carry_over,
-    collides,
-    find_target,
-    prune,
-    room_in,
-)
+from bot.proposals.rule_file import Target, append_rules, carry_over, find_target, prune, room_in
 from bot.proposals.store import note_state
 from bot.proposals.verdicts import (
     commit_message,
@@ -58,8 +48,7 @@ from bot.rulebook.instructions import instructions_of
 from bot.rulebook.model import CachedRepo, org_config, repo_config
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_listings
-from bot.rulebook.sync import confirmed, org_rules, sync_repo
-from bot.rulebook.tallies import disputed_rules
+from bot.rulebook.sync import org_rules, sync_repo
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.model import TeamRules
 from bot.services import Services
@@ -181,16 +170,15 @@ class Proposals:
         selection = replace(selection, rules=rules, prunings=prunings, waiting=waiting)
         if dry_run or not files:
             return Outcome(None, selection, target, content)
-        disputes, quoted = await self._disputes()
         quoting: list[Draft | Pruning] = [*rules, *prunings]
         copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
         wanted = replace(
             kind,
             files=copies | files,
             title=title_for(rules, prunings),
-            body=messages.proposal_body(repo, target, selection, disputes, sorted(copies)),
+            body=messages.proposal_body(repo, target, selection, sorted(copies)),
             message=commit_message(rules, prunings),
-            sources=quoted.union(copied, *(each.sources for each in quoting)),
+            sources=copied.union(*(each.sources for each in quoting)),
             is_covered_by=_never,  # A refusal covers rules, and the chooser has left those out.
         )
         async with self._lock():
@@ -253,19 +241,12 @@ class Proposals:
             files = await self._pruned_again(kind.base, commit.sha, removing)
         target = await find_target(self.services, kind.base)
         target = replace(target, content=files.get(target.path) or target.content)
-        was = await content_of(kind.base.at(commit.parents[0].sha), target.path) or b""
         written = await content_of(kind.base.at(commit.sha), target.path) or b""
         if added := await bounded(added_rules, written, target.format, set(ids)):
             files[target.path] = await bounded(carry_over, added, target)
         elif len(ids) > len(removing):
             return kind  # Rules go into another file now, and moving these is for people to decide.
         copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
-        has_copies = copies or len(await branch.fork.diff(branch.head)) > 1
-        was_cut_short = branch.head.sha != commit.sha
-        if not (
-            dropped or has_copies or was_cut_short or await bounded(collides, was, added, target)
-        ):
-            return kind
         # The body records whose text the branch holds, so a new source has to be added to it.
         body = None if copied <= recorded_sources(pull) else pull.body
         return replace(
@@ -322,24 +303,6 @@ class Proposals:
 
     def _in_force(self) -> TeamRules:
         return Rulebook(self.rules_repo).rules_for(self.cached)
-
-    async def _disputes(self) -> tuple[list[Dispute], frozenset[int]]:
-        """List the rules in dispute, and the id of `.rules` if one of its rules is named."""
-        repo, current = self.cached.repo, {(r.scope, r.id) for r in self._in_force().rules}
-        tallies = await disputed_rules(self.services.redis, repo.id)
-        tallies = [tally for tally in tallies if (tally.scope, tally.rule_id) in current]
-        quoted: frozenset[int] = frozenset()
-        if self.rules_repo and any(tally.scope == "org" for tally in tallies):
-            rulebook = await confirmed(self.services, Rulebook(self.rules_repo), repo)
-            quoted = frozenset([self.rules_repo.repo.id] if rulebook.may_quote(repo) else [])
-        return [
-            Dispute(
-                tally.title if tally.scope == "repo" or quoted else None,
-                tally.scope == "org",
-                tuple(tally.rejected_pulls),
-            )
-            for tally in tallies
-        ], quoted
 
 
 def sources_of(rules_repo: CachedRepo | None, pull: Pull) -> frozenset[int]:

@@ -9,16 +9,7 @@ from dataclasses import dataclass
 from bot.base.bounded import bounded
 from bot.base.wording import count
 from bot.forge.tree import ForgeTree, Found, Unusable
-from bot.proposals.editing import (
-    RuleText,
-    Said,
-    Unwritable,
-    append,
-    edit,
-    said_by,
-    valid,
-    written,
-)
+from bot.proposals.editing import Said, Unwritable, append, edit, said_by, valid, written
 from bot.proposals.model import MAX_RULES, Draft, Pruning, in_order
 from bot.rulebook.layers import numbers_ever_used
 from bot.rulebook.model import scope_of
@@ -28,20 +19,7 @@ from bot.rules.model import Format, Scope
 from bot.rules.parse import parse
 from bot.services import Services
 
-__all__ = [
-    "Target",
-    "Unwritable",
-    "append_rules",
-    "carry_over",
-    "collides",
-    "find_target",
-    "is_writable",
-    "prune",
-    "room_in",
-]
-
 MAX_SOURCES = 8
-CONTEXT_LINES = 3
 
 _NUMBER = re.compile(r"(?<=^## R)\d+", re.M)
 
@@ -98,14 +76,6 @@ def room_in(target: Target) -> int:
 def append_rules(target: Target, rules: Sequence[Draft]) -> bytes:
     added = "\n".join(written(_said(r), _sources(r), target.number(n)) for n, r in enumerate(rules))
     return append(target.content, target.format, target.path, added, list(map(_said, rules)))
-
-
-def collides(was: bytes, added: str, target: Target) -> bool:
-    """The bot appended to `was`, which has become `target`. Is that place, or a number, taken?"""
-    ends = [RuleText(content).lines[-CONTEXT_LINES:] for content in (was, target.content)]
-    first = _NUMBER.search(added)
-    is_taken = first and target.next_number and int(first[0]) < target.next_number
-    return ends[0] != ends[1] or bool(is_taken)
 
 
 def carry_over(added: str, target: Target) -> bytes:

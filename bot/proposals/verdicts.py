@@ -9,7 +9,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from difflib import SequenceMatcher
 
 from bot.base.wording import count
 from bot.forge import issues, pulls, repos
@@ -37,7 +36,6 @@ from bot.store.events import record_event
 
 MAX_IDS = 200  # For each rule, the newest: they are the last to leave the evidence.
 MAX_ANCESTORS = 20  # People's commits on top of the bot's, in a branch that was then replaced.
-SAME_TEXT_AT = 0.65  # The share of its words that an edited rule still has.
 
 _TRAILER = re.compile(r"^Rulekeeper-Rule: ([LP][0-9a-f]{8})((?: [\w-]+)*)$", re.M | re.A)
 DROPPED = "dropped"
@@ -178,15 +176,9 @@ def _is_version_of(section: Section, rule_id: str, versions: Sequence[Section]) 
     return any(
         section.key == known.key
         or (known.number is not None and section.number == known.number)
-        or _is_edit_of(section.body, known.body)
+        or (section.body and section.body == known.body)
         for known in versions
     )
-
-
-def _is_edit_of(text: str, original: str) -> bool:
-    now, was = (re.findall(r"\w+", each.lower()) for each in (text, original))
-    match = SequenceMatcher(None, now, was)
-    return bool(now) and match.real_quick_ratio() >= SAME_TEXT_AT and match.ratio() >= SAME_TEXT_AT
 
 
 async def _rules_of(forge: Forge, repo: Repo, pull: Pull) -> list[Proposed]:

@@ -81,10 +81,6 @@ async def load_tallies(redis: Redis, repo_ids: Sequence[int]) -> dict[int, list[
     return {repo_id: _TALLIES.validate_json(row) if row else [] for repo_id, row in rows}
 
 
-async def disputed_rules(redis: Redis, repo_id: int) -> list[RuleTally]:
-    return [tally for tally in (await load_tallies(redis, [repo_id]))[repo_id] if tally.disputed]
-
-
 async def save_tallies(redis: Redis, repo_id: int, pull: int, tallies: list[RuleTally]) -> None:
     """Replace one pull request's share, so that a repeat or a withdrawn answer counts right."""
     shares_key, sum_key = pull_tallies_key(repo_id), tallies_key(repo_id)

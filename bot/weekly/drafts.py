@@ -39,6 +39,11 @@ from bot.weekly.screening import Surroundings, screen
 CHECKED_PULLS = 12  # For each rule, the most typical: its wording and its quotes come from these.
 MAX_ROUNDS = 4
 SHARED = f"Other repositories ask for it too, so it is left to {RULES_REPO}."
+PERSONAL = "Only one person's agent sessions support it, so it waits for a second person."
+WITHHELD = (
+    "It comes from agents' observations, and the repository is public. To propose it in your own "
+    "words, comment `/rulekeeper remember TEXT` on a pull request."
+)
 
 
 @dataclass
@@ -108,23 +113,22 @@ class Drafter:
     async def choose(self, chooser: Chooser) -> Selection:
         services, cached, repo = self.services, self.cached, self.cached.repo
         await (consult(services, cached, self.model) if self.model else learn(services, cached))
-        drafts, personal, withheld = [], 0, 0
+        drafts, left_out, taken = await self._suggested(), [], await self._taken_by_organisation()
         for tracked in (await load_branch(services.redis, repo.id, repo.default_branch)).rules:
-            if tracked.rule.status != "active" or not tracked.rule.worded:
-                continue
             evidence = await find_evidence(services.redis, repo.id, tracked.cluster.evidence)
+            if not (whole := draft_of(tracked, evidence, public=False)):
+                continue
             if tracked.only_for and all(each.is_observation for each in evidence):
-                personal += 1
+                left_out.append(LeftOut(whole, PERSONAL))
+            elif whole.rests_on(taken):
+                left_out.append(LeftOut(whole, SHARED))
             elif draft := draft_of(tracked, evidence, is_public(repo)):
                 drafts.append(draft)
             else:
-                withheld += bool(evidence)
-        taken = await self._taken_by_organisation()
-        shared = [LeftOut(draft, SHARED) for draft in drafts if draft.rests_on(taken)]
-        own = [*await self._suggested(), *(d for d in drafts if not d.rests_on(taken))]
-        chosen = await self.among(sorted(own, key=lambda draft: draft.origin != "request"), chooser)
-        chosen.left_out += shared
-        return replace(chosen, personal=personal, withheld=withheld)
+                left_out.append(LeftOut(whole, WITHHELD))
+        chosen = await self.among(sorted(drafts, key=lambda d: d.origin != "request"), chooser)
+        chosen.left_out += left_out
+        return chosen
 
     async def among(self, drafts: Sequence[Draft], chooser: Chooser) -> Selection:
         services, cached = self.services, self.cached
@@ -210,11 +214,12 @@ async def same_words(texts: Sequence[str], known: Sequence[Known]) -> list[Known
 
 
 def draft_of(tracked: TrackedRule, evidence: Sequence[Evidence], public: bool) -> Draft | None:
-    """Word a learned rule for its audience. Returns None if only agents' words could say it."""
+    """Word an active rule for its audience. Returns None if no words that it may read say it."""
     cluster = tracked.cluster
     wording = cluster.public_wording if public else cluster.wording
     cited = tuple(cite(each, quotable=not (public and each.is_observation)) for each in evidence)
-    if wording is None or not wording.worded or not any(each.text for each in cited):
+    is_ready = tracked.rule.status == "active" and any(each.text for each in cited)
+    if not (is_ready and wording and wording.worded):
         return None
     origin: Origin = "request" if cluster.requested else "model" if cluster.by_model else "mined"
     quotes_agents = any(each.text and each.pull is None for each in cited)

@@ -9,9 +9,9 @@ from bot.evidence.store import with_progress
 from bot.learning.jobs import CONSULT, read_new_remarks, waiting_for_model
 from bot.learning.llm.model_learner import model_stamp
 from bot.model.errors import ModelFailure
+from bot.proposals.editing import Unwritable
 from bot.proposals.jobs import PROPOSE
 from bot.proposals.proposer import why_not_here
-from bot.proposals.rule_file import Unwritable
 from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos

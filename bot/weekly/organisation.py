@@ -94,7 +94,7 @@ class OrganisationDrafter(Drafter):
         drafts = []
         for tracked in state.rules:
             own = [evidence[i] for i in tracked.cluster.evidence]
-            if tracked.rule.status == "active" and (draft := draft_of(tracked, own, public=False)):
+            if draft := draft_of(tracked, own, public=False):
                 drafts.append(self._for_all(draft, own))
         for draft in drafts:
             homes = (self.contributors[each.repo_id].repo for each in draft.evidence)

@@ -169,7 +169,6 @@ class Pruner:
         return replace(
             _rewording_of(each.rule),
             text=text,
-            by_model=True,
             evidence=tuple(replace(self.cite(e), repo=names.get(e.repo_id, "")) for e in standing),
             answers=tuple(remark.id for remark in remarks),
             sources=frozenset(names),

@@ -4,7 +4,7 @@ import json
 from bot.evidence.store import load_evidence
 from bot.findings.jobs import findings_job
 from bot.queue.runner import InlineJobs
-from bot.rulebook.tallies import disputed_rules, load_tallies
+from bot.rulebook.tallies import load_tallies
 from bot.store.events import read_events
 from bot.store.records import delete_repo_keys
 
@@ -149,11 +149,11 @@ async def test_sweeps_find_lost_answers_and_three_rejections_dispute_a_rule(bot,
     answers = []
     for review in reviews:
         await review.report(finding("Raises ValueError", "R3"))
-        assert await disputed_rules(bot.redis, web.id) == []
+        assert not any(t.disputed for t in (await load_tallies(bot.redis, [web.id]))[web.id])
     for review in reviews:
         answers.append(await review.say("/rulekeeper F1 rejected: too strict"))
     await bot.sweep()
-    (rule,) = await disputed_rules(bot.redis, web.id)
+    (rule,) = (t for t in (await load_tallies(bot.redis, [web.id]))[web.id] if t.disputed)
     assert (rule.rule_id, rule.title, rule.rejected_pulls) == (
         "R3",
         "Errors use ApiError",

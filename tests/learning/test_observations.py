@@ -51,9 +51,6 @@ async def test_a_lesson_follows_its_branch_and_ends_with_its_symbol(bot, org, pe
     assert [r.id for r in await active_rules(bot.redis, web.id, "main", dev)] == [rule["id"]]
     assert await active_rules(bot.redis, web.id, "main", "user:0") == []
 
-    bot.proxy.calls.clear()
-    await bot.pushed(await web.commit({"README.md": "Web"}))
-    assert len(bot.proxy.calls) <= 4
     await bot.pushed(await web.commit({"src/db.py": DB.replace("1", "3")}))
     assert await statuses(bot, web) == ["active"]
     # A file that would hold the parser for minutes says nothing about the symbol.

@@ -18,7 +18,7 @@ from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.study import study
 from bot.model.answers import RedisAnswers, answers_in
 from bot.model.batches import Session
-from bot.model.budget import DailyBudget, daily_share
+from bot.model.budget import DailyBudget
 from bot.model.errors import BadReply, BudgetSpent, ModelUnavailable
 from bot.rulebook.consent import model_for
 from bot.rulebook.model import ConfigFile
@@ -98,7 +98,6 @@ async def test_no_purpose_starves_another_and_the_limit_caps_them_all(redis):
         return spent
 
     assert [await spend_all(name) for name in ("learning", "report", "review")] == [650, 100, 250]
-    assert daily_share("learning", 1000) == 650
     await redis.flushdb()
     await redis.set(f"rulekeeper:model-tokens:{datetime.now(UTC).date()}", 1000)  # As 0.2.0 does.
     assert await spend_all("review") == 0

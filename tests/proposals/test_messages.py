@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
 from bot.proposals.messages import proposal_body
-from bot.proposals.model import Dispute, Selection
+from bot.proposals.model import Selection
 from bot.proposals.proposer import sources_of
 from bot.proposals.rule_file import Target
 from bot.publish.bot_pull import TEAM_ONLY
@@ -26,8 +26,7 @@ def test_the_whole_body():
         rules=[candidate(paths=("src/**",), evidence=evidence)],
         waiting=2,
     )
-    disputes = [Dispute("Small functions", False, (3,)), Dispute(None, True, (4,))]
-    body = proposal_body(WEB, TARGET, selection, disputes, ["AGENTS.md"])
+    body = proposal_body(WEB, TARGET, selection, ["AGENTS.md"])
     assert body.split("\n\n") == [
         "**Reviewers keep asking for the same thing.** This pull request adds it to "
         "`.provefab/rules.md`. Rulekeeper gives the rules in that file to the coding agents in "
@@ -43,28 +42,23 @@ def test_the_whole_body():
         "| Agent | In UTC. | `db.py` |",
         "### What you can do",
         "- **Merge** to accept it. Agents get the change the next time they load the rules.\n"
-        "- **Edit** the rule file on this branch to change the wording or the `paths:`. "
+        "- **Edit** the rule file on this branch to change what it does. "
         "Rulekeeper then leaves the branch alone.\n"
         "- **Close** to refuse. Rulekeeper will not propose it again.",
         "This pull request also updates Rulekeeper's copy of the rules in `AGENTS.md`, for agents "
         "that only read files. The comments named `fremforge:team-rules` mark where such a copy "
         "starts and ends. If you edit a rule, leave the copy as it is: Rulekeeper corrects it in "
         "another pull request after the merge.",
-        "### Rules that the team disputes",
-        "Automatic reviews report breaches of these rules, and the team keeps rejecting those "
-        "reports. Consider rewording or removing them; this pull request leaves them as they are.",
-        f"- Small functions: rejected in [#3]({URL}/pulls/3)\n"
-        f"- A shared rule: rejected in [#4]({URL}/pulls/4)",
         "<sub>Rulekeeper opens at most one such pull request a week, and none while one is open. "
         "It has 2 more rules ready for a later one. To stop them, set `proposals = false` in "
-        "`.rules`, in `rulekeeper.toml`.</sub>",
+        "the `.rules` repository's `rulekeeper.toml`.</sub>",
     ]
 
 
 def test_a_remembered_rule_is_said_once_and_its_comma_stays_outside_the_code():
     text = "Wrap errors with %w, never with %v. Callers unwrap them."
     rule = candidate("Wrap errors with %w, never with %v", text, (), "request", [remark(1)])
-    body = proposal_body(WEB, TARGET, Selection(rules=[rule]), [])
+    body = proposal_body(WEB, TARGET, Selection(rules=[rule]))
     assert body.count("Wrap errors") == 1
     assert "> Wrap errors with `%w`, never with `%v`. Callers unwrap them." in body
 

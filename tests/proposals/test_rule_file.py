@@ -1,15 +1,7 @@
 import pytest
 
-from bot.proposals.editing import Said, added_rules, append, edit, said_by, written
-from bot.proposals.rule_file import (
-    Target,
-    Unwritable,
-    append_rules,
-    carry_over,
-    collides,
-    is_writable,
-    room_in,
-)
+from bot.proposals.editing import Said, Unwritable, added_rules, append, edit, said_by, written
+from bot.proposals.rule_file import Target, append_rules, carry_over, is_writable, room_in
 from bot.proposals.verdicts import commit_message, recorded_rules
 from bot.rules.model import Check
 from bot.rules.parse import MAX_FILE_BYTES, parse
@@ -47,10 +39,8 @@ def test_rules_move_behind_what_took_their_place_or_their_number():
     rules = [candidate("Use `UTC`"), candidate("Second")]
     content = append_rules(Target("rules.md", was, next_number=3), rules)
     written = added_rules(content, "numbered", [rules[0].id])
-    assert not collides(was, written, Target("rules.md", b"Intro\n" + was, next_number=3))
     for now in (was + b"## R3: C\nc", b"## R3: C\nc\n" + was, was.replace(b"\n", b"\r\n")):
         target = Target("rules.md", now, next_number=4)
-        assert collides(was, written, target)
         assert carry_over(written, target) == append_rules(target, rules)
 
 

@@ -7,13 +7,13 @@ import pytest
 
 from bot.evidence.store import active_rules, keys_of_repo
 from bot.forge.client import ForgeUnavailable
-from bot.proposals.rule_file import Unwritable
+from bot.proposals.editing import Unwritable
 from bot.proposals.store import OPEN_PROPOSALS, open_proposals, state_key, verdicts_key
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job
 from bot.rulebook.sync import SETTLING, sync_repo
-from bot.rulebook.tallies import RuleTally, save_tallies
+from bot.weekly.drafts import PERSONAL, WITHHELD
 from bot.weekly.organisation import propose
 from tests.learning.history import (
     LOGGER_REMARKS,
@@ -76,12 +76,6 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
 
     bot = await start_bot()
     assert await by_subject(bot, web) == {"utc": "active", "logger": "active"}
-    rejected = {"accepted": 0, "rejected": 3, "rejected_pulls": numbers[:3]}
-    disputed = [
-        RuleTally(rule_id=rule["id"], title=rule["title"], scope=rule["scope"], **rejected)
-        for rule in (await bot.rules(web))["rules"]
-    ]
-    await save_tallies(bot.redis, web.id, numbers[0], disputed)
     await asyncio.gather(weekly_round(bot), weekly_round(bot))
 
     (pull,) = await proposals(web)
@@ -92,8 +86,7 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     timeline = await web.api("GET", f"/issues/{number}/timeline")
     assert [e["assignee_team"]["name"] for e in timeline if e["assignee_team"]] == ["writers"]
     assert all(f"/pulls/{n}" in pull["body"] for n in numbers) and UTC_REMARKS[1] in pull["body"]
-    assert "- Review: rejected in [#1]" in pull["body"]
-    assert "- A shared rule:" in pull["body"] and "falcon" not in pull["body"].lower()
+    assert "falcon" not in pull["body"].lower()
     assert await open_proposals(bot.redis, [web.id]) == {web.id: pull["html_url"]}
     proposed = await web.read(".gitea/RULES.md", branch)
     assert proposed.startswith(before + b"\r\n\r\n## ")
@@ -231,14 +224,14 @@ async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, 
     published = outcome.pull.body + (await web.read(OWN, outcome.pull.head.ref)).decode()
     assert UTC_REMARKS[3] in published and "1 agent session" in published
     assert not [word for word in ("pooled", "Zanzibar") if word in published]
-    assert outcome.selection.withheld == 1
+    assert [each.why for each in outcome.selection.left_out] == [WITHHELD]
 
 
 async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, org):
     web = await org.repo("web", {NUMBERED: "## R1: A\na\n## R1: B\nb\n"})
     await plant(bot, web, [observation(n, text) for n, text in enumerate(POOL_LESSONS)])
     selection = (await run(bot, web)).selection
-    assert (selection.rules, selection.personal) == ([], 1)
+    assert (selection.rules, [each.why for each in selection.left_out]) == ([], [PERSONAL])
 
     await plant(bot, web, [observation(9, POOL_LESSONS[0], "user:2")])
     with pytest.raises(Unwritable, match="line 3: R1 is already used"):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from bot.base.fingerprints import fingerprint
-from bot.evidence.model import ACTIVE_AT, Cluster, Evidence, Remark, Wording
+from bot.evidence.model import ACTIVE_AT, PENDING_AT, Cluster, Evidence, Remark, Wording
 from bot.evidence.store import answer_cache
 from bot.forge.models import Repo
 from bot.learning.llm import comparing, distilling, judging
@@ -48,17 +48,16 @@ class ModelLearner:
         services: Services,
         repo: Repo,
         report: Report | None = None,
-        branch: str = "",
         others: Sequence[Repo] = (),
     ) -> Self | None:
         """Return None unless a model is set up and the repository has `model = true`.
 
-        `branch` is any but the default one. `others` also have remarks in the prompts.
+        `others` also have remarks in the prompts.
         """
         model = model_for(services, "learning", await org_rules(services, repo.org), repo, *others)
         if model is None:
             return None
-        answers = await LearningAnswers.load(answer_cache(services.redis, repo.id, branch))
+        answers = await LearningAnswers.load(answer_cache(services.redis, repo.id))
         return cls(model, Session(model, report), answers)
 
     async def consult(
@@ -94,19 +93,15 @@ class ModelLearner:
             if comparing.was_compared(self.answers, self.model.name, found.convention.text)
         ]
 
-    def has_unread_unit(self, evidence: Iterable[Evidence]) -> bool:
-        """Is there a pull request or a session of which the model has read nothing?"""
-        remarks, lessons = _remarks(evidence), self.answers.lessons
-        read = {r.unit for r in remarks if distilling.key_of(r, self.model.name) in lessons}
-        return any(remark.unit not in read for remark in remarks)
-
     def needs_run_now(self, evidence: Iterable[Evidence]) -> bool:
         """Tell whether many remarks are unread, or a rule has lost one that it was worded from."""
-        keys = by_key(_remarks(evidence), self.model.name).keys()
-        return len(keys - self.answers.lessons.keys()) >= UNREAD_AT_MOST or any(
-            judgement.title and not judgement.stands_on(keys)
-            for judgement in self.answers.judgements.values()
-        )
+        remarks, lessons = _remarks(evidence), self.answers.lessons
+        keys = by_key(remarks, self.model.name).keys()
+        # A repository's first rule should not wait for the weekly run.
+        is_first = not lessons and len({remark.unit for remark in remarks}) >= PENDING_AT
+        judged = (each for each in self.answers.judgements.values() if each.title)
+        is_stale = any(not judgement.stands_on(keys) for judgement in judged)
+        return is_first or is_stale or len(keys - lessons.keys()) >= UNREAD_AT_MOST
 
     def is_same(self, known: str, text: str) -> bool:
         return comparing.is_same(self.answers, self.model.name, text, known)

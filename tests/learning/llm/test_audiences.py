@@ -2,9 +2,9 @@
 
 import asyncio
 
-from bot.evidence.store import answer_keys, change_evidence
+from bot.evidence.store import change_evidence
 from bot.publish.bot_pull import EXPOSED_BODY
-from tests.learning.history import learned, observe, plant, remark
+from tests.learning.history import learned, observe, remark
 from tests.proposals.test_weekly_run import proposals, run
 
 
@@ -27,7 +27,7 @@ async def test_a_proposal_is_withdrawn_with_a_repository_that_only_shared_its_pr
     assert (closed["state"], closed["body"]) == ("closed", EXPOSED_BODY)
 
 
-async def test_observations_alone_reach_the_model_and_no_prompt_mixes_branches(
+async def test_observations_alone_reach_the_model_but_not_those_of_other_branches(
     start_bot, org, people, fake
 ):
     await org.repo(".rules", {"rulekeeper.toml": "model = true"})
@@ -35,17 +35,9 @@ async def test_observations_alone_reach_the_model_and_no_prompt_mixes_branches(
     web = await org.repo("web", {"src/db.py": ""})
     for branch, habit in (("main", "sort"), ("topic", "feed")):
         for session in range(3):
-            text = f"Call `{habit}()`, as case {session} shows."
+            text = f"Call `{habit}()` before the pooled connection closes."
             await observe(bot, web, people.dev, f"{branch}{session}", text, branch=branch)
         (rule,) = await learned(bot, web, branch=branch)
-        assert (rule["title"], rule["status"]) == (f"Use `{habit}()`", "pending")
+        assert f"`{habit}()`" in rule["title"] and rule["status"] == "pending"
     assert [rule["title"] for rule in await learned(bot, web)] == ["Use `sort()`"]
-    assert not [data for _, data in fake.asked if "sort()" in data and "feed()" in data]
-
-    seen = await observe(bot, web, people.dev, "last", "Call `feed()` first.", branch="topic")
-    assert [rule["status"] for rule in await learned(bot, web, branch="topic")] == ["active"]
-
-    ids = [seen["id"], *(each["id"] for each in rule["evidence"])]
-    await change_evidence(bot.redis, web.id, drop=ids)
-    await plant(bot, web, [])
-    assert not await bot.redis.exists(answer_keys["branches"](web.id))
+    assert not [data for _, data in fake.asked if "feed()" in data]

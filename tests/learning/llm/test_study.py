@@ -195,7 +195,7 @@ async def test_remarks_that_are_never_answered_neither_pile_up_nor_cost_every_ru
     await found_in(model, remarks, answers)  # The newest gets its second try.
     fake.answer, fake.asked = by_habit, []
     assert (len(await found_in(model, remarks, answers)), fake.asked) == (1, [])
-    monkeypatch.setattr("bot.model.batches.FIRST_PAUSE", 0)
+    monkeypatch.setattr("bot.model.batches.PAUSE", 0)
     assert len(await found_in(model, remarks, answers)) == 2
     assert not answers.failing
 
