@@ -77,7 +77,7 @@ async def test_the_bot_finishes_what_it_began_and_tidies_up(story, subtests):
         with subtests.test("switching the feature off closes it, and refuses nothing"):
             await story.set(kind.off)
             assert (await story.pulls(), await story.branches()) == ([], [])
-            assert re.search("is off|= false", (await repo.comments(pull["number"]))[-1]["body"])
+            assert re.search(" off |= false", (await repo.comments(pull["number"]))[-1]["body"])
             await story.set(kind.on)
             pull = await story.only_pull()
 

@@ -232,7 +232,7 @@ async def test_a_model_reads_what_changed_when_it_can_and_may(start_bot, org, pe
     pull = await repo.open_pull(files, people.dev, branch="topic")
     await becomes(repo, pull["head"]["sha"], "failure", "A model is still reading")
     go_on.set()
-    await becomes(repo, pull["head"]["sha"], "failure", "but without the organisation's rules")
+    await becomes(repo, pull["head"]["sha"], "failure", "but without the shared rules")
     ((_, suggestion),) = await reviews(repo, pull["number"])
     assert "F2: This line may break the rule [`Names`]" in suggestion["body"]
     ((_, prompt),) = model.asked

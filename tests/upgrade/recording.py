@@ -89,11 +89,12 @@ class Recording:
                 )
         with closing(_database(forge_server)) as database, database:
             for table, row in rows:
-                # Another version of Gitea has other columns.
+                # Another forge or version has other tables and columns.
                 known = {
                     column["name"] for column in database.execute(f"PRAGMA table_info({table})")
                 }
-                columns = sorted(known & row.keys())
+                if not (columns := sorted(known & row.keys())):
+                    continue
                 names = ",".join(f'"{column}"' for column in columns)
                 values = ",".join(f":{column}" for column in columns)
                 database.execute(f"REPLACE INTO {table} ({names}) VALUES ({values})", row)
@@ -126,4 +127,5 @@ def _database(forge_server):
 
 
 def _repositories(forge_server, org):
-    return forge_server.folder / "data/gitea-repositories" / org.name
+    (folder,) = forge_server.folder.glob(f"data/*-repositories/{org.name}")
+    return folder
