@@ -5,12 +5,12 @@ from collections.abc import AsyncIterator, Sequence
 from pydantic import BaseModel
 
 from bot.base.settings import PREFIX
-from bot.base.wording import count
 from bot.evidence.store import with_progress
 from bot.installing.checks import Line, Mark
 from bot.model.batches import line
 from bot.model.client import ModelClient, tokens_in
 from bot.model.errors import BadReply, ModelUnavailable
+from bot.publish.text import listed
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
@@ -34,10 +34,12 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
         repos = await load_repos(services.redis, org)
         named = (cached for cached in repos if only.lower() in ("", cached.repo.name.lower()))
         allowed += [cached for cached in named if may_read(rules_repo, cached.repo)]
+    where = listed([cached.repo.full_name for cached in allowed], 20) or "no repository"
+    yield Line("ok", f"`model = true` lets a model read {where}.")
     if not services.settings.model_url:
         yield Line(
             "note",
-            f"{PREFIX}MODEL_URL is not set, so `model = true` has no effect.",
+            f"{PREFIX}MODEL_URL is not set, so the bot itself uses no model.",
             "Rulekeeper finds only advice that reviewers repeat in nearly the same words.",
         )
         return
@@ -48,8 +50,6 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
         if progress.stalled:
             text = f"Learning in {cached.repo.full_name} waits. {progress.stalled.reason}"
             yield Line("note", text, "Nothing is lost, and it goes on by itself.")
-    where = count(len(allowed), "repository", "repositories")
-    yield Line("ok" if allowed else "note", f"`model = true` lets it read {where}.")
 
 
 async def try_out(model: ModelClient, fault: Mark) -> Line:

@@ -234,7 +234,7 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         assert events.count("model_waits") == 1
         said = (await bot.command("doctor")).text
         assert f"Learning in {web.full_name} waits. The model's endpoint answered 404" in said
-        assert "`model = true` lets it read " in said
+        assert "`model = true` lets a model read " in said
 
     with subtests.test("a spent budget waits"):
         fake.answer, fake.asked = by_habit, []
