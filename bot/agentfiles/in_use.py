@@ -12,7 +12,7 @@ from bot.rules.block import END, START
 from bot.rules.commented_json import JsonError, load
 from bot.rules.config import Target
 from bot.rules.instructions import LEAD
-from bot.rules.native import AGENT_FOLDERS, is_named_for_us
+from bot.rules.native import is_named_for_us
 from bot.rules.skills import RECORD_FILE
 
 AGENTS = "AGENTS.md"
@@ -56,8 +56,6 @@ async def peoples_files(space: Workspace) -> list[str]:
 
 
 async def agents_in_use(space: Workspace) -> tuple[Target, ...]:
-    space.watched.update(AGENT_FOLDERS)
-    space.watched.update(("CLAUDE.local.md", ".cursorrules", "opencode.json", "opencode.jsonc"))
     signs = (_SIGN.fullmatch(path) for path in await peoples_files(space))
     found = {sign.lastgroup for sign in signs if sign}
     return tuple(target for target in _SIGNS if target in found)

@@ -82,7 +82,6 @@ class FilePlan:
     old_block: str = ""
     codex_bytes: int = 0  # The most that Codex is given in any folder, beside the rules.
     codex_limit: int = 0  # 0 where it is not in use.
-    watched: frozenset[str] = frozenset()  # The root's entries on which all this depends.
 
     @classmethod
     def of(cls, space: Workspace, first: str = AGENTS) -> Self:
@@ -92,7 +91,6 @@ class FilePlan:
             moved=tuple(space.moved),
             undone=tuple(space.undone),
             skill_notes=tuple(space.skill_notes.items()),
-            watched=frozenset(space.watched),
         )
 
     @property
@@ -122,7 +120,7 @@ async def plan_files(
     space = Workspace(tree, inputs.rules, inputs.forge_url, ignored)
     blocks = [] if only_in else [block.text for _, block in await loading.blocks_kept(space)]
     if not blocks and not wants_first_block:
-        return FilePlan(watched=frozenset(space.watched))
+        return FilePlan()
     old_block, name = next(iter(blocks), ""), only_in or AGENTS
     try:
         if only_in:
@@ -139,7 +137,7 @@ async def plan_files(
         return replace(plan, old_block=old_block)
     except LeftAlone as reason:
         fault = FileNote(path=name, message=str(reason))
-        return FilePlan(faults=(fault,), is_blocked=True, watched=frozenset(space.watched))
+        return FilePlan(faults=(fault,), is_blocked=True)
 
 
 async def with_skills(
@@ -156,7 +154,6 @@ async def with_skills(
         faults=plan.faults + added.faults,
         undone=plan.undone + added.undone,
         skill_notes=added.skill_notes,
-        watched=plan.watched | added.watched,
     )
 
 

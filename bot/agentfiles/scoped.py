@@ -68,12 +68,7 @@ async def write_scoped(
 
 async def _unmatched(space: Workspace, groups: list[frozenset[str]]) -> list[frozenset[str]]:
     files = await peoples_files(space) if groups else []
-    if not groups or not space.knows_all_files:
-        return []
-    unmatched = await bounded(_matching_none, groups, files)
-    tops = (pattern.partition("/")[0] for patterns in unmatched for pattern in patterns)
-    space.watched.update("" if "*" in top else top for top in tops)
-    return unmatched
+    return await bounded(_matching_none, groups, files) if groups and space.knows_all_files else []
 
 
 def _matching_none(groups: list[frozenset[str]], files: list[str]) -> list[frozenset[str]]:
@@ -115,7 +110,6 @@ async def _write_forms(space: Workspace, forms: Collection[Form], part: TeamRule
 
 async def remove_scoped(space: Workspace, but: Collection[str] = ()) -> None:
     for form in FORMS:
-        space.watched.add(form.folder.partition("/")[0])
         for name, entry in (await space.tree.folder(form.folder)).items():
             path = f"{form.folder}/{name}"
             if entry.path == path and entry.is_file and has_our_name(path) and path not in but:

@@ -21,8 +21,7 @@ _FRAME_BYTES = 400  # A block without its rules.
 
 class Oversize(NamedTuple):
     repo: Repo
-    agent: str
-    size: int  # About how many bytes of instructions the agent would be given.
+    size: int  # About how many bytes of instructions Codex would be given.
     limit: int
 
 
@@ -57,7 +56,7 @@ async def past_size_limit(
             block_rules(earlier.rulebook, cached) if earlier and not earlier.skip(cached) else None
         )
         if had is None or other + rule_bytes(had) <= limit:
-            found.append(Oversize(cached.repo, "Codex", size, limit))
+            found.append(Oversize(cached.repo, size, limit))
     return found
 
 

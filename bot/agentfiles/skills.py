@@ -48,7 +48,6 @@ async def write_skills(
     space: Workspace, skills: Sequence[Skill], targets: Collection[Target]
 ) -> None:
     """Bring the copies up to date, and remove all others that the bot made."""
-    space.watched.update(folder.partition("/")[0] for folder in LOADED_FROM)
     copies, kept = await _copies(space), set()
     for skill in skills:
         if skill.error:

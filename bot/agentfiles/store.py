@@ -44,10 +44,9 @@ class BlockState(Value):
     codex_bytes: int = 0  # What Codex reads beside the rules; 0 where that is not known.
     codex_limit: int = 0  # 0 where Codex is not in use.
     awaits_automerge: bool = False
-    # The two below are empty while a job is at work, so that a crash cannot pass for a result.
-    seen: str = ""  # The commit and the rules that this was found for.
-    basis: str = ""  # Like `seen`, but only a change to a `watched` entry changes it.
-    watched: tuple[str, ...] = ()  # The entries of the root that lead to the agents' files.
+    # The commit and the rules that this was found for. Empty while a job is at work, so that a
+    # crash cannot pass for a result.
+    seen: str = ""
 
 
 block_states = Records(blocks_key, BlockState)

@@ -60,8 +60,6 @@ class Workspace:
     moved: list[FileNote] = field(default_factory=list)
     undone: list[UndoneEdit] = field(default_factory=list)
     skill_notes: dict[str, str] = field(default_factory=dict)  # What becomes of each folder.
-    # The root's entries on which the result depends; "" stands for all.
-    watched: set[str] = field(default_factory=set)
     knows_all_files: bool = True
     _sizes: dict[str, int] | None = None
 
@@ -89,7 +87,6 @@ class Workspace:
         """Read a file as it will be after the changes so far. Raises `LeftAlone`."""
         resolved = await self.tree.resolve(name)
         path = resolved.entry.path if resolved.entry else name
-        self.watched.update(each.partition("/")[0] for each in (name, path, *resolved.links))
         if resolved.broken and resolved.links:
             path = await self._target_of(resolved.links[-1])  # It may be about to be made.
         for planned in (name, path):
@@ -97,8 +94,6 @@ class Workspace:
                 return OpenedFile(name, planned, change.after)
         file = await self.tree.read_file(name)
         if isinstance(file, Unusable):
-            if resolved.broken:
-                self.watched.add("")  # Any new file might be the one that the link waits for.
             raise LeftAlone(file.reason)
         return OpenedFile(name, path, file.data if file else None)
 
@@ -137,7 +132,6 @@ class Workspace:
     async def require_room_for(self, path: str) -> None:
         """Make sure that a new file can be committed at this path. Raises `LeftAlone`."""
         folder = ""
-        self.watched.add(path.partition("/")[0])
         for name in path.split("/"):
             listing = await self.tree.folder(folder)
             folder = posixpath.join(folder, name)
@@ -149,10 +143,8 @@ class Workspace:
                 break
             if folder != path and not listing[name].is_folder:
                 raise LeftAlone(f"{folder} is a file, a symbolic link or a submodule")
-        if self.ignored:
-            self.watched.add(".gitignore")
-            if ignoring := await self.ignored.by(path):
-                raise LeftAlone(f"{ignoring} lists it, so a commit could replace somebody's own")
+        if self.ignored and (ignoring := await self.ignored.by(path)):
+            raise LeftAlone(f"{ignoring} lists it, so a commit could replace somebody's own")
 
     def write(
         self, file: OpenedFile, content: bytes | None, why: str, is_rule_text: bool = False

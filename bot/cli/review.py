@@ -57,10 +57,6 @@ def review(
         typer.Option(metavar="FILE", help="Review this unified diff; - is standard input."),
     ] = None,
     staged: Annotated[bool, typer.Option("--staged", help="Review only what is staged.")] = False,
-    repo: Annotated[
-        str | None,
-        typer.Option(metavar="ORG/REPO", help="Its name on the forge; by default origin's."),
-    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one finding a line.")] = False,
 ) -> None:
     """Review this checkout's uncommitted changes against its rules.
@@ -74,7 +70,7 @@ def review(
     if base and ".." in base:  # Git would take the range's last commit, and find no change.
         raise typer.BadParameter("name one commit, such as origin/main", param_hint="--base")
     gaps: list[str] = []
-    found = run(_review(base, diff.read() if diff else None, staged, repo, gaps))
+    found = run(_review(base, diff.read() if diff else None, staged, gaps))
     found = found if as_json else [*folded(found)]
     for finding in map(DiffFinding.of, found):
         if as_json:
@@ -89,28 +85,26 @@ def review(
 
 
 async def _review(
-    base: str | None, diff: bytes | None, staged: bool, repo: str | None, gaps: list[str]
+    base: str | None, diff: bytes | None, staged: bool, gaps: list[str]
 ) -> list[Breach]:
     root = checkout_root().absolute()
     if diff is not None:
         change = _Change(parse_diff(to_text(diff)), {})
-        return await _against(DiskTree(root), root, change, repo, gaps)
+        return await _against(DiskTree(root), root, change, gaps)
     if base is None:
         has_commits = _git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--")
         since = "HEAD" if has_commits else _word(root, "hash-object", "-t", "tree", os.devnull)
-        return await _against(DiskTree(root), root, _changed(root, since, staged), repo, gaps)
+        return await _against(DiskTree(root), root, _changed(root, since, staged), gaps)
     commit = _word(root, "rev-list", "-1", "--end-of-options", base, "--")
     change = _changed(root, _word(root, "merge-base", commit, "HEAD"), staged)
     folder = Path(_word(root, "rev-parse", "--absolute-git-dir"))
     async with opened(Git(folder, BATCH_MEGABYTES)) as clone:
-        return await _against(clone.tree(commit), root, change, repo, gaps)
+        return await _against(clone.tree(commit), root, change, gaps)
 
 
-async def _against(
-    tree: Tree, root: Path, change: _Change, repo: str | None, gaps: list[str]
-) -> list[Breach]:
+async def _against(tree: Tree, root: Path, change: _Change, gaps: list[str]) -> list[Breach]:
     """Review the change against the tree's rules. What is left unreviewed is added to `gaps`."""
-    layers, inherited = await checkout_layers(tree, root), await _inherited(root, repo, gaps)
+    layers, inherited = await checkout_layers(tree, root), await _inherited(root, gaps)
     # Any repository can have a RULES.md at its root, but `.rules` inherits nothing.
     layer = next(each for each in layers if each.scope == "repo" or not inherited.rules)
     gaps += [f"{f.path} is invalid: {f.document.error}" for f in layer.files if f.document.error]
@@ -144,14 +138,13 @@ async def _against(
     return together(checked, reading.breaches)
 
 
-async def _inherited(root: Path, repo: str | None, gaps: list[str]) -> InheritedRules:
+async def _inherited(root: Path, gaps: list[str]) -> InheritedRules:
     settings = ClientSettings.load()
-    if not (settings.public_url or settings.token or repo):
+    if not (settings.public_url or settings.token):
         return InheritedRules()
     try:
-        if not repo:
-            address = _word(root, "remote", "get-url", "origin").rstrip("/").removesuffix(".git")
-            repo = "/".join(re.split("[/:]", address)[-2:])
+        address = _word(root, "remote", "get-url", "origin").rstrip("/").removesuffix(".git")
+        repo = "/".join(re.split("[/:]", address)[-2:])
         route = "team-rules?format=review"
         inherited, _ = await ask_bot(repo, route, InheritedRules.model_validate_json)
     except Failure as failure:

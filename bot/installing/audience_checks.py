@@ -47,7 +47,7 @@ async def check_audience(services: Services, org: str, only: str = "") -> AsyncI
         yield Line(
             "note",
             f"{over.repo.full_name} has about {over.size:,} bytes of instructions, and "
-            f"{over.agent} reads only the first {over.limit:,}.",
+            f"Codex reads only the first {over.limit:,}.",
             "Shorten its AGENTS.md, or give rules a `paths:` line so that they load when needed.",
         )
 

@@ -1,13 +1,11 @@
 """Keeps one repository's block current, and tells from Redis alone which repositories need it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 
 from redis.asyncio import Redis
 
-from bot.access.audience import audience_of
-from bot.agentfiles.plan import connects
-from bot.agentfiles.policy import Policy, has_invalid_rules
+from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import BlockState, block_states
 from bot.base.fingerprints import stamp
 from bot.forge.client import ForgeError, Moved, NotFound
@@ -17,7 +15,7 @@ from bot.rollout.messages import KEEPS_FAILING, forge_refused
 from bot.rollout.pull_request import ensure_pull
 from bot.rollout.situation import read_situation
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_listings, load_repo
+from bot.rulebook.store import load_repo
 from bot.rulebook.sync import org_rules, sync_repo
 from bot.services import Services
 
@@ -45,7 +43,7 @@ async def due_repos(
     return due
 
 
-async def keep_current(services: Services, org: str, repo_id: int, trust_memory: bool) -> bool:
+async def keep_current(services: Services, org: str, repo_id: int) -> bool:
     """Returns whether the repository now stands differently."""
     states = block_states(services.redis, org)
     async with repo_lock(services, repo_id):
@@ -54,13 +52,10 @@ async def keep_current(services: Services, org: str, repo_id: int, trust_memory:
         state = None
         if cached and cached.repo.org == org:
             policy = Policy(await org_rules(services, org))
-            if before and trust_memory and await _still_holds(services, before, cached, policy):
-                state = await _stamped(services.redis, before, cached, policy)
-            else:
-                if before:
-                    await states.save(repo_id, before.model_copy(update={"seen": "", "basis": ""}))
-                has_failed = before is not None and before.status == "failed"
-                state = await _work_on(services, cached, policy, has_failed)
+            if before:
+                await states.save(repo_id, before.model_copy(update={"seen": ""}))
+            has_failed = before is not None and before.status == "failed"
+            state = await _work_on(services, cached, policy, has_failed)
         if state is None or (state.status == "off" and not state.exposed):
             await states.forget(repo_id)
             return before is not None
@@ -73,25 +68,10 @@ async def note_failure(services: Services, org: str, repo_id: int) -> None:
     if cached := await load_repo(services.redis, repo_id):
         states = block_states(services.redis, org)
         before = await states.get(repo_id)
-        state = BlockState(
-            status="failed",
-            error=KEEPS_FAILING,
-            exposed=before.exposed if before else (),
-        )
-        policy = Policy(await org_rules(services, org))
-        await states.save(repo_id, await _stamped(services.redis, state, cached, policy))
-
-
-async def _still_holds(
-    services: Services, state: BlockState, cached: CachedRepo, policy: Policy
-) -> bool:
-    if state.status == "failed":
-        return False
-    if state.status == "waiting":
-        per_day = policy.config.agents_md_per_day
-        if await daily_limit.turns_left(services.redis, cached.repo.org, per_day):
-            return False
-    return state.basis == (await _stamped(services.redis, state, cached, policy)).basis
+        seen = _seen(cached, _version(Policy(await org_rules(services, org))))
+        exposed = before.exposed if before else ()
+        state = BlockState(status="failed", error=KEEPS_FAILING, exposed=exposed, seen=seen)
+        await states.save(repo_id, state)
 
 
 async def _work_on(
@@ -122,45 +102,18 @@ async def _read_and_write(
         await daily_limit.give_back(services.redis, cached.repo.org, found.turn)
         status, result = "failed", Result()
         error = KEEPS_FAILING if refusal.status == 500 else forge_refused(refusal)
-    state = BlockState(
+    return BlockState(
         status=status,
         pull=result.pull.number if result.pull else None,
         error=error,
         faults=found.plan.faults,
         hidden=found.plan.hidden,
         exposed=tuple(pull.number for pull in found.pulls if found.sources_of(pull)),
-        watched=tuple(sorted(found.plan.watched)),
         codex_bytes=found.plan.codex_bytes,
         codex_limit=found.plan.codex_limit,
         awaits_automerge=status == "open" and found.may_automerge,
+        seen=_seen(cached, _version(policy)),
     )
-    return await _stamped(services.redis, state, cached, policy)
-
-
-async def _stamped(
-    redis: Redis, state: BlockState, cached: CachedRepo, policy: Policy
-) -> BlockState:
-    repo, source, rules = cached.repo, policy.org_rules, policy.rulebook.rules_for(cached)
-    config = policy.rulebook.config_for(repo)
-    basis = stamp(
-        # The block names the rule files, whose paths are not in the digest.
-        (rules.digest, [(file.path, file.status, file.branch) for file in rules.files]),
-        (repo.html_url, repo.default_branch, int(audience_of(repo)), policy.rulebook.access_stamp),
-        (config.targets, connects(policy.rulebook, repo), config.automerge),
-        (config.skills, source.layer.commit if source and config.skills else None),
-        (policy.skip(cached), policy.is_held(cached), source and has_invalid_rules(source.layer)),
-        await _entries(redis, cached, state.watched),
-    )
-    return state.model_copy(update={"seen": _seen(cached, _version(policy)), "basis": basis})
-
-
-async def _entries(redis: Redis, cached: CachedRepo, watched: Collection[str]) -> object:
-    """The part of the commit that matters, from the listing that the sync has stored."""
-    root = (await load_listings(redis, cached.repo.id)).get(cached.layer.commit or "")
-    if root is None or "" in watched:
-        return cached.layer.commit
-    names = {name.lower() for name in watched}  # A name in another letter case is in the way.
-    return [(n, e.mode, e.sha) for n, e in root.items() if n.lower() in names]
 
 
 def _version(policy: Policy) -> str:
@@ -174,4 +127,4 @@ def _seen(cached: CachedRepo, org_version: str) -> str:
 
 
 def _shown(state: BlockState) -> BlockState:
-    return state.model_copy(update={"seen": "", "basis": "", "watched": (), "codex_bytes": 0})
+    return state.model_copy(update={"seen": "", "codex_bytes": 0})

@@ -11,9 +11,7 @@ from bot.rollout import blocks, merging, messages
 from bot.rollout.situation import BRANCH_PREFIX
 from bot.services import Services
 
-# Each job has a second kind, which asks the forge even where Redis knows of no change.
 BLOCK = "agents-md"
-BLOCK_AFRESH = "agents-md-afresh"
 AUTOMERGE = "agents-md-merge"
 
 
@@ -21,21 +19,21 @@ AUTOMERGE = "agents-md-merge"
 def on_own_pull(delivery: Delivery) -> Iterable[Job]:
     pull = delivery.pull_request
     if pull and pull.branch.startswith(BRANCH_PREFIX) and pull.user != delivery.sender:
-        yield job_for(BLOCK_AFRESH, delivery)
+        yield job_for(BLOCK, delivery)
 
 
 @wiring.on_pull_activity
 def on_own_pull_found(org: str, pull: Issue) -> Iterable[Job]:
     # A guess, since the list names no branch.
     if pull.title in (messages.TITLE, messages.FIRST_TITLE) or messages.MARKER in pull.body:
-        yield Job(BLOCK_AFRESH, org, pull.repository.id)
+        yield Job(BLOCK, org, pull.repository.id)
 
 
 @wiring.on_synced
 async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     org, policy = synced.org, Policy(synced.org_rules)
     due = await blocks.due_repos(services.redis, org, policy, synced.repos, synced.full)
-    jobs = [Job(BLOCK_AFRESH if synced.full else BLOCK, org, repo_id) for repo_id in due]
+    jobs = [Job(BLOCK, org, repo_id) for repo_id in due]
     # Forgejo sends no delivery for a status, so each sweep tries the waiting merges again.
     if synced.sweep and any(t.automerge for t in (policy.config, *policy.config.repos.values())):
         states = await block_states(services.redis, org).all()
@@ -50,9 +48,9 @@ async def give_up(services: Services, job: Job) -> None:
 
 
 @wiring.job(BLOCK, lane="slow", give_up=give_up)
-@wiring.job(BLOCK_AFRESH, lane="slow", give_up=give_up)
+@wiring.job("agents-md-afresh", lane="slow", give_up=give_up)  # As earlier releases queued it.
 async def block(services: Services, job: Job, follow_up: FollowUp) -> None:
-    if await blocks.keep_current(services, job.org, job.repo_id, trust_memory=job.kind == BLOCK):
+    if await blocks.keep_current(services, job.org, job.repo_id):
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
     state = await block_states(services.redis, job.org).get(job.repo_id)
     if state and state.awaits_automerge:
@@ -62,4 +60,4 @@ async def block(services: Services, job: Job, follow_up: FollowUp) -> None:
 @wiring.job(AUTOMERGE, lane="slow")
 async def automerge(services: Services, job: Job, follow_up: FollowUp) -> None:
     if await merging.automerge(services, job.org, job.repo_id):
-        await follow_up([job._replace(kind=BLOCK_AFRESH)])
+        await follow_up([job._replace(kind=BLOCK)])

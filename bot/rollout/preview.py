@@ -1,7 +1,6 @@
 """`rulekeeper rollout`: what the bot would change in each repository, for a terminal."""
 
 import difflib
-from collections.abc import Iterator
 
 from bot.agentfiles.workspace import PlannedChange
 from bot.base.decoding import to_text
@@ -11,10 +10,9 @@ from bot.rollout.situation import Situation
 
 
 class Preview:
-    """Describes one repository after another, and shows a change that many share only once."""
+    """Describes one repository after another, and counts them."""
 
     def __init__(self) -> None:
-        self._first_with: dict[tuple[str, ...], str] = {}
         self._stale = self._current = self._left_out = 0
 
     async def lines(self, found: Situation) -> list[str]:
@@ -27,7 +25,7 @@ class Preview:
         ]
         lines += [f"  {folder}/ {what}" for folder, what in plan.skill_notes]
         for change in (each for each in plan.changes if each not in plan.skill_changes):
-            lines += [f"  {line}".rstrip() for line in self._change(found, change)]
+            lines += [f"  {line}".rstrip() for line in _diff(change)]
         return lines
 
     def summary(self) -> str:
@@ -50,23 +48,14 @@ class Preview:
             return f"outdated; a person declined {refusal.html_url}"
         return "outdated; gets a pull request"
 
-    def _change(self, found: Situation, change: PlannedChange) -> Iterator[str]:
-        path = change.path
-        if change.after is None:
-            yield f"{path} {change.why}"
-            return
-        before, after = (to_text(c or b"").splitlines() for c in (change.before, change.after))
-        diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
-        # The digest differs wherever a repository has one rule of its own.
-        edited = (d for d in diff if d[0] in "+-" and d[1:])
-        essence = tuple(d for d in edited if not d[1:].startswith(("digest: ", "checksum: ")))
-        here = f"{path} in {found.repo.full_name}"
-        first = self._first_with.setdefault(essence, here)
-        if first != here:
-            yield f"{path}: the same change as {first}"
-        else:
-            yield f"{path}:" if change.before is not None else f"{path} (a new file):"
-            yield from (f"  {line}" for line in diff)
+
+def _diff(change: PlannedChange) -> list[str]:
+    if change.after is None:
+        return [f"{change.path} {change.why}"]
+    before, after = (to_text(c or b"").splitlines() for c in (change.before, change.after))
+    diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
+    name = f"{change.path} (a new file):" if change.before is None else f"{change.path}:"
+    return [name, *(f"  {line}" for line in diff)]
 
 
 def _why_left_out(found: Situation) -> str:

@@ -34,8 +34,8 @@ PUBLISHES = (
     "repositories, where anyone can read it. Check that it holds nothing confidential."
 )
 TOO_LONG = (
-    "**The instructions would become too long for {}** in {}. It would skip their end without "
-    "notice. Shorten the rules, or limit some to `paths:`."
+    "**The instructions would become too long for Codex** in {}. It would skip their end "
+    "without notice. Shorten the rules, or limit some to `paths:`."
 )
 WITHHELD = (
     "**These rules are private, and will not be copied into {}.** There, their checks do not run, "
@@ -95,9 +95,8 @@ async def with_impact(
         return replace(report, impact=(*impact, _reach(0, len(repos), len(repos))))
 
     reached = [cached for cached in seen if published or cached.repo.id in effects.changed]
-    oversize, barred = defaultdict(set), defaultdict(set)
-    for past in await past_size_limit(services.redis, reached, now, was):
-        oversize[past.agent].add(past.repo.id)
+    oversize = {past.repo.id for past in await past_size_limit(services.redis, reached, now, was)}
+    barred = defaultdict(set)
     private = [
         file for file in _changed_files(after.layer, before.layer) if not file.document.public
     ]
@@ -106,7 +105,7 @@ async def with_impact(
             barred[f"{each.why} {each.fix}"].add(each.repo.id)
 
     by_rule = (ids for fates in effects.by_rule.values() for ids in fates.values())
-    lists = [*oversize.values(), *barred.values(), *sorted(by_rule, key=len)]
+    lists = [oversize, *barred.values(), *sorted(by_rule, key=len)]
     names, hidden = await _names(services, was, [cached.repo.id for cached in seen], lists)
     if in_public:  # An override tells of a repository's own text, which may have turned private.
         overriding = (fates.get(RuleFate.OVERRIDDEN, ()) for fates in effects.by_rule.values())
@@ -120,9 +119,8 @@ async def with_impact(
         others = [count(rest, f"{kind} repository", f"{kind} repositories")] if rest else []
         return listed([*map(span, named), *others])
 
-    for agent, ids in oversize.items():
-        if ids := ids - hidden:
-            impact.append(alert("WARNING", TOO_LONG.format(agent, shown(ids))))
+    if too_long := oversize - hidden:
+        impact.append(alert("WARNING", TOO_LONG.format(shown(too_long))))
     alike: dict[str, list[str]] = defaultdict(list)  # Rules that fare alike share a line.
     for title, fates in effects.by_rule.items():
         for fate in RuleFate:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal
 
 from bot.access.audience import is_public
 from bot.access.team import team_of
@@ -14,20 +13,13 @@ from bot.changes.clones import on_clone
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.forge.models import Repo
-from bot.forge.pulls import (
-    STATUS_CONTEXT,
-    Pull,
-    list_pulls,
-    newest_status,
-    post_status,
-    pull_commits,
-    pull_details,
-)
+from bot.forge.pulls import STATUS_CONTEXT, Pull, pull_commits
 from bot.forge.repos import find_branch
 from bot.forge.tree import TreeTooLarge
 from bot.forge.version import forge_version
 from bot.publish.comments import ensure_comment, marker
 from bot.publish.pull_branch import are_ours
+from bot.publish.statuses import post_worst, pull_to_check
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.rulebook.history import in_force_after
 from bot.rulebook.layers import numbers_ever_used
@@ -170,7 +162,6 @@ async def _is_untouched_own(services: Services, pull: Pull) -> bool:
 def _record(pull: Pull, result: _Result, cached: CachedRepo, org: CachedRepo | None) -> CheckedPull:
     checked = CheckedPull(
         head=pull.head.sha,
-        url=pull.html_url,
         fails=result.report.fails,
         description=messages.status_text(result.report),
         has_rule_files=result.changes is not None,
@@ -188,14 +179,8 @@ async def _open_pull(
     services: Services, repo_id: int, number: int
 ) -> tuple[CachedRepo, Pull] | None:
     cached = await cached_repo(services, repo_id)
-    pull = await pull_details(services.forge, cached.repo, number) if cached else None
-    if not (cached and pull and pull.is_open and pull.base.sha and pull.head.sha):
-        return None
-    return (
-        (cached, pull)
-        if services.settings.serves(pull.repo.org) and not pull.repo.archived
-        else None
-    )
+    pull = await pull_to_check(services, cached.repo, number) if cached else None
+    return (cached, pull) if cached and pull else None
 
 
 async def _result(
@@ -286,27 +271,9 @@ async def _settle_status(
         await checked_pulls(services.redis, repo.id).save(number, checked)
         known = await checked_pulls(services.redis, repo.id).all()
         sharing = {n: each for n, each in known.items() if each.head == head} | {number: checked}
-        posted = await newest_status(forge, repo, head, STATUS_CONTEXT)
-        failing = any(each.fails for each in sharing.values())
-        if not checked.fails and (failing or (posted and posted.status == "failure")):
-            # The records may be wiped or out of date, so the forge says who else has this head.
-            pulls = list_pulls(forge, repo, state="open")
-            others = {pull.number async for pull in pulls if pull.head.sha == head}
-            for gone in sharing.keys() - others - {number}:
-                del sharing[gone]
-            if unchecked := others - sharing.keys():
-                return unchecked
-        culprit, worst = min(
-            sharing.items(),
-            key=lambda each: (not each[1].fails, not each[1].has_rule_files, each[0]),
-        )
-        text = worst.description
-        if worst.fails and len(sharing) > 1:
-            text += f" (in pull request {culprit}, which has this commit)"
-        state: Literal["success", "failure"] = "failure" if worst.fails else "success"
-        if posted is None or (posted.status, posted.description) != (state, text):
-            await post_status(forge, repo, head, STATUS_CONTEXT, state, text, worst.url)
-    return set()
+        order = sorted(sharing, key=lambda n: (not sharing[n].has_rule_files, n))
+        results = {n: (sharing[n].fails, sharing[n].description) for n in order}
+        return await post_worst(forge, repo, head, STATUS_CONTEXT, number, results)
 
 
 def _versions(

@@ -18,7 +18,6 @@ KEPT_SECONDS = 30 * 86_400
 
 class CheckedPull(Value):
     head: str
-    url: str
     fails: bool
     description: str
     has_rule_files: bool

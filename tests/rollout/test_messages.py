@@ -61,7 +61,7 @@ def forge():
 
 async def test_the_first_pull_request_and_rules_that_pass_a_limit(forge, services):
     for name in ("web", "long"):
-        await keep_current(services, ORG, forge.by_name[ORG, name].id, trust_memory=False)
+        await keep_current(services, ORG, forge.by_name[ORG, name].id)
     (pull,) = forge.by_name[ORG, "web"].pulls
     assert pull["body"].partition("\n<!-- rulekeeper:sources")[0] == BODY
 
@@ -70,5 +70,5 @@ async def test_the_first_pull_request_and_rules_that_pass_a_limit(forge, service
     longer = Rulebook(today.source.model_copy(update={"layer": layer}))
     assert await past_size_limit(services.redis, repos, today) == []
     (over,) = await past_size_limit(services.redis, repos, longer, before=today)
-    assert (over.repo.name, over.agent) == ("long", "Codex")
+    assert over.repo.name == "long"
     assert await past_size_limit(services.redis, repos, longer, before=longer) == []

@@ -81,7 +81,6 @@ async def test_a_rule_for_files_that_the_repository_lacks_gets_one_line():
             "- Before you add a file that matches `db/**`, read `Tables` in `.forgejo/RULES.md` "
             "in this repository."
         ]
-    assert "db" in (await wanted_for({OWN: RULES[OWN]})).watched
 
 
 @pytest.mark.parametrize(

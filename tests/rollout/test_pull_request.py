@@ -33,7 +33,7 @@ async def test_one_pull_request_follows_the_rules_and_the_base_until_it_is_not_n
 
     proxy.calls.clear()
     await bot.pushed(await web.commit({"main.py": "pass\n"}))
-    assert len([call for call in proxy.calls if "/pulls" in call or "/blobs" in call]) == 0
+    assert proxy.writes == []
 
     # An edit that conflicts, and a failure half-way through catching up with it.
     proxy.fail("POST .*/update", 502, times=1, after=True)

@@ -110,7 +110,7 @@ def test_the_rollout_follows_the_sets_and_goes_on_past_a_typo():
 
 def test_an_open_pull_request_is_checked_again_when_other_sets_come_to_apply():
     pull = CheckedPull(
-        head="", url="", fails=False, description="", has_rule_files=True, into_default_branch=True
+        head="", fails=False, description="", has_rule_files=True, into_default_branch=True
     )
     changes = ({}, {"topics": ()}, {"name": "dotnet-web"})
     repos = [WEB.model_copy(update={"repo": WEB.repo.model_copy(update=c)}) for c in changes]
