@@ -141,6 +141,8 @@ async def _against(tree: Tree, root: Path, change: _Change, gaps: list[str]) -> 
 async def _inherited(root: Path, gaps: list[str]) -> InheritedRules:
     settings = ClientSettings.load()
     if not (settings.public_url or settings.token):
+        cure = f"set {PREFIX}PUBLIC_URL and {PREFIX}TOKEN"
+        say(f"The shared rules were not checked: {cure}.", error=True)
         return InheritedRules()
     try:
         address = _word(root, "remote", "get-url", "origin").rstrip("/").removesuffix(".git")

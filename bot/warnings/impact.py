@@ -131,7 +131,8 @@ async def with_impact(
         for how, titles in alike.items()
     ]
     reach = _reach(len(effects.changed - hidden), len(repos) - len(seen) + len(hidden), len(repos))
-    impact.append("\n".join([reach, *within(4000, lines, str, "group")]))
+    if effects.changed or lines or len(seen) < len(repos) or hidden:  # "0 of 9" reads as no effect.
+        impact.append("\n".join([reach, *within(4000, lines, str, "group")]))
     for advice, ids in barred.items():
         if ids := ids - hidden:
             impact.append(WITHHELD.format(shown(ids), advice))
