@@ -3,7 +3,7 @@
 import posixpath
 from pathlib import PurePosixPath
 
-from bot.agentfiles.in_use import AGENTS, OVERRIDE, codex_settings
+from bot.agentfiles.in_use import AGENTS, OVERRIDE, codex_settings, is_borrowed
 from bot.agentfiles.loading import block_in
 from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import OpenedFile, Workspace
@@ -48,7 +48,7 @@ async def longest_reading(space: Workspace, home: OpenedFile) -> tuple[int, list
         posixpath.dirname(path): path
         for name in (AGENTS, OVERRIDE)
         for path in sizes
-        if path.endswith(f"/{name}")
+        if path.endswith(f"/{name}") and not is_borrowed(path, sizes)
     }
     totals = {root.name: len(root.data)}
     for path in nested.values():

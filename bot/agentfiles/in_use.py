@@ -2,7 +2,9 @@
 
 import re
 import tomllib
+from collections.abc import Collection
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from bot.agentfiles.workspace import OpenedFile, Workspace
@@ -11,9 +13,10 @@ from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.block import END, START
 from bot.rules.commented_json import JsonError, load
 from bot.rules.config import Target
+from bot.rules.instruction_files import is_instruction_file, why_not_loaded
 from bot.rules.instructions import LEAD
 from bot.rules.native import is_named_for_us
-from bot.rules.skills import RECORD_FILE
+from bot.rules.skills import RECORD_FILE, SKILL_FILE
 
 AGENTS = "AGENTS.md"
 OVERRIDE = "AGENTS.override.md"
@@ -22,7 +25,7 @@ GEMINI = "GEMINI.md"
 
 # Narrower than all that an agent reads: `.vscode/` and `.mcp.json` say nothing about who is in use.
 _SIGNS: dict[Target, str] = {
-    "claude": r"(.*/)?CLAUDE\.md|CLAUDE\.local\.md|\.claude/.+",
+    "claude": r"(.*/)?CLAUDE\.md|(?i:claude\.md)|CLAUDE\.local\.md|\.claude/.+",
     "codex": r"(.*/)?AGENTS(\.override)?\.md|\.codex/.+",
     "copilot": r"\.github/(copilot-instructions\.md"
     r"|(agents|chatmodes|copilot|hooks|instructions|skills)/.+|prompts/.+\.prompt\.md)",
@@ -55,8 +58,18 @@ async def peoples_files(space: Workspace) -> list[str]:
     return paths
 
 
+def is_borrowed(path: str, files: Collection[str]) -> bool:
+    """Whether a nested instruction file came with a dependency, test data or a skill."""
+    if path.rpartition("/")[2] not in (AGENTS, OVERRIDE, "CLAUDE.md", GEMINI):
+        return False
+    folders = (f"{folder}/" for folder in PurePosixPath(path).parents)
+    skills = tuple(folder for folder in folders if folder + SKILL_FILE in files)
+    return is_instruction_file(path) and bool(why_not_loaded(path, skills))
+
+
 async def agents_in_use(space: Workspace) -> tuple[Target, ...]:
-    signs = (_SIGN.fullmatch(path) for path in await peoples_files(space))
+    files = set(await peoples_files(space))
+    signs = (_SIGN.fullmatch(path) for path in files if not is_borrowed(path, files))
     found = {sign.lastgroup for sign in signs if sign}
     return tuple(target for target in _SIGNS if target in found)
 

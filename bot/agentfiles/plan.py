@@ -99,7 +99,7 @@ class FilePlan:
 
     @property
     def skill_changes(self) -> list[PlannedChange]:
-        folders = tuple(f"{folder}/" for folder, _ in self.skill_notes)
+        folders = tuple(folder for folder, _ in self.skill_notes)
         return [change for change in self.changes if change.path.startswith(folders)]
 
     @property

@@ -105,8 +105,9 @@ async def _peoples_own(space: Workspace, name: str) -> str | None:
                 f"{folder}/{SKILL_FILE}"
             )
             if is_skill and not await _record(space, folder):
-                return folder
-    return None
+                return f"{folder}/"
+    command = f".claude/commands/{name}.md"  # In Claude Code, a skill hides a command of its name.
+    return command if await space.tree.find_file(command) else None
 
 
 async def _copy(space: Workspace, folder: str, old: Record | None, skill: Skill | None) -> None:
@@ -132,7 +133,7 @@ async def _copy(space: Workspace, folder: str, old: Record | None, skill: Skill 
         why += " a shared skill: instructions that an agent loads when it needs them"
         if set(skill.executables) - had.keys():
             why += NOT_EXECUTABLE
-    space.skill_notes[folder] = why
+    space.skill_notes[f"{folder}/"] = why
     for path, file in opened.items():
         is_known = content_hash(file.data) in (had.get(path), hashes.get(path))
         if path != RECORD_FILE and file.content is not None and not is_known:

@@ -12,6 +12,7 @@ LINE_COMMENTS_IN_A_DRAFT = 100  # The forge tells only its author.
 class Review(Model):
     id: int
     user: User | None = None  # None where a team was asked for a review.
+    dismissed: bool = False  # Also once its author has given a new verdict.
     state: str
     body: str = ""
     comments_count: int = 0

@@ -18,6 +18,7 @@ from bot.forge.pulls import (
     newest_statuses,
 )
 from bot.forge.repos import find_branch
+from bot.forge.reviews import submitted_reviews
 from bot.publish.pull_branch import SETTLING_PAUSES, PullBranch
 from bot.rollout.blocks import repo_lock
 from bot.rollout.messages import forge_refused
@@ -59,6 +60,9 @@ async def merge_if_untouched(
             return Attempt(pull, "it is out of date; is the bot running?", is_failure=True)
         if found.needs_review:
             return Attempt(pull, "it may undo somebody's edit, so it needs a review")
+        reviews = await submitted_reviews(services.forge, found.repo, pull.number)
+        if any(each.state == "REQUEST_CHANGES" and not each.dismissed for each in reviews):
+            return Attempt(pull, "a reviewer has asked for changes")
         if person is None and not (found.may_automerge and branch.head.sha == green_head):
             return Attempt(pull, "it waits for a person or for its statuses")
         try:

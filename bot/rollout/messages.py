@@ -161,7 +161,7 @@ def _rule_table(changes: Sequence[tuple[str, str]]) -> str:
 def what_changes(plan: FilePlan) -> Iterator[str]:
     in_skills = set(plan.skill_changes)
     lines = file_lines([change for change in plan.changes if change not in in_skills])
-    lines += [f"- {span(f'{folder}/')} {what}." for folder, what in plan.skill_notes]
+    lines += [f"- {span(folder)} {what}." for folder, what in plan.skill_notes]
     yield "\n".join(within(LIST_ROOM, lines, str, "item"))
     warnings = [f"{span(note.path)} {note.message}." for note in plan.warnings]
     warnings += [f"{span(n.path)} is left as it is: {span(n.message, 200)}" for n in plan.faults]

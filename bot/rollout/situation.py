@@ -80,7 +80,8 @@ class Situation:
     def may_automerge(self) -> bool:
         is_rule_text = all(change.is_rule_text for change in self.plan.changes)
         is_on = self.policy.config.for_repo(self.repo.name).automerge
-        return is_on and is_rule_text and bool(self.files) and not self.needs_review
+        is_safe = not (self.needs_review or self.plan.cut_off)
+        return is_on and is_rule_text and bool(self.files) and is_safe
 
     @property
     def sources(self) -> frozenset[int]:

@@ -71,7 +71,9 @@ def find_edits(written: str | None, current: str, new: str) -> Edits:
     for kind, start, stop, now_start, now_stop in matcher.get_opcodes():
         gone, come = [was[n] for n in was_rows[start:stop]], now_rows[now_start:now_stop]
         is_new = any(now[n].strip() not in staying for n in come)
-        if kind == "insert" and is_new:
+        # Half of a comment switches the bot's lines off, and means nothing elsewhere.
+        is_whole = sum(now[n].count("<!--") - now[n].count("-->") for n in come) == 0
+        if kind == "insert" and is_new and is_whole:
             added.append("\n".join(now[come[0] : come[-1] + 1]))
         elif kind != "equal" and (is_new or any(line.strip() in staying for line in gone)):
             undone += [*(f"- {line}" for line in gone), *(f"+ {now[n]}" for n in come)]

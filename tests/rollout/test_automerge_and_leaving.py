@@ -8,6 +8,8 @@ AUTOMERGE = "agents_md = true\nautomerge = true\n"
 async def test_rule_text_lands_by_itself_and_peoples_edits_wait(start_bot, org, seed, people):
     rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: AUTOMERGE})
     web = await seed("web", {"AGENTS.md": "Ours.\n"})
+    # Here the rules would push people's text past what Codex reads.
+    full = await seed("full", {"AGENTS.md": "Ours. " * 5450})
     bot = await start_bot()
 
     async def text():
@@ -30,7 +32,13 @@ async def test_rule_text_lands_by_itself_and_peoples_edits_wait(start_bot, org, 
     await web.api("POST", statuses, {"context": "ci", "state": "success"})
     await bot.sweep()
     assert "As JSON." in await text()
+    # So does a request for changes, though no protection asks for reviews.
+    reviews = f"/pulls/{second['number']}/reviews"
+    await web.api("POST", reviews, {"event": "REQUEST_CHANGES", "body": "Not here."})
     await web.api("POST", statuses, {"context": "lint", "state": "success"})
+    await bot.sweep()
+    assert "As JSON." in await text()
+    await web.api("POST", reviews, {"event": "APPROVED"})
     await bot.sweep()
     assert "As text." in await text()
     await web.api("DELETE", "/branch_protections/main")
@@ -44,6 +52,7 @@ async def test_rule_text_lands_by_itself_and_peoples_edits_wait(start_bot, org, 
     left = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
     assert (left.code, "needs a review" in left.text) == (0, True)
     assert "No approval." in await text()
+    assert [pull["state"] for pull in await full.pulls()] == ["open"]
 
 
 async def test_settings_wait_for_a_person_and_uninstall_takes_all_out(start_bot, forge, org, seed):

@@ -156,3 +156,15 @@ async def test_a_new_agents_md_leads_to_the_claude_md_that_it_hides():
 async def test_a_new_agents_md_leads_to_codexs_fallback_where_another_agent_needs_it():
     files = await rolled_out(RULES | FALLBACK | {".cursorrules": "Ours"})
     assert files["AGENTS.md"].startswith("Also follow `TEAM.md`")
+
+
+@pytest.mark.parametrize("folder", ["vendor/x", "tests/fixtures", ".agents/skills/react"])
+async def test_files_that_came_with_other_things_say_nothing_about_agents(folder):
+    names = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+    files = {f"{folder}/{name}": "x" * CODEX_BYTES for name in names}
+    plan = await plan_for(files | {"AGENTS.md": "Ours.\n", ".agents/skills/react/SKILL.md": ""})
+    assert (list(plan.files), plan.targets, plan.warnings) == (["AGENTS.md"], ("codex",), ())
+
+
+async def test_claude_code_is_served_where_its_file_is_in_another_letter_case():
+    assert list((await plan_for({"Claude.md": "Ours.\n"})).files) == ["AGENTS.md", CLAUDE_LOADER]

@@ -73,6 +73,7 @@ async def test_added_lines_are_kept_outside(checkout, rules):
     [
         ("AGENTS.md", "Two", "Three", ("- Two approvals.", "+ Three approvals.")),
         ("AGENTS.md", "Two approvals.\n", "", ("- Two approvals.",)),
+        ("AGENTS.md", "Two approvals.\n", "<!--\nTwo approvals.\n-->\n", ("+ <!--", "+ -->")),
         (SCOPED, "only.\n", "only.\nAnd index.\n", ("+ And index.",)),
         (SCOPED, "globs: db", "globs: sql", ("- globs: db/**", "+ globs: sql/**")),
     ],

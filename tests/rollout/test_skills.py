@@ -56,6 +56,7 @@ async def merged(files, *skills):
         ({"CLAUDE.md": "Ours.", ".gitignore": ".claude/\n"}, []),
         ({"docs/a.md": "", AGENTS: Link("../../docs")}, []),
         ({".github/skills/Release/SKILL.md": "Ours."}, []),
+        ({".claude/commands/release.md": "Ours."}, []),
     ],
 )
 async def test_a_skill_goes_to_the_fewest_folders_and_leaves_no_trace(files, folders):
