@@ -1,15 +1,15 @@
 """Finds people's edits to generated text before the bot replaces or removes that text."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
 from bot.agentfiles.checkout import DeveloperClone
-from bot.agentfiles.workspace import OpenedFile, UndoneEdit, Workspace
+from bot.agentfiles.workspace import OpenedFile, PlannedChange, UndoneEdit, Workspace
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
 from bot.forge.repos import last_changes
 from bot.forge.tree import ForgeTree, Found, Tree
-from bot.rules.block import KIND_HEADINGS, render_rules, setup_of
+from bot.rules.block import KIND_HEADINGS, START, render_rules, setup_of
 from bot.rules.edits import Edits, checksum_in, find_edits, is_as_written, without_old_frame
 from bot.rules.splice import Block, SpliceError, find_block
 from bot.rules.text import with_lf
@@ -44,6 +44,21 @@ async def note_edits_to_file(space: Workspace, file: OpenedFile, new: bytes | No
         edits = await _old_edits(space, old, None, text)
     added = (f"+ {line}" for line in edits.added.splitlines())
     _note(space, file, edits._replace(undone=(*edits.undone, *added)))
+
+
+async def restored_by(tree: Tree, changes: Iterable[PlannedChange]) -> list[str]:
+    """List the files that get a block which they lack, or that come back after a deletion."""
+    paths = []
+    for change in (each for each in changes if each.is_rule_text and each.after):
+        had_block, has_block = (START.encode() in (d or b"") for d in (change.before, change.after))
+        is_back = change.before is None and await _has_history(tree, change.path)
+        if is_back or (has_block and not had_block):
+            paths.append(change.path)
+    return paths
+
+
+async def _has_history(tree: Tree, path: str) -> bool:
+    return await anext(earlier_versions(tree, path), None) is not None
 
 
 def _note(space: Workspace, file: OpenedFile, edits: Edits) -> None:

@@ -1,9 +1,11 @@
 """Reads where one repository stands, at its cached commit. It writes nothing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
 
+from bot.agentfiles.hand_edits import restored_by
 from bot.agentfiles.loading import blocks_kept
 from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files, with_skills
 from bot.agentfiles.policy import Policy, Skip
@@ -15,8 +17,7 @@ from bot.forge.tree import ForgeTree
 from bot.publish.pull_branch import Files, edits_for, our_pulls, was_refused
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.skills import Skill, read_skill
-from bot.rules.block import START, setup_of
-from bot.rules.edits import checksum_in
+from bot.rules.block import setup_of
 from bot.services import Services
 
 BRANCH_PREFIX = "rulekeeper/agents-md"
@@ -34,6 +35,7 @@ class Situation:
     is_held: bool = False
     inputs: RolloutInputs | None = None
     plan: FilePlan = field(default_factory=FilePlan)
+    restored: Sequence[str] = ()  # Files from which somebody may have deleted the rules.
 
     @property
     def repo(self) -> Repo:
@@ -55,21 +57,6 @@ class Situation:
     @property
     def files(self) -> Files:
         return self.plan.files
-
-    @property
-    def restored(self) -> list[str]:
-        """List the files from which somebody may have deleted the rules that they now get."""
-        plan = self.plan
-        if not any(pull.merged for pull in self.pulls):
-            return []
-        has_same_rules = checksum_in(plan.old_block) == checksum_in(plan.block)
-        return [
-            change.path
-            for change in plan.changes
-            if change.is_rule_text and change.after
-            if (START.encode() in change.after and START.encode() not in (change.before or b""))
-            or (has_same_rules and change.before is None)
-        ]
 
     @property
     def needs_review(self) -> bool:
@@ -143,7 +130,8 @@ async def read_situation(
     )
     plan = await plan_files(base, inputs, policy.wants_first_block(cached))
     plan = await with_skills(plan, base, inputs, await _skills(services, policy, repo))
-    return Situation(cached, policy, base, pulls, inputs=inputs, plan=plan)
+    restored = await restored_by(base, plan.changes) if any(p.merged for p in pulls) else ()
+    return Situation(cached, policy, base, pulls, inputs=inputs, plan=plan, restored=restored)
 
 
 async def _skills(services: Services, policy: Policy, repo: Repo) -> list[Skill]:

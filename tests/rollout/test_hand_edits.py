@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from bot.agentfiles.checkout import DeveloperClone
+from bot.agentfiles.hand_edits import restored_by
 from bot.agentfiles.plan import plan_files, plan_removal
 from bot.rules.block import END, START
 from bot.rules.native import CURSOR
@@ -114,3 +115,12 @@ async def test_a_block_from_before_checksums_is_told_from_peoples_lines(checkout
     assert plan.files[unused] is None
     assert ([note.message for note in plan.moved], plan.undone) == (added.splitlines(), ())
     assert not (await checkout.plan(CHANGED)).undone[0].is_certain
+
+
+@pytest.mark.parametrize("rules", [RULES, CHANGED])
+async def test_a_deleted_file_is_told_from_a_new_one(checkout, rules):
+    (checkout.root / SCOPED).unlink()
+    checkout.commit({})
+    plan = await checkout.plan(f"{rules}\n## SQL\npaths: **/*.sql\nUpper case.\n")
+    assert CURSOR.path(["**/*.sql"]) in plan.files
+    assert await restored_by(DeveloperClone(checkout.root), plan.changes) == [SCOPED]
