@@ -49,10 +49,10 @@ async def test_rule_text_lands_by_itself_and_peoples_edits_wait(start_bot, org, 
     third = await only_pull(web)
     assert "```diff\n- One approval.\n+ No approval.\n```" in third["body"]
     assert (await offered(web, third)).endswith(b":end -->\n\nAsk Sam.\n")
+    assert [pull["state"] for pull in await full.pulls()] == ["open"]
     left = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
     assert (left.code, "needs a review" in left.text) == (0, True)
     assert "No approval." in await text()
-    assert [pull["state"] for pull in await full.pulls()] == ["open"]
 
 
 async def test_settings_wait_for_a_person_and_uninstall_takes_all_out(start_bot, forge, org, seed):
