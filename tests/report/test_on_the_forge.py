@@ -66,7 +66,7 @@ async def test_a_rule_keeps_its_counts_through_a_move_and_a_wipe(
     assert [rule["corrections"] for rule in printed if rule["title"] == title] == [COUNTS]
 
     # Without the forge, it still shows what it knows.
-    bot.proxy.fail("/orgs/", 403)
+    bot.proxy.fail("/orgs/|/users/", 403)
     stale = await bot.command("report", org.name)
     assert stale.code == 1 and "4 of 4" in stale.out and "older or missing" in stale.err
     bot.proxy.faults.clear()
