@@ -7,7 +7,7 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from bot.forge.client import Forge, ForgeError, ignoring, repo_route, route
 from bot.forge.models import Model, Readers, Repo, Team, User
-from bot.forge.repos import StatusChecks, assignees
+from bot.forge.repos import StatusChecks, assignees, org_repos
 from bot.forge.version import forge_version
 
 # The plain `pull_request` would also bring labels, milestones and assignments.
@@ -73,7 +73,7 @@ async def is_self(forge: Forge, org: str) -> bool:
 
 
 async def is_personal(forge: Forge, org: str) -> bool:
-    """Is this owner a user? A private one shows only in the repositories that they have shared."""
+    """Is this owner a user? A private one shows only in their `.rules`."""
     if await find_org(forge, org):
         return False
     return bool(await forge.find(User, route("users", org))) or await _shares_repos(forge, org)
@@ -87,7 +87,9 @@ async def is_member(forge: Forge, org: str) -> bool:
 
 
 async def _shares_repos(forge: Forge, user: str) -> bool:
-    return any(repo.org == user.lower() for repo in await forge.all(Repo, "/user/repos"))
+    with ignoring(404):
+        return any(repo.permissions.push for repo in await org_repos(forge, user))
+    return False
 
 
 async def repo_count(forge: Forge, user: str) -> int:

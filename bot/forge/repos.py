@@ -6,12 +6,14 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
+from itertools import count
 from typing import Any
 
 from pydantic import AliasPath, Field
 
-from bot.forge.client import Forge, NotFound, ignoring, repo_route, route
+from bot.forge.client import PAGE_SIZE, Forge, NotFound, Query, ignoring, repo_route, route
 from bot.forge.models import Model, Repo, User
+from bot.rules.layout import RULES_REPO
 
 
 class StatusChecks(Model):
@@ -87,10 +89,24 @@ async def org_repos(forge: Forge, org: str) -> list[Repo]:
         return await forge.all(Repo, route("orgs", org, "repos"))
     if await forge.find(User, route("users", org)):
         return await forge.all(Repo, route("users", org, "repos"))
-    # A private user is hidden even from their collaborators.
-    if shared := [repo for repo in await forge.all(Repo, "/user/repos") if repo.org == org.lower()]:
-        return shared
+    # A private user is hidden even from their collaborators, but their `.rules` has their id.
+    if rules := await repo_by_name(forge, org, RULES_REPO):
+        return [repo async for repo in _repos_of(forge, rules.owner)]
     raise NotFound(f"{forge.url} has no organisation or user {org}. Check the name.", 404)
+
+
+class _Found(Model):
+    data: list[Repo] | None = None
+
+
+async def _repos_of(forge: Forge, owner: User) -> AsyncIterator[Repo]:
+    """Not `/user/repos`, which Forgejo fails whole for one unreadable repository of any owner."""
+    query: dict[str, Query] = {"uid": owner.id, "exclusive": "true", "limit": PAGE_SIZE}
+    for page in count(1):
+        if not (found := (await forge.get(_Found, "/repos/search", page=page, **query)).data):
+            return
+        for repo in found:
+            yield repo
 
 
 async def assignees(forge: Forge, repo: Repo) -> list[User]:
