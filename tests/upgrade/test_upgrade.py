@@ -50,6 +50,11 @@ async def test_an_upgrade_loses_nothing_and_repeats_nothing(
     # Without a model, a release's proposal to remove a rule whose paths match nothing is withdrawn.
     removals = [pull["number"] for pull in await vault.pulls("all") if "remove" in pull["title"]]
     assert before - after == {(vault.name, number, "issue", "open"): 1 for number in removals}
+    # If the queued weekly run came after that, it has proposed the additions again, alone.
+    still_open = [pull for pull in await vault.pulls() if "/proposals" in pull["head"]["label"]]
+    assert len(still_open) <= 1
+    for again in still_open if removals else ():
+        assert after.pop((vault.name, again["number"], "issue", "open")) == 1
     withdrawn = [("issue", "closed"), ("comment", "agents-md-closed")]
     assert after - before == {
         **{(vault.name, number, *sign): 1 for number in removals for sign in withdrawn},
