@@ -155,7 +155,7 @@ def _describe(cached: CachedRepo, rulebook: Rulebook) -> Line:
     repo, merged = cached.repo, rulebook.rules_for(cached)
     files = [file for file in merged.files if file.repository == cached.layer.repository]
     own = sum(rule.source.repository == cached.layer.repository for rule in merged.rules)
-    summary = count(own, "rule") if own else "none"
+    summary = count(own, "rule") if own else "none of its own"
     if inherited := len(merged.rules) - own:
         summary += f", and {inherited} from {RULES_REPO}"
     invalid = [f"{file.path} is invalid: {file.error}" for file in files if file.error]

@@ -1,5 +1,7 @@
 """What people change after installing: the bot's account, teams, tokens and the forge's address."""
 
+import re
+
 import pytest
 
 from bot.base.errors import Failure
@@ -115,7 +117,8 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
             assert "Osprey" not in text
     with subtests.test("doctor names it, and what an earlier release set up"):
         said = await doctor()
-        assert "is not open to the teams admins and web." in said
+        # Gitea 1.27 does not show the bot a team that has no repository.
+        assert re.search(r"is not open to the (teams admins and|team) web\.", said)
         assert f"may see its rules in {web.full_name} (team web)." in said
         assert "The team rules-readers keeps people" in said
     with subtests.test("install lets it in, but not a team that could lift the protection"):

@@ -28,7 +28,7 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
         "A signed delivery from the forge reached the bot",
         f"FAIL Any writer can change {org.name}/.rules",
         '"Typo" is locked, but no rule has that heading',
-        f"rules {org.name}/empty: none, and 1 from .rules (public) (empty)",
+        f"rules {org.name}/empty: none of its own, and 1 from .rules (public) (empty)",
         f"The private rules of .rules are withheld from {org.name}/empty.",
         f"FAIL rules {org.name}/web: .provefab/rules.md is invalid: line 1:",
         "; 2 rules, and 1 from .rules",

@@ -66,7 +66,7 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
     await eventually(lambda: bot.bodies(web), lambda bodies: "Secrets" in bodies)
     doctor = await bot.command("doctor", org.name)
     assert doctor.code == 0, doctor.text
-    assert f"rules {web.full_name}: none, and 2 from .rules" in doctor.text
+    assert f"rules {web.full_name}: none of its own, and 2 from .rules" in doctor.text
     assert "merged with a typo" not in doctor.text
 
     typo = await rules.open_pull({"RULES.md": "## Secrets\nforbid: (\nNever.\n"})
