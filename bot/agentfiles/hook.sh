@@ -47,6 +47,7 @@ case ${url##*/} in
     ;;
   copilot)
     transcript=${COPILOT_HOME:-$HOME/.copilot}/session-state/$(field session_id)/events.jsonl
+    [ "$(field hook_event_name)" = Stop ] && sleep 0.3 # It writes its last message a moment late.
     notice='{"type": "progress", "message": "%s"}\n'
     before_words='"assistant.message","data":[^]]*"content":'
     instruction_files='AGENTS.md .github/copilot-instructions.md'

@@ -98,8 +98,6 @@ class EventOutput(_Output):
     # Never `allow`, which would skip the user's own permission prompt.
     permission_decision: Literal["deny"] | None = None
     permission_decision_reason: str | None = None
-    decision: Literal["block"] | None = None
-    reason: str | None = None
 
 
 class HookReply(_Output):
@@ -233,15 +231,13 @@ class _Codex(Client):
         return super().reply(event, step, answer)
 
 
-class _Copilot(Client):
-    """Copilot CLI reads the top of a reply, and Copilot in VS Code its inner part."""
+class _Copilot(_Codex):
+    """Copilot CLI reads context at the top of a reply, and Copilot in VS Code in its inner part."""
 
     def reply(self, event: HookEvent, step: Step, answer: HookAnswer) -> HookReply:
-        if step.moment == "stop":
-            go_on: dict[str, Any] = {"decision": "block", "reason": answer.context}
-            inner = EventOutput(hook_event_name=event.hook_event_name, **go_on)
-            return HookReply(hook_specific_output=inner, **go_on)
         reply = super().reply(event, step, answer)
+        if step.moment == "stop":
+            return reply
         return reply.model_copy(update={"additional_context": answer.context or None})
 
 

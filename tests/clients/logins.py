@@ -48,7 +48,9 @@ async def test_a_login_reaches_private_rules(start_bot, forge, people, client, a
     client_id = re.search(r"RULEKEEPER_OAUTH_CLIENT_ID=([\w-]+)", await install())[1]
     bot.services.settings.oauth_client_id = client_id  # As a restart with that setting would.
     _, checkout = await connected(bot, [client.target])
-    assert "Updated" in await install()  # Codex needs a redirect URI for the new repository.
+    assert (
+        "new redirect URI" in await install()
+    )  # Codex needs a redirect URI for the new repository.
 
     ask = agent_in(checkout).ask_the_bot("get_team_rules")
     with check("MCP with a token, where login is offered"):

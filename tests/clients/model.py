@@ -1,5 +1,6 @@
 """A model that follows a script, in the four streaming dialects that the clients speak."""
 
+import asyncio
 import json
 import uuid
 from dataclasses import dataclass, field
@@ -54,6 +55,8 @@ class Model:
         dialect = _DIALECTS.get(request.path.replace(":", "/").rpartition("/")[2])
         if dialect is None:
             raise web.HTTPNotFound
+        if dialect is _chat:  # No real model answers at once, and Copilot's transcript lags.
+            await asyncio.sleep(0.2)
         events = "".join(map(_as_event, dialect(words, use)))
         end = "data: [DONE]\n\n" if dialect is _chat else ""
         return web.Response(text=events + end, content_type="text/event-stream")

@@ -89,12 +89,11 @@ class Recording:
                 )
         with closing(_database(forge_server)) as database, database:
             for table, row in rows:
-                # Another forge or version has other tables and columns.
+                # Another forge or version has other columns.
                 known = {
                     column["name"] for column in database.execute(f"PRAGMA table_info({table})")
                 }
-                if not (columns := sorted(known & row.keys())):
-                    continue
+                columns = sorted(known & row.keys())
                 names = ",".join(f'"{column}"' for column in columns)
                 values = ",".join(f":{column}" for column in columns)
                 database.execute(f"REPLACE INTO {table} ({names}) VALUES ({values})", row)
@@ -121,7 +120,8 @@ class Recording:
 
 
 def _database(forge_server):
-    database = sqlite3.connect(forge_server.folder / "data/gitea.db", timeout=20)
+    (file,) = forge_server.folder.glob("data/*.db")
+    database = sqlite3.connect(file, timeout=20)
     database.row_factory = sqlite3.Row
     return database
 
