@@ -50,3 +50,8 @@ class Delivery(Model):
         """Of the pull request or issue; 0 when the delivery is about neither."""
         subject = self.pull_request or self.issue
         return subject.number if subject else 0
+
+    @property
+    def may_change_what_lands(self) -> bool:
+        """For a pull request's delivery. Retargeting arrives as `edited`."""
+        return self.action in ("opened", "synchronized", "reopened", "edited", "closed", "deleted")

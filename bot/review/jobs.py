@@ -59,7 +59,7 @@ _checked_with = Stamps("checks")
 
 @wiring.on_delivery("pull_request")
 def on_pull_request(delivery: Delivery) -> Iterable[Job]:
-    if delivery.action in ("opened", "synchronized", "reopened", "edited", "closed", "deleted"):
+    if delivery.may_change_what_lands:
         yield job_for(CHECKS, delivery, delivery.number)
 
 

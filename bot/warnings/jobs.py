@@ -54,8 +54,7 @@ class _Result:
 
 @wiring.on_delivery("pull_request")
 def on_pull_request(delivery: Delivery) -> Iterable[Job]:
-    # Retargeting arrives as `edited`.
-    if delivery.action in ("opened", "synchronized", "reopened", "edited", "closed", "deleted"):
+    if delivery.may_change_what_lands:
         yield job_for(REVIEW, delivery, delivery.number)
 
 
