@@ -120,7 +120,7 @@ def edit(
     """
     before, file = parse(content, format, "rules", scope), RuleText(content)
     said = list(map(said_by, before.sections))
-    places = [n for n, each in enumerate(said) if each[:3] == said_by(rule)[:3]]
+    places = [n for n, each in enumerate(said) if each == said_by(rule)]
     if not places:
         return None
     place = places[-1]

@@ -50,7 +50,8 @@ class Diagnosis:
         scans, compared = await Scans.load(redis, found), await load_comparisons(redis, found)
 
         def diagnose() -> Diagnosis:
-            pairs = where_both_apply([*exact_duplicates(found), *stored_pairs(found, compared)])
+            # A model's verdict comes first, since it has also read the headings.
+            pairs = where_both_apply([*stored_pairs(found, compared), *exact_duplicates(found)])
             missing = scans.missing()
             judged = {home: comparison.verdicts for home, comparison in compared.items()}
             return cls(pairs, missing, stored_verdicts(found, missing, judged))

@@ -3,9 +3,9 @@
 That a rule is never served, or never comes up in a review, is no reason: it may be working.
 """
 
+import re
 from collections.abc import Iterator
 
-from bot.base.wording import context_tokens
 from bot.proposals.model import Pruning
 from bot.report.problems import Diagnosis, missing_problem, pair_problem
 from bot.rulebook.duplicates import Pair
@@ -13,10 +13,11 @@ from bot.rulebook.in_force import InForce, RuleInForce
 from bot.rulebook.model import CachedRepo
 from bot.rules.globs import covers
 from bot.rules.headings import heading_key
+from bot.rules.model import Document, Rule
 from bot.rules.selectors import describe
 
-# A text as short as "Indent with 4 spaces." can be about whatever its heading names.
-FEWEST_TOKENS = 7
+_TITLE = re.compile(r"^# .*", re.M)
+_WORD_OR_SIGN = re.compile(r"[\w+#]+|\S")
 
 
 def removals(found: InForce, diagnosis: Diagnosis, home: CachedRepo) -> list[Pruning]:
@@ -43,7 +44,8 @@ def removals(found: InForce, diagnosis: Diagnosis, home: CachedRepo) -> list[Pru
             sources = frozenset({pair.other.home.repo.id} - {home.repo.id})
             why = pair_problem(pair).line
             going[each] = Pruning(each.rule, why, stays=pair.other.rule, sources=sources)
-    return list(going.values())
+    # Further copies in one file have the same id, and a proposal could not tell them apart.
+    return list({each.id: each for each in going.values()}.values())
 
 
 def touchable(found: InForce, home: CachedRepo) -> Iterator[RuleInForce]:
@@ -56,7 +58,7 @@ def touchable(found: InForce, home: CachedRepo) -> Iterator[RuleInForce]:
         if each.home.repo.id != home.repo.id or each.is_instruction or rule.source.path in invalid:
             continue
         # A comment, or a title over the rules that follow, is in its text but no part of it.
-        holds_more = "<!--" in rule.body or "\n# " in f"\n{rule.body}"
+        holds_more = "<!--" in rule.body or _TITLE.search(rule.body)
         if rule.kind == "rules" and not (rule.locked or rule.overrides_org or holds_more):
             yield each
 
@@ -72,22 +74,38 @@ def _is_switched_off(found: InForce, each: RuleInForce) -> bool:
 def _can_stand_in(found: InForce, pair: Pair) -> bool:
     """Does every reader of the rule get the other one, for the same files and with its checks?"""
     rule, other = pair.rule.rule, pair.other.rule
-    if pair.kind != "duplicate" or pair.other.is_instruction or other.kind != rule.kind:
+    if pair.kind != "duplicate" or other.kind != rule.kind:
+        return False
+    if pair.rule.is_instruction or pair.other.is_instruction:
         return False
     if not (covers(other.paths, rule.paths) and set(rule.checks) <= set(other.checks)):
         return False
-    has_same_heading = heading_key(rule.title) == heading_key(other.title)
-    if not (pair.by_model or has_same_heading or context_tokens(rule.body) >= FEWEST_TOKENS):
+    if not (pair.by_model or _headings_agree(rule, other)):
         return False
-    if rule.scope == "repo":
-        return other.scope == "repo" or found.rulebook.may_quote(pair.rule.home.repo)
-    # A repository's copy never stands in for the organisation's: the next repository has none.
-    if other.scope != "org":
-        return False
+    if rule.scope != other.scope:
+        # A repository's copy never stands in for the organisation's: the next repository has none.
+        return rule.scope == "repo" and found.rulebook.may_quote(pair.rule.home.repo)
     documents = {file.path: file.document for file in pair.rule.home.layer.files}
     mine, theirs = documents[rule.source.path], documents[other.source.path]
     return (
-        describe(theirs.selector) in (describe(None), describe(mine.selector))
+        len(_titles(mine) | _titles(theirs)) <= 1  # No model sees "# Go" above "## Formatting".
+        and describe(theirs.selector) in (describe(None), describe(mine.selector))
         and (theirs.public or not mine.public)
         and {repo.id for repo in pair.rule.repos} <= {repo.id for repo in pair.other.repos}
     )
+
+
+def _headings_agree(one: Rule, other: Rule) -> bool:
+    """Are they the same heading, or do they differ only in words that the text has anyway?
+
+    "Run the formatter" is one rule under "Python" and another under "Go".
+    """
+    mine, theirs = (
+        set(_WORD_OR_SIGN.findall(f"{rule.title} {one.body}".casefold())) for rule in (one, other)
+    )
+    return mine == theirs or heading_key(one.title) == heading_key(other.title)
+
+
+def _titles(document: Document) -> set[str]:
+    texts = document.preamble, *(section.body for section in document.sections)
+    return {title for text in texts for title in _TITLE.findall(text)}

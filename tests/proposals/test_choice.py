@@ -2,7 +2,9 @@
 
 import pytest
 
-from bot.proposals.chooser import STATED, Chooser
+from bot.cli.propose import report
+from bot.proposals.chooser import STATED, UNWRITABLE, Chooser
+from bot.proposals.proposer import Outcome
 from bot.proposals.store import Proposed
 from bot.proposals.verdicts import Verdicts
 from bot.rules.merge import merge
@@ -42,6 +44,15 @@ async def test_twins_go_in_once_and_the_rest_waits_for_room():
     selection = await chosen(candidate(), twin, candidate("Cents", "Keep money in cents."), room=1)
     assert (selection.rules, selection.waiting) == ([candidate()], 1)
     assert selection.left_out == [(twin, STATED)]
+
+
+async def test_a_rule_that_a_file_cannot_hold_gets_its_reason_and_takes_no_room():
+    split = candidate("Cents", "Keep money in cents.\n## Another rule")
+    selection = await chosen(split, candidate(), room=1)
+    assert (selection.rules, selection.waiting) == ([candidate()], 0)
+    assert selection.left_out == [(split, UNWRITABLE)]
+    said = "Left out: Cents. A rule file would not read it back as one rule."
+    assert said in report(Outcome(selection=selection))
 
 
 async def test_rules_are_ordered_by_their_evidence_after_the_requests():

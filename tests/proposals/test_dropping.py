@@ -7,7 +7,7 @@ from tests.learning.history import LOGGER_REMARKS, UTC_REMARKS, plant, remark, s
 from tests.proposals.test_weekly_run import OWN, by_subject, proposals, run
 
 SMALL, PIN = "Keep each function on one screen.", "Pin each image by its digest."
-TWICE = f"## A\n{SMALL}\n\n## B\n{SMALL}\n\n## C\n{PIN}\n\n## D\n{PIN}\n"
+TWICE = f"## Function\n{SMALL}\n\n## Screen\n{SMALL}\n\n## Image\n{PIN}\n\n## Digest\n{PIN}\n"
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,11 @@ from bot.rules.config import parse_config
 from tests.report.organisations import OWN, organisation
 
 PIN = "Pin each image by its digest."
+FORMAT = "Run the formatter before you commit."
 SCRIPT = "Run `tools/gen.sh` before a commit."
 
 
-def going(found, home, lacking=(), hint="", verdict="obsolete"):
+def going(found, home, lacking=(), hint="", verdict="obsolete", by_model=False):
     """`lacking` repositories have nothing that their rules refer to. A model gives the verdict."""
     known = {}
     for repo_id, repo in found.repos.items():
@@ -31,7 +32,8 @@ def going(found, home, lacking=(), hint="", verdict="obsolete"):
     missing = Scans(found, known).missing()
     verdicts = dict.fromkeys(missing if verdict else (), verdict)
     cached = next(each for each in found.homes if each.repo.name == home)
-    diagnosis = Diagnosis(exact_duplicates(found), missing, verdicts)
+    pairs = [pair._replace(by_model=by_model) for pair in exact_duplicates(found)]
+    diagnosis = Diagnosis(pairs, missing, verdicts)
     return [each.rule.title for each in removals(found, diagnosis, cached)]
 
 
@@ -94,7 +96,6 @@ def for_repos(names, title):
         (organisation(f"## A\npaths: a/**\n{PIN}", web=f"## B\n{PIN}"), [], []),
         (organisation(web=f"## A\npaths: a/**\n{PIN}\n## B\n{PIN}"), [], ["A"]),
         (organisation(web=f"## A\n{PIN}\n## B\n{PIN}\n## C\n{PIN}"), [], ["C", "B"]),
-        (organisation(web="## Go\nIndent with 4 spaces.\n## C\nIndent with 4 spaces."), [], []),
         (organisation(web=f"## A\n{PIN}\n## B\nforbid: latest\n{PIN}"), [], ["A"]),
         (organisation(web=f"## A\n{PIN}", agents_md=f"## B\n{PIN}\n## C\n{PIN}"), [], []),
         (
@@ -124,7 +125,34 @@ def for_repos(names, title):
     ],
 )
 def test_a_duplicate_goes_only_if_all_its_readers_get_the_other(found, from_rules, from_web):
-    assert (going(found, ".rules"), going(found, "web")) == (from_rules, from_web)
+    assert going(found, ".rules", by_model=True) == from_rules
+    assert going(found, "web", by_model=True) == from_web
+
+
+@pytest.mark.parametrize(
+    ("own", "removed"),
+    [
+        (f"## Python\n{FORMAT}\n## Go\n{FORMAT}", []),
+        (f"## Python\n{FORMAT}\n## Formatter\n{FORMAT}", []),
+        (f"## \u2705\n{FORMAT}\n## \u274c\n{FORMAT}", []),
+        ("## Go\nIndent with 4 spaces.\n## C\nIndent with 4 spaces.", []),
+        (f"# Python\n## Style\n{FORMAT}\n## Types\nAll.\n# Go\n## Style\n{FORMAT}", []),
+        (f"# Rules\n## Style\n{FORMAT}\n## style:\n{FORMAT}", ["style:"]),
+        ({OWN: f"## Style\n{FORMAT}", ".forgejo/rules/a.md": f"## Style\n{FORMAT}"}, ["Style"]),
+        (f"## Style\n{FORMAT}\n" * 3, ["Style"]),
+        (f"## Formatter\n{FORMAT}\n## Before you commit\n{FORMAT}", ["Before you commit"]),
+    ],
+)
+def test_without_a_model_a_text_stays_if_its_heading_may_give_it_another_meaning(own, removed):
+    assert going(organisation(web=own), "web") == removed
+
+
+def test_of_two_copies_the_one_with_a_check_stays():
+    checked = f"## A\nforbid: latest\n{PIN}\n"
+    content = f"## A\n{PIN}\n{checked}"
+    found = organisation(web=content)
+    (pruning,) = removals(found, Diagnosis(exact_duplicates(found), {}, {}), found.homes[1])
+    assert edit(content.encode(), "team", "repo", pruning.rule, None)[0] == checked.encode()
 
 
 @pytest.mark.parametrize(

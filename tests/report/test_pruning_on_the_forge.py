@@ -103,9 +103,10 @@ async def test_the_organisation_prunes_within_the_limit_and_rewords(start_bot, s
         return [each.rule.title for each in prunings]
 
     dead = "".join(f"## Old {n}\npaths: old{n}/**\nYes.\n\n" for n in range(4))
+    same = "Pin each image with `digest()`."  # The model finds that the headings add nothing.
     settings = 'model = true\nshare_reviews = true\nlocked = ["Old 0"]\n'
     files = {"RULES.md": f"{dead}## Times\nCall `utc()`.\n", "rulekeeper.toml": settings}
-    rules = await seed(".rules", files | {"rules/pin.md": f"## A\n{PIN}\n## B\n{PIN}\n"})
+    rules = await seed(".rules", files | {"rules/pin.md": f"## A\n{same}\n## B\n{same}\n"})
     web = await seed("web", {"old1/a.txt": ""})
     numbers = await open_pulls(web, 4, people.dev)
     await asyncio.gather(*(review(web, n, people.reviewer, "Why not `utc()`?") for n in numbers))
