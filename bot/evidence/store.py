@@ -23,7 +23,7 @@ from bot.evidence.model import (
 )
 from bot.forge.models import Repo
 from bot.model.answers import RedisAnswers
-from bot.proposals.store import load_state, load_states
+from bot.proposals.store import load_states, state_key
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rules.config import RepoConfig
 from bot.rules.model import Value
@@ -316,13 +316,16 @@ def code_stamp(cached: CachedRepo) -> str:
 
 
 async def load_progress(redis: Redis, repo_id: int) -> Progress:
-    stored: Any = await redis.hgetall(progress_key(repo_id))
-    return Progress(**stored, verdicts=(await load_state(redis, repo_id)).verdicts)
+    pipeline = redis.pipeline(transaction=False)
+    pipeline.hgetall(progress_key(repo_id))
+    pipeline.hget(state_key(repo_id), "verdicts")
+    stored, verdicts = await pipeline.execute()
+    return Progress(**stored, verdicts=verdicts or "")
 
 
-async def note_progress(redis: Redis, repo_id: int, field: str, value: str) -> None:
+async def note_progress(redis: Redis, repo_id: int, **fields: str) -> None:
     async with redis.pipeline() as pipeline:
-        pipeline.hset(progress_key(repo_id), field, value)
+        pipeline.hset(progress_key(repo_id), mapping=fields)  # type: ignore[arg-type]
         pipeline.expire(progress_key(repo_id), KEPT_SECONDS)
         await pipeline.execute()
 

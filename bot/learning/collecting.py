@@ -196,10 +196,8 @@ class Collector:
             is_misread = repo.was_migrated(pull.created_at) and not last.migrated
             if last.updated_at != pull.updated_at or last.reviewed is None or is_misread:
                 await self._collect(pull.number, pull, is_backfill=not stored)
-        await note_progress(redis, repo.id, "collected_until", until.isoformat())
-        if not progress.is_backfilled(repo):
-            await note_progress(redis, repo.id, "has_review_times", "1")
-            await note_progress(redis, repo.id, "has_migrated", "1")
+        backfilled = {} if stored else {"has_review_times": "1", "has_migrated": "1"}
+        await note_progress(redis, repo.id, collected_until=until.isoformat(), **backfilled)
 
     async def read_again(self, number: int) -> list[Evidence]:
         """Read a pull request, whose time an edit or a deletion need not move.

@@ -182,7 +182,7 @@ async def waiting_for_model(services: Services, job: Job) -> AsyncIterator[None]
             kind = before.kind if before and job.kind == CONSULT else job.kind
             stalled = Stalled(kind=kind, reason=str(failure), lead=progress.led_by, until=until)
             await IDLE.done(redis, job.org, job.repo_id, "")
-            await note_progress(redis, job.repo_id, "stalled", stalled.model_dump_json())
+            await note_progress(redis, job.repo_id, stalled=stalled.model_dump_json())
             log.warning("learning waits for the model", reason=stalled.reason)
             if not before or before.reason != stalled.reason:
                 await record_event(redis, job.repo_id, "model_waits", reason=stalled.reason)

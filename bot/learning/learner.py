@@ -49,7 +49,7 @@ async def learn(services: Services, cached: CachedRepo) -> None:
         behind = progress.is_behind(cached, rules_repo, led_by, now)
         if not behind and not await _has_moved(services, repo, before):
             if progress.code_seen:
-                await note_progress(redis, repo.id, "code_seen", code_stamp(cached))
+                await note_progress(redis, repo.id, code_seen=code_stamp(cached))
             return
 
         by_branch = await _current_evidence(services, repo, now)
@@ -94,7 +94,7 @@ async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -
         evidence = (await _current_evidence(services, repo, datetime.now(UTC)))[repo.default_branch]
         verdicts = await load_verdicts(services, repo, cached.layer)
         await model.consult(_live(evidence, links), verdicts)
-    await note_progress(redis, repo.id, "consulted", led_by)
+    await note_progress(redis, repo.id, consulted=led_by)
 
 
 def _live(evidence: Mapping[str, Evidence], links: Links) -> list[Evidence]:

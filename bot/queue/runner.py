@@ -48,6 +48,8 @@ async def attempt(services: Services, job: Job, follow_up: FollowUp, last: bool)
     """Raises `Busy` while an equal job runs, and the job's error if it should be tried again."""
     redis = services.redis
     async with services.lock(job.name, wait=False):
+        ending = redis.pipeline(transaction=False)  # One round trip, as most jobs are short.
+        ending.hdel(keys.STARTED_JOBS, job.name)
         try:
             if await redis.hincrby(keys.STARTED_JOBS, job.name) > MAX_DEATHS:
                 await _stop(services, job, f"Its process died {MAX_DEATHS} times.", outage=False)
@@ -67,11 +69,11 @@ async def attempt(services: Services, job: Job, follow_up: FollowUp, last: bool)
                 raise
             await _stop(services, job, reason, _is_outage(error))
         else:
-            await clear_stop(redis, job.name)
+            ending.hdel(keys.STOPPED_JOBS, job.name)
             JOBS.labels(job.kind, "done").inc()
             log.info("job done")
         finally:
-            await redis.hdel(keys.STARTED_JOBS, job.name)
+            await ending.execute()
 
 
 def _is_outage(error: Exception) -> bool:

@@ -187,6 +187,11 @@ async def load_listings(redis: Redis, repo_id: int) -> Listings:
     return _LISTINGS.validate_json(await redis.hget(keys.repo(repo_id), "listings") or "{}")
 
 
+async def load_last_sync(redis: Redis, repo_id: int) -> tuple[CachedRepo | None, Listings]:
+    ((state, listings),) = await load_fields(redis, [repo_id], "state", "listings")
+    return opened(state), _LISTINGS.validate_json(listings or "{}")
+
+
 def obstacles_key(org: str) -> str:
     """Hash: why `.rules` could not be quoted in a repository, when the forge was last asked."""
     return f"{keys.org(org)}:withheld"

@@ -13,7 +13,7 @@ from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo
 from bot.forge.orgs import collaborators, is_member, repo_teams, with_readers
 from bot.forge.repos import find_branch, org_repos, repo_by_id, repo_by_name
-from bot.forge.tree import ForgeTree, Listings, TreeTooLarge
+from bot.forge.tree import ForgeTree, TreeTooLarge
 from bot.rulebook.history import config_in_force, layer_in_force
 from bot.rulebook.layers import empty_layer
 from bot.rulebook.model import CachedRepo, ConfigFile, scope_of
@@ -21,7 +21,7 @@ from bot.rulebook.rulebook import HIDDEN, Rulebook
 from bot.rulebook.store import (
     forget_layer,
     load_fields,
-    load_listings,
+    load_last_sync,
     load_org,
     load_repo,
     note_no_rules_repo,
@@ -143,39 +143,28 @@ async def _access_stamp(forge: Forge, rules: Repo) -> str:
 
 
 async def _sync(services: Services, ticket: int, repo: Repo) -> CachedRepo:
-    redis = services.redis
-    settled = repo.updated_at + SETTLING <= services.forge.clock()
-    if scope_of(repo) == "repo":
-        await rulebook_of(services, repo.org)
-    cached, listings = await _read(services, repo, await load_repo(redis, repo.id))
-    if scope_of(repo) == "org":
-        cached = cached.model_copy(update={"access": await _access_stamp(services.forge, repo)})
-    await save_layer(redis, ticket, cached, listings, listing_stamp(repo) if settled else "")
-    return cached
-
-
-async def _read(
-    services: Services, repo: Repo, previous: CachedRepo | None
-) -> tuple[CachedRepo, Listings]:
-    is_rules = scope_of(repo) == "org"
+    forge = services.forge
+    settled = repo.updated_at + SETTLING <= forge.clock()
+    previous, known = await load_last_sync(services.redis, repo.id)
     has_code = not repo.empty and repo.permissions.pull
-    branch = await find_branch(services.forge, repo, repo.default_branch) if has_code else None
-    if branch is None:
-        if has_code and previous and previous.layer.commit:
-            raise ForgeError(f"The forge cannot find the default branch of {repo.full_name}.")
-        config_file = ConfigFile() if is_rules else None
-        return CachedRepo(repo=repo, layer=empty_layer(repo), config_file=config_file), {}
-
-    known = await load_listings(services.redis, repo.id)
-    snapshot = ForgeTree(services.forge, repo, branch.sha, known)
-    # One call lists all of the folder, which the look at the default branch then has too.
-    with suppress(TreeTooLarge):
-        await snapshot.files(".forgejo")
-    layer = await layer_in_force(snapshot, previous.layer if previous else None)
-    config_file = None
-    if is_rules:
-        config_file = await config_in_force(snapshot, previous.config_file if previous else None)
-    return CachedRepo(repo=repo, layer=layer, config_file=config_file), snapshot.listings
+    branch = await find_branch(forge, repo, repo.default_branch) if has_code else None
+    if has_code and branch is None and previous and previous.layer.commit:
+        raise ForgeError(f"The forge cannot find the default branch of {repo.full_name}.")
+    tree = ForgeTree(forge, repo, branch.sha, known) if branch else None
+    layer = empty_layer(repo)
+    if tree:
+        with suppress(TreeTooLarge):
+            await tree.files(".forgejo")  # One call lists the folder with all that is in it.
+        layer = await layer_in_force(tree, previous.layer if previous else None)
+    cached = CachedRepo(repo=repo, layer=layer)
+    if layer.scope == "org":
+        earlier = previous.config_file if previous else None
+        config_file = await config_in_force(tree, earlier) if tree else ConfigFile()
+        access = await _access_stamp(forge, repo)
+        cached = CachedRepo(repo=repo, layer=layer, config_file=config_file, access=access)
+    seen = listing_stamp(repo) if settled else ""
+    await save_layer(services.redis, ticket, cached, tree.listings if tree else {}, seen)
+    return cached
 
 
 async def require_membership(services: Services, org: str) -> None:

@@ -112,7 +112,7 @@ class OrganisationDrafter(Drafter):
         mined = "" if model else await asyncio.to_thread(stamp_of, pooled)
         if model:
             led_by = model_stamp(services, rules, rules.repo)
-            await note_progress(services.redis, rules.repo.id, "led_by", led_by)
+            await note_progress(services.redis, rules.repo.id, led_by=led_by)
             await self._forget_if_one_left(model, pooled)
             await model.consult(pooled, verdicts, is_widespread)
         is_current = mined and mined == old.mined
@@ -135,7 +135,7 @@ class OrganisationDrafter(Drafter):
         sources = set(map(str, self.in_prompts))
         if not sources.issuperset((await load_progress(redis, rules_id)).pooled.split()):
             await model.answers.judgements.write(dict.fromkeys(model.answers.judgements))
-        await note_progress(redis, rules_id, "pooled", " ".join(sorted(sources)))
+        await note_progress(redis, rules_id, pooled=" ".join(sorted(sources)))
 
     async def _pool(self) -> list[Evidence]:
         """Gather the requests, and the newest remarks if more than one repository has any."""
