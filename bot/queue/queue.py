@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import structlog
 from docket import ConcurrencyLimit, Docket, ExponentialRetry, Retry
 from docket.execution import TaskCall
+from redis.exceptions import RedisError
 
 from bot.queue.backlog import hold_back
 from bot.queue.runner import attempt
@@ -77,8 +78,8 @@ class Queue:
             await self._put(deliveries)
             return
         self._burst_until = time.monotonic() + BURST_GAP_SECONDS
-        async with asyncio.timeout(TIMEOUT_SECONDS):
-            await self.docket.add(self._bundle)({j.name: d for j, d in deliveries.items()})
+        named = {job.name: delivery for job, delivery in deliveries.items()}
+        await _write(partial(self.docket.add(self._bundle), named))
 
     async def oldest_age(self) -> float:
         """Seconds for which the oldest due job has been waiting or running."""
@@ -108,12 +109,13 @@ class Queue:
         when = datetime.now(UTC) + delay
         calls = [self._call(job, delivery, when) for job, delivery in deliveries.items()]
         for start in range(0, len(calls), CHUNK):
-            # pydocket has no time-out of its own, and its `add` drops a job whose twin is running.
-            async with asyncio.timeout(TIMEOUT_SECONDS):
-                executions = await self.docket.replace_many(calls[start : start + CHUNK])
-            for execution in executions:
-                if execution.schedule_exception:
-                    raise execution.schedule_exception
+            await _write(partial(self._schedule, calls[start : start + CHUNK]))
+
+    async def _schedule(self, calls: list[TaskCall]) -> None:
+        # pydocket's `add` would drop a job whose twin is running.
+        for execution in await self.docket.replace_many(calls):
+            if execution.schedule_exception:
+                raise execution.schedule_exception
 
     def _call(self, job: Job, delivery: str, when: datetime) -> TaskCall:
         lane = wiring.kind_of(job).lane
@@ -147,6 +149,15 @@ class Queue:
                 await self._put({job: delivery}, timedelta(seconds=seconds))
             finally:
                 self._deadlines.discard(deadline)
+
+
+async def _write(write: Callable[[], Awaitable[object]]) -> None:
+    """Add what pydocket's connections lack: a time limit, and a second try after a failover."""
+    async with asyncio.timeout(TIMEOUT_SECONDS):
+        try:
+            await write()
+        except RedisError:
+            await write()
 
 
 @asynccontextmanager

@@ -26,6 +26,9 @@ class _Timed(AbstractConnection):
     """Replaces `socket_timeout`, which costs a task a command and can lose a cancellation."""
 
     async def send_packed_command(self, *arguments: Any, **options: Any) -> None:
+        if not self.is_connected:
+            # redis-py would dial the same server again, and only `connect` asks Sentinel.
+            await self.connect()  # type: ignore[no-untyped-call]
         await _in_time(super().send_packed_command(*arguments, **options))
 
     async def read_response(self, *arguments: Any, **options: Any) -> Any:
@@ -67,7 +70,7 @@ def _pool(url: str) -> ConnectionPool:
         "timeout": TIMEOUT_SECONDS,
         "socket_timeout": None,
         "socket_connect_timeout": TIMEOUT_SECONDS,
-        # Once more, for a pooled connection that a restart of Redis has closed.
+        # Once more, for a pooled connection that a restart or a failover has spoiled.
         "retry": Retry(NoBackoff(), 1, supported_errors=(exceptions.ConnectionError,)),
         "decode_responses": True,
     }

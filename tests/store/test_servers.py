@@ -20,6 +20,7 @@ from bot.store import keys
 from bot.store.connection import ACL, connect
 from bot.store.ownership import served_orgs, take_on_orgs
 from tests.support.bot import run_command
+from tests.support.deliveries import push, signed
 from tests.support.waiting import eventually
 
 
@@ -122,16 +123,18 @@ async def test_the_bot_works_through_sentinel_with_a_narrow_acl_and_follows_a_fa
                 with suppress(RedisError):  # Until it has found the replica.
                     return await sentinel.execute_command("SENTINEL", "FAILOVER", "rules")
 
-            async def leads_to():
-                return await sentinel.execute_command(
-                    "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "rules"
-                )
+            async def primary_port():
+                # What clients ask. It changes a moment after GET-MASTER-ADDR-BY-NAME does.
+                return (await sentinel.sentinel_masters())["rules"]["port"]
 
             await eventually(fails_over)
-            await eventually(leads_to, lambda address: address[1] == str(replica))
+            await eventually(primary_port, lambda port: port == replica)
         await old.replicaof("127.0.0.1", replica)  # Sentinel would do this some seconds later.
 
-    await eventually(lambda: health(bot), lambda state: state == (200, True))
+    # The bot's connections still lead to the old primary, and the forge never delivers twice.
+    body = push(org.name)
+    assert (await bot.http("POST", "/webhook", headers=signed(body), data=body)).status == 202
+    assert await health(bot) == (200, True)
     web = await org.repo("web")
     await eventually(lambda: bot.redis.exists(keys.repo(web.id)))
 
