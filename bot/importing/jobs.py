@@ -6,14 +6,12 @@ from dataclasses import replace
 
 from bot.access.audience import audience_of
 from bot.base.fingerprints import fingerprint
-from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
 from bot.forge.tree import ForgeTree
 from bot.importing.messages import OUTDATED, TITLE
 from bot.publish.bot_pull import BotPull
 from bot.publish.pull_branch import our_pulls
 from bot.queue.due import Stamps
-from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sync_repo
@@ -29,6 +27,8 @@ _EARLIER_TITLES = (
     "Import shared instructions and settings for coding agents",
 )
 
+wiring.on_own_pull(UPKEEP, BRANCH_PREFIX, TITLE, *_EARLIER_TITLES)
+
 
 def repo_lock(services: Services, repo_id: int) -> AbstractAsyncContextManager[None]:
     return services.lock(f"importing:{repo_id}")
@@ -37,18 +37,6 @@ def repo_lock(services: Services, repo_id: int) -> AbstractAsyncContextManager[N
 def _audiences(org_rules: CachedRepo, repos: Iterable[CachedRepo]) -> str:
     audiences = sorted((cached.repo.id, int(audience_of(cached.repo))) for cached in repos)
     return fingerprint(audiences, org_rules.access, org_config(org_rules).share_private)
-
-
-@wiring.on_delivery("pull_request", action="closed")
-def on_import_closed(delivery: Delivery) -> Iterable[Job]:
-    if delivery.pull_request and delivery.pull_request.branch.startswith(BRANCH_PREFIX):
-        yield job_for(UPKEEP, delivery)
-
-
-@wiring.on_pull_activity
-def on_import_found(org: str, pull: Issue) -> Iterable[Job]:
-    if pull.title in (TITLE, *_EARLIER_TITLES):
-        yield Job(UPKEEP, org, pull.repository.id)
 
 
 @wiring.on_synced

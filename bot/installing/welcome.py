@@ -1,19 +1,17 @@
 """The onboarding pull request: starter files, and what merging them does."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from importlib.resources import files
 
 from bot.agentfiles.policy import cannot_write
 from bot.base.wording import count
 from bot.forge.client import Forge
-from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch
 from bot.forge.tree import ForgeTree
 from bot.publish.bot_pull import BotPull, Result
 from bot.publish.pull_branch import our_pulls
-from bot.queue.wiring import FollowUp, Job, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, wiring
 from bot.rulebook.model import repo_config
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sync_repo
@@ -38,6 +36,8 @@ PURPOSES = {
     ),
     SETTINGS_FILE: "The bot's settings, each explained.",
 }
+
+wiring.on_own_pull(WELCOME, BRANCH_PREFIX, TITLE)
 
 
 async def head_of(forge: Forge, repo: Repo) -> ForgeTree | None:
@@ -70,18 +70,6 @@ async def keep_welcome(services: Services, repo_id: int, may_open: bool) -> Resu
         reviewers = repo_config(cached, cached.repo).reviewers
         wanted = BotPull(head, BRANCH_PREFIX, starters, TITLE, body, reviewers=reviewers)
         return await wanted.reconcile(known)
-
-
-@wiring.on_delivery("pull_request", action="closed")
-def on_welcome_closed(delivery: Delivery) -> Iterable[Job]:
-    if delivery.pull_request and delivery.pull_request.branch.startswith(BRANCH_PREFIX):
-        yield job_for(WELCOME, delivery)
-
-
-@wiring.on_pull_activity
-def on_welcome_found(org: str, pull: Issue) -> Iterable[Job]:
-    if pull.title == TITLE:  # A guess: the list names no branch.
-        yield Job(WELCOME, org, pull.repository.id)
 
 
 @wiring.job(WELCOME, lane="slow")

@@ -131,6 +131,23 @@ class Wiring:
         self.pull_activity_hooks.append(hook)
         return hook
 
+    def on_own_pull(self, kind: str, branch_prefix: str, *phrases: str) -> None:
+        """Queue a job for the repository when somebody acts on such a pull request of the bot's.
+
+        A sweep's list names no branch, so there a phrase of the title or body is the sign.
+        """
+
+        @self.on_delivery("pull_request")
+        def delivered(delivery: Delivery) -> Iterable[Job]:
+            pull = delivery.pull_request
+            if pull and pull.branch.startswith(branch_prefix) and pull.user != delivery.sender:
+                yield job_for(kind, delivery)
+
+        @self.on_pull_activity
+        def listed(org: str, pull: Issue) -> Iterable[Job]:
+            if any(phrase in pull.title or phrase in pull.body for phrase in phrases):
+                yield Job(kind, org, pull.repository.id)
+
     def on_news(self, news: News) -> Callable[[OnNews], OnNews]:
         def register(hook: OnNews) -> OnNews:
             self.news_hooks.append((news, hook))

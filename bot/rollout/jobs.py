@@ -4,9 +4,7 @@ from collections.abc import Iterable
 
 from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import block_states
-from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
-from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rollout import blocks, merging, messages
 from bot.rollout.situation import BRANCH_PREFIX
 from bot.services import Services
@@ -14,19 +12,7 @@ from bot.services import Services
 BLOCK = "agents-md"
 AUTOMERGE = "agents-md-merge"
 
-
-@wiring.on_delivery("pull_request")
-def on_own_pull(delivery: Delivery) -> Iterable[Job]:
-    pull = delivery.pull_request
-    if pull and pull.branch.startswith(BRANCH_PREFIX) and pull.user != delivery.sender:
-        yield job_for(BLOCK, delivery)
-
-
-@wiring.on_pull_activity
-def on_own_pull_found(org: str, pull: Issue) -> Iterable[Job]:
-    # A guess, since the list names no branch.
-    if pull.title in (messages.TITLE, messages.FIRST_TITLE) or messages.MARKER in pull.body:
-        yield Job(BLOCK, org, pull.repository.id)
+wiring.on_own_pull(BLOCK, BRANCH_PREFIX, messages.MARKER, messages.TITLE, messages.FIRST_TITLE)
 
 
 @wiring.on_synced
