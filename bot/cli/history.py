@@ -11,11 +11,13 @@ from typing import Annotated, Any
 from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field, ValidationError
 
 from bot.base.decoding import to_text
-from bot.evidence.model import Remark
+from bot.base.errors import Failure
+from bot.evidence.model import Evidence
 
 EXPECTED = "expected one JSON object a line, or GitHub's lists of them"
 
 _PULL_URL = re.compile(r"/repos/(?P<repo>[^/]+/[^/]+)/pulls/(?P<pr>\d+)$")
+_AUTHOR = AliasChoices("author", AliasPath("user", "login"))
 _VALUE_START = re.compile(r"\S")
 
 
@@ -33,14 +35,11 @@ class Comment(BaseModel, defer_build=True):
     pr: Name
     body: str
     path: str | None = None
-    author: Name | None = Field(
-        None, validation_alias=AliasChoices("author", AliasPath("user", "login"))
-    )
+    author: Name | None = Field(None, validation_alias=_AUTHOR)
     pr_author: Name | None = None
     created_at: datetime | None = None
-    in_reply_to: Name | None = Field(
-        None, validation_alias=AliasChoices("in_reply_to", "in_reply_to_id")
-    )
+    in_reply_to: Name | None = None
+    in_reply_to_id: Name | None = None
     diff_hunk: str | None = None
     account: object = Field(None, validation_alias=AliasPath("user", "type"))
 
@@ -48,38 +47,47 @@ class Comment(BaseModel, defer_build=True):
     def teaches(self) -> bool:
         is_bot = self.account == "Bot" or "[bot]" in (self.author or "")
         is_own = self.author and self.author == self.pr_author
-        return not (is_bot or is_own or self.in_reply_to)
-
-    def as_remark(self) -> Remark:
-        written = self.created_at or datetime.min
-        written = written.replace(tzinfo=written.tzinfo or UTC)
-        return Remark(self.id, self.pr, self.body, self.path or "", written, self.diff_hunk or "")
+        return not (is_bot or is_own or self.in_reply_to or self.in_reply_to_id)
 
 
-def read_history(file: Path) -> dict[str, list[Remark]]:
+def read_history(file: Path) -> dict[str, list[Evidence]]:
     """Return each repository's remarks, without replies, and authors' and bots' comments."""
-    history: dict[str, dict[str, Remark]] = defaultdict(dict)
-    text, end, decoder = to_text(file.read_bytes()), 0, json.JSONDecoder()
-    while start := _VALUE_START.search(text, end):
-        try:
-            value, end = decoder.raw_decode(text, start.start())
-            comments = list(_comments_in(value))
-        except (ValueError, RecursionError) as error:
-            line = text.count("\n", 0, start.start()) + 1
-            raise ValueError(f"line {line}: {_reason(error)}") from error
-        for comment in comments:
-            if comment.teaches:
-                history[comment.repo][comment.id] = comment.as_remark()  # Exports can overlap.
+    history: dict[str, dict[str, Evidence]] = defaultdict(dict)
+    numbers: dict[str, int] = {}  # A file may give its pull requests any names.
+    for comment in (each for each in _comments_in(file) if each.teaches):
+        written = comment.created_at or datetime.min
+        history[comment.repo][comment.id] = Evidence(  # Exports can overlap.
+            id=comment.id,
+            kind="review",
+            branch="",
+            text=comment.body,
+            path=comment.path or "",
+            at=written.replace(tzinfo=written.tzinfo or UTC),
+            pull=numbers.setdefault(comment.pr, len(numbers) + 1),
+            diff_hunk=comment.diff_hunk or "",
+        )
     return {repo: list(remarks.values()) for repo, remarks in history.items()}
 
 
-def _comments_in(value: Any) -> Iterator[Comment]:
+def _comments_in(file: Path) -> Iterator[Comment]:
+    try:
+        text, end = to_text(file.read_bytes()), 0
+    except OSError as error:
+        raise Failure(f"{file}: {error.strerror}") from None
+    while start := _VALUE_START.search(text, end):
+        try:
+            value, end = json.JSONDecoder().raw_decode(text, start.start())
+            yield from _flattened(value)
+        except (ValueError, RecursionError) as error:
+            line = text.count("\n", 0, start.start()) + 1
+            raise Failure(f"{file}: line {line}: {_reason(error)}") from None
+
+
+def _flattened(value: Any) -> list[Comment]:
     if isinstance(value, list):
-        for each in value:
-            yield from _comments_in(each)
-        return
+        return [comment for each in value for comment in _flattened(each)]
     pull = isinstance(value, dict) and _PULL_URL.search(str(value.get("pull_request_url")))
-    yield Comment.model_validate(pull.groupdict() | value if pull else value)
+    return [Comment.model_validate(pull.groupdict() | value if pull else value)]
 
 
 def _reason(error: Exception) -> str:

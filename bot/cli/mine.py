@@ -2,7 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -16,33 +18,39 @@ from bot.base.wording import count
 from bot.changes.clone import BATCH_MEGABYTES, opened
 from bot.changes.git import Git, GitError
 from bot.cli.history import read_history
-from bot.cli.running import explaining_failures, progress_of, run, say
-from bot.evidence.model import ACTIVE_AT, Convention, Remark
+from bot.cli.running import progress_of, run, say
+from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree, TreeTooLarge
+from bot.learning.lifecycle import Facts, track
 from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.model_learner import ModelLearner
 from bot.learning.llm.proving import proven, recent_changes
-from bot.learning.llm.study import conventions, study
-from bot.learning.recurring import convention_of, find_recurring
+from bot.learning.recurring import find_recurring
 from bot.model.answers import answers_in
 from bot.model.batches import Session
 from bot.model.client import ModelClient
 from bot.model.errors import ModelFailure
 from bot.proposals.chooser import Chooser
-from bot.proposals.model import Cited, Draft, Origin, SameAdvice, Selection
+from bot.proposals.model import Draft, Selection
 from bot.proposals.verdicts import Verdicts
 from bot.rulebook.instructions import find_instructions
 from bot.rulebook.layers import read_rule_files
 from bot.rules.layout import NUMBERED_FILE
 from bot.rules.merge import merge
 from bot.rules.model import Layer
-from bot.weekly.drafts import same_words
+from bot.weekly.drafts import draft_of, same_words
 from bot.weekly.screening import Surroundings, screen
 
 TOO_FEW = f"It came up in fewer than {ACTIVE_AT} pull requests."
 UNWORDED = "It is a question or only a few words."
 WAITING = "Better rules come first, so it waits for a later proposal."
+WITHOUT_A_MODEL = (
+    "Without a model, only advice in nearly the same words is found. To find more, set "
+    "RULEKEEPER_MODEL_URL."
+)
+
+Row = dict[str, object]
 
 
 def mine(
@@ -62,82 +70,69 @@ def mine(
 
     With RULEKEEPER_MODEL_URL, the comments and excerpts of the checkout are sent to that model.
     """
-    try:
-        history = read_history(file)
-    except (OSError, ValueError) as error:
-        say(f"{file}: {error.strerror if isinstance(error, OSError) else error}", error=True)
-        raise typer.Exit(1) from error
-    with explaining_failures():
-        settings = ModelSettings.load()
-        if checkout and len(history) > 1:
-            raise WrongUse(f"--checkout is one repository, but {file} is about {len(history)}.")
-    if settings.model_url:
-        run(_mine_with_model(history, checkout, settings, answers))
-    else:
-        run(_mine_by_words(history, checkout))
+    run(_mine(file, checkout, answers))
 
 
-async def _mine_by_words(history: Mapping[str, list[Remark]], checkout: Path | None) -> None:
-    chooser, rules = await _chooser(checkout, same_words), 0
-    for repo, remarks in history.items():
-        found = list(map(convention_of, find_recurring(remarks)))
-        _print(repo, found, await chooser.choose(_drafts(found, remarks, "mined")))
-        rules += len(found)
-    total = count(sum(map(len, history.values())), "review comment")
-    say(
-        f"Read {total}, and found {count(rules, 'rule')}. Without a model, only advice in nearly "
-        "the same words is found. To find more, set RULEKEEPER_MODEL_URL.",
-        error=True,
-    )
-
-
-async def _mine_with_model(
-    history: Mapping[str, list[Remark]],
-    checkout: Path | None,
-    settings: ModelSettings,
-    answers: Path | None,
-) -> None:
-    """Study the repositories side by side, and print those that the model got through."""
+async def _mine(file: Path, checkout: Path | None, answers: Path | None) -> None:
+    history, settings = read_history(file), ModelSettings.load()
+    if checkout and len(history) > 1:
+        raise WrongUse(f"--checkout is one repository, but {file} is about {len(history)}.")
+    if not settings.model_url:
+        rules = _printed([await _rows(repo, said, checkout) for repo, said in history.items()])
+        total = count(sum(map(len, history.values())), "review comment")
+        say(f"Read {total}, and found {count(rules, 'rule')}. {WITHOUT_A_MODEL}", error=True)
+        return
     problems: list[str] = []
 
-    async def rules_of(repo: str) -> tuple[list[Convention], Selection]:
-        session, remarks = Session(model, progress_of(repo)), history[repo]
+    async def with_model(repo: str) -> list[Row]:
+        """A failure in one repository leaves the others to be printed."""
+        session, rows = Session(model, progress_of(repo)), []
         learner = ModelLearner(model, session, await LearningAnswers.load(cache_of(repo)))
-        chooser = await _chooser(checkout, learner.same_advice)
-        around = Surroundings({remark.path for remark in remarks if remark.path})
-        if checkout:
-            around = await Surroundings.of(DiskTree(checkout), may_send_code=True)
         try:
-            await study(session, learner.answers, remarks)
-            found = [each.convention for each in conventions(learner.answers, remarks, model.name)]
-            drafts, known = list(_drafts(found, remarks, "model")), [k.text for k in chooser.known]
-            chosen = await screen(learner, chooser, drafts, around, known)
-            if checkout and not (checkout / NUMBERED_FILE).exists():
-                chosen.rules = await _with_checks(chosen.rules, checkout, learner)
+            rows, problem = await _rows(repo, history[repo], checkout, learner), session.shortfall
         except ModelFailure as failure:
-            problems.append(f"{repo}: {failure}")
-            return [], Selection()
-        if session.shortfall:
-            problems.append(f"{repo}: {session.shortfall}")
-        return found, chosen
+            problem = str(failure)
+        if problem:
+            problems.append(f"{repo}: {problem}")
+        return rows
 
     with answers_in(answers) as cache_of:
         async with ModelClient(settings) as model:
-            results = await asyncio.gather(*map(rules_of, history))
-    for repo, result in zip(history, results, strict=True):
-        _print(repo, *result)
+            _printed(await asyncio.gather(*map(with_model, history)))
     say(f"The model used {model.tokens:,} tokens in {count(model.calls, 'call')}.", error=True)
     if problems:
         cure = "Run it again to go on." if answers else "With --answers FILE, a rerun can go on."
         raise Failure("\n".join([*problems, cure]))
 
 
-async def _chooser(checkout: Path | None, same_advice: SameAdvice) -> Chooser:
+async def _rows(
+    repo: str, remarks: list[Evidence], checkout: Path | None, learner: ModelLearner | None = None
+) -> list[Row]:
+    """Learn, draft and choose as the bot does, but however old the remarks are."""
     tree = DiskTree(checkout) if checkout else None
     files = tuple((await read_rule_files(tree, "repo")).files) if tree else ()
     instructions = (await find_instructions(tree, ignored=Ignored(tree))).rules if tree else ()
     layer = Layer(scope="repo", repository="", url="", branch="", commit=None, files=files)
-    return Chooser(merge(layer, "not_found"), Verdicts({}, layer), same_advice, instructions)
+    verdicts, same_advice = Verdicts({}, layer), learner.same_advice if learner else same_words
+    chooser = Chooser(merge(layer, "not_found"), verdicts, same_advice, instructions)
+
+    if learner:
+        await learner.consult(remarks, verdicts)
+    clusters = learner.clusters(remarks) if learner else find_recurring(remarks)
+    by_id = {each.id: each for each in remarks}
+    found = track((), clusters, Facts(by_id, {}, verdicts, datetime.min.replace(tzinfo=UTC)))
+    drafted = (draft_of(t, [by_id[i] for i in t.cluster.evidence], public=False) for t in found)
+    drafts = [draft for draft in drafted if draft]
+
+    if learner:
+        commented = Surroundings({each.path for each in remarks if each.path})
+        around = await Surroundings.of(tree, may_send_code=True) if tree else commented
+        chosen = await screen(learner, chooser, drafts, around, [k.text for k in chooser.known])
+        if checkout and not (checkout / NUMBERED_FILE).exists():
+            chosen.rules = await _with_checks(chosen.rules, checkout, learner)
+    else:
+        chosen = await chooser.choose(drafts)
+    return [{"repo": repo} | _row(tracked, chosen) for tracked in found]
 
 
 async def _with_checks(rules: list[Draft], checkout: Path, learner: ModelLearner) -> list[Draft]:
@@ -152,37 +147,25 @@ async def _with_checks(rules: list[Draft], checkout: Path, learner: ModelLearner
     return [await proven(rule, changes, learner.answers.replies, learner.model) for rule in rules]
 
 
-def _drafts(
-    found: Sequence[Convention], remarks: Sequence[Remark], origin: Origin
-) -> Iterator[Draft]:
-    """Draft what the bot would. A draft's id is its place in `found`."""
-    cited = {
-        r.id: Cited(r.id, r.unit, r.created_at, r.body, r.path, diff_hunk=r.diff_hunk)
-        for r in remarks
-    }
-    for place, each in enumerate(found):
-        if each.worded and each.units >= ACTIVE_AT:
-            evidence = tuple(cited[remark_id] for remark_id in each.evidence)
-            yield Draft(str(place), each.title, each.text, each.paths, origin, evidence)
+def _row(tracked: TrackedRule, chosen: Selection) -> Row:
+    rule = tracked.rule
+    draft = next((each for each in chosen.rules if each.id == rule.id), None)
+    reasons = {each.id: why for each, why in chosen.left_out}
+    why_not = UNWORDED if not rule.worded else WAITING if rule.status == "active" else TOO_FEW
+    return {
+        "title": redact((draft or rule).title),
+        "text": redact((draft or rule).text),
+        "paths": (draft or rule).paths,
+        "evidence": [each.id for each in draft.evidence] if draft else tracked.cluster.evidence,
+        "status": rule.status,
+        "worded": rule.worded,
+        "proposed": draft is not None,
+        "why_not": None if draft else reasons.get(rule.id, why_not),
+    } | ({draft.proof.check.kind: draft.proof.check.pattern} if draft and draft.proof else {})
 
 
-def _print(repo: str, found: Sequence[Convention], chosen: Selection) -> None:
-    proposed = {int(rule.id): rule for rule in chosen.rules}
-    reasons = {int(rule.id): why for rule, why in chosen.left_out}
-    for place, convention in enumerate(found):
-        is_active, rule = convention.units >= ACTIVE_AT, proposed.get(place)
-        why_not = UNWORDED if not convention.worded else WAITING if is_active else TOO_FEW
-        row = {
-            "repo": repo,
-            "title": redact((rule or convention).title),
-            "text": redact((rule or convention).text),
-            "paths": list((rule or convention).paths),
-            "evidence": [e.id for e in rule.evidence] if rule else list(convention.evidence),
-            "status": "active" if is_active else "pending",
-            "worded": convention.worded,
-            "proposed": rule is not None,
-            "why_not": None if rule else reasons.get(place, why_not),
-        }
-        if rule and rule.proof:
-            row[rule.proof.check.kind] = rule.proof.check.pattern
+def _printed(repos: Iterable[list[Row]]) -> int:
+    rows = list(chain(*repos))
+    for row in rows:
         typer.echo(json.dumps(row))
+    return len(rows)

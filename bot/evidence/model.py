@@ -1,8 +1,8 @@
 """What rules are learned from, and what is learned."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, TypeAdapter
 
@@ -24,33 +24,6 @@ Status = Literal["pending", "active", "inactive", "refused", "adopted"]
 RECENT = timedelta(days=90)  # A rule needs evidence that is no older.
 
 
-@dataclass(frozen=True)
-class Remark:
-    """A review comment that opens a thread, a finding, or an agent's observation."""
-
-    id: str
-    unit: str  # What must recur: a pull request or an agent's session.
-    body: str
-    path: str
-    created_at: datetime
-    diff_hunk: str = ""  # Ends at the commented line.
-    observed: bool = False  # By an agent, which tells how things are and does not complain.
-    migrated: bool = False
-
-
-@dataclass(frozen=True)
-class Convention:
-    """One piece of advice that recurs."""
-
-    evidence: tuple[str, ...]  # Ids of remarks, best first.
-    units: int
-    paths: tuple[str, ...]  # Empty for the whole repository.
-    title: str
-    text: str
-    worded: bool  # When false, the title and text are a label and not a rule.
-    migrated: bool = False  # Worded with migrated comments in view.
-
-
 class Evidence(Value):
     id: str  # Letters, digits and dashes only: it is written into commit messages.
     kind: Kind  # Requests are `remember` commands; the last two are agents' observations.
@@ -62,7 +35,7 @@ class Evidence(Value):
     person: str = ""  # Who made a request or accepted a finding, as `Callers.person` names them.
     pull: int | None = None
     url: str | None = None
-    diff_hunk: str = ""
+    diff_hunk: str = ""  # Ends at the commented line.
     edited: bool = False
     migrated: bool = False  # From another forge, so its author is unknown.
     session: str | None = None
@@ -80,7 +53,7 @@ class Evidence(Value):
 
     @property
     def unit(self) -> str:
-        """What must recur."""
+        """What must recur: a pull request, or an agent's session."""
         if self.is_observation:
             return f"{self.author}/{self.session}"
         return f"{self.repo_id or ''}#{self.pull}"
@@ -100,9 +73,14 @@ class Evidence(Value):
         changes = {"id": pooled_id(repo_id, self.id), "repo_id": repo_id, "kind": kind}
         return self.model_copy(update=changes)
 
-    def as_remark(self) -> Remark:
-        said = self.id, self.unit, self.text, self.path, self.at, self.diff_hunk
-        return Remark(*said, self.is_observation, self.migrated)
+
+def units_in(evidence: Iterable[Evidence]) -> int:
+    return len({each.unit for each in evidence})
+
+
+def in_time(evidence: Evidence) -> tuple[datetime, int, str]:
+    """A key to sort by. Within one second, the lower id came first."""
+    return evidence.at, len(evidence.id), evidence.id
 
 
 def pooled_id(repo_id: int, evidence_id: str) -> str:
@@ -173,12 +151,8 @@ BRIEFABLE = TypeAdapter(list[Briefable])
 class Wording(Value):
     title: str
     text: str
-    paths: tuple[str, ...]
-    worded: bool
-
-    @classmethod
-    def of(cls, found: Convention) -> Self:
-        return cls(title=found.title, text=found.text, paths=found.paths, worded=found.worded)
+    paths: tuple[str, ...]  # Empty for the whole repository.
+    worded: bool = True  # When false, the title and text are a label and not a rule.
 
 
 class Cluster(Value):
@@ -186,12 +160,22 @@ class Cluster(Value):
 
     evidence: tuple[str, ...]  # Ids, the most typical first.
     wording: Wording
-    public_wording: Wording | None  # Owes nothing to agents' observations.
+    public_wording: Wording | None = None  # Owes nothing to agents' observations.
+    units: int = 0  # The pull requests and sessions among its evidence, when it was found.
     requested: bool = False
     by_model: bool = False
     migrated: bool = False  # Anybody may have had a say in it, so no agent sees it before a merge.
     # For one that an earlier release found, a hash of its remarks; empty until it is first read.
     inherited: str | None = ""
+
+    @property
+    def texts(self) -> set[str]:
+        return {wording.text for wording in (self.wording, self.public_wording) if wording}
+
+    @classmethod
+    def of(cls, evidence: Sequence[Evidence], wording: Wording, **more: Any) -> Self:
+        ids = tuple(each.id for each in evidence)
+        return cls(evidence=ids, wording=wording, units=units_in(evidence), inherited=None, **more)
 
 
 class TrackedRule(Value):

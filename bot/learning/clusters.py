@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from bot.base.bounded import allowance, bounded
 from bot.base.fingerprints import fingerprint
-from bot.evidence.model import PENDING_AT, Cluster, Evidence, Remark, Wording
+from bot.evidence.model import PENDING_AT, Cluster, Evidence, Wording
 from bot.learning.llm.model_learner import ModelLearner
-from bot.learning.recurring import convention_of, find_recurring, units_in
+from bot.learning.recurring import find_recurring
 from bot.learning.rule_text import MAX_REQUEST, as_title, scope_of
 from bot.rules.inert import as_text
 
@@ -27,30 +27,22 @@ async def find_clusters(
     requested = await asyncio.to_thread(list, map(cluster_of_request, requests))
     if model:
         return (*requested, *await asyncio.to_thread(model.clusters, evidence))
-    remarks = [each.as_remark() for each in evidence if each.kind != "request"]
+    remarks = [each for each in evidence if each.kind != "request"]
     # All mining shares one worker, which leaves the others to warnings and reads.
     with allowance("mining", MINING_SECONDS, MINING_MEGABYTES):
-        found = await bounded(_by_words, remarks) if len(remarks) >= PENDING_AT else []
+        found = (
+            await bounded(find_recurring, remarks, MAX_CLUSTERS)
+            if len(remarks) >= PENDING_AT
+            else []
+        )
     return (*requested, *await asyncio.to_thread(with_inherited, found, stored, evidence))
 
 
 def cluster_of_request(request: Evidence) -> Cluster:
     text = as_text(request.text, MAX_REQUEST) or "(no words)"
     paths = scope_of([request.path]) if request.path else ()
-    wording = Wording(title=as_title(text), text=text, paths=paths, worded=True)
-    return Cluster(evidence=(request.id,), wording=wording, public_wording=wording, requested=True)
-
-
-def _by_words(remarks: Sequence[Remark]) -> list[Cluster]:
-    clusters = []
-    for group in find_recurring(remarks)[:MAX_CLUSTERS]:
-        found, reviews = convention_of(group), [s for s in group if not s.remark.observed]
-        public = Wording.of(convention_of(reviews)) if units_in(reviews) >= PENDING_AT else None
-        wording = Wording.of(found)
-        clusters.append(
-            Cluster(evidence=found.evidence, wording=wording, public_wording=public, inherited=None)
-        )
-    return clusters
+    wording = Wording(title=as_title(text), text=text, paths=paths)
+    return Cluster.of([request], wording, public_wording=wording, requested=True)
 
 
 def with_inherited(

@@ -15,6 +15,8 @@ from bot.evidence.model import (
     LearnedRule,
     Status,
     TrackedRule,
+    in_time,
+    units_in,
 )
 from bot.learning.words import repeats
 from bot.proposals.model import Known, Verdict
@@ -95,7 +97,7 @@ def _previous_rules(
 
 def _new_id(evidence: Sequence[Evidence], taken: set[str]) -> str:
     # From the oldest evidence, so that the id is the same after Redis is wiped.
-    oldest = min(evidence, key=lambda e: (e.at, len(e.id), e.id))
+    oldest = min(evidence, key=in_time)
     rule_id = f"{oldest.branch} {oldest.id}"
     while (rule_id := f"L{hashlib.sha256(rule_id.encode()).hexdigest()[:8]}") in taken:
         continue
@@ -105,7 +107,7 @@ def _new_id(evidence: Sequence[Evidence], taken: set[str]) -> str:
 def _tracked(
     rule_id: str, cluster: Cluster, evidence: Sequence[Evidence], now: datetime
 ) -> TrackedRule:
-    units = len({e.unit for e in evidence})
+    units = units_in(evidence)
     migrated = cluster.migrated or any(e.migrated for e in evidence)
     people = {e.speaks_for for e in evidence}
     rule = LearnedRule(
@@ -133,8 +135,7 @@ def _tracked(
 
 
 def _judged(tracked: TrackedRule, facts: Facts) -> TrackedRule:
-    cluster, verdicts = tracked.cluster, facts.verdicts
-    texts = {wording.text for wording in (cluster.wording, cluster.public_wording) if wording}
+    cluster, texts, verdicts = tracked.cluster, tracked.cluster.texts, facts.verdicts
     restated = (k.verdict for k in verdicts.texts if any(facts.repeats(k.text, t) for t in texts))
     verdict = verdicts.on(tracked.rule.id, cluster.evidence) or next(restated, None)
     return _with_status(tracked, verdict.status, verdict.reason) if verdict else tracked

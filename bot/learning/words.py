@@ -6,27 +6,37 @@ Where the words leave a doubt, the sentences are different: advice must never jo
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
-from itertools import combinations
+from itertools import accumulate, combinations, pairwise
+from typing import NamedTuple
 
-SHARED_AT = 0.6  # Of the longer sentence's keywords.
 # "Indent with tabs" and "Indent with spaces" differ in one word, so that takes a longer sentence.
 SWAP_NEEDS_SHARED = 5
-MAX_KEYWORDS = 40
+MAX_TOKENS = 80
 NOT = "-"  # Before a keyword that the sentence negates.
+
+_ENDING = re.compile(r"(?<=...)(?:ings?|e[ds]?|(?<!s)s)$")
+_LAST_LETTER = re.compile(r"(?<=([^aeiou]))\1$|(?<=..)[iy]$")  # As in "logged" and "retried".
+
+
+@lru_cache(maxsize=50_000)
+def _stem(word: str) -> str:
+    return _LAST_LETTER.sub("", _ENDING.sub("", word.lower().removesuffix("'s")))
 
 
 def _listed(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-# Words that any request or reply has. They count for nothing when sentences are compared.
-_FILLER = _listed("""
-    a add again agreed all also always an and any are as at be by can could do does done for from
-    has have here i in is it its it's just let's maybe me must need needs nit of on or our please
-    rather s same should so that the their them there these they think this to too use used using
-    we what why will with would you your
+_AUXILIARIES = _listed("are can could did do does is may might must shall should was were will")
+# Words that any request has. They count for nothing when sentences are compared.
+_FILLER = _AUXILIARIES | _listed("""
+    a about add adding again agreed all also always an and any as at be been best better by
+    consider done each ensure ever every everywhere for from good great has have here how i i'd if
+    in into it its it's just let's like make maybe me need needs nice nit now of on or our perhaps
+    please prefer probably rather really remember s see so still suggest sure that the their them
+    there these they think this to too try use used uses using want we what when which why with
+    would you your
 """)
 _NEGATIONS = _listed("""
     avoid cannot dont forget instead never no not remove than without
@@ -34,29 +44,34 @@ _NEGATIONS = _listed("""
     inte ikke не нет никогда 不 别 勿 没 な 않 마세요
 """)
 # One of these turns a sentence round, so both sentences must have it.
-_DECISIVE = _listed("""
-    before after above below first last inside outside enable disable allow allowed forbid
-    forbidden required optional missing unnecessary redundant delete drop skip stop keep
-    include exclude increase decrease public private true false tabs spaces
-""")
-_COURTESY = re.compile(r"\b(?:thanks?|lgtm|looks? good|nice|great|awesome|sorry)\b", re.I)
+_TURNING = """
+    before after above below first last inside outside enable disable allow forbid forbidden
+    required optional missing unnecessary redundant delete drop skip stop keep unless except bad
+    wrong discouraged public private true false single double absolute relative tabs spaces
+"""
+_DECISIVE = frozenset(map(_stem, _TURNING.split()))
+_CLAUSE_ENDS = _listed(", ; : \uff0c if when but")
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Read a character at a time.
 _TOKEN = re.compile(
     rf"`[^`]+`|[^\W{_UNSPACED}]+(?:[.'][^\W{_UNSPACED}]+)*|[{_UNSPACED}]|[=!]==?|[,;:\uff0c]"
 )
-_NO_WORDS = re.compile(r"https?://\S+|(?<![\w`])@[\w-]+|\[redacted\]|(?<!\S):\w+:")
+# Addresses, mentions, commits, emoji, and a courtesy or "Same here" with the rest of its clause.
+_NO_WORDS = re.compile(
+    r"https?://\S+|(?<![\w`])@[\w-]+|\[redacted\]|\b(?=\d*[a-f])[0-9a-f]{7,}\b|(?<!\S):\w+:"
+    r"|(?:\b(?:thanks?|lgtm|looks? good|sorry)|^(?:nice|great|good|awesome|same))\b[^,;:-]*",
+    re.I,
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\.[a-z]\.) +|(?<=\u3002)|\n+")
-_ENDING = re.compile(r"(?<=...)(?:ing|e[ds]?|(?<!s)s)$")
 
 
-@dataclass(frozen=True)
-class Sentence:
+class Sentence(NamedTuple):
     text: str
     keywords: tuple[str, ...]
     order: tuple[str, ...]  # All of its words, each once.
-    names: frozenset[str]  # The keywords that are code, numbers or proper names.
+    names: dict[str, str]  # The keywords that are code, numbers or proper names, as spelled.
     decisive: frozenset[str]
+    gives_reason: bool  # Which is not compared.
 
 
 def sentences(text: str) -> Iterator[Sentence]:
@@ -67,65 +82,74 @@ def sentences(text: str) -> Iterator[Sentence]:
             yield sentence
 
 
-def is_courtesy(sentence: Sentence) -> bool:
-    return bool(_COURTESY.search(sentence.text))
-
-
-@lru_cache(maxsize=50_000)
-def _stem(word: str) -> str:
-    return _ENDING.sub("", word.removesuffix("'s").replace("ies", "y"))
-
-
 def _read(text: str) -> Sentence:
+    """Read a sentence, up to the reason that it gives."""
     keywords: list[str] = []
-    order, names, decisive = [], set(), set()
-    is_negated, awaits_keyword = False, False
-    for token in [*_TOKEN.findall(_NO_WORDS.sub("", text))[: 3 * MAX_KEYWORDS], ";"]:
+    order, names, decisive = list[str](), {}, set()
+    is_negated, awaits_keyword, clause_start = False, False, 0
+    tokens = _TOKEN.findall(_NO_WORDS.sub("", text))[:MAX_TOKENS]
+    for before, token in pairwise(["", *tokens, ";"]):
         word = token.lower()
-        if word in ",;:\uff0c":
+        is_reason = word in ("because", "since", "otherwise") or (before, word) == (",", "so")
+        if is_reason or word in _CLAUSE_ENDS:
             if awaits_keyword:  # A negation that ends its clause is about what came before.
                 decisive.add(NOT)
-            is_negated = awaits_keyword = False
+            if is_reason and len(keywords) > 1:
+                break
+            is_negated, awaits_keyword, clause_start = False, False, len(keywords)
         elif word in _NEGATIONS or word.endswith("n't"):
             is_negated, awaits_keyword = not is_negated, word != "instead"
+            if word.endswith("n't") or before in _AUXILIARIES:  # It takes in the subject too.
+                keywords[clause_start:] = [NOT + k.lstrip(NOT) for k in keywords[clause_start:]]
+            order.append(NOT)
         elif word in _FILLER:
             order.append(word)
         else:
-            is_code = token[0] == "`" or not token.replace("'", "").isalpha()
-            stem = token.strip("`") if is_code else _stem(word)
-            if is_code or (order and token != word):
-                names.add(stem)
-            if word in _DECISIVE:
-                decisive.add(word)
+            spelled = token.strip("`").removesuffix("()")
+            is_word = spelled.replace("'", "").isalpha()
+            stem = _stem(spelled) if is_word else spelled
+            if not is_word or token[0] == "`" or (order and token != word):
+                names[stem] = spelled
+            decisive |= {stem} & _DECISIVE
             order.append(stem)
             keywords.append(NOT + stem if is_negated else stem)
             awaits_keyword = False
-    distinct = tuple(dict.fromkeys(keywords))[:MAX_KEYWORDS]
-    return Sentence(
-        text, distinct, tuple(dict.fromkeys(order)), frozenset(names), frozenset(decisive)
-    )
+    distinct = tuple(dict.fromkeys(keywords)), tuple(dict.fromkeys(order))
+    return Sentence(text, *distinct, names, frozenset(decisive), is_reason)
 
 
 def nearly_same(one: Sentence, other: Sentence) -> bool:
+    """Do they share half of their keywords (two of four are too few), and not differ?"""
     shared = len(set(one.keywords).intersection(other.keywords))
-    is_close = shared >= SHARED_AT * max(len(one.keywords), len(other.keywords))
-    return is_close and not may_differ(one, other)
+    longer = max(len(one.keywords), len(other.keywords))
+    return (longer <= 2 * shared if shared > 2 else longer < 2 * shared) and not differ(one, other)
 
 
-def may_differ(one: Sentence, other: Sentence) -> bool:
-    """Could they ask for different things? Words that only add a detail do not make them."""
+def differ(one: Sentence, other: Sentence, both_may_add: bool = False) -> bool:
+    """Could they ask for different things? Words that only one of them adds are a detail.
+
+    With `both_may_add`, so are words that each adds at a place of its own.
+    """
     shared = set(one.keywords).intersection(other.keywords)
-    mine, theirs = (
-        {k.removeprefix(NOT) for k in s.keywords if k not in shared} for s in (one, other)
-    )
-    if one.decisive != other.decisive or mine & theirs:
+    mine, theirs = _added(one, shared), _added(other, shared)
+    is_respelled = any(other.names.get(stem, name) != name for stem, name in one.names.items())
+    if one.decisive != other.decisive or mine.keys() & theirs.keys() or is_respelled:
         return True
-    if mine and theirs:
-        swaps_a_name = mine & one.names or theirs & other.names
-        has_prefix = any(a.endswith(b) or b.endswith(a) for a in mine for b in theirs)  # "Unsafe".
-        if len(shared) < SWAP_NEEDS_SHARED or swaps_a_name or has_prefix:
+    are_details = both_may_add and len(shared) > 2 and {*mine.values()}.isdisjoint(theirs.values())
+    if mine and theirs and not are_details:
+        swaps_a_name = mine.keys() & one.names.keys() or theirs.keys() & other.names.keys()
+        # As in "safe" and "unsafe", or "ascending" and "descending".
+        swaps_a_prefix = {word[-3:] for word in mine} & {word[-3:] for word in theirs}
+        if len(shared) < SWAP_NEEDS_SHARED or swaps_a_name or swaps_a_prefix:
             return True
     return _trade_places(one, other, shared)
+
+
+def _added(sentence: Sentence, shared: set[str]) -> dict[str, int]:
+    """Map each of its other keywords to the number of shared ones before it."""
+    before = accumulate(keyword in shared for keyword in sentence.keywords)
+    pairs = zip(sentence.keywords, before, strict=True)
+    return {keyword.removeprefix(NOT): place for keyword, place in pairs if keyword not in shared}
 
 
 def _trade_places(one: Sentence, other: Sentence, keywords: set[str]) -> bool:
@@ -151,7 +175,7 @@ def repeats(known: str, text: str) -> bool:
     wanted = set(advice.keywords)
     return any(
         nearly_same(said, advice)
-        or (len(wanted) > 2 and wanted.issubset(said.keywords) and not may_differ(said, advice))
+        or (len(wanted) > 2 and wanted.issubset(said.keywords) and not differ(said, advice))
         for said in _known_sentences(known)
     )
 

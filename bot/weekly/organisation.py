@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Self
 
-from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Remark
+from bot.evidence.model import MAX_REMARKS, BranchState, Evidence
 from bot.evidence.store import (
     SCAN_COUNT,
     load_branch,
@@ -41,7 +41,7 @@ from bot.weekly.drafts import Drafter, draft_of
 ELSEWHERE_AT = 2
 
 
-def is_widespread(remarks: Iterable[Remark]) -> bool:
+def is_widespread(remarks: Iterable[Evidence]) -> bool:
     by_repo = Counter(unit.partition("#")[0] for unit in {remark.unit for remark in remarks})
     return by_repo.total() - max(by_repo.values(), default=0) >= ELSEWHERE_AT
 
@@ -120,7 +120,7 @@ class OrganisationDrafter(Drafter):
         clusters = tuple(
             cluster
             for cluster in found
-            if cluster.requested or is_widespread(evidence[i].as_remark() for i in cluster.evidence)
+            if cluster.requested or is_widespread(evidence[i] for i in cluster.evidence)
         )
         facts = Facts(evidence, {}, verdicts, datetime.now(UTC), model.is_same if model else None)
         tracked = await asyncio.to_thread(track, old.rules, clusters, facts)

@@ -7,21 +7,20 @@ import random
 import resource
 import sys
 import time
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import accumulate, chain, cycle, islice
 from pathlib import Path
 
 from bot.cli.history import read_history
-from bot.evidence.model import Remark
-from bot.learning.recurring import convention_of, find_recurring
+from bot.evidence.model import Evidence
+from bot.learning.recurring import find_recurring
 
 SMALL, LARGE = 3_000, 30_000
 OPENINGS = ["Please use", "Could you add", "Don't use", "I think the", "Why is the", "Remove the"]
 GLUE = ["the", "a", "to", "of", "in", "this", "is", "for", "and", "that", "with", "it"]
 
 
-def synthetic(size: int) -> list[Remark]:
+def synthetic(size: int) -> list[Evidence]:
     """Words by Zipf's law; a quarter repeat a convention, and a quarter suggest an edit."""
     rng = random.Random(0)
     lexicon = ["".join(rng.choices("abcdefghiklmnoprstuvw", k=7)) for _ in range(20_000)]
@@ -45,14 +44,17 @@ def synthetic(size: int) -> list[Remark]:
             said.append(f"\n```suggestion\n{words(1)[0]} {code[-1]}\n```")
         hunk = "\n".join(f"+{line}" for line in code)
         path, now = f"src/{number % 50}/main.c", datetime(2026, 1, 1, tzinfo=UTC)
-        remarks.append(Remark(str(number), str(number // 8), " ".join(said), path, now, hunk))
+        fields = {"text": " ".join(said), "path": path, "at": now, "diff_hunk": hunk}
+        remarks.append(
+            Evidence(id=str(number), kind="review", branch="", pull=number // 8, **fields)
+        )
     return remarks
 
 
-def repeated(history: list[Remark], size: int) -> list[Remark]:
+def repeated(history: list[Evidence], size: int) -> list[Evidence]:
     """Fill the size with copies of a history, each in pull requests of its own."""
     return [
-        replace(remark, id=str(number), unit=f"{remark.unit}/{number // len(history)}")
+        remark.model_copy(update={"id": str(number), "repo_id": number // len(history)})
         for number, remark in enumerate(islice(cycle(history), size))
     ]
 
@@ -63,7 +65,7 @@ def main(files: list[str]) -> None:
     for size in (SMALL, LARGE):
         remarks = repeated(history, size) if history else synthetic(size)
         started = time.process_time()
-        found = [convention_of(group) for group in find_recurring(remarks)]
+        found = find_recurring(remarks)
         seconds.append(time.process_time() - started)
         print(f"{size:>6,} remarks: {seconds[-1]:5.2f} s, {len(found):,} rules")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024

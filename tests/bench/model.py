@@ -5,7 +5,6 @@ import time
 import tracemalloc
 from collections.abc import Awaitable
 from contextlib import suppress
-from dataclasses import replace
 
 from aiohttp import web
 from aiohttp.test_utils import TestServer
@@ -29,7 +28,9 @@ def costly(count: int) -> list:
     shapes = ("<details ", "@a.", "[a](", "://a:", "<a ")
     texts = [(shapes[n % len(shapes)] * 4000)[: 3900 + n] for n in range(count)]
     return [
-        replace(remark(10**5 + n, diff_hunk=f"+{text}"), body=f"```suggestion\n{text[::-1]}\n```")
+        remark(10**5 + n, diff_hunk=f"+{text}").model_copy(
+            update={"text": f"```suggestion\n{text[::-1]}\n```"}
+        )
         for n, text in enumerate(texts)
     ]
 
@@ -40,7 +41,7 @@ async def run(fake: FakeModel, answers: LearningAnswers, remarks: list) -> tuple
         session = Session(model)
         await study(session, answers, remarks)
         best = (await asyncio.to_thread(conventions, answers, remarks, model.name))[: 4 * MAX_RULES]
-        await compare(session, answers, [found.convention.text for found in best], IN_FORCE)
+        await compare(session, answers, [found.wording.text for found in best], IN_FORCE)
         return model.calls, model.tokens
 
 

@@ -32,7 +32,7 @@ def test_advice_is_the_organisation_s_from_two_pull_requests_elsewhere(pulls, ex
     pooled = [
         remark(n).pooled(repo) for repo, most in enumerate(pulls, 1) for n in range(1, most + 1)
     ]
-    assert is_widespread(each.as_remark() for each in pooled) is expected
+    assert is_widespread(pooled) is expected
 
 
 async def test_a_wish_that_is_kept_from_the_model_is_compared_by_its_words():

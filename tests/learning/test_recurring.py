@@ -1,7 +1,6 @@
 """Learning without a model, on invented remarks."""
 
 import random
-from dataclasses import replace
 from itertools import chain
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from bot.evidence.model import Cluster, Wording
 from bot.learning import recurring
 from bot.learning.clusters import find_clusters
-from bot.learning.recurring import convention_of, find_recurring
+from bot.learning.recurring import find_recurring
 from bot.learning.words import repeats
 from tests.learning.history import LOGGER_REMARKS, POOL_LESSONS, UTC_REMARKS, observation, remark
 
@@ -28,6 +27,27 @@ ALIKE = [
     POOL_LESSONS,
     [f"Check the middleware chain before {verb} auth routes" for verb in ("changing", "editing")]
     * 2,
+    [
+        "Pin the base image, because a new tag can break the nightly build at any time.",
+        "Make sure to pin the base `image`.",
+        "It would be nice to pin base images.",
+        "Thanks, but the base image should be pinned, so that builds stay the same.",
+    ],
+    ["Don't log access tokens.", "Access tokens should not be logged."] * 2,
+    [
+        "nit:\nPass the tenant context to every query",
+        "abc1234def\n\nPass the tenant context to the query.",
+        "```suggestion\nq(ctx)\n```\nPlease pass the tenant context to queries.",
+        "This leaks rows.\n\nCould you pass the tenant context to this query?",
+    ],
+    [
+        "Run this import inside a transaction.",
+        "Run the import inside a transaction on staging",
+        "New imports must run inside a transaction",
+        "Run imports inside a transaction",
+    ],
+    ["Wrap visible strings in `gettext()`", "Wrap this visible string in gettext."] * 2,
+    ["Please add a docstring.", "Add a docstring here"] * 2,
     ["When retrying, close the old socket.", "Close the old socket\nwhen retrying."] * 2,
     ["Bitte Zeitstempel in UTC speichern", "Zeitstempel bitte immer in UTC speichern."] * 2,
     ["Добавьте тест для этой функции", "Пожалуйста, добавьте тест для этой функции"] * 2,
@@ -37,16 +57,22 @@ ALIKE = [
 
 def remarks(bodies):
     """One remark a pull request."""
-    return [remark(number, body).as_remark() for number, body in enumerate(bodies)]
+    return [remark(number, body) for number, body in enumerate(bodies)]
 
 
 def groups(bodies):
-    found = find_recurring(remarks(bodies))
-    return sorted(sorted(int(said.remark.id[1:]) for said in group) for group in found)
+    """Group the texts, which must come out alike as review comments and as observations."""
+    seen = [observation(number, body) for number, body in enumerate(bodies)]
+    of_reviews, of_observations = (
+        sorted(sorted(int(each[1:]) for each in group.evidence) for group in find_recurring(said))
+        for said in (remarks(bodies), seen)
+    )
+    assert of_reviews == of_observations
+    return of_reviews
 
 
 def conventions(found):
-    return [convention_of(group) for group in find_recurring(found)]
+    return [cluster.wording for cluster in find_recurring(found)]
 
 
 @pytest.mark.parametrize("bodies", ALIKE)
@@ -58,7 +84,7 @@ def test_nearly_the_same_words_recur(bodies):
 def test_the_rule_is_the_plainest_usual_sentence_as_it_was_written():
     (rule,) = conventions(remarks(UTC_REMARKS))
     assert (rule.title, rule.text) == (UTC_REMARKS[3].rstrip("."), UTC_REMARKS[3])
-    assert (rule.paths, rule.units, rule.worded) == (("src/billing/**/*.py",), 4, True)
+    assert (rule.paths, rule.worded) == (("src/billing/**/*.py",), True)
 
 
 @pytest.mark.parametrize("body", ["Could you set a timeout on the HTTP request?", "Fix the typo."])
@@ -67,8 +93,7 @@ def test_a_question_or_a_scrap_recurs_but_is_no_rule(body):
 
 
 def test_repeats_within_two_pull_requests_do_not_recur():
-    found = remarks(["Store timestamps in UTC."] * 10)
-    assert find_recurring(replace(r, unit=str(n % 2)) for n, r in enumerate(found)) == []
+    assert find_recurring(remark(number, pull=number % 2) for number in range(10)) == []
 
 
 @pytest.mark.parametrize(
@@ -77,6 +102,9 @@ def test_repeats_within_two_pull_requests_do_not_recur():
         "Thanks!",
         "LGTM 👍",
         "Same here",
+        "Same as above, please fix.",
+        f"LGTM\n\n{ADVICE}",
+        f"```suggestion\nx = 1\n```\n{ADVICE}",
         "Looks good to me, thank you for the quick fix @sam",
         "Nice work, great catch!",
         "Ship it! :rocket:",
@@ -121,6 +149,15 @@ def test_courtesies_quotes_and_links_teach_nothing(body):
             "Mark every cached billing record as mutable",
             "Mark every cached billing record as immutable",
         ),
+        (
+            "Sort imported module names in ascending order",
+            "Sort imported module names in descending order",
+        ),
+        ("Use tabs because the checker demands it", "Use spaces because the checker demands it"),
+        ("Raise an error if the row is absent", "Raise an error unless the row is absent"),
+        ("Write keywords as `SELECT` in queries", "Write keywords as `select` in queries"),
+        ("Use lowercase for table column names", "Table column names must be uppercase"),
+        ("Mock the database in unit tests", "Mocking the database in unit tests is bad"),
         ("Logge den ganzen Request", "Logge den ganzen Request nicht"),
         ("请使用全局变量", "请不要使用全局变量"),
         ("Add a docstring to every public function.", "Add type hints to every public function."),
@@ -130,6 +167,11 @@ def test_different_advice_in_the_same_words_stays_apart(advice, other):
     assert groups([advice, other] * 2) == []
     assert groups([advice, other] * 3) == [[0, 2, 4], [1, 3, 5]]
     assert not repeats(advice, other) and not repeats(other, advice)
+
+
+def test_a_closing_sentence_does_not_join_two_opposites():
+    bodies = [f"Indent with {what}. See the style guide." for what in ("tabs", "spaces")]
+    assert groups(bodies * 3) == [[0, 2, 4], [1, 3, 5]]
 
 
 def test_a_vague_remark_does_not_join_two_opposites():
@@ -146,6 +188,7 @@ def test_a_vague_remark_does_not_join_two_opposites():
         "{remark}\n\n{advice}",
         "{remark}\r\n{advice}",
         "_{advice}_\n\n{remark}",
+        "{remark}\n```\nx = 1\n```\n{advice}",
     ],
 )
 def test_what_a_tool_repeats_beside_unrelated_remarks_teaches_nothing(form):
@@ -161,8 +204,8 @@ def test_what_a_person_repeats_still_counts(form):
 
 def test_the_best_supported_comes_first_in_any_order_of_the_input():
     found = remarks([*chain(*ALIKE), *UNRELATED, *["Pin every dependency."] * 6])
-    assert conventions(random.Random(1).sample(found, len(found))) == conventions(found)
-    assert [rule.units for rule in conventions(found)] == [6, *[4] * len(ALIKE)]
+    assert find_recurring(random.Random(1).sample(found, len(found))) == find_recurring(found)
+    assert [rule.units for rule in find_recurring(found)] == [6, *[4] * len(ALIKE)]
 
 
 def test_past_the_limit_the_newest_count(monkeypatch):

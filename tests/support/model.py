@@ -11,7 +11,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from bot.base.settings import ModelSettings
-from bot.evidence.model import Remark
+from bot.evidence.model import Evidence
 from bot.learning.llm import comparing, distilling, finishing, grouping, judging, proving, selecting
 from bot.model.client import PROBE, ModelClient
 from bot.report.counting import MATCHING
@@ -150,8 +150,9 @@ def rule_for(habit):
 
 def remark(number, habit=None, text="Please call {} here.", **more):
     body = text.format(f"`{habit}()`") if habit else f"Thanks, that makes {number}."
-    fields = {"unit": f"#{number}", "path": f"src/part{number}.py", **more}
-    return Remark(f"c{number}", body=body, created_at=_START + timedelta(minutes=number), **fields)
+    fields = {"kind": "review", "pull": number, "session": str(number), "text": body}
+    fields |= {"path": f"src/part{number}.py", "at": _START + timedelta(minutes=number), **more}
+    return Evidence(id=f"c{number}", branch="main", **fields)
 
 
 def history(size):
@@ -168,8 +169,8 @@ def history(size):
         habit = name(10**6 + number) if chance > 0.7 else habit
         text = "Could this call {}? " + "It is how the code around it does it. " * rng.randint(1, 5)
         hunk = f"+    result_{number} = compute_the_value(first_argument, second)"
-        made = remark(number, habit or "none", text, unit=f"#{number // 6}", diff_hunk=hunk)
-        remarks.append(made if habit else Remark(**vars(made) | {"body": text.format("it")}))
+        made = remark(number, habit or "none", text, pull=number // 6, diff_hunk=hunk)
+        remarks.append(made if habit else made.model_copy(update={"text": text.format("it")}))
     return remarks
 
 

@@ -1,11 +1,12 @@
 """The first step: each remark gives one short general lesson, or none."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
-from bot.evidence.model import Remark
+from bot.evidence.model import Evidence
 from bot.learning.llm import excerpts
 from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.excerpts import Excerpt, excerpt_of
@@ -13,6 +14,8 @@ from bot.model.batches import FailingItems, Session, batched, line, line_tokens,
 
 MAX_BATCH = 80  # So that a lesson for each still fits the reply.
 MAX_LESSON = 140
+
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 
 INSTRUCTIONS = f"""\
 You read review comments to learn a team's conventions. Each line of the user's message is one \
@@ -44,13 +47,15 @@ class Lessons(BaseModel):
     lessons: dict[int, str | None]
 
 
-def key_of(remark: Remark, model_name: str) -> str:
+def key_of(remark: Evidence, model_name: str) -> str:
     """Name a remark by all that its lesson depends on."""
-    said = remark.body, remark.path, remark.diff_hunk, remark.observed
+    said = remark.text, remark.path, remark.diff_hunk, remark.is_observation
     return fingerprint(model_name, VERSION, *said)
 
 
-async def distil(session: Session, answers: LearningAnswers, remarks: Mapping[str, Remark]) -> None:
+async def distil(
+    session: Session, answers: LearningAnswers, remarks: Mapping[str, Evidence]
+) -> None:
     """Find the lessons that are not known yet. `remarks` is by key."""
 
     async def ask(batch: Sequence[tuple[str, Excerpt]]) -> None:
@@ -65,7 +70,11 @@ async def distil(session: Session, answers: LearningAnswers, remarks: Mapping[st
     failing = FailingItems[tuple[str, Excerpt]](answers.failing, lambda item: item[0])
     # Agents' observations go apart: an answer is only as public as all of its prompt.
     for observed in (False, True):
-        new = [k for k, r in remarks.items() if r.observed == observed and k not in answers.lessons]
+        new = [
+            k
+            for k, r in remarks.items()
+            if r.is_observation == observed and k not in answers.lessons
+        ]
         shown = ((key, excerpt_of(remarks[key])) for key in new)
         room = session.room(INSTRUCTIONS)
         batches = batched(shown, lambda item: line_tokens(*item[1]), room, MAX_BATCH)
@@ -76,3 +85,7 @@ def tidy(lesson: str) -> str:
     """Make a lesson one short line. A lone word, such as "none", is no lesson."""
     lesson = "".join(filter(str.isprintable, " ".join(lesson.split())))[:MAX_LESSON].rstrip(". ")
     return lesson if " " in lesson else ""
+
+
+def stems(lesson: str) -> set[str]:
+    return {word.lower()[:5] for word in _WORD.findall(lesson)}

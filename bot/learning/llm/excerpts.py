@@ -5,8 +5,9 @@ from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from bot.base.redaction import redact
-from bot.evidence.model import Remark
+from bot.evidence.model import Evidence
 from bot.learning.llm.markup import FOLDED, MAX_BODY, proposed_edit, take_apart
+from bot.proposals.model import Cited
 
 VERSION = 1
 MAX_FILE, MAX_LINE, MAX_PROSE, MAX_CODE = 50, 100, 450, 260  # Characters.
@@ -26,8 +27,8 @@ class Excerpt(NamedTuple):
     text: str  # Empty if the remark says nothing.
 
 
-def excerpt_of(remark: Remark) -> Excerpt:
-    parts = take_apart(FOLDED.sub("", redact(remark.body[: 2 * MAX_BODY])))
+def excerpt_of(remark: Evidence | Cited) -> Excerpt:
+    parts = take_apart(FOLDED.sub("", redact(remark.text[: 2 * MAX_BODY])))
     hunk = redact(remark.diff_hunk[-2 * MAX_BODY :])
     said = [cut(parts.prose, MAX_PROSE), *(f"(See: {cut(a, 60)})" for a in parts.anchors[:1])]
     line = hunk.rstrip("\n").rpartition("\n")[2]

@@ -12,7 +12,6 @@ from posixpath import splitext
 from pydantic import BaseModel, Field
 
 from bot.base.bounded import bounded
-from bot.evidence.model import Remark
 from bot.learning.llm import excerpts
 from bot.learning.llm.excerpts import cut, excerpt_of
 from bot.learning.llm.selecting import REASONS, WHY_NOT, Reason, under
@@ -158,10 +157,9 @@ def _shown(number: int, draft: Draft, room: int) -> list[str]:
     places = (line(f"{folder}/", *list(names)[:MAX_TYPES]) for folder, names in folders.items())
     head = [f"Draft {line(number, draft.title, draft.text)}", *under("Files", places, room // 4)]
     quotable = [each for each in draft.one_per_unit if each.text][:MAX_COMMENTS]
-    said = (excerpt_of(Remark(e.id, e.unit, e.text, e.path, e.at, e.diff_hunk)) for e in quotable)
     comments = (
         line(n, each.file.rpartition("/")[2], each.line, cut(each.text, MAX_COMMENT))
-        for n, each in enumerate(said, 1)
+        for n, each in enumerate(map(excerpt_of, quotable), 1)
     )
     return [*head, *under("Comments", comments, room - tokens_in("\n".join(head)))]
 

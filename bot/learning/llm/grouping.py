@@ -15,8 +15,7 @@ from pydantic import BaseModel
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import PENDING_AT
 from bot.learning.llm.answers import Group, LearningAnswers
-from bot.learning.llm.distilling import tidy
-from bot.learning.llm.ordering import stems
+from bot.learning.llm.distilling import stems, tidy
 from bot.model.batches import FailingItems, Session, batched, line, line_tokens, numbered
 
 NEW_SHARE = 0.3  # Of a prompt, once the known groups could fill the rest.

@@ -8,11 +8,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from bot.base.fingerprints import fingerprint
-from bot.evidence.model import OBSERVATIONS_KEPT, PENDING_AT, REVIEWS_KEPT, Remark
+from bot.evidence.model import PENDING_AT, Evidence, in_time
 from bot.learning.llm import excerpts
 from bot.learning.llm.answers import Judgement, LearningAnswers, Reach
+from bot.learning.llm.distilling import stems
 from bot.learning.llm.excerpts import Excerpt, excerpt_of
-from bot.learning.llm.ordering import in_time, stems
 from bot.model.batches import (
     FailingItems,
     Session,
@@ -107,11 +107,11 @@ class Case:
     """A group that recurs, with the remarks that one audience may see."""
 
     id: str
-    remarks: dict[str, list[Remark]]  # By key, the oldest first.
+    remarks: dict[str, list[Evidence]]  # By key, the oldest first.
 
     @property
     def observed(self) -> bool:
-        return any(copies[0].observed for copies in self.remarks.values())
+        return any(copies[0].is_observation for copies in self.remarks.values())
 
     @property
     def migrated(self) -> bool:
@@ -231,11 +231,7 @@ def _sample(case: Case, room: int) -> Shown:
 
 
 def _expiries(case: Case, shown: Shown) -> dict[str, float]:
-    def expiry(remark: Remark) -> float:
-        kept = OBSERVATIONS_KEPT if remark.observed else REVIEWS_KEPT
-        return remark.created_at.timestamp() + kept.total_seconds()
-
-    return {key: expiry(case.remarks[key][-1]) for key, _ in shown}
+    return {key: case.remarks[key][-1].expires.timestamp() for key, _ in shown}
 
 
 def _size(case: Case) -> int:

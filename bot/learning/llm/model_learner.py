@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from bot.base.fingerprints import fingerprint
-from bot.evidence.model import ACTIVE_AT, PENDING_AT, Cluster, Evidence, Remark, Wording
+from bot.evidence.model import ACTIVE_AT, Cluster, Evidence
 from bot.evidence.store import answer_cache
 from bot.forge.models import Repo
 from bot.learning.llm import comparing, distilling, judging
 from bot.learning.llm.answers import LearningAnswers
-from bot.learning.llm.study import FoundConvention, IsWanted, by_key, conventions, study
+from bot.learning.llm.study import IsWanted, by_key, conventions, recurs, study
 from bot.model.batches import Report, Session
 from bot.model.client import ModelClient
 from bot.proposals.model import Known
@@ -61,47 +61,33 @@ class ModelLearner:
         return cls(model, Session(model, report), answers)
 
     async def consult(
-        self, evidence: Iterable[Evidence], verdicts: Verdicts, is_wanted: IsWanted = bool
+        self, evidence: Sequence[Evidence], verdicts: Verdicts, is_wanted: IsWanted = bool
     ) -> None:
         """Ask the model for all that it has not answered yet. Raises `ModelFailure`."""
-        remarks = await asyncio.to_thread(_remarks, evidence)
-        await study(self.session, self.answers, remarks, is_wanted)
-        found = await asyncio.to_thread(conventions, self.answers, remarks, self.model.name)
+        await study(self.session, self.answers, evidence, is_wanted)
+        found = await asyncio.to_thread(conventions, self.answers, evidence, self.model.name)
         # Agents get an active rule long before a proposal, so refusals are looked for here too.
-        undecided = [
-            each
-            for each in found
-            if each.convention.units >= ACTIVE_AT and not verdicts.on("", each.convention.evidence)
-        ]
+        undecided = [c for c in found if c.units >= ACTIVE_AT and not verdicts.on("", c.evidence)]
         if len(self.answers.comparisons) > MAX_COMPARISONS:
             await self.answers.comparisons.write(dict.fromkeys(self.answers.comparisons))
         decided = [known.text for known in verdicts.texts]
         await comparing.compare(self.session, self.answers, _texts(undecided), decided)
         await comparing.compare(self.session, self.answers, _texts(found), ())
 
-    def clusters(self, evidence: Iterable[Evidence]) -> list[Cluster]:
+    def clusters(self, evidence: Sequence[Evidence]) -> list[Cluster]:
         """Return the rules that the stored answers support, the best supported first."""
-        return [
-            Cluster(
-                evidence=found.convention.evidence,
-                wording=Wording.of(found.convention),
-                public_wording=found.public and Wording.of(found.public),
-                by_model=True,
-                migrated=found.convention.migrated,
-            )
-            for found in conventions(self.answers, _remarks(evidence), self.model.name)
-            if comparing.was_compared(self.answers, self.model.name, found.convention.text)
-        ]
+        answers, name = self.answers, self.model.name
+        found = conventions(answers, evidence, name)
+        return [each for each in found if comparing.was_compared(answers, name, each.wording.text)]
 
-    def needs_run_now(self, evidence: Iterable[Evidence]) -> bool:
+    def needs_run_now(self, evidence: Sequence[Evidence]) -> bool:
         """Tell whether many remarks are unread, or a rule has lost one that it was worded from."""
-        remarks, lessons = _remarks(evidence), self.answers.lessons
-        keys = by_key(remarks, self.model.name).keys()
+        keyed, lessons = by_key(evidence, self.model.name), self.answers.lessons
         # A repository's first rule should not wait for the weekly run.
-        is_first = not lessons and len({remark.unit for remark in remarks}) >= PENDING_AT
+        is_first = not lessons and recurs(keyed)
         judged = (each for each in self.answers.judgements.values() if each.title)
-        is_stale = any(not judgement.stands_on(keys) for judgement in judged)
-        return is_first or is_stale or len(keys - lessons.keys()) >= UNREAD_AT_MOST
+        is_stale = any(not judgement.stands_on(keyed) for judgement in judged)
+        return is_first or is_stale or len(keyed.keys() - lessons.keys()) >= UNREAD_AT_MOST
 
     def is_same(self, known: str, text: str) -> bool:
         return comparing.is_same(self.answers, self.model.name, text, known)
@@ -111,9 +97,5 @@ class ModelLearner:
         return [next((k for k in known if self.is_same(k.text, text)), None) for text in texts]
 
 
-def _remarks(evidence: Iterable[Evidence]) -> list[Remark]:
-    return [each.as_remark() for each in evidence if each.kind != "request"]
-
-
-def _texts(found: Iterable[FoundConvention]) -> list[str]:
-    return [convention.text for each in found for convention in each if convention]
+def _texts(clusters: Iterable[Cluster]) -> list[str]:
+    return [text for cluster in clusters for text in cluster.texts]

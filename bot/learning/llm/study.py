@@ -6,38 +6,39 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
-from bot.evidence.model import MAX_REMARKS, PENDING_AT, Convention, Remark
+from bot.evidence.model import (
+    MAX_REMARKS,
+    PENDING_AT,
+    Cluster,
+    Evidence,
+    Wording,
+    in_time,
+    units_in,
+)
 from bot.learning.llm.answers import Group, LearningAnswers
 from bot.learning.llm.distilling import distil, key_of
 from bot.learning.llm.grouping import group
 from bot.learning.llm.judging import Case, check, word
-from bot.learning.llm.ordering import in_time
 from bot.learning.rule_text import scope_of
 from bot.model.batches import Session
 
 OVERRULED_AT = 2  # Pull requests that have asked for the opposite since. One may be an exception.
 WITH_OBSERVATIONS = "+"  # Ends the id of a case that the public may not see.
 
-IsWanted = Callable[[Sequence[Remark]], bool]  # Is a group with these remarks worth wording?
-Keyed = dict[str, list[Remark]]  # Equal remarks share a key. The oldest come first.
-
-
-class FoundConvention(NamedTuple):
-    convention: Convention
-    public: Convention | None  # Owes nothing to agents' observations.
+IsWanted = Callable[[Sequence[Evidence]], bool]  # Is a group with these remarks worth wording?
+Keyed = dict[str, list[Evidence]]  # Equal remarks share a key. The oldest come first.
 
 
 async def study(
     session: Session,
     answers: LearningAnswers,
-    remarks: Sequence[Remark],
+    remarks: Sequence[Evidence],
     is_wanted: IsWanted = bool,
 ) -> None:
     """Bring the answers up to the remarks. After a `ModelFailure` they hold all that was done."""
     keyed = await asyncio.to_thread(by_key, remarks, session.model.name)
-    if _units(remarks) >= PENDING_AT:
+    if recurs(keyed):
         await distil(session, answers, {key: copies[0] for key, copies in keyed.items()})
     await forget_others(answers, keyed)
     await group(session, answers)
@@ -48,24 +49,29 @@ async def study(
 
 
 def conventions(
-    answers: LearningAnswers, remarks: Sequence[Remark], model_name: str
-) -> list[FoundConvention]:
+    answers: LearningAnswers, remarks: Sequence[Evidence], model_name: str
+) -> list[Cluster]:
     """Return the rules that enough remarks ask for, the best supported first."""
     cases = _cases(answers, by_key(remarks, model_name))
-    rules = {c.id: rule for c in cases if (rule := _convention(c, answers, model_name))}
-    found = [
-        FoundConvention(rule, rules.get(case_id.removesuffix(WITH_OBSERVATIONS)))
-        for case_id, rule in rules.items()
-        if case_id + WITH_OBSERVATIONS not in rules
-    ]
-    return sorted(found, key=lambda f: (-f.convention.units, -len(f.convention.evidence)))
+    rules = {case.id: rule for case in cases if (rule := _rule_of(case, answers, model_name))}
+    found = []
+    for case_id, rule in rules.items():
+        if case_id + WITH_OBSERVATIONS not in rules:
+            public = rules.get(case_id.removesuffix(WITH_OBSERVATIONS))
+            found.append(rule.model_copy(update={"public_wording": public and public.wording}))
+    return sorted(found, key=lambda rule: (-rule.units, -len(rule.evidence)))
 
 
-def by_key(remarks: Iterable[Remark], model_name: str) -> Keyed:
+def by_key(remarks: Iterable[Evidence], model_name: str) -> Keyed:
     keyed: Keyed = defaultdict(list)
-    for remark in sorted(remarks, key=in_time)[-MAX_REMARKS:]:
+    said = (remark for remark in remarks if remark.kind != "request")
+    for remark in sorted(said, key=in_time)[-MAX_REMARKS:]:
         keyed[key_of(remark, model_name)].append(remark)
     return dict(keyed)
+
+
+def recurs(keyed: Keyed) -> bool:
+    return units_in(_all(keyed)) >= PENDING_AT
 
 
 async def forget_others(answers: LearningAnswers, keyed: Keyed) -> None:
@@ -104,42 +110,32 @@ def _cases(answers: LearningAnswers, keyed: Keyed) -> list[Case]:
     for group_id, mine in members.items():
         if any(_overrules(_all(members[other]), _all(mine)) for other in against[group_id]):
             continue
-        reviews = {key: copies for key, copies in mine.items() if not copies[0].observed}
+        reviews = {key: copies for key, copies in mine.items() if not copies[0].is_observation}
         cases.append(Case(group_id, reviews))
         if len(reviews) < len(mine):
             cases.append(Case(group_id + WITH_OBSERVATIONS, mine))
-    return [case for case in cases if _units(_all(case.remarks)) >= PENDING_AT]
+    return [case for case in cases if recurs(case.remarks)]
 
 
-def _overrules(opposite: Sequence[Remark], advice: Sequence[Remark]) -> bool:
+def _overrules(opposite: Sequence[Evidence], advice: Sequence[Evidence]) -> bool:
     """Tell whether the team has changed its mind. Agents cannot change it for reviewers."""
-    if not all(remark.observed for remark in advice):
-        opposite = [remark for remark in opposite if not remark.observed]
+    if not all(remark.is_observation for remark in advice):
+        opposite = [remark for remark in opposite if not remark.is_observation]
     last = max(map(in_time, advice))
-    since = _units(r for r in opposite if in_time(r) > last)
-    return since >= (1 if _units(opposite) >= PENDING_AT else OVERRULED_AT)
+    since = units_in(r for r in opposite if in_time(r) > last)
+    return since >= (1 if units_in(opposite) >= PENDING_AT else OVERRULED_AT)
 
 
-def _convention(case: Case, answers: LearningAnswers, model_name: str) -> Convention | None:
+def _rule_of(case: Case, answers: LearningAnswers, model_name: str) -> Cluster | None:
     if (judgement := case.judgement(answers, model_name)) is None:
         return None
     evidence = [remark for key in judgement.asking for remark in case.remarks.get(key, ())]
-    if (units := _units(evidence)) < PENDING_AT:
+    if units_in(evidence) < PENDING_AT:
         return None
-    return Convention(
-        evidence=tuple(remark.id for remark in evidence),
-        units=units,
-        paths=() if judgement.reach == "all" else scope_of(remark.path for remark in evidence),
-        title=judgement.title,
-        text=judgement.text,
-        worded=True,
-        migrated=case.migrated,
-    )
+    paths = () if judgement.reach == "all" else scope_of(remark.path for remark in evidence)
+    wording = Wording(title=judgement.title, text=judgement.text, paths=paths)
+    return Cluster.of(evidence, wording, by_model=True, migrated=case.migrated)
 
 
-def _all(keyed: Keyed) -> list[Remark]:
+def _all(keyed: Keyed) -> list[Evidence]:
     return [remark for copies in keyed.values() for remark in copies]
-
-
-def _units(remarks: Iterable[Remark]) -> int:
-    return len({remark.unit for remark in remarks})

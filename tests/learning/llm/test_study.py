@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import pytest
 from aiohttp import web
@@ -27,7 +26,7 @@ async def found_in(model, remarks, answers=None):
 
 async def rules_in(model, remarks, answers=None):
     found = await found_in(model, remarks, answers)
-    return {each.convention.title: sorted(each.convention.evidence) for each in found}
+    return {each.wording.title: sorted(each.evidence) for each in found}
 
 
 def instead(step, answer):
@@ -35,15 +34,15 @@ def instead(step, answer):
 
 
 async def test_code_counts_the_evidence_and_derives_the_paths(model):
-    one_pull = asking_for("once", range(20, 26), unit="#20")
+    one_pull = asking_for("once", range(20, 26), pull=20)
     remarks = [
         *asking_for("few", (1, 2, 3)),
         *asking_for("many", range(4, 9)),
         remark(9),
         *one_pull,
     ]
-    rules = [found.convention for found in await found_in(model, remarks)]
-    assert [(rule.title, rule.units, rule.paths) for rule in rules] == [
+    rules = await found_in(model, remarks)
+    assert [(rule.wording.title, rule.units, rule.wording.paths) for rule in rules] == [
         ("Use `many()`", 5, ("src/**/*.py",)),
         ("Use `few()`", 3, ("src/**/*.py",)),
     ]
@@ -60,7 +59,7 @@ async def test_the_paths_follow_the_evidence_unless_the_rule_is_about_no_file(
     fake.answer = instead("word", lambda *_: {"rules": [rule | rule_for("tidy")]})
     remarks = [remark(n, "tidy", path=f"ui/part{n}.cpp") for n in (1, 2, 3)]
     (found,) = await found_in(model, remarks)
-    assert found.convention.paths == paths
+    assert found.wording.paths == paths
 
 
 async def test_a_small_context_finds_the_same_rules_in_prompts_that_fit(fake, model):
@@ -148,7 +147,7 @@ async def test_opposites_never_join_even_if_the_reply_joins_them(fake, model):
 
 
 async def test_no_prompt_behind_a_public_wording_holds_an_observation(fake, model):
-    seen = {"text": "SECRET: always {}.", "observed": True}
+    seen = {"text": "SECRET: always {}.", "kind": "insight"}
     remarks = [*asking_for("both", (1, 2, 3)), *asking_for("both", (4,), **seen)]
     remarks += [*asking_for("open", (5, 6, 7)), *asking_for("seen", (8, 9, 10), **seen)]
 
@@ -159,11 +158,11 @@ async def test_no_prompt_behind_a_public_wording_holds_an_observation(fake, mode
         return reply
 
     fake.answer = leaky
-    found = {each.convention.title: each for each in await found_in(model, remarks)}
-    assert found["Use `both()`"].convention.units == 4
-    assert found["Use `both()`"].public.text == rule_for("both")["text"]
-    assert found["Use `open()`"].public.text == rule_for("open")["text"]
-    assert found["Use `seen()`"].public is None
+    found = {each.wording.title: each for each in await found_in(model, remarks)}
+    assert found["Use `both()`"].units == 4
+    assert found["Use `both()`"].public_wording.text == rule_for("both")["text"]
+    assert found["Use `open()`"].public_wording.text == rule_for("open")["text"]
+    assert found["Use `seen()`"].public_wording is None
 
 
 async def test_one_remark_that_spoils_its_batch_holds_back_no_other(fake, model):
@@ -172,7 +171,7 @@ async def test_one_remark_that_spoils_its_batch_holds_back_no_other(fake, model)
     session, answers = Session(model), LearningAnswers()
     await study(session, answers, remarks)
     assert "1 item" in session.shortfall
-    assert conventions(answers, remarks, model.name)[0].convention.units == 79
+    assert conventions(answers, remarks, model.name)[0].units == 79
     fake.answer, fake.asked = by_habit, []
     await found_in(model, remarks, answers)
     assert "spoil" in fake.asked[0][1]
@@ -187,7 +186,7 @@ async def test_remarks_that_are_never_answered_neither_pile_up_nor_cost_every_ru
         remarks += [remark(10 * week, "spoil"), remark(10 * week + 1, "good")]
         session = Session(model)
         await study(session, answers, remarks)
-    assert conventions(answers, remarks, model.name)[0].convention.units == 3 + week
+    assert conventions(answers, remarks, model.name)[0].units == 3 + week
 
     fake.asked.clear()
     await study(session, answers, remarks)
@@ -225,9 +224,9 @@ async def test_an_outage_loses_nothing(fake, model):
 def test_an_excerpt_shows_the_edit_and_leaves_out_names_credentials_and_footers():
     hunk = "@@ -1 +1 @@\n+let total = 0;"
     body = f"@sam ghp_{'Zq' * 18} nit\n```suggestion\nconst total = 0;\n```\n<details>Ad</details>"
-    said = replace(remark(1), body=body, diff_hunk=hunk)
+    said = remark(1, diff_hunk=hunk).model_copy(update={"text": body})
     assert excerpt_of(said) == ("src/part1.py", "", "nit EDIT: [-let-]{+const+} total = 0;")
-    assert excerpt_of(replace(said, body="常量？\n\nGroup 2")) == (  # noqa: RUF001
+    assert excerpt_of(said.model_copy(update={"text": "常量？\n\nGroup 2"})) == (  # noqa: RUF001
         "src/part1.py",
         "let total = 0;",
         "常量？ Group 2",  # noqa: RUF001
@@ -274,7 +273,7 @@ async def test_a_model_that_repeats_every_example_before_its_answer_finds_the_sa
 
 async def test_mine_shows_progress_and_goes_on_after_an_outage(fake, tmp_path):
     rows = [
-        {"id": r.id, "repo": "acme/web", "pr": r.unit, "body": r.body, "path": r.path}
+        {"id": r.id, "repo": "acme/web", "pr": r.pull, "body": r.text, "path": r.path}
         for r in asking_for("sort", (1, 2, 3, 4))
     ]
     (tmp_path / "history.jsonl").write_text("\n".join(map(json.dumps, rows)))
