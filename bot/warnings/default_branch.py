@@ -19,7 +19,7 @@ from bot.rulebook.instructions import (
     top_files,
 )
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_repo
+from bot.rulebook.store import load_last_sync
 from bot.rulebook.sync import org_rules
 from bot.rules.agent_files import AgentFiles, Role
 from bot.services import Services
@@ -66,32 +66,34 @@ async def on_default_branch_moved(services: Services, synced: Synced) -> Iterabl
 
 
 @wiring.job(LOOK)
+async def judge_branch_now(services: Services, job: Job, follow_up: FollowUp) -> None:
+    # The two kinds must not run side by side, and the other one has this lock by its name.
+    async with services.lock(job._replace(kind=FIRST_LOOK).name):
+        await judge_branch(services, job, follow_up)
+
+
 @wiring.job(FIRST_LOOK, lane="slow")
 async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> None:
     """Judge a default branch, and queue the pull requests whose result may have moved with it."""
-    records = looks(services.redis, job.org)
-    async with services.lock(f"review-default-branch:{job.repo_id}"):
-        cached = await load_repo(services.redis, job.repo_id)
-        if cached is None or cached.repo.org != job.org:
-            return
-        org, earlier = await org_rules(services, job.org), await records.get(job.repo_id)
-        names, commit = agent_files_of(cached.repo, org), cached.layer.commit
-        stored = instruction_records(services.redis, job.org)
-        known = await stored.get(job.repo_id) if earlier else None
-        look, instructions = BranchLook(commit="", stamp=_look_stamp(names)), Instructions()
-        if commit:
-            tree = ForgeTree(
-                services.forge, cached.repo, commit, allowance=Allowance(BASE_ALLOWANCE)
-            )
-            look, instructions = await _look_at(services, tree, names, known)
-            if earlier:
-                await _raise_alarm(services, cached, earlier, look)
-            due = await _outdated_pulls(services, job.repo_id, look)
-            await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
-        await stored.save(job.repo_id, instructions)
-        if instructions.version != (known or Instructions()).version:
-            await follow_up(wiring.jobs_after(News.INSTRUCTIONS_CHANGED, job))
-        await records.save(job.repo_id, look)
+    cached, listings = await load_last_sync(services.redis, job.repo_id)
+    if cached is None or cached.repo.org != job.org:
+        return
+    records, stored = looks(services.redis, job.org), instruction_records(services.redis, job.org)
+    org, earlier = await org_rules(services, job.org), await records.get(job.repo_id)
+    names, commit = agent_files_of(cached.repo, org), cached.layer.commit
+    known = await stored.get(job.repo_id) if earlier else None
+    look, instructions = BranchLook(commit="", stamp=_look_stamp(names)), Instructions()
+    if commit:
+        tree = ForgeTree(services.forge, cached.repo, commit, listings, Allowance(BASE_ALLOWANCE))
+        look, instructions = await _look_at(services, tree, names, known)
+        if earlier:
+            await _raise_alarm(services, cached, earlier, look)
+        due = await _outdated_pulls(services, job.repo_id, look)
+        await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
+    await stored.save(job.repo_id, instructions)
+    if instructions.version != (known or Instructions()).version:
+        await follow_up(wiring.jobs_after(News.INSTRUCTIONS_CHANGED, job))
+    await records.save(job.repo_id, look)
     if look.alarms != (earlier.alarms if earlier else ()):
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
 
