@@ -99,8 +99,6 @@ async def _connect_file(space: Workspace, name: str, settings: Sequence[Setting]
     if not settings and (seen.path != name or not is_ours(to_text(seen.data))):
         return
     try:
-        if seen.path != name:  # Each agent's entry would replace the other's.
-            raise LeftAlone(f"this is a symbolic link to {seen.path}")
         file = await space.open(name)
         content, remarks = await bounded(merged, file, settings)
     except LeftAlone as reason:

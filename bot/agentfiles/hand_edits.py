@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import suppress
 
 from bot.agentfiles.checkout import DeveloperClone
+from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import OpenedFile, PlannedChange, UndoneEdit, Workspace
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
@@ -17,9 +18,9 @@ from bot.rules.text import with_lf
 MAX_VERSIONS = 20  # How far back the bot looks for what it wrote.
 
 
-async def lines_added_to_block(space: Workspace, file: OpenedFile, old: Block, new: str) -> str:
-    """Give the lines that people added, to be kept. Any other edit is noted in the workspace."""
-    assert space.rules
+async def lines_to_keep(space: Workspace, file: OpenedFile, old: Block) -> str:
+    """Give the lines that people added to a block. The plan records those and any other edit."""
+    new = space.plan.block
     if checksum_in(old.text):
         edits = await _edits(space, file, old.text, new, _block_text)
     else:
@@ -32,6 +33,8 @@ async def lines_added_to_block(space: Workspace, file: OpenedFile, old: Block, n
         written = text if old.digest == rules.digest else None
         edits = await _old_edits(space, old.text, written, new)
     _note(space, file, edits)
+    if edits.added:
+        space.plan.moved += (FileNote(path=file.path, message=edits.added),)
     return edits.added
 
 
@@ -51,19 +54,16 @@ async def restored_by(tree: Tree, changes: Iterable[PlannedChange]) -> list[str]
     paths = []
     for change in (each for each in changes if each.is_rule_text and each.after):
         had_block, has_block = (START.encode() in (d or b"") for d in (change.before, change.after))
-        is_back = change.before is None and await _has_history(tree, change.path)
+        history = earlier_versions(tree, change.path)
+        is_back = change.before is None and await anext(history, None) is not None
         if is_back or (has_block and not had_block):
             paths.append(change.path)
     return paths
 
 
-async def _has_history(tree: Tree, path: str) -> bool:
-    return await anext(earlier_versions(tree, path), None) is not None
-
-
 def _note(space: Workspace, file: OpenedFile, edits: Edits) -> None:
     if edits.undone or not edits.is_certain:
-        space.undone.append(UndoneEdit(file.path, edits.undone, edits.is_certain))
+        space.plan.undone += (UndoneEdit(file.path, edits.undone, edits.is_certain),)
 
 
 async def _edits(
@@ -83,7 +83,6 @@ async def _edits(
 
 
 async def _old_edits(space: Workspace, old: str, written: str | None, new: str) -> Edits:
-    assert space.rules
     in_force = await bounded(render_rules, space.rules, space.forge_url)
     ours = "\n".join([new, in_force, *KIND_HEADINGS.values()])
     edits = await bounded(find_edits, written, without_old_frame(old), ours)

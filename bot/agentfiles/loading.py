@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from bot.agentfiles.hand_edits import lines_added_to_block
+from bot.agentfiles.hand_edits import lines_to_keep
 from bot.agentfiles.in_use import (
     AGENTS,
     CLAUDE_FILES,
@@ -19,7 +19,6 @@ from bot.agentfiles.in_use import (
     gemini_files,
     own_text,
 )
-from bot.agentfiles.store import FileNote
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace
 from bot.base.bounded import bounded
 from bot.rules.agent_files import find_imports
@@ -65,25 +64,54 @@ async def blocks_kept(space: Workspace) -> list[tuple[str, Block]]:
     return list(found.values())
 
 
-async def home_name(space: Workspace, targets: Collection[Target]) -> str:
+async def home_name(space: Workspace) -> str:
     """Name the block's file: AGENTS.md, unless a new one would hide the file that Codex reads."""
-    needs_agents_md = any(target in targets for target in ("copilot", "cursor", "opencode"))
-    if needs_agents_md or await space.has(AGENTS):
-        return AGENTS
-    fallbacks = (await codex_settings(space)).fallbacks
-    return next(iter([name for name in fallbacks if await space.has(name)]), AGENTS)
+    if not {"copilot", "cursor", "opencode"}.intersection(space.plan.targets):
+        for name in (AGENTS, *(await codex_settings(space)).fallbacks):
+            if await space.has(name):
+                return name
+    return AGENTS
+
+
+async def write_blocks(space: Workspace, home: OpenedFile) -> None:
+    """Put the block into its own file, and a copy where an agent does not get to that one."""
+    written = await put_block(space, home, within=space.plan.codex_limit)
+    await _lead_to_hidden_files(space, written, is_new=home.content is None)
+    targets, holders = space.plan.targets, {home.path}  # Some agent needs the block in these.
+    served: list[str] = []  # The files of agents that get it from those.
+    if "claude" in targets:
+        await _serve_claude(space, home, holders)
+        served += CLAUDE_FILES
+    else:
+        await remove_loaders(space)
+    if "codex" in targets and (await space.peek(OVERRIDE)).data.strip():
+        await _copy_into(space, [OVERRIDE], "codex", holders)
+    if "gemini" in targets:
+        names = await gemini_files(space)
+        if not await _leads_to(space, names, holders):
+            await _copy_into(space, await _existing_first(space, names), "gemini", holders)
+        served += names
+    for name, _ in await blocks_kept(space):
+        try:
+            file = await space.open(name)
+            if file.path not in holders and name in served:
+                await take_block_out(space, name, "loses a second copy of the rules")
+            elif file.path not in holders:
+                await put_block(space, file)
+        except LeftAlone as reason:
+            space.leave(name, reason)
 
 
 async def put_block(
-    space: Workspace, file: OpenedFile, block: str, reason: str = "", within: int | None = None
+    space: Workspace, file: OpenedFile, reason: str = "", within: int = 0
 ) -> OpenedFile:
     """Add the block or bring it up to date, unless only a formatter has changed it.
 
     It goes to the top if at the end it would not be `within` so many bytes.
     """
-    old = await block_in(file)
+    block, old = space.plan.block, await block_in(file)
     is_same = old and (old.text == block or await bounded(says_the_same, old.text, block))
-    added = await lines_added_to_block(space, file, old, block) if old and not is_same else ""
+    added = await lines_to_keep(space, file, old) if old and not is_same else ""
     why = "gets the current rules" if old else "gets the rules, after its own text"
     if file.content is None:
         why = "is new, and holds the rules"
@@ -101,19 +129,15 @@ async def put_block(
         raise LeftAlone(str(error)) from None
     if len(content) > MAX_FILE_BYTES:
         raise LeftAlone(f"the rules would make it {len(content):,} bytes; the limit is 1 MiB")
-    if added:
-        space.moved.append(FileNote(path=file.path, message=added))
     return space.write(file, content, why if old else why + reason, is_rule_text=True)
 
 
-async def take_block_out(space: Workspace, name: str, why: str, new: str = "") -> None:
+async def take_block_out(space: Workspace, name: str, why: str) -> None:
     """Leave the file as it was before the block, with any lines that people added to the block."""
     try:
         file = await space.open(name)
         if old := await block_in(file):
-            added = await lines_added_to_block(space, file, old, new)
-            if added:
-                space.moved.append(FileNote(path=file.path, message=added))
+            added = await lines_to_keep(space, file, old)
             rest = await bounded(without_block, _without_leads(file.data), added)
             space.write(file, rest, why if rest is not None else "is deleted", is_rule_text=True)
     except LeftAlone as reason:
@@ -127,7 +151,7 @@ def _without_leads(content: bytes) -> bytes:
     return text.encode()
 
 
-async def lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool) -> OpenedFile:
+async def _lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool) -> None:
     """Keep a line in AGENTS.md for each file that agents read only while there was no AGENTS.md."""
     content = home.data
     # The first is for opencode, and the second for Amp.
@@ -142,42 +166,10 @@ async def lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool)
     why = "loses a line that leads nowhere any more"
     if is_new:
         why = "points to the file that some agents read in its place until now"
-    return space.write(home, content, why, is_rule_text=True)
+    space.write(home, content, why, is_rule_text=True)
 
 
-async def make_agents_load(
-    space: Workspace, home: OpenedFile, block: str, targets: Collection[Target]
-) -> None:
-    """Give a copy to each agent that does not get to the block, and keep other copies current."""
-    holders = {home.path}  # The files that some agent needs the block in.
-    served: list[str] = []  # The files of agents that get it from those.
-    if "claude" in targets:
-        await _serve_claude(space, home, block, targets, holders)
-        served += CLAUDE_FILES
-    else:
-        await remove_loaders(space)
-    if "codex" in targets and (await space.peek(OVERRIDE)).data.strip():
-        limit = (await codex_settings(space)).limit
-        await _copy_into(space, [OVERRIDE], block, "codex", holders, limit)
-    if "gemini" in targets:
-        names = await gemini_files(space)
-        if not await _leads_to(space, names, holders):
-            await _copy_into(space, await _existing_first(space, names), block, "gemini", holders)
-        served += names
-    for name, _ in await blocks_kept(space):
-        try:
-            file = await space.open(name)
-            if file.path not in holders and name in served:
-                await take_block_out(space, name, "loses a second copy of the rules", block)
-            elif file.path not in holders:
-                await put_block(space, file, block)
-        except LeftAlone as reason:
-            space.leave(name, reason)
-
-
-async def _serve_claude(
-    space: Workspace, home: OpenedFile, block: str, targets: Collection[Target], holders: set[str]
-) -> None:
+async def _serve_claude(space: Workspace, home: OpenedFile, holders: set[str]) -> None:
     own = (*CLAUDE_FILES, CLAUDE_LOCAL)
     if await _leads_to(space, (*own, CLAUDE_LOADER), holders):
         return
@@ -189,27 +181,20 @@ async def _serve_claude(
                     space.write(file, content, why, is_rule_text=True)
                     return
     # Copilot and Cursor read the root's CLAUDE.md beside AGENTS.md, and would get the block twice.
-    is_shared = "copilot" in targets or "cursor" in targets
+    is_shared = {"copilot", "cursor"}.intersection(space.plan.targets)
     names = CLAUDE_FILES[::-1] if is_shared else await _existing_first(space, CLAUDE_FILES)
-    await _copy_into(space, names, block, "claude", holders)
+    await _copy_into(space, names, "claude", holders)
 
 
-async def _copy_into(
-    space: Workspace,
-    names: Sequence[str],
-    block: str,
-    target: Target,
-    holders: set[str],
-    within: int | None = None,
-) -> None:
-    """Put the block into the first of these files that can take it."""
-    reason = f", since {AGENT_NAMES[target]} does not read `{AGENTS}` here"
-    faults = []
+async def _copy_into(space: Workspace, names: Sequence[str], to: Target, holders: set[str]) -> None:
+    """Put the block into the first of an agent's files that can take it."""
+    reason = f", since {AGENT_NAMES[to]} does not read `{AGENTS}` here"
+    within, faults = space.plan.codex_limit if to == "codex" else 0, []
     for name in names:
         try:
             file = await space.open(name)
             if file.path not in holders:
-                holders.add((await put_block(space, file, block, reason, within)).path)
+                holders.add((await put_block(space, file, reason, within)).path)
             return
         except LeftAlone as fault:
             faults.append((name, fault))

@@ -3,8 +3,7 @@
 The rollout commits them, `rulekeeper agents-md` writes or checks them, and the warning passes them.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
 from typing import Any, Self
 
 from pydantic import field_serializer
@@ -17,8 +16,7 @@ from bot.agentfiles.connections import Connection
 from bot.agentfiles.in_use import AGENTS, agents_in_use, codex_settings
 from bot.agentfiles.scoped import remove_scoped, write_scoped
 from bot.agentfiles.skills import write_skills
-from bot.agentfiles.store import FileNote
-from bot.agentfiles.workspace import LeftAlone, PlannedChange, UndoneEdit, Workspace
+from bot.agentfiles.workspace import FilePlan, LeftAlone, Workspace
 from bot.base.bounded import bounded
 from bot.base.settings import Settings
 from bot.forge.ignored import Ignored
@@ -67,138 +65,81 @@ class RolloutInputs(Value):
         }
 
 
-@dataclass(frozen=True)
-class FilePlan:
-    changes: tuple[PlannedChange, ...] = ()
-    targets: tuple[Target, ...] = ()
-    faults: tuple[FileNote, ...] = ()  # Files that cannot be changed safely.
-    is_blocked: bool = False  # The block's own file is one of them, so nothing is changed.
-    hidden: tuple[FileNote, ...] = ()  # Blocks that Codex will not read.
-    cut_off: tuple[FileNote, ...] = ()  # People's text that the changes put out of its reach.
-    moved: tuple[FileNote, ...] = ()  # Lines that people added to a block, and that leave it.
-    undone: tuple[UndoneEdit, ...] = ()
-    skill_notes: tuple[tuple[str, str], ...] = ()  # Skills' folders, and what becomes of each.
-    block: str = ""
-    old_block: str = ""
-    codex_bytes: int = 0  # The most that Codex is given in any folder, beside the rules.
-    codex_limit: int = 0  # 0 where it is not in use.
-
-    @classmethod
-    def of(cls, space: Workspace, first: str = AGENTS) -> Self:
-        return cls(
-            changes=tuple(sorted(space.changes.values(), key=lambda c: (c.path != first, c.path))),
-            faults=tuple(space.faults),
-            moved=tuple(space.moved),
-            undone=tuple(space.undone),
-            skill_notes=tuple(space.skill_notes.items()),
-        )
-
-    @property
-    def files(self) -> dict[str, bytes | None]:
-        return {change.path: change.after for change in self.changes}
-
-    @property
-    def skill_changes(self) -> list[PlannedChange]:
-        folders = tuple(folder for folder, _ in self.skill_notes)
-        return [change for change in self.changes if change.path.startswith(folders)]
-
-    @property
-    def is_only_skills(self) -> bool:
-        return len(self.skill_changes) == len(self.changes)
-
-    @property
-    def warnings(self) -> tuple[FileNote, ...]:
-        return self.hidden or self.cut_off
-
-
 async def plan_files(
-    tree: Tree, inputs: RolloutInputs, wants_first_block: bool = True, only_in: str | None = None
+    tree: Tree,
+    inputs: RolloutInputs,
+    wants_first_block: bool = True,
+    skills: Sequence[Skill] | None = None,
 ) -> FilePlan:
-    """Work out the changes. With `only_in`, that file gets all the rules, and no other changes."""
+    """Work out the changes. With `skills`, the repository is left with those shared ones alone."""
     # An AGENTS.md that git ignores is a developer's own, who may ask for the block in it.
-    ignored = None if only_in or await _is_developers_own(tree) else Ignored(tree)
-    space = Workspace(tree, inputs.rules, inputs.forge_url, ignored)
-    blocks = [] if only_in else [block.text for _, block in await loading.blocks_kept(space)]
-    if not blocks and not wants_first_block:
-        return FilePlan()
-    old_block, name = next(iter(blocks), ""), only_in or AGENTS
-    try:
-        if only_in:
-            block = await bounded(render_block, inputs.rules, inputs.forge_url)
-            await loading.put_block(space, await space.open(only_in), block)
-            return FilePlan.of(space)
+    is_personal = isinstance(tree, DeveloperClone) and await Ignored(tree).by(AGENTS)
+    space = Workspace(tree, inputs.rules, inputs.forge_url, None if is_personal else Ignored(tree))
+    old_block = next((block.text for _, block in await loading.blocks_kept(space)), "")
+    if old_block or wants_first_block:
         targets = inputs.targets or await agents_in_use(space)
-        name = await loading.home_name(space, targets)
-        plan = await _arrange(space, inputs, name, targets, setup_of(old_block))
-        if plan.moved and not inputs.targets and (now := await agents_in_use(space)) != targets:
+        await _plan_rules(space, inputs, targets, old_block)
+        if (
+            space.plan.moved
+            and not inputs.targets
+            and (now := await agents_in_use(space)) != targets
+        ):
             # People's lines make AGENTS.md theirs, which must not take a second pull request.
-            space = Workspace(tree, inputs.rules, inputs.forge_url, space.ignored)
-            plan = await _arrange(space, inputs, name, now, setup_of(old_block))
-        return replace(plan, old_block=old_block)
+            space.plan = FilePlan()
+            await _plan_rules(space, inputs, now, old_block)
+    else:
+        space.plan = FilePlan()
+    if skills is not None:
+        targets = space.plan.targets or inputs.targets
+        await write_skills(space, skills, targets or (await agents_in_use(space) if skills else ()))
+    return space.plan
+
+
+async def _plan_rules(
+    space: Workspace, inputs: RolloutInputs, agents: Collection[Target], old_block: str
+) -> None:
+    plan = space.plan
+    plan.old_block, plan.targets = old_block, tuple(each for each in TARGETS if each in agents)
+    name = await loading.home_name(space)
+    try:
+        home = await space.open(name)
+        await loading.block_in(home)
+        if "codex" in agents or not agents:
+            plan.codex_limit = (await codex_settings(space)).limit
+        plan.home, plan.block = home.path, await _block_and_scoped_files(space, inputs)
+        await loading.write_blocks(space, home)
     except LeftAlone as reason:
-        fault = FileNote(path=name, message=str(reason))
-        return FilePlan(faults=(fault,), is_blocked=True)
+        space.give_up(name, reason)
+        return
+    to_connect = plan.targets if inputs.connect else ()
+    await connect(space, inputs.connection, to_connect, setup_of(old_block).connected_targets)
+    await codex.note_what_is_unread(space, await space.peek(name))
 
 
-async def with_skills(
-    plan: FilePlan, tree: Tree, inputs: RolloutInputs, skills: Sequence[Skill]
-) -> FilePlan:
-    """Add the changes that leave the repository with these shared skills, and no others."""
-    space = Workspace(tree, ignored=Ignored(tree))
-    targets = plan.targets or inputs.targets or (await agents_in_use(space) if skills else ())
-    await write_skills(space, skills, targets)
-    added = FilePlan.of(space)
-    return replace(
-        plan,
-        changes=plan.changes + added.changes,
-        faults=plan.faults + added.faults,
-        undone=plan.undone + added.undone,
-        skill_notes=added.skill_notes,
-    )
-
-
-async def _is_developers_own(tree: Tree) -> bool:
-    return isinstance(tree, DeveloperClone) and bool(await Ignored(tree).by(AGENTS))
-
-
-async def _arrange(
-    space: Workspace, inputs: RolloutInputs, name: str, agents: tuple[Target, ...], before: Setup
-) -> FilePlan:
-    targets = tuple(target for target in TARGETS if target in agents)
-    home = await space.open(name)
-    await loading.block_in(home)
-    limit = (await codex_settings(space)).limit if "codex" in targets or not targets else 0
-
-    scoped = await write_scoped(space, inputs.rules, targets, shares_files=not inputs.targets)
-    to_connect = targets if inputs.connect else ()
-    setup = Setup(targets, bool(to_connect and inputs.connection.url), not inputs.targets)
-    if not (inputs.targets or setup.connected or scoped.placed):
+async def _block_and_scoped_files(space: Workspace, inputs: RolloutInputs) -> str:
+    """Write the files for rules with `paths:`, and give the block that has the other rules."""
+    targets, are_found = space.plan.targets, not inputs.targets
+    pointers, placed = await write_scoped(space, shares_files=are_found)
+    setup = Setup(targets, bool(targets and inputs.connect and inputs.connection.url), are_found)
+    if are_found and not (setup.connected or placed):
         setup = Setup()  # The block is then the same for any agents, and so changes less often.
-    block = await bounded(
-        render_block, inputs.rules, inputs.forge_url, setup, scoped.pointers, scoped.placed
-    )
-    is_new = home.content is None
-    home = await loading.put_block(space, home, block, within=limit)
-    home = await loading.lead_to_hidden_files(space, home, is_new)
-    await loading.make_agents_load(space, home, block, targets)
-    await connect(space, inputs.connection, to_connect, before.connected_targets)
-
-    hidden = await codex.hiding_places(space, home) if limit else []
-    size, cut_off = await codex.longest_reading(space, home)
-    return replace(
-        FilePlan.of(space, home.path),
-        targets=targets,
-        hidden=tuple(hidden),
-        cut_off=tuple(cut_off) if limit else (),
-        block=block,
-        codex_bytes=max(1, size - codex.rule_bytes(inputs.rules)),
-        codex_limit=limit,
-    )
+    return await bounded(render_block, inputs.rules, inputs.forge_url, setup, pointers, placed)
 
 
-async def plan_removal(tree: Tree, inputs: RolloutInputs) -> FilePlan:
-    """Work out the changes that take out all that the bot wrote."""
+async def plan_one_file(tree: Tree, inputs: RolloutInputs, name: str) -> FilePlan:
+    """Work out the change that gives this file all the rules, and touches no other."""
     space = Workspace(tree, inputs.rules, inputs.forge_url)
+    space.plan.block = await bounded(render_block, inputs.rules, inputs.forge_url)
+    try:
+        await loading.put_block(space, await space.open(name))
+    except LeftAlone as reason:
+        space.give_up(name, reason)
+    return space.plan
+
+
+async def plan_removal(tree: Tree, rules: TeamRules, forge_url: str) -> FilePlan:
+    """Work out what takes out all that the bot wrote. `rules` help to tell that from people's."""
+    space = Workspace(tree, rules, forge_url, plan=FilePlan(home=AGENTS))
     blocks = await loading.blocks_kept(space)
     for name, _ in blocks:
         await loading.take_block_out(space, name, "loses the copy of the rules")
@@ -206,5 +147,5 @@ async def plan_removal(tree: Tree, inputs: RolloutInputs) -> FilePlan:
     await remove_scoped(space)
     await write_skills(space, (), ())
     connected = {target for _, block in blocks for target in setup_of(block.text).connected_targets}
-    await connect(space, inputs.connection, (), connected)
-    return FilePlan.of(space)
+    await connect(space, Connection(url=""), (), connected)
+    return space.plan

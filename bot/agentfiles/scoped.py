@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from bot.agentfiles.hand_edits import note_edits_to_file
 from bot.agentfiles.in_use import peoples_files
@@ -10,7 +9,6 @@ from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace, in_line_e
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
 from bot.rules.block import place_of, render_rules
-from bot.rules.config import Target
 from bot.rules.formatting import says_the_same
 from bot.rules.globs import matches_any
 from bot.rules.markdown import code_span
@@ -27,43 +25,37 @@ from bot.rules.native import (
 )
 
 
-@dataclass(frozen=True)
-class Scoped:
-    pointers: list[str] = field(default_factory=list)  # Lines for the block.
-    placed: list[Rule] = field(default_factory=list)  # These leave the block.
-
-
-async def write_scoped(
-    space: Workspace, team: TeamRules, targets: Collection[Target], shares_files: bool
-) -> Scoped:
+async def write_scoped(space: Workspace, shares_files: bool) -> tuple[list[str], list[Rule]]:
     """Write a file in each form for each set of patterns, and remove those of earlier sets.
 
     With `shares_files`, agents that have no form of their own are sent to another agent's file.
+    Returns the block's lines that lead to rules, and the rules that it need not hold.
     """
+    team = space.rules
     groups: dict[frozenset[str], list[Rule]] = {}
     for rule in team.rules:
         if rule.paths and not rule.opts_out:
             groups.setdefault(frozenset(rule.paths), []).append(rule)
     unmatched = await _unmatched(space, list(groups))
-    result, written = Scoped(), set[str]()
+    pointers, placed, written = [], list[Rule](), set[str]()
     for patterns, rules in groups.items():
         paths = rules[0].paths
         if patterns in unmatched:
             titles = (f"{code_span(rule.title)} in {place_of(rule, team)}" for rule in rules)
-            result.pointers.append(f"{_before('add', paths)} {' and '.join(titles)}.")
-            result.placed.extend(rules)
-        elif forms := await _forms_for(space, paths, targets):
+            pointers.append(f"{_before('add', paths)} {' and '.join(titles)}.")
+            placed += rules
+        elif forms := await _forms_for(space, paths):
             if POINTED_TO in forms:
                 if shares_files and len(forms) > 1:
                     forms.remove(POINTED_TO)
                 read = f"`{forms[-1].path(paths)}`, unless its rules are already loaded"
-                result.pointers.append(f"{_before('change', paths)} {read}.")
+                pointers.append(f"{_before('change', paths)} {read}.")
             part = team.model_copy(update={"preambles": (), "rules": tuple(rules)})
             await _write_forms(space, forms, part)
             written.update(form.path(paths) for form in forms)
-            result.placed.extend(rules)
+            placed += rules
     await remove_scoped(space, but=written)
-    return result
+    return pointers, placed
 
 
 async def _unmatched(space: Workspace, groups: list[frozenset[str]]) -> list[frozenset[str]]:
@@ -75,12 +67,10 @@ def _matching_none(groups: list[frozenset[str]], files: list[str]) -> list[froze
     return [patterns for patterns in groups if not matches_any(patterns, files)]
 
 
-async def _forms_for(
-    space: Workspace, paths: Sequence[str], targets: Collection[Target]
-) -> list[Form]:
+async def _forms_for(space: Workspace, paths: Sequence[str]) -> list[Form]:
     """Choose each agent's form, falling back to a pointer. Empty if some agent has no place."""
     forms = set()
-    for target in targets:
+    for target in space.plan.targets:
         for form in dict.fromkeys([OWN_FORMS.get(target, POINTED_TO), POINTED_TO]):
             with suppress(LeftAlone):  # As where git ignores the agent's folder.
                 file = await space.open(form.path(paths))

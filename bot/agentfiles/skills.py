@@ -57,7 +57,7 @@ async def write_skills(
             if skill.error.code == "missing-skill":  # It may be a typo for any of them.
                 kept |= copies.keys()
         elif own := await _peoples_own(space, skill.name):
-            space.skill_notes[own] = "is this repository's own, so the shared skill stays out"
+            space.plan.skill_notes[own] = "is this repository's own, so the shared skill stays out"
         else:
             for folder in await _places(space, skill.name, targets, copies):
                 kept.add(folder)
@@ -133,7 +133,7 @@ async def _copy(space: Workspace, folder: str, old: Record | None, skill: Skill 
         why += " a shared skill: instructions that an agent loads when it needs them"
         if set(skill.executables) - had.keys():
             why += NOT_EXECUTABLE
-    space.skill_notes[f"{folder}/"] = why
+    space.plan.skill_notes[f"{folder}/"] = why
     for path, file in opened.items():
         is_known = content_hash(file.data) in (had.get(path), hashes.get(path))
         if path != RECORD_FILE and file.content is not None and not is_known:
@@ -163,4 +163,4 @@ async def _note_edit(space: Workspace, file: OpenedFile, copied: str | None, new
         old, now = (to_text(data).splitlines() for data in (written, file.data))
         lines = list(difflib.unified_diff(old, now, lineterm="", n=0))[2:]
     shown = tuple(f"{line[0]} {line[1:]}" for line in lines if line[0] in "+-")
-    space.undone.append(UndoneEdit(file.path, shown, is_certain=True))
+    space.plan.undone += (UndoneEdit(file.path, shown, is_certain=True),)

@@ -8,11 +8,13 @@ from bot.agentfiles.store import FileNote
 from bot.base.decoding import to_text
 from bot.forge.ignored import Ignored
 from bot.forge.tree import MAX_LINK_BYTES, Tree, TreeTooLarge, Unusable
+from bot.rules.config import Target
 from bot.rules.instruction_files import is_generated
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
 from bot.rules.native import AGENT_FOLDERS
 
+NO_RULES = TeamRules(org="", repo="", digest="", preambles=(), rules=(), files=())
 _PROSE = ("", ".md", ".mdc", ".markdown", ".txt")  # No extension, for `.cursorrules` and its like.
 
 
@@ -50,16 +52,50 @@ class UndoneEdit:
 
 
 @dataclass
+class FilePlan:
+    by_path: dict[str, PlannedChange] = field(default_factory=dict)
+    targets: tuple[Target, ...] = ()
+    home: str = ""  # The block's own file.
+    block: str = ""
+    old_block: str = ""
+    faults: tuple[FileNote, ...] = ()  # Files that cannot be changed safely.
+    is_blocked: bool = False  # The block's own file is one of them, so no rule is written.
+    hidden: tuple[FileNote, ...] = ()  # Blocks that Codex will not read.
+    cut_off: tuple[FileNote, ...] = ()  # People's text that the changes put out of its reach.
+    moved: tuple[FileNote, ...] = ()  # Lines that people added to a block, and that leave it.
+    undone: tuple[UndoneEdit, ...] = ()
+    skill_notes: dict[str, str] = field(default_factory=dict)  # What becomes of each folder.
+    codex_bytes: int = 0  # The most that Codex is given in any folder, beside the rules.
+    codex_limit: int = 0  # 0 where it is not in use.
+
+    @property
+    def changes(self) -> tuple[PlannedChange, ...]:
+        return tuple(sorted(self.by_path.values(), key=lambda c: (c.path != self.home, c.path)))
+
+    @property
+    def files(self) -> dict[str, bytes | None]:
+        return {change.path: change.after for change in self.changes}
+
+    @property
+    def skill_changes(self) -> list[PlannedChange]:
+        return [each for each in self.changes if each.path.startswith(tuple(self.skill_notes))]
+
+    @property
+    def other_changes(self) -> list[PlannedChange]:
+        return [each for each in self.changes if not each.path.startswith(tuple(self.skill_notes))]
+
+    @property
+    def warnings(self) -> tuple[FileNote, ...]:
+        return self.hidden or self.cut_off
+
+
+@dataclass
 class Workspace:
     tree: Tree
-    rules: TeamRules | None = None  # Without them it is only for looking.
+    rules: TeamRules = NO_RULES
     forge_url: str = ""
     ignored: Ignored | None = None
-    changes: dict[str, PlannedChange] = field(default_factory=dict)
-    faults: list[FileNote] = field(default_factory=list)
-    moved: list[FileNote] = field(default_factory=list)
-    undone: list[UndoneEdit] = field(default_factory=list)
-    skill_notes: dict[str, str] = field(default_factory=dict)  # What becomes of each folder.
+    plan: FilePlan = field(default_factory=FilePlan)
     knows_all_files: bool = True
     _sizes: dict[str, int] | None = None
 
@@ -90,7 +126,7 @@ class Workspace:
         if resolved.broken and resolved.links:
             path = await self._target_of(resolved.links[-1])  # It may be about to be made.
         for planned in (name, path):
-            if change := self.changes.get(planned):
+            if change := self.plan.by_path.get(planned):
                 return OpenedFile(name, planned, change.after)
         file = await self.tree.read_file(name)
         if isinstance(file, Unusable):
@@ -113,7 +149,9 @@ class Workspace:
     async def open(self, name: str) -> OpenedFile:
         """Read a file that the bot may change or create. Raises `LeftAlone`."""
         file = await self.read(name)
-        if file.path in self.changes:
+        if file.path != name and not _is_prose(name):  # One agent's entry would replace another's.
+            raise LeftAlone(f"this is a symbolic link to {file.path}")
+        if file.path in self.plan.by_path:
             return file
         if file.content is None:
             await self.require_room_for(name)
@@ -123,8 +161,6 @@ class Workspace:
             )
         elif _is_prose(name) and not _is_prose(file.path):
             raise LeftAlone(f"this is a symbolic link to {file.path}, which is not Markdown")
-        elif not _is_prose(name) and file.path != name:
-            raise LeftAlone(f"this is a symbolic link to {file.path}")
         elif is_generated(file.path, file.data):
             raise LeftAlone("another tool generates this file, and would undo any change")
         return file
@@ -150,25 +186,29 @@ class Workspace:
         self, file: OpenedFile, content: bytes | None, why: str, is_rule_text: bool = False
     ) -> OpenedFile:
         if content != file.content:
-            earlier = self.changes.pop(file.path, None)
+            earlier = self.plan.by_path.pop(file.path, None)
             before = earlier.before if earlier else file.content
             if content != before:
                 reasons = f"{earlier.why}. It also {why}" if earlier and earlier.after else why
                 is_rule_text &= earlier is None or earlier.is_rule_text
-                self.changes[file.path] = PlannedChange(
+                self.plan.by_path[file.path] = PlannedChange(
                     file.path, before, content, reasons, is_rule_text
                 )
         return replace(file, content=content)
 
     def leave(self, path: str, reason: object) -> None:
         note = FileNote(path=path, message=str(reason))
-        if note not in self.faults:
-            self.faults.append(note)
+        if note not in self.plan.faults:
+            self.plan.faults += (note,)
+
+    def give_up(self, path: str, reason: object) -> None:
+        """Drop all changes, since the block's own file cannot take it."""
+        self.plan = FilePlan(is_blocked=True)
+        self.leave(path, reason)
 
     async def _is_rule_file(self, path: str) -> bool:
         """Each merge would change the rules, and so call for the next pull request."""
         rules = self.rules
-        assert rules
         if classify(path, "org" if rules.repo == RULES_REPO else "repo") or path == SETTINGS_FILE:
             return True
         here = f"{rules.org}/{rules.repo}"

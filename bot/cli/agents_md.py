@@ -11,8 +11,8 @@ import typer
 from bot.agentfiles.checkout import DeveloperClone, real_file
 from bot.agentfiles.in_use import AGENTS
 from bot.agentfiles.loading import blocks_kept
-from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files
-from bot.agentfiles.workspace import Workspace
+from bot.agentfiles.plan import RolloutInputs, plan_files, plan_one_file
+from bot.agentfiles.workspace import FilePlan, Workspace
 from bot.base.errors import Failure, WrongUse
 from bot.cli.asking import ask_bot
 from bot.cli.running import RepoArgument, run, say
@@ -56,7 +56,7 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
             plan = await _for_checkout(DeveloperClone(folder), inputs, targets)
         else:
             folder = file.parent if real == file.parent.resolve() / file.name else real.parent
-            plan = await plan_files(DeveloperClone(folder), inputs, only_in=real.name)
+            plan = await plan_one_file(DeveloperClone(folder), inputs, real.name)
     except OSError as error:
         raise Failure(f"{file} was not changed: {error.strerror or error}") from None
     for edit in plan.undone:

@@ -4,9 +4,8 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from bot.agentfiles.connections import effects
-from bot.agentfiles.plan import FilePlan
 from bot.agentfiles.policy import Skip
-from bot.agentfiles.workspace import PlannedChange
+from bot.agentfiles.workspace import FilePlan, PlannedChange
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
 from bot.base.wording import context_tokens, count
@@ -36,7 +35,7 @@ BLOCKED = "Closed, because `AGENTS.md` on the default branch can no longer be ch
 
 
 def title(plan: FilePlan) -> str:
-    if plan.is_only_skills:
+    if not plan.other_changes:
         return SKILLS_TITLE
     return TITLE if plan.old_block else FIRST_TITLE
 
@@ -88,7 +87,7 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
 def _opening(found: Situation, rules_change: bool) -> str:
     plan = found.plan
     agents = listed([AGENT_NAMES[target] for target in plan.targets]) or "coding agents"
-    if plan.is_only_skills:
+    if not plan.other_changes:
         return "**This updates this repository's shared skills for coding agents.**"
     if not plan.old_block:
         return (
@@ -159,9 +158,8 @@ def _rule_table(changes: Sequence[tuple[str, str]]) -> str:
 
 
 def what_changes(plan: FilePlan) -> Iterator[str]:
-    in_skills = set(plan.skill_changes)
-    lines = file_lines([change for change in plan.changes if change not in in_skills])
-    lines += [f"- {span(folder)} {what}." for folder, what in plan.skill_notes]
+    lines = file_lines(plan.other_changes)
+    lines += [f"- {span(folder)} {what}." for folder, what in plan.skill_notes.items()]
     yield "\n".join(within(LIST_ROOM, lines, str, "item"))
     warnings = [f"{span(note.path)} {note.message}." for note in plan.warnings]
     warnings += [f"{span(n.path)} is left as it is: {span(n.message, 200)}" for n in plan.faults]
@@ -219,8 +217,7 @@ def _copies(copies: Sequence[Instruction]) -> Iterator[str]:
 
 def _what_connecting_does(found: Situation) -> Iterator[str]:
     targets, inputs = setup_of(found.plan.block).connected_targets, found.inputs
-    others = set(found.plan.changes) - set(found.plan.skill_changes)
-    settings = [change.after for change in others if change.after and not change.is_rule_text]
+    settings = [c.after for c in found.plan.other_changes if c.after and not c.is_rule_text]
     if inputs and targets and settings:
         has_hooks = any(b"hooks" in content for content in settings)
         yield "### What the settings do"

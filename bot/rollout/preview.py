@@ -23,8 +23,8 @@ class Preview:
         lines += [
             f"  warning: this may undo somebody's edit to {edit.path}" for edit in plan.undone
         ]
-        lines += [f"  {folder} {what}" for folder, what in plan.skill_notes]
-        for change in (each for each in plan.changes if each not in plan.skill_changes):
+        lines += [f"  {folder} {what}" for folder, what in plan.skill_notes.items()]
+        for change in plan.other_changes:
             lines += [f"  {line}".rstrip() for line in _diff(change)]
         return lines
 

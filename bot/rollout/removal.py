@@ -1,7 +1,7 @@
 """`rulekeeper uninstall --remove-files`: a pull request that takes out what the bot wrote."""
 
-from bot.agentfiles.connections import Connection
-from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_removal
+from bot.agentfiles.plan import plan_removal
+from bot.agentfiles.workspace import NO_RULES, FilePlan
 from bot.forge import pulls, repos
 from bot.forge.client import Forge
 from bot.forge.models import Repo
@@ -28,12 +28,8 @@ async def read_removal(
     head = None if repo.empty else await repos.find_branch(forge, repo, repo.default_branch)
     if head is None:
         return None
-    no_rules = TeamRules(org=repo.org, repo=repo.name, digest="", preambles=(), rules=(), files=())
-    inputs = RolloutInputs(
-        rules=rules or no_rules, forge_url=repo.forge_url, connection=Connection(url="")
-    )
     tree = ForgeTree(forge, repo, head.sha)
-    plan = await plan_removal(tree, inputs)
+    plan = await plan_removal(tree, rules or NO_RULES, repo.forge_url)
     return (tree, plan) if plan.changes or plan.faults else None
 
 

@@ -7,10 +7,10 @@ from cachetools import LRUCache
 
 from bot.agentfiles.hand_edits import restored_by
 from bot.agentfiles.loading import blocks_kept
-from bot.agentfiles.plan import FilePlan, RolloutInputs, plan_files, with_skills
+from bot.agentfiles.plan import RolloutInputs, plan_files
 from bot.agentfiles.policy import Policy, Skip
 from bot.agentfiles.updates import default_branch_tree
-from bot.agentfiles.workspace import Workspace
+from bot.agentfiles.workspace import FilePlan, Workspace
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, last_head
 from bot.forge.tree import ForgeTree
@@ -93,7 +93,7 @@ class Situation:
         if await edits_for(tree, {change.path: change.after for change in self.plan.skill_changes}):
             return False
         offered = await blocks_kept(Workspace(tree))
-        return self.plan.is_only_skills or _offer(self.plan.block, self.inputs.rules.digest) in [
+        return not self.plan.other_changes or _offer(self.plan.block, self.inputs.rules.digest) in [
             _offer(block.text, block.digest) for _, block in offered
         ]
 
@@ -128,8 +128,8 @@ async def read_situation(
     inputs = RolloutInputs.of(
         policy.rulebook, repo, policy.rules_to_commit(cached), services.settings
     )
-    plan = await plan_files(base, inputs, policy.wants_first_block(cached))
-    plan = await with_skills(plan, base, inputs, await _skills(services, policy, repo))
+    skills = await _skills(services, policy, repo)
+    plan = await plan_files(base, inputs, policy.wants_first_block(cached), skills)
     restored = await restored_by(base, plan.changes) if any(p.merged for p in pulls) else ()
     return Situation(cached, policy, base, pulls, inputs=inputs, plan=plan, restored=restored)
 

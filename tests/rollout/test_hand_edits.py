@@ -7,6 +7,7 @@ import pytest
 from bot.agentfiles.checkout import DeveloperClone
 from bot.agentfiles.hand_edits import restored_by
 from bot.agentfiles.plan import plan_files, plan_removal
+from bot.agentfiles.workspace import NO_RULES
 from bot.rules.block import END, START
 from bot.rules.native import CURSOR
 from tests.support.agent_files import order_for
@@ -35,9 +36,9 @@ class Checkout:
         assert old.encode() in data
         return {path: data.replace(old.encode(), new.encode())}
 
-    async def plan(self, rules=RULES, planner=plan_files):
+    async def plan(self, rules=RULES):
         inputs = await order_for({".forgejo/RULES.md": rules})
-        return await planner(DeveloperClone(self.root), inputs)
+        return await plan_files(DeveloperClone(self.root), inputs)
 
 
 @pytest.fixture
@@ -59,7 +60,8 @@ async def test_added_lines_are_kept_outside(checkout, rules):
     )
     checkout.commit(checkout.edited("AGENTS.md", END, f"## Mine\n{END}"))
     kept = b"Ask Sam.\n\n  Soon.\n\n## Mine\n"
-    assert (await checkout.plan(planner=plan_removal)).files["AGENTS.md"] == kept
+    removal = await plan_removal(DeveloperClone(checkout.root), NO_RULES, "")
+    assert removal.files["AGENTS.md"] == kept
 
     plan = await checkout.plan(rules)
     assert plan.files["AGENTS.md"] == plan.block.encode() + b"\n" + kept

@@ -63,7 +63,7 @@ def test_removal_gives_the_original_back(layout, names, targets, connect):
                 assert change.before.removeprefix(b"\xef\xbb\xbf") in change.after
         after = merged(original, plan)
         assert (await plan_files(tree_of(after), inputs)).changes == ()
-        removal = await plan_removal(tree_of(after), inputs)
+        removal = await plan_removal(tree_of(after), inputs.rules, inputs.forge_url)
         assert (merged(after, removal), removal.undone) == (original, ())
 
     asyncio.run(story())

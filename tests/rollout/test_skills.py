@@ -4,7 +4,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from bot.agentfiles.plan import plan_files, plan_removal, with_skills
+from bot.agentfiles.plan import plan_files, plan_removal
+from bot.agentfiles.workspace import NO_RULES
 from bot.cli.main import app
 from bot.rulebook.skills import read_skill
 from tests.rollout.stories import SETTINGS, changed_files, only_pull, wipe_and_sweep
@@ -28,7 +29,7 @@ async def skill_of(files, name="release"):
 
 async def planned(files, *skills):
     tree, inputs = tree_of(files), await order_for({"README.md": ""})
-    return await with_skills(await plan_files(tree, inputs, False), tree, inputs, skills)
+    return await plan_files(tree, inputs, False, skills)
 
 
 async def merged(files, *skills):
@@ -69,7 +70,7 @@ async def test_a_skill_goes_to_the_fewest_folders_and_leaves_no_trace(files, fol
     assert not any(change.is_rule_text for change in plan.changes)
     assert plan.skill_notes or plan.faults
     assert await merged(copied) == files
-    removal = await plan_removal(tree_of(copied), await order_for(files))
+    removal = await plan_removal(tree_of(copied), NO_RULES, "")
     assert removal.files == dict.fromkeys(copied.keys() - files.keys())
 
 
