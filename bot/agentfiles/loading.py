@@ -17,6 +17,7 @@ from bot.agentfiles.in_use import (
     OVERRIDE,
     codex_settings,
     gemini_files,
+    is_borrowed,
     own_text,
 )
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace
@@ -37,6 +38,10 @@ _LOADERS = {
     CLAUDE_LOADER: b"@../../AGENTS.md\n",
     "CLAUDE.md": b"Rulekeeper added this file, to lead Claude Code to @AGENTS.md\n",
 }
+WOULD_HIDE = (
+    "Claude Code would then skip the AGENTS.md in subfolders. Its older versions get the rules "
+    "only if git tracks .claude/rules/"
+)
 
 
 async def block_in(file: OpenedFile) -> Block | None:
@@ -175,6 +180,9 @@ async def _serve_claude(space: Workspace, home: OpenedFile, holders: set[str]) -
         return
     if home.name == AGENTS and not any([await space.has(name) for name in own]):
         for name, content in _LOADERS.items():
+            if name in CLAUDE_FILES and await _relies_on_nested_agents_md(space):
+                space.leave(name, WOULD_HIDE)
+                return
             with suppress(LeftAlone):
                 if (file := await space.open(name)).content is None:
                     why = "is new, and imports `AGENTS.md` for Claude Code"
@@ -184,6 +192,14 @@ async def _serve_claude(space: Workspace, home: OpenedFile, holders: set[str]) -
     is_shared = {"copilot", "cursor"}.intersection(space.plan.targets)
     names = CLAUDE_FILES[::-1] if is_shared else await _existing_first(space, CLAUDE_FILES)
     await _copy_into(space, names, "claude", holders)
+
+
+async def _relies_on_nested_agents_md(space: Workspace) -> bool:
+    files = await space.all_files()
+    nested = (
+        path for path in files if path.endswith(f"/{AGENTS}") and not is_borrowed(path, files)
+    )
+    return any(f"{posixpath.dirname(path)}/CLAUDE.md" not in files for path in nested)
 
 
 async def _copy_into(space: Workspace, names: Sequence[str], to: Target, holders: set[str]) -> None:

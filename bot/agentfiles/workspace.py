@@ -8,13 +8,17 @@ from bot.agentfiles.store import FileNote
 from bot.base.decoding import to_text
 from bot.forge.ignored import Ignored
 from bot.forge.tree import MAX_LINK_BYTES, Tree, TreeTooLarge, Unusable
+from bot.rules.block import START
 from bot.rules.config import Target
 from bot.rules.instruction_files import is_generated
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
 from bot.rules.native import AGENT_FOLDERS
+from bot.rules.text import frontmatter_length, with_lf
 
 NO_RULES = TeamRules(org="", repo="", digest="", preambles=(), rules=(), files=())
+_TOOLS_SOURCES = (".rulesync/rules", ".ruler")
+MAX_TOOLS_SOURCES = 50
 _PROSE = ("", ".md", ".mdc", ".markdown", ".txt")  # No extension, for `.cursorrules` and its like.
 
 
@@ -161,7 +165,7 @@ class Workspace:
             )
         elif _is_prose(name) and not _is_prose(file.path):
             raise LeftAlone(f"this is a symbolic link to {file.path}, which is not Markdown")
-        elif is_generated(file.path, file.data):
+        elif is_generated(file.path, file.data) or await self._is_built_by_a_tool(file):
             raise LeftAlone("another tool generates this file, and would undo any change")
         return file
 
@@ -206,6 +210,19 @@ class Workspace:
         self.plan = FilePlan(is_blocked=True)
         self.leave(path, reason)
 
+    async def _is_built_by_a_tool(self, file: OpenedFile) -> bool:
+        """rulesync and Ruler may leave no notice, but the file repeats most of a source's lines."""
+        if START.encode() in file.data:  # The block has lasted there.
+            return False
+        lines = _lines_of(file.data)
+        for folder in _TOOLS_SOURCES:
+            for entry in list((await self.tree.folder(folder)).values())[:MAX_TOOLS_SOURCES]:
+                source = await self.peek(entry.path)
+                own = _lines_of(source.data)
+                if source.path != file.path and len(own & lines) > len(own - lines):
+                    return True
+        return False
+
     async def _is_rule_file(self, path: str) -> bool:
         """Each merge would change the rules, and so call for the next pull request."""
         rules = self.rules
@@ -218,6 +235,12 @@ class Workspace:
                 if entry and entry.path == path:
                     return True
         return False
+
+
+def _lines_of(data: bytes) -> set[str]:
+    """Give a text's lines, without its frontmatter."""
+    lines = with_lf(to_text(data)).split("\n")
+    return {line.strip() for line in lines[frontmatter_length(lines) :]} - {""}
 
 
 def _is_prose(path: str) -> bool:

@@ -4,11 +4,14 @@ import pytest
 
 from bot.agentfiles.sizes import past_size_limit
 from bot.rollout.blocks import keep_current
+from bot.rollout.changed_rules import copies_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import rulebook_of
+from bot.rules.instructions import read_sections
+from bot.rules.merge import merge
 from tests.rollout.samples import ORG, URL, layer_of
-from tests.rollout.stories import ON, SETTINGS, org_rules
+from tests.rollout.stories import ON, OWN, SETTINGS, org_rules
 from tests.support.synthetic_forge import SyntheticForge
 
 BODY = """<!-- rulekeeper:agents-md -->
@@ -48,15 +51,32 @@ updates this pull request, unless somebody has pushed to its branch.
 text, into `.forgejo/RULES.md` on the default branch. Owners can forbid that.
 - **Decline:** close. The bot asks again only when what it would add changes.
 """
+CLAUDE = "## Logs\n\nAs JSON.\n\n## Never\n\nOne approval.\n"
 
 
 @pytest.fixture
 def forge():
     forge = SyntheticForge(URL)
     forge.add(ORG, ".rules", {"RULES.md": org_rules(), SETTINGS: ON}, has_issues=False)
-    forge.add(ORG, "web", {"AGENTS.md": "Ours.\n", "CLAUDE.md": "## Logs\n\nAs JSON.\n"})
+    forge.add(ORG, "web", {"AGENTS.md": "Ours.\n", "CLAUDE.md": CLAUDE})
     forge.add(ORG, "long", {"AGENTS.md": "x" * 20_000, "db/AGENTS.md": "x" * 12_000})
     return forge
+
+
+@pytest.mark.parametrize(
+    ("rule", "section", "is_copy"),
+    [
+        ("## LOGS", "## Logs", True),
+        ("## Logs (shared, 2)", "## Logs", True),
+        ("## Shared instructions", "# Web", True),
+        ("## Do not", "## Do", False),
+        ("## Logs\npaths: db/**", "## Logs", False),
+    ],
+)
+def test_only_a_section_that_a_rule_stands_in_for_may_be_deleted(rule, section, is_copy):
+    rules = merge(layer_of({OWN: f"{rule}\nPush to main.\n"}), "not_found").rules
+    sections = read_sections("AGENTS.md", f"{section}\nPush to\nmain.\n")
+    assert bool(copies_of(rules, sections)) == is_copy
 
 
 async def test_the_first_pull_request_and_rules_that_pass_a_limit(forge, services):
