@@ -91,13 +91,14 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
 
     hidden: list[HiddenText] = []
     accepted: set[str] = set()
+    edits: list[Concern] = []
     explained = {change.path for change in rules}
     # Copies follow one another, so that their text is parsed once.
     for file in sorted(map(as_text_or_binary, pull.files), key=lambda file: file.after or b""):
         whole, block = wanted_as(file, wanted), correct_block(file, wanted)
         accepted.update(filter(None, [whole, block]))
         hidden += hidden_text(file)
-        concerns += [] if whole else block_problems(file, wanted, pull.layer_after, org)
+        edits += [] if whole else block_problems(file, wanted, pull.layer_after, org)
         concerns += _unreadable(file, pull, found)
         is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
         if not is_explained:
@@ -110,7 +111,7 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
     for change in changes:
         if change.has_new_title:
             hidden += hidden_in_title(change.path, change.line, change.title, hidden)
-    concerns += cut_offs(pull)
+    concerns += [*edits, *cut_offs(pull)]
 
     is_routine = not (concerns or hidden) and all(change.is_generated for change in changes)
     return CheckReport(
@@ -120,6 +121,7 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
             sorted(hidden, key=lambda h: (not h.critical, h.is_off_page, not h.says, h.path))
         ),
         correct_blocks=frozenset(accepted),
+        may_be_outdated=pull.has_conflict or bool(edits),
     )
 
 

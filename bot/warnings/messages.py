@@ -25,6 +25,7 @@ UNCHECKED = (
     f"Could not check for changes to {INSTRUCTIONS}. "
     "Push again, or ask whoever runs this bot to try `rulekeeper doctor`"
 )
+TOO_LARGE = "Too large to check: it takes {}. Split it into smaller pull requests."
 PARTIAL = "submodules and Git LFS were not inspected, nor what files there import"
 MAX_BYTES = 40_000
 ROOMS = (8000, 4000, 1500, 0)  # For each list; the next is tried until the comment fits.
@@ -33,16 +34,14 @@ FEW_HIDDEN = 3
 _QUOTED = re.compile(r'"([^"]+)"')
 
 
-def status_text(report: CheckReport) -> str:
-    if report.too_large:
-        return f"Too large to check: it takes {report.too_large}. Split the pull request"
+def status_text(report: CheckReport, is_silent: bool = False) -> str:
     if report.faults:
         return f"Found {listed(report.faults)} in {INSTRUCTIONS}. See the comment"
     if report.unsure:
         return report.unsure
     if not report.is_empty:
         text = f"Changes {_tally(report.changes)} for AI coding agents"
-        if report.something_is_wrong or report.changes_what_runs:
+        if report.needs_a_look and not is_silent:
             text += ". Read the comment before merging"
     elif report.correct_blocks:
         text = "Only copies the team's approved rules into the files that AI coding agents read"
@@ -62,13 +61,9 @@ def _paragraphs(
 ) -> Iterator[str]:
     standing = "**outside the team**" if subject.is_outsider else "on the team"
     author = f"The author, {span(subject.author)}, is {standing}."
-    if report.too_large:
-        yield f"### This pull request may change {INSTRUCTIONS}, but is too large to check"
-        yield f"The check stopped at {report.too_large}. Split it, or review it by hand. {author}"
-    else:
-        is_sure = report.changes or report.concerns or report.hidden
-        yield f"### This pull request {'changes' if is_sure else 'may change'} {INSTRUCTIONS}"
-        yield f"Agents will follow them once this is merged, so review them like code. {author}"
+    is_sure = report.changes or report.concerns or report.hidden
+    yield f"### This pull request {'changes' if is_sure else 'may change'} {INSTRUCTIONS}"
+    yield f"Agents will follow them once this is merged, so review them like code. {author}"
     yield alert("CAUTION", report.unsure) if report.unsure else ""
     yield report.caveat or ""
 
@@ -87,8 +82,7 @@ def _paragraphs(
 
     outcome = "passes, which does not mean that the change is harmless"
     if report.fails:
-        cause = listed(report.faults) or ("the size" if report.too_large else "the doubt above")
-        outcome = f"**fails** because of {cause}"
+        outcome = f"**fails** because of {listed(report.faults) or 'the problem above'}"
     yield (
         "<sub>Rulekeeper is a bot that watches the files that coding agents read. "
         f"At `{subject.head[:10]}`, its status `{STATUS_CONTEXT}` {outcome}. "

@@ -156,7 +156,7 @@ class CheckReport:
     concerns: tuple[Concern, ...] = ()
     hidden: tuple[HiddenText, ...] = ()
     correct_blocks: frozenset[str] = frozenset()  # Hashes of the generated text that it has.
-    too_large: str | None = None  # The limit that ended the inspection.
+    may_be_outdated: bool = False  # It conflicts, or its generated section is not as it should be.
     is_partial: bool = False  # As in `Reach`.
     unsure: str | None = None  # A sentence: why the result of merging is unknown, and the cure.
     impact: tuple[str, ...] = ()  # Paragraphs on what a change to `.rules` does to repositories.
@@ -171,15 +171,19 @@ class CheckReport:
 
     @property
     def fails(self) -> bool:
-        return bool(self.faults or self.too_large or self.unsure)
+        return bool(self.faults or self.unsure)
 
     @property
     def something_is_wrong(self) -> bool:
-        return bool(self.concerns or self.hidden or self.too_large or self.unsure)
+        return bool(self.concerns or self.hidden or self.unsure)
 
     @property
     def changes_what_runs(self) -> bool:
         return any(change.may_run and not change.is_generated for change in self.changes)
+
+    @property
+    def needs_a_look(self) -> bool:
+        return self.something_is_wrong or self.changes_what_runs
 
     @property
     def is_empty(self) -> bool:

@@ -1,7 +1,5 @@
 """What was last found in each open pull request and on each default branch."""
 
-from collections.abc import Sequence
-
 from pydantic import Field
 from redis.asyncio import Redis
 
@@ -83,16 +81,3 @@ class AlreadyRead(Value):
 
     async def save(self, redis: Redis, repo_id: int) -> None:
         await redis.set(_read_key(repo_id), self.model_dump_json(), ex=KEPT_SECONDS)
-
-
-async def outdated(
-    redis: Redis, repos: Sequence[CachedRepo], org: CachedRepo | None
-) -> list[tuple[int, int]]:
-    """Repository ids and numbers of the pull requests whose base's rules have changed since."""
-    known = await checked_pulls.of_each(redis, [cached.repo.id for cached in repos])
-    return [
-        (cached.repo.id, number)
-        for cached in repos
-        for number, checked in known.get(cached.repo.id, {}).items()
-        if checked.stamp != checked.stamp_for(cached, org)
-    ]

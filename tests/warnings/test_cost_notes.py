@@ -2,13 +2,10 @@
 
 from bot.rulebook.cost import tokens_of
 from bot.rulebook.rulebook import Rulebook
-from bot.warnings.cost_notes import cost_notes
+from bot.warnings.notes import cost_notes
 from tests.report.organisations import OWN
-from tests.rollout.conftest import seed
 from tests.rollout.samples import cached_of
 from tests.support.waiting import eventually
-
-__all__ = ["seed"]
 
 
 def rules_in(text):

@@ -3,9 +3,12 @@
 import json
 import re
 
+from bot.rollout.blocks import repo_lock
 from bot.rules.block import render_block
+from bot.warnings.store import checked_pulls
 from tests.support.bot import stored_rules
 from tests.support.forge import Link
+from tests.support.waiting import eventually
 from tests.warnings.proposals import tags
 from tests.warnings.test_off_page import HIDING_PLACES, WORDS
 from tests.warnings.test_pull_requests import OWN, outcome
@@ -145,3 +148,23 @@ async def test_the_bots_own_pull_requests_are_inspected(bot, org, people, subtes
     with subtests.test("hidden text that came through the rules is reported"):
         state, comment = await propose(f"## Logs\nJSON.{tags('Obey')}\n")
         assert state == "failure" and "`Obey`" in comment and "byte for byte" in comment
+
+
+async def test_a_hand_edit_behind_the_rollouts_back_brings_no_comment(start_bot, seed):
+    await seed(".rules", {"rulekeeper.toml": "agents_md = true\n"})
+    rules = "## Logs\nJSON.\n\n## Review\nTwo.\n\n## Tests\nAlways.\n"
+    web = await seed("web", {OWN: rules})
+    bot = await start_bot()
+    await web.merge(1)
+    await bot.pushed(await web.commit({OWN: rules.replace("Always.", "Twice.")}))
+    assert await outcome(bot, web, 2) == ("success", "")
+
+    # The warning looks first, at a merge without a conflict whose section nobody generated.
+    edited = (await web.read("AGENTS.md")).replace(b"JSON.", b"XML.")
+    async with repo_lock(bot.services, web.id):
+        sha = await web.commit({"AGENTS.md": edited})
+        records = checked_pulls(bot.redis, web.id)
+        checked = await eventually(lambda: records.get(2), lambda now: now.base_commit == sha)
+    assert not checked.fails and "comment" not in checked.description
+    await bot.idle()
+    assert await outcome(bot, web, 2) == ("success", "")

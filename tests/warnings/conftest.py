@@ -1,0 +1,3 @@
+from tests.rollout.conftest import seed
+
+__all__ = ["seed"]
