@@ -55,10 +55,10 @@ _LETTERS_PER_INVISIBLE = 3
 
 _RIGHT_TO_LEFT_LETTER = regex.compile(_letter(_RIGHT_TO_LEFT))
 _BIDI_CONTROL = regex.compile(r"[\u202a-\u202e\u2066-\u2069]")
-_END_EMBEDDING, _END_ISOLATE = "\u202c", "\u2069"
-_CLOSERS = dict.fromkeys("\u202a\u202b", _END_EMBEDDING) | dict.fromkeys(
-    "\u2066\u2067\u2068", _END_ISOLATE
-)
+_OTHER = r"[^\u202a-\u202e\u2066-\u2069]"
+_EMBEDDING, _ISOLATE = rf"[\u202a\u202b]{_OTHER}++\u202c", rf"[\u2066-\u2068]{_OTHER}++\u2069"
+# People leave an embedding to end with the line; no tool writes an isolate that way.
+_UNNESTED = regex.compile(rf"(?:{_OTHER}++|{_EMBEDDING}|{_ISOLATE})*+(?:[\u202a\u202b]{_OTHER}*+)?")
 
 
 def ordinary_positions(line: str) -> set[int]:
@@ -80,18 +80,7 @@ def _plausible(invisible: int, letters: int) -> bool:
 
 def _plain_embeddings(line: str) -> set[int]:
     """Right-to-left writers set a stretch's direction. Reordering takes overrides or nesting."""
-    controls = list(_BIDI_CONTROL.finditer(line))
+    controls = {control.start() for control in _BIDI_CONTROL.finditer(line)}
     letters = len(_RIGHT_TO_LEFT_LETTER.findall(line)) if controls else 0
-    if not letters or not _plausible(len(controls), letters):
-        return set()
-    awaited = None
-    opened = 0
-    for control in controls:
-        if awaited is None and control[0] in _CLOSERS:
-            awaited, opened = _CLOSERS[control[0]], control.end()
-        elif control[0] == awaited and control.start() > opened:
-            awaited = None
-        else:
-            return set()
-    # People leave an embedding to end with the line; no tool writes an isolate that way.
-    return set() if awaited == _END_ISOLATE else {control.start() for control in controls}
+    is_plain = letters and _plausible(len(controls), letters) and _UNNESTED.fullmatch(line)
+    return controls if is_plain else set()
