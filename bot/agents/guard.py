@@ -4,7 +4,7 @@ import posixpath
 import re
 
 from bot.agents.checkout import Place
-from bot.rules.agent_files import TABLE, folded, own_files
+from bot.rules.agent_files import GUARDED, folded, own_files
 from bot.rules.globs import matches_any
 from bot.rules.layout import NUMBERED_FILE, RULES_REPO
 from bot.rules.model import Scope
@@ -23,7 +23,7 @@ TEST_FIRST = (
     "Create or change a test file, and then make this edit again."
 )
 
-_SETTINGS = [f"**/{row.pattern}" for row in TABLE if row.guarded]
+_SETTINGS = [f"**/{path}" for path in GUARDED]
 _CODE = re.compile(
     r"\.(?:c|cc|clj|cpp|cs|cxx|dart|erl|exs?|fs|go|h|hpp|hs|java|[cm]?[jt]sx?|kt|lua|m|ml|php|pl|py"
     r"|rb|rs|scala|svelte|swift|vue|zig)$",

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterator
 from enum import Enum, IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 import regex
 
@@ -33,50 +34,36 @@ class Loaded(Enum):
     ON_DEMAND = "on demand"
 
 
-@dataclass(frozen=True)
-class AgentFile:
+class AgentFile(NamedTuple):
     pattern: str  # At any depth. A final / stands for everything in the folder.
-    agent: str  # Empty for a file that many agents read.
     role: Role
     loaded: Loaded
-    guarded: bool  # The guard denies an agent's own writes to it.
 
 
 CODEX_BYTES = 32 * 1024  # For all files from the root down to the working folder.
 CODEX_NAMES = ("AGENTS.override.md", "AGENTS.md")  # In each folder, the first that exists.
 HOOK_SCRIPT = ".agents/hooks/rulekeeper.sh"
 # The files that can hold the bot's hooks, or switch them off.
-_GUARDED = {
-    "": HOOK_SCRIPT,
-    "claude": ".claude/settings.json .claude/settings.local.json",
-    "codex": ".codex/config.toml .codex/hooks.json",
-    "copilot": ".github/hooks/rulekeeper.json",
-    "gemini": ".gemini/settings.json",
-}
+GUARDED = f"""
+    {HOOK_SCRIPT} .claude/settings.json .claude/settings.local.json .codex/config.toml
+    .codex/hooks.json .github/hooks/rulekeeper.json .gemini/settings.json
+""".split()
 
-# An agent's own folder is watched whole, so a kind of file that it learns to read is not missed.
 _OWN_FOLDERS = """
     agent agents aiassistant amazonq amp augment claude claude-plugin cline codebuddy codex
     codex-plugin continue copilot crush cursor cursor-plugin devin factory gemini goose grok junie
-    kilo kilocode kiro opencode openhands pi qoder qwen roo rovodev ruler rulesync tabnine trae
+    kilo kilocode kiro omp opencode openhands pi qoder qwen roo rovodev ruler rulesync tabnine trae
     vibe warp windsurf zed
 """
-_COLUMNS = {
-    "always": (Role.INSTRUCTIONS, Loaded.ALWAYS),
-    "scoped": (Role.INSTRUCTIONS, Loaded.BY_FRONTMATTER),
-    "on demand": (Role.INSTRUCTIONS, Loaded.ON_DEMAND),
-    "skills": (Role.SKILL, Loaded.ON_DEMAND),
-    "commands": (Role.COMMANDS, Loaded.ON_DEMAND),
-}
-# These names mean the same in every agent's own folder.
+# The names that mean the same in every agent's own folder.
 _IN_OWN_FOLDER = {
-    "scoped": "rules/ rules-*/ steering/ microagents/",
-    "on demand": "output-styles/ memories/",
-    "skills": """
+    (Role.INSTRUCTIONS, Loaded.BY_FRONTMATTER): "rules/ rules-*/ steering/ microagents/",
+    (Role.INSTRUCTIONS, Loaded.ON_DEMAND): "output-styles/ memories/",
+    (Role.SKILL, Loaded.ON_DEMAND): """
         agent/ agents/ checks/ command/ commands/ droids/ modes/ prompts/ recipes/ skill/ skills/
         subagents/ workflows/
     """,
-    "commands": """
+    (Role.COMMANDS, Loaded.ON_DEMAND): """
         cli.json config.* environment.json extensions/ hooks.* hooks/ kilo.json* marketplace.json
         mcp.* mcp/ mcp_config.json mcpServers/ opencode.json* package.json plugin.json plugin/
         plugins/ policies/ settings.* settings/ setup.sh tasks.json tool/ tools/ worktrees.json
@@ -84,66 +71,41 @@ _IN_OWN_FOLDER = {
 }
 # Everything else, with the named entries of shared folders such as .github/ and .vscode/.
 _NAMED = {
-    "": {
-        "always": "AGENTS.md AGENTS.local.md AGENT.md",
-        "on demand": ".apm/ .ruler/ .rulesync/ rulesync.jsonc apm.yml",
-        "skills": "SKILL.md",
-        "commands": ".mcp.json",
-    },
-    "aider": {"commands": ".aider.conf.yml"},
-    "amazonq": {"commands": ".amazonq/cli-agents/ .amazonq/default.json"},
-    "augment": {"always": ".augment-guidelines"},
-    "claude": {"always": "CLAUDE.md CLAUDE.local.md"},
-    "cline": {
-        "always": ".clinerules",
-        "scoped": ".clinerules/",
-        "skills": ".clinerules/workflows/",
-        "commands": ".clinerules/hooks/",
-    },
-    "codex": {"always": "AGENTS.override.md", "commands": ".codex/rules/"},
-    "copilot": {
-        "always": ".github/copilot-instructions.md",
-        "scoped": ".github/instructions/",
-        "on demand": ".github/git-commit-instructions.md",
-        "skills": ".github/agents/ .github/chatmodes/ .github/prompts/ .github/skills/",
-        "commands": """
-            .github/copilot/ .github/hooks/ .github/mcp.json .github/plugin/
-            .github/workflows/copilot-setup-steps.y*ml
-            .vscode/mcp.json .vscode/settings.json .vscode/tasks.json
-        """,
-    },
-    "crush": {"always": "CRUSH.md", "commands": "crush.json .crush.json"},
-    "cursor": {"always": ".cursorrules", "on demand": "BUGBOT.md"},
-    "firebase": {"always": ".idx/airules.md", "commands": ".idx/mcp.json"},
-    "gemini": {"always": "GEMINI.md", "commands": "gemini-extension.json"},
-    "goose": {"always": ".goosehints"},
-    "junie": {"always": ".junie/guidelines.md .junie/playbook.md"},
-    "kilo": {"skills": ".kilocodemodes", "commands": "kilo.json kilo.jsonc"},
-    "kiro": {"commands": ".kiro/agents/"},
-    "opencode": {"commands": "opencode.json opencode.jsonc"},
-    "qwen": {"always": "QWEN.md"},
-    "roo": {"always": ".roorules", "on demand": ".roorules-*", "skills": ".roomodes"},
-    "warp": {"always": "WARP.md"},
-    "windsurf": {"always": ".windsurfrules"},
-    "zed": {"always": ".rules"},
+    (Role.INSTRUCTIONS, Loaded.ALWAYS): """
+        AGENTS.md AGENTS.local.md AGENTS.override.md AGENT.md CLAUDE.md CLAUDE.local.md CRUSH.md
+        GEMINI.md QWEN.md WARP.md .augment-guidelines .clinerules .cursorrules .goosehints
+        .github/copilot-instructions.md .idx/airules.md .junie/guidelines.md .junie/playbook.md
+        .omp/RULES.md .roorules .rules .windsurfrules
+    """,
+    (Role.INSTRUCTIONS, Loaded.BY_FRONTMATTER): ".clinerules/ .github/instructions/",
+    (Role.INSTRUCTIONS, Loaded.ON_DEMAND): """
+        .apm/ apm.yml .ruler/ .rulesync/ rulesync.jsonc BUGBOT.md .roorules-*
+        .github/git-commit-instructions.md
+    """,
+    (Role.SKILL, Loaded.ON_DEMAND): """
+        SKILL.md .clinerules/workflows/ .kilocodemodes .roomodes
+        .github/agents/ .github/chatmodes/ .github/prompts/ .github/skills/
+    """,
+    (Role.COMMANDS, Loaded.ON_DEMAND): """
+        .mcp.json .aider.conf.yml .amazonq/cli-agents/ .amazonq/default.json .clinerules/hooks/
+        .codex/rules/ crush.json .crush.json gemini-extension.json .idx/mcp.json .kiro/agents/
+        kilo.json kilo.jsonc opencode.json opencode.jsonc
+        .github/copilot/ .github/hooks/ .github/mcp.json .github/plugin/
+        .github/workflows/copilot-setup-steps.y*ml
+        .vscode/mcp.json .vscode/settings.json .vscode/tasks.json
+    """,
 }
 
 
-def _table() -> tuple[AgentFile, ...]:
-    kinds: dict[str, tuple[str, Role, Loaded]] = {}
-    for agent in _OWN_FOLDERS.split():
-        kinds[f".{agent}/"] = (agent, Role.WATCHED, Loaded.ON_DEMAND)
-        for column, names in _IN_OWN_FOLDER.items():
-            kinds |= {f".{agent}/{name}": (agent, *_COLUMNS[column]) for name in names.split()}
-    for agent, columns in _NAMED.items():
-        for column, patterns in columns.items():
-            kinds |= dict.fromkeys(patterns.split(), (agent, *_COLUMNS[column]))
-    guarded = {name: agent for agent, names in _GUARDED.items() for name in names.split()}
-    kinds |= {name: (agent, *_COLUMNS["commands"]) for name, agent in guarded.items()}
-    return tuple(AgentFile(pattern, *kind, pattern in guarded) for pattern, kind in kinds.items())
+def _table() -> Iterator[AgentFile]:
+    for folder in _OWN_FOLDERS.split():
+        # It is watched whole, so a kind of file that the agent learns to read is not missed.
+        yield AgentFile(f".{folder}/", Role.WATCHED, Loaded.ON_DEMAND)
+        for kind, names in _IN_OWN_FOLDER.items():
+            yield from (AgentFile(f".{folder}/{name}", *kind) for name in names.split())
+    for kind, patterns in _NAMED.items():
+        yield from (AgentFile(pattern, *kind) for pattern in patterns.split())
 
-
-TABLE = _table()
 
 _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 # Windows drops a name's final dots and spaces, and takes what follows a colon for a stream.
@@ -161,7 +123,7 @@ def folded(path: str) -> str:
 
 def _by_first_name() -> dict[str, list[tuple[str, AgentFile]]]:
     index: dict[str, list[tuple[str, AgentFile]]] = {}
-    for row in TABLE:
+    for row in _table():
         glob = row.pattern.lower() + ("*/**" if row.pattern.endswith("/") else "")
         index.setdefault(_stem(glob.partition("/")[0]), []).append((glob, row))
     return index
@@ -172,7 +134,7 @@ def _stem(name: str) -> str:
 
 
 _ROWS = _by_first_name()
-_DEEPEST = 2 + max(row.pattern.count("/") for row in TABLE)  # Further names change no match.
+_DEEPEST = 2 + max(row.pattern.count("/") for row in _table())  # Further names change no match.
 # Every ASCII path that the table covers has one of these, and so has a repository's own rule file.
 _HINT = re.compile("|".join([r"(?:^|[/\\])\.|~", *(re.escape(n) for n in _ROWS if n[0] != ".")]))
 

@@ -26,8 +26,8 @@ Mode = Literal[
 _Fields = dict[str, Field]
 
 _FOLDER = re.compile(  # Of the files whose frontmatter decides.
-    r"(?<![^/])\.(?:(claude|cursor|windsurf|devin|agents?|augment|aiassistant|trae|continue)/rules"
-    r"|(github)/instructions|(clinerules)|(kiro)/steering|(openhands)/microagents)/",
+    r"(?<![^/])\.(?:(claude|cursor|windsurf|devin|agents?|augment|aiassistant|trae|continue|omp)"
+    r"/rules|(github)/instructions|(clinerules)|(kiro)/steering|(openhands)/microagents)/",
     re.IGNORECASE,
 )
 _MODES: dict[Mode, str] = {  # What the rarer formats call each.
@@ -88,7 +88,7 @@ def home_of(path: str) -> tuple[str, str]:
     parts, lower = path.split("/"), path.lower().split("/")
     if folders := list(_FOLDER.finditer(path)):
         cut = path.count("/", 0, folders[-1].start())
-    elif lower[-2:] == [".claude", "claude.md"]:
+    elif "/".join(lower[-2:]) in (".claude/claude.md", ".junie/agents.md", ".omp/agents.md"):
         cut = len(parts) - 2
     elif re.fullmatch(r"(agents?|claude|gemini|qwen|warp|crush)(\.\w+)?\.md", lower[-1]):
         cut = len(parts) - 1
@@ -130,7 +130,7 @@ def _mode(agent: str, fields: _Fields) -> Mode:
             if re.sub("[ _-]", "", word) in words.split():
                 return mode
         raise _unclear(f"{key}: has the unknown value {quoted(word)}")
-    is_silent = agent != "cursor" and not fields.keys() & {"alwaysapply", "globs"}
+    is_silent = agent not in ("cursor", "omp") and not fields.keys() & {"alwaysapply", "globs"}
     is_always = _word(fields, "alwaysapply") in ("true", "yes", "on")
     return "always" if is_silent or is_always else "paths"
 

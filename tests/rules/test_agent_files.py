@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.rules.agent_files import AgentFiles, Loaded, Role, find_imports, folded, kind_of
+from bot.rules.agent_files import GUARDED, AgentFiles, Loaded, Role, find_imports, folded, kind_of
 from bot.rules.relocate import Origin, relocate
 
 ROLES = {
@@ -38,12 +38,15 @@ def test_a_link_can_stand_in_for_a_folder():
     ]
 
 
-def test_a_row_says_who_reads_the_file_when_and_how_far():
-    windsurf = kind_of("web/.windsurf/rules/a.md")
-    assert (windsurf.agent, windsurf.loaded) == ("windsurf", Loaded.BY_FRONTMATTER)
-    assert not windsurf.guarded
+def test_a_row_says_when_the_file_is_loaded():
+    assert kind_of("web/.windsurf/rules/a.md").loaded is Loaded.BY_FRONTMATTER
     assert kind_of(".claude/CLAUDE.md").loaded is Loaded.ALWAYS
-    assert kind_of(".claude/settings.local.json").guarded
+    assert kind_of(".omp/RULES.md").loaded is Loaded.ALWAYS
+
+
+def test_every_guarded_file_is_one_that_runs_commands():
+    assert ".claude/settings.local.json" in GUARDED
+    assert {kind_of(path).role for path in GUARDED} == {Role.COMMANDS}
 
 
 def test_names_fold_as_on_macos_and_windows():

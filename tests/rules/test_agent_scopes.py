@@ -35,6 +35,8 @@ def scope(path, frontmatter):
         (f"web/{CURSOR}", "globs: *.ts, web/src/**", "web/**/*.ts web/src/**"),
         (f"web/{CURSOR}", "alwaysApply: true", "web/**"),
         ("web/AGENTS.md", "paths: other/**", "web/**"),
+        ("web/.junie/AGENTS.md", "", "web/**"),
+        ("web/.omp/RULES.md", "", "web/**"),
     ],
 )
 def test_patterns_mean_what_their_format_says(path, frontmatter, paths):
@@ -52,6 +54,8 @@ def test_patterns_mean_what_their_format_says(path, frontmatter, paths):
         (COPILOT, "description: Releases", "description"),
         (CLAUDE, "description: Releases", "always"),
         (".windsurf/rules/a.md", "trigger: model_decision", "description"),
+        (".omp/rules/a.md", "description: Tone\ncondition: delve", "description"),
+        (".omp/rules/a.md", "alwaysApply: true", "always"),
         (".augment/rules/a.md", 'type: "manual"', "manual"),
     ],
 )
