@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
@@ -19,7 +20,8 @@ from bot.model.client import ModelClient, tokens_in
 from bot.model.errors import ModelFailure, ModelUnavailable
 from bot.publish.text import listed, shorten
 from bot.review.excerpts import Excerpt, excerpts_of
-from bot.rules.model import Rule
+from bot.rules.instructions import later_parts
+from bot.rules.model import Invalid, Rule
 
 PROMPT_TOKENS = 20_000  # If the model's context allows.
 EXCERPTS_A_CALL = 40
@@ -147,9 +149,19 @@ async def read_change(
             continue
         for note in _NOTES.validate_json(known[version + excerpt.key]):
             line, rule = excerpt.added[note.line], excerpt.rules[note.rule]
+            rule = _as_cited(rule, _letters(note.text.partition(_QUOTING)[2]))
             breach = Breach(rule, excerpt.path, line.number, line.text, note.text, "model")
             breaches[excerpt.path, line.number, rule.id] = breach
     return Reading([*breaches.values()], [*dict.fromkeys(unread)], why, is_outage)
+
+
+def _as_cited(rule: Rule, quote: str) -> Rule:
+    """Where the quote stands under a later `# Heading` of an instruction, cite that heading."""
+    with suppress(Invalid):
+        for title, text in later_parts(rule.body) if quote and "#" in rule.id else ():
+            if title and quote in _letters(text):
+                return rule.model_copy(update={"title": title})
+    return rule
 
 
 def together(checked: Sequence[Breach], read: Iterable[Breach]) -> list[Breach]:

@@ -45,7 +45,7 @@ class RuleTally(Value):
 
 
 def wording_of(title: str, body: str) -> str:
-    return fingerprint(title, body)
+    return fingerprint(body or title)  # One instruction can be cited under several headings.
 
 
 _TALLIES = TypeAdapter(list[RuleTally])

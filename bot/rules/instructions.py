@@ -3,6 +3,8 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import pairwise
 
 from bot.rules.agent_files import kind_of
 from bot.rules.headings import heading_key, rule_ids
@@ -86,6 +88,17 @@ def read_sections(path: str, text: str, first_line: int = 1) -> tuple[Instructio
     slugs = rule_ids("rules", [rule.title for rule in found])
     named = (r.model_copy(update={"id": f"{path}#{s}"}) for r, s in zip(found, slugs, strict=True))
     return tuple(sorted(named, key=lambda rule: rule.line))
+
+
+@lru_cache(64)
+def later_parts(body: str) -> tuple[tuple[str, str], ...]:
+    """Give the title and text of each `# Heading` in a rule's body, where it starts no rule."""
+    markdown = Markdown(body)
+    tops = [(lines.start, typed) for tag, lines, typed in markdown.headings() if tag == "h1"]
+    return tuple(
+        (markdown.plain_text(typed), "\n".join(markdown.lines[start:end]))
+        for (start, typed), (end, _) in pairwise([*tops, (len(markdown.lines), "")])
+    )
 
 
 def _sections(
