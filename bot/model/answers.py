@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from redis import exceptions
@@ -33,10 +33,11 @@ class AnswerCache:
 
     async def get(self, keys: Sequence[str]) -> dict[str, str]:
         """Return the single answers that are known. A key must cover all that one depends on."""
-        return {}
+        known = await self.load("")
+        return {key: known[key] for key in keys if key in known}
 
     async def put(self, answers: Mapping[str, str]) -> None:
-        pass
+        await self.save("", answers)
 
     async def load(self, table: str) -> dict[str, str]:
         return {}
@@ -62,12 +63,14 @@ class AnswerCache:
         return reply
 
 
-class AnswerTable(dict[str, Entry], Generic[Entry]):
-    def __init__(
-        self, cache: AnswerCache, name: str, kind: TypeAdapter[Entry], stored: Mapping[str, str]
-    ) -> None:
-        self._cache, self._name, self._json = cache, name, kind
-        super().__init__({key: self._json.validate_json(entry) for key, entry in stored.items()})
+class AnswerTable(dict[str, Entry]):
+    def __init__(self, cache: AnswerCache, name: str, kind: object) -> None:
+        self._cache, self._name, self._json = cache, name, TypeAdapter[Entry](kind)
+
+    async def load(self) -> None:
+        stored = await self._cache.load(self._name)
+        entries = ((key, self._json.validate_json(entry)) for key, entry in stored.items())
+        self.update(await asyncio.to_thread(dict, entries))
 
     async def write(self, changes: Mapping[str, Entry | None]) -> None:
         """Change entries and save them. None removes one."""
@@ -137,13 +140,6 @@ class FileAnswers(AnswerCache):
 
     database: sqlite3.Connection
     repo: str
-
-    async def get(self, keys: Sequence[str]) -> dict[str, str]:
-        query = "SELECT key, entry FROM notes WHERE repo = ? AND page = '' AND key = ?"
-        return dict(row for key in keys for row in self.database.execute(query, [self.repo, key]))
-
-    async def put(self, answers: Mapping[str, str]) -> None:
-        await self.save("", answers)
 
     async def load(self, table: str) -> dict[str, str]:
         query = "SELECT key, entry FROM notes WHERE repo = ? AND page = ? AND entry IS NOT NULL"

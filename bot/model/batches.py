@@ -20,38 +20,20 @@ Item = TypeVar("Item")
 Report = Callable[[str, int, int], None]  # A step's name, the items done, and all its items.
 
 
-def _silent(step: str, done: int, total: int) -> None:
-    pass
-
-
 class Failed(NamedTuple):
     times: int
     at: float
     model: str
 
 
-FailureTable = AnswerTable[Failed | bool]  # Release 0.2.0 stored True, and no count.
-
-
 @dataclass(frozen=True)
 class FailingItems(Generic[Item]):
     """The items that got a bad reply even alone, in this run or an earlier one."""
 
-    table: FailureTable
+    table: AnswerTable[Failed | bool]  # Release 0.2.0 stored True, and no count.
     name: Callable[[Item], str]
 
-    def __contains__(self, item: Item) -> bool:
-        return self.name(item) in self.table
-
-    def is_due(self, item: Item, model: str) -> bool:
-        last = self._last(item, model)
-        return last.times < 2 or time.time() > last.at + PAUSE
-
-    async def note(self, item: Item, model: str) -> None:
-        failed = Failed(self._last(item, model).times + 1, time.time(), model)
-        await self.table.write({self.name(item): failed})
-
-    def _last(self, item: Item, model: str) -> Failed:
+    def last(self, item: Item, model: str) -> Failed:
         last = self.table.get(self.name(item))
         return last if isinstance(last, Failed) and last.model == model else Failed(0, 0, model)
 
@@ -62,19 +44,16 @@ class Session:
     def __init__(
         self, model: ModelClient, report: Report | None = None, prompt_tokens: int = USUAL_PROMPT
     ) -> None:
-        self.model, self._prompt_tokens = model, prompt_tokens
-        self._unanswered: set[object] = set()
+        self.model, self._report, self._prompt_tokens = model, report, prompt_tokens
+        self.unanswered: set[object] = set()
         self._last_bad = "The model will be asked again in a later week."
-        self._report = report or _silent
         self._bad_in_a_row = 0
 
     @property
     def shortfall(self) -> str:
         """Say what is left unanswered, if anything."""
-        if not self._unanswered:
-            return ""
-        items = count(len(self._unanswered), "item")
-        return f"No usable answer came for {items}. {self._last_bad}"
+        items = count(len(self.unanswered), "item")
+        return f"No usable answer came for {items}. {self._last_bad}" if self.unanswered else ""
 
     def room(self, instructions: str) -> int:
         """Return the tokens that a prompt has left for data."""
@@ -94,7 +73,6 @@ class Session:
         Items that failed before go last and alone, or a few of them would end every later run.
         """
         waiting, cutting, done = iter(batches), asyncio.Lock(), 0
-        report = self._report if total > 1 else _silent
         errors: list[Exception] = []
         aside: list[Item] = []
         too_many = float("inf")  # So many items were too large together, though each half passed.
@@ -102,24 +80,17 @@ class Session:
         async def settle(batch: Sequence[Item]) -> bool:
             """Tell whether the batch was answered in one call."""
             nonlocal too_many
-            if errors:
+            if errors or not batch:
                 return False
             bad = None
-            if len(batch) < too_many:
-                if not (bad := await self._try(ask, batch)):
-                    self._bad_in_a_row = 0
-                    return True
-                self._bad_in_a_row += 1
-                if self._bad_in_a_row >= MAX_BAD_IN_A_ROW:
-                    raise bad
+            if len(batch) < too_many and not (bad := await self._try(ask(batch))):
+                return True
             if middle := len(batch) // 2:
                 passed = [await settle(batch[:middle]), await settle(batch[middle:])]
                 if all(passed) and isinstance(bad, TooLarge):
                     too_many = min(too_many, len(batch) - middle + 1)
             else:
-                self._unanswered.add(failing.name(batch[0]) if failing else object())
-                if failing:
-                    await failing.note(batch[0], self.model.name)
+                await self._give_up(batch[0], failing)
             return False
 
         async def next_batch() -> Sequence[Item]:
@@ -131,50 +102,48 @@ class Session:
             # No error cancels another call, or leaves it behind: its answer is paid for.
             try:
                 while batch := await next_batch():
-                    fresh: list[Item] = []
-                    for item in batch:
-                        (aside if failing and item in failing else fresh).append(item)
-                    if fresh:
-                        await settle(fresh)
+                    failed = [i for i in batch if failing and failing.name(i) in failing.table]
+                    aside.extend(failed)
+                    await settle([item for item in batch if item not in failed])
                     done += len(batch)
                     if not errors:
-                        report(step, done, total)
+                        self._show(step, done, total)
             except Exception as error:
                 errors.append(error)
 
         if total:
-            report(step, 0, total)
+            self._show(step, 0, total)
             await asyncio.gather(*(work() for _ in range(1 if in_turn else self.model.at_once)))
         if errors:
             raise errors[0]
-        if failing:
-            await self._ask_alone(aside, ask, failing)
-
-    async def _ask_alone(
-        self,
-        items: Iterable[Item],
-        ask: Callable[[Sequence[Item]], Awaitable[None]],
-        failing: FailingItems[Item],
-    ) -> None:
-        for item in items:
-            name = failing.name(item)
-            if name in self._unanswered or not failing.is_due(item, self.model.name):
-                self._unanswered.add(name)
-            elif await self._try(ask, [item]):
-                self._unanswered.add(name)
-                await failing.note(item, self.model.name)
-            else:
+        while failing and aside:
+            item, self._bad_in_a_row = aside.pop(0), 0  # These are expected to fail.
+            name, last = failing.name(item), failing.last(item, self.model.name)
+            if name in self.unanswered or (last.times > 1 and time.time() <= last.at + PAUSE):
+                self.unanswered.add(name)
+            elif await settle([item]):
                 await failing.table.write({name: None})
 
-    async def _try(
-        self, ask: Callable[[Sequence[Item]], Awaitable[None]], batch: Sequence[Item]
-    ) -> BadReply | None:
+    def _show(self, step: str, done: int, total: int) -> None:
+        if self._report and total > 1:
+            self._report(step, done, total)
+
+    async def _try(self, asking: Awaitable[None]) -> BadReply | None:
         try:
-            await ask(batch)
+            await asking
         except BadReply as bad:
-            self._last_bad = str(bad)
+            self._last_bad, self._bad_in_a_row = str(bad), self._bad_in_a_row + 1
+            if self._bad_in_a_row >= MAX_BAD_IN_A_ROW:
+                raise
             return bad
+        self._bad_in_a_row = 0
         return None
+
+    async def _give_up(self, item: Item, failing: FailingItems[Item] | None) -> None:
+        self.unanswered.add(failing.name(item) if failing else object())
+        if failing:
+            times, _, model = failing.last(item, self.model.name)
+            await failing.table.write({failing.name(item): Failed(times + 1, time.time(), model)})
 
 
 def batched(

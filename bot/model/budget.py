@@ -1,7 +1,7 @@
 """The tokens that may be spent in one UTC day, counted for all replicas together."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
@@ -32,21 +32,25 @@ class DailyBudget:
         counts = await self.redis.mget(self._keys(_today()))
         return self._is_spent(*(int(tokens or 0) for tokens in counts))
 
-    async def charge(self, tokens: int, even_if_spent: bool = False) -> "Charge":
-        """Count a call before it is sent, so that it counts however it ends.
+    async def charge(self, tokens: int, even_if_spent: bool = False) -> date:
+        """Count a call before it is sent, so that it counts however it ends. Returns its day.
 
         Raises `BudgetSpent`. Counting and reading are one step, so only one call can overdraw.
         """
-        charge = Charge(self, tokens)
-        if self._is_spent(*await self.add(charge.day, tokens)) and not even_if_spent:
-            await charge.correct(0)
+        day = _today()
+        if self._is_spent(*await self._add(day, tokens)) and not even_if_spent:
+            await self.correct(day, -tokens)
             raise BudgetSpent(
                 f"Today's share of {PREFIX}MODEL_TOKENS_PER_DAY for {self.purpose} is spent. "
                 "Work goes on at 00:00 UTC."
             )
-        return charge
+        return day
 
-    async def add(self, day: date, tokens: int) -> list[int]:
+    async def correct(self, day: date, difference: int) -> None:
+        with suppress(RedisError):  # Better to keep the estimate than to lose a paid answer.
+            await self._add(day, difference)
+
+    async def _add(self, day: date, tokens: int) -> list[int]:
         """Return the counts as they were before."""
         keys = self._keys(day)
         async with self.redis.pipeline() as pipeline:
@@ -66,14 +70,3 @@ class DailyBudget:
         }
         kept_for_others = 0 if unused[self.purpose] else sum(unused.values())
         return total + kept_for_others >= self.limit
-
-
-@dataclass(frozen=True)
-class Charge:
-    budget: DailyBudget
-    estimate: int
-    day: date = field(default_factory=_today)
-
-    async def correct(self, tokens: int) -> None:
-        with suppress(RedisError):  # Better to keep the estimate than to lose a paid answer.
-            await self.budget.add(self.day, tokens - self.estimate)

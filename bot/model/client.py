@@ -6,7 +6,6 @@ A reply is a stranger's text: it is handed on only as a validated object.
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Self
 
 from bot.base.metrics import MODEL_CALLS, MODEL_TOKENS
@@ -37,22 +36,15 @@ def tokens_in(text: str) -> int:
     return len(text.encode(errors="replace")) // 3 + 1
 
 
-@dataclass
-class _Experience:
-    """What the calls so far have shown about an endpoint."""
-
-    outage: str = ""  # Why the last call failed.
-    slow_prompt: int = 0  # The tokens of the last prompt that took too long.
-    slow_until: float = 0
-
-
 class Lane:
-    """Connections and slots. Clients in different lanes never wait for each other."""
+    """Connections, slots, and what their calls have shown. Lanes never wait for each other."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.endpoint = Endpoint(settings)
         self.slots = asyncio.Semaphore(settings.model_concurrency)
-        self.seen = _Experience()
+        self.outage = ""  # Why the last call failed.
+        self.slow_prompt = 0  # The tokens of the last prompt that took too long.
+        self.slow_until = 0.0
 
 
 class ModelClient:
@@ -79,9 +71,9 @@ class ModelClient:
 
     def prompt_limit(self, wanted: int = USUAL_PROMPT) -> int:
         """Return the tokens that a prompt may have: those wanted, if the model can take them."""
-        limit, seen = min(wanted, int(PROMPT_SHARE * self._context)), self._lane.seen
-        if time.monotonic() < seen.slow_until:
-            return min(limit, max(SMALLEST_PROMPT, seen.slow_prompt // 2))
+        limit, lane = min(wanted, int(PROMPT_SHARE * self._context)), self._lane
+        if time.monotonic() < lane.slow_until:
+            return min(limit, max(SMALLEST_PROMPT, lane.slow_prompt // 2))
         return limit
 
     async def ask(self, instructions: str, data: str, shape: type[Reply]) -> Reply:
@@ -107,60 +99,59 @@ class ModelClient:
         return reply
 
     async def _complete(self, instructions: str, data: str) -> Completion:
-        seen = self._lane.seen
+        lane = self._lane
         # Whole prompts would spend the day's budget on finding that an outage still lasts.
-        if (outage := seen.outage) and await self._probe() == outage:
+        if (outage := lane.outage) and await self._probe() == outage:
             raise ModelUnavailable(outage)
-        seen.outage = ""
+        lane.outage = ""
         try:
-            return await self._send_with_retries(instructions, data)
+            return await self._send_with_retries(instructions, data, RETRIES)
         except CallFailed as failure:
             outage = str(failure)
             if failure.status in AMBIGUOUS:
                 outage = await self._probe(even_if_spent=True)
             if outage:
-                seen.outage = outage
+                lane.outage = outage
                 raise ModelUnavailable(outage) from None
             if failure.status not in TOO_SLOW:
                 raise RefusedPrompt(str(failure)) from None
-            seen.slow_prompt = tokens_in(instructions + data)
-            seen.slow_until = time.monotonic() + SLOW_FOR
+            lane.slow_prompt = tokens_in(instructions + data)
+            lane.slow_until = time.monotonic() + SLOW_FOR
             raise TooLarge(str(failure)) from None
 
     async def _probe(self, even_if_spent: bool = False) -> str:
         """Say why even a tiny, harmless prompt fails. Empty if it passes."""
-        while True:
-            try:
-                await self._send(*PROBE, even_if_spent)
-            except OptionRefused:
-                continue
-            except CallFailed as failure:
-                hint = f" Check {PREFIX}MODEL_KEY." if failure.status == 403 else ""
-                return f"{failure}{hint}"
-            return ""
+        try:
+            await self._send_with_retries(*PROBE, 0, even_if_spent)
+        except CallFailed as failure:
+            return f"{failure} Check {PREFIX}MODEL_KEY." if failure.status == 403 else str(failure)
+        return ""
 
-    async def _send_with_retries(self, instructions: str, data: str) -> Completion:
-        retries = 0
+    async def _send_with_retries(
+        self, instructions: str, data: str, retries: int, even_if_spent: bool = False
+    ) -> Completion:
+        tried = 0
         while True:
             try:
-                return await self._send(instructions, data)
+                return await self._send(instructions, data, even_if_spent)
             except OptionRefused:
                 continue
             except CallFailed as failure:
                 status, wait = failure.status, failure.retry_after
-                wait = FIRST_RETRY_WAIT * 2**retries if wait is None else wait
+                wait = FIRST_RETRY_WAIT * 2**tried if wait is None else wait
                 may_pass = status in (0, 409, 429) or (status >= 500 and status not in TOO_SLOW)
-                if not may_pass or retries == RETRIES or wait > LONGEST_RETRY_WAIT:
+                if not may_pass or tried == retries or wait > LONGEST_RETRY_WAIT:
                     raise
-                retries += 1
+                tried += 1
                 await asyncio.sleep(wait)
 
-    async def _send(self, instructions: str, data: str, even_if_spent: bool = False) -> Completion:
+    async def _send(self, instructions: str, data: str, even_if_spent: bool) -> Completion:
         """Send one request, and count it. A request that fails counts with its prompt."""
         if self._is_allowed and not await self._is_allowed():
             raise ModelUnavailable("The model was switched off in rulekeeper.toml.")
-        read, wrote = tokens_in(instructions + data), 0
-        charge = await self._budget.charge(read, even_if_spent) if self._budget else None
+        estimate, budget = tokens_in(instructions + data), self._budget
+        read, wrote = estimate, 0
+        day = await budget.charge(estimate, even_if_spent) if budget else None
         try:
             completion = await self._lane.endpoint.complete(instructions, data)
             read = max(0, completion.read or 0) or read
@@ -174,8 +165,8 @@ class ModelClient:
             MODEL_TOKENS.labels("prompt").inc(read)
             MODEL_TOKENS.labels("reply").inc(wrote)
             self.calls, self.tokens = self.calls + bool(read), self.tokens + read + wrote
-            if charge and read + wrote != charge.estimate:
-                await charge.correct(read + wrote)
+            if budget and day and read + wrote != estimate:
+                await budget.correct(day, read + wrote - estimate)
 
 
 def _require_whole(completion: Completion, prompt: str) -> None:

@@ -95,7 +95,7 @@ class Endpoint:
         named = {name for name in options if re.search(rf"\b{name}\b", said)}
         if named and status in (400, 422):
             self._refused_options |= named
-            raise OptionRefused(self._explain(status, error), status, retry_after=0)
+            raise OptionRefused(self._explain(status, error), status)
         raise CallFailed(self._explain(status, error), status, _retry_after(response))
 
     async def _post(self, request: object) -> tuple[aiohttp.ClientResponse, bytes]:

@@ -93,7 +93,8 @@ async def test_no_purpose_starves_another_and_the_limit_caps_them_all(redis):
         budget, spent = DailyBudget(redis, purpose, 1000), 0
         with suppress(BudgetSpent):
             while True:
-                spent += (await budget.charge(10)).estimate
+                await budget.charge(10)
+                spent += 10
         assert await budget.is_spent()
         return spent
 

@@ -1,14 +1,12 @@
 """What a model has answered about one repository, so that nothing is paid for twice."""
 
-import asyncio
 import time
 from collections.abc import Container, Mapping, Sequence
-from typing import Any, Literal, Self
-
-from pydantic import TypeAdapter
+from dataclasses import dataclass
+from typing import Literal, Self
 
 from bot.model.answers import AnswerCache, AnswerTable
-from bot.model.batches import Failed, FailureTable
+from bot.model.batches import Failed
 from bot.rules.model import Value
 
 MAX_REPLIES = 100
@@ -49,48 +47,36 @@ class Comparison(Value):
     different: frozenset[str] = frozenset()
 
 
-_KINDS: dict[str, TypeAdapter[Any]] = {
-    "lessons": TypeAdapter(str),
-    "groups": TypeAdapter(Group),
-    "judgements": TypeAdapter(Judgement),
-    "comparisons": TypeAdapter(Comparison),
-    "replies": TypeAdapter(str),
-    "spoilers": TypeAdapter(Failed | bool),
-}
-
-
+@dataclass
 class _Replies(AnswerCache):
     """Replies by their prompt. They are in a table, so that they are deleted with the others."""
 
-    def __init__(self, table: AnswerTable[str]) -> None:
-        self._table = table
+    table: AnswerTable[str]
 
     async def get(self, keys: Sequence[str]) -> dict[str, str]:
-        return {key: self._table[key] for key in keys if key in self._table}
+        return {key: self.table[key] for key in keys if key in self.table}
 
     async def put(self, answers: Mapping[str, str]) -> None:
-        old = dict.fromkeys(self._table if len(self._table) >= MAX_REPLIES else ())
-        await self._table.write({**old, **answers})
+        old = dict.fromkeys(self.table if len(self.table) >= MAX_REPLIES else ())
+        await self.table.write({**old, **answers})
 
 
 class LearningAnswers:
-    """Without arguments it starts empty, and is kept in memory only."""
+    """It is empty until it is loaded. Without a cache, it is kept in memory only."""
 
-    def __init__(
-        self, cache: AnswerCache | None = None, stored: Mapping[str, dict[str, str]] | None = None
-    ) -> None:
-        def table(name: str) -> AnswerTable[Any]:
-            entries = stored[name] if stored else {}
-            return AnswerTable(cache or AnswerCache(), name, _KINDS[name], entries)
-
-        self.lessons: AnswerTable[str] = table("lessons")  # By a remark's key; empty for none.
-        self.groups: AnswerTable[Group] = table("groups")
-        self.judgements: AnswerTable[Judgement] = table("judgements")
-        self.comparisons: AnswerTable[Comparison] = table("comparisons")
-        self.replies = _Replies(table("replies"))
-        self.failing: FailureTable = table("spoilers")  # What got a bad reply even alone.
+    def __init__(self, cache: AnswerCache | None = None) -> None:
+        cache = cache or AnswerCache()
+        self.lessons = AnswerTable[str](cache, "lessons", str)  # By a remark's key; empty for none.
+        self.groups = AnswerTable[Group](cache, "groups", Group)
+        self.judgements = AnswerTable[Judgement](cache, "judgements", Judgement)
+        self.comparisons = AnswerTable[Comparison](cache, "comparisons", Comparison)
+        self.replies = _Replies(AnswerTable(cache, "replies", str))
+        self.failing = AnswerTable[Failed | bool](cache, "spoilers", Failed | bool)
 
     @classmethod
     async def load(cls, cache: AnswerCache) -> Self:
-        stored = {name: await cache.load(name) for name in _KINDS}
-        return await asyncio.to_thread(cls, cache, stored)
+        new = cls(cache)
+        tables = new.lessons, new.groups, new.judgements, new.comparisons, new.replies.table
+        for table in (*tables, new.failing):
+            await table.load()
+        return new
