@@ -60,34 +60,47 @@ def keys_of_repo(repo_id: int) -> list[str]:
     return [name(repo_id) for name in names]
 
 
-def stage_changes(
-    pipeline: Pipeline, repo_id: int, put: Iterable[Evidence] = (), drop: Iterable[str] = ()
+def _stage_changes(
+    pipeline: Pipeline, repo_id: int, put: Iterable[Evidence], drop: Iterable[str]
 ) -> None:
-    """Add the writes to a transaction, with the mark that makes mining due."""
     if stored := {evidence.id: evidence.model_dump_json(exclude_defaults=True) for evidence in put}:
         pipeline.hset(evidence_key(repo_id), mapping=stored)  # type: ignore[arg-type]
     if dropped := list(drop):
         pipeline.hdel(evidence_key(repo_id), *dropped)
     if stored or dropped:
-        mark_changed(pipeline, repo_id)
+        _mark(pipeline, repo_id, "changed")
 
 
-def mark_changed(pipeline: Pipeline, repo_id: int) -> None:
-    pipeline.hset(progress_key(repo_id), "changed", secrets.token_hex(8))
+def _mark(pipeline: Pipeline, repo_id: int, field: str) -> None:
+    """Give a field of the progress a new value, which makes work due, and renew every key."""
+    pipeline.hset(progress_key(repo_id), field, secrets.token_hex(8))
     for key in keys_of_repo(repo_id):
         pipeline.expire(key, KEPT_SECONDS)
-
-
-def mark_reviewed(pipeline: Pipeline, repo_id: int) -> None:
-    pipeline.hset(progress_key(repo_id), "reviewed", secrets.token_hex(8))
-    pipeline.expire(progress_key(repo_id), KEPT_SECONDS)
 
 
 async def change_evidence(
     redis: Redis, repo_id: int, put: Iterable[Evidence] = (), drop: Iterable[str] = ()
 ) -> None:
     async with redis.pipeline() as pipeline:
-        stage_changes(pipeline, repo_id, put, drop)
+        _stage_changes(pipeline, repo_id, put, drop)
+        await pipeline.execute()
+
+
+async def load_reading(redis: Redis, repo_id: int, pull: int) -> PullReading:
+    return PullReading.model_validate_json(await redis.hget(pulls_key(repo_id), str(pull)) or "{}")
+
+
+async def save_reading(
+    redis: Redis, repo_id: int, pull: int, old: PullReading, new: PullReading, found: list[Evidence]
+) -> None:
+    """Replace a pull request's reading and its evidence, in one transaction."""
+    changed = set(found) - set(await find_evidence(redis, repo_id, old.evidence))
+    async with redis.pipeline() as pipeline:
+        pipeline.hset(pulls_key(repo_id), str(pull), new.model_dump_json())
+        pipeline.expire(pulls_key(repo_id), KEPT_SECONDS)
+        if new.reviewed != (old.reviewed or ()):
+            _mark(pipeline, repo_id, "reviewed")
+        _stage_changes(pipeline, repo_id, changed, set(old.evidence) - set(new.evidence))
         await pipeline.execute()
 
 
@@ -251,7 +264,7 @@ def answer_cache(redis: Redis, repo_id: int) -> RedisAnswers:
 
     def on_save(pipeline: Pipeline, table: str) -> None:
         if table not in ("lessons", "replies"):
-            mark_changed(pipeline, repo_id)
+            _mark(pipeline, repo_id, "changed")
 
     return RedisAnswers(redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save)
 

@@ -1,9 +1,8 @@
 """Decides what becomes of each `/rulekeeper` command on a pull request, and words the answer."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from difflib import get_close_matches
 
 from bot.base.fingerprints import fingerprint
@@ -17,6 +16,7 @@ TOPIC = "commands"
 MAX_REQUESTS = 5  # In one comment.
 MAX_ANSWERS = 10  # The newest are shown.
 REMEMBER, REMEMBER_ORG = "remember", "remember-org"
+FOR_ORGANISATION = {"kind": "org-request", "path": ""}
 
 HELP = """\
 | Comment on a pull request | What it does |
@@ -36,23 +36,8 @@ _FINDING = re.compile(r"f[0-9]")
 
 
 @dataclass(frozen=True)
-class Said:
-    """A project member's comment or review summary."""
-
-    id: str  # `m` and a comment's id, or `r` and a review's.
-    body: str
-    author: str
-    person: str
-    url: str
-    at: datetime
-    path: str = ""  # Of a comment on a line.
-    edited: bool = False
-    in_conversation: bool = False
-
-
-@dataclass(frozen=True)
 class CommandAnswer:
-    said: Said
+    said: Evidence  # The comment, or the request in it.
     words: str  # The command as it was typed, after `/rulekeeper`.
     reason: str = ""  # Why nothing comes of it. Empty for `help`.
 
@@ -62,36 +47,25 @@ class CommandAnswer:
 
 
 def read_commands(
-    said: Said, pull: int, branch: str, is_proposal: bool = False
-) -> Iterator[Evidence | CommandAnswer]:
-    """Turn each command into a request, or else into what its writer needs to hear."""
-    requests: list[TypedCommand] = []
-    for command in commands_in(said.body):
+    said: Evidence, in_conversation: bool = False, is_proposal: bool = False
+) -> tuple[list[Evidence], list[CommandAnswer]]:
+    """Turn each command in a comment into a request, or else into what its writer needs to hear."""
+    requests, answers = list[Evidence](), []
+    for command in commands_in(said.text):
         is_drop = command.verb == DROP and is_proposal and not command.under_quote
-        if said.in_conversation and (is_drop or _FINDING.match(command.verb)):
+        if in_conversation and (is_drop or _FINDING.match(command.verb)):
             continue  # The proposal's upkeep, or the findings' own comment, answers it.
         if command.verb in ("help", ""):
-            yield CommandAnswer(said, command.words)
+            answers.append(CommandAnswer(said, command.words))
         elif reason := _mistake_in(command, len(requests)):
-            yield CommandAnswer(said, command.words, reason)
+            answers.append(CommandAnswer(said, command.words, reason))
         else:
-            requests.append(command)
-            for_org = command.verb == REMEMBER_ORG
+            kind, mark = ("org-request", "org") if command.verb == REMEMBER_ORG else ("request", "")
             # Each verb counts for itself: the ids of `remember` are recorded in earlier proposals.
-            number = sum(earlier.verb == command.verb for earlier in requests)
-            yield Evidence(
-                id=f"{said.id}-org{number}" if for_org else f"{said.id}-{number}",
-                kind="org-request" if for_org else "request",
-                branch=branch,
-                text=storable(command.text),
-                path="" if for_org else said.path,
-                at=said.at,
-                author=said.author,
-                person=said.person,
-                pull=pull,
-                url=said.url,
-                edited=said.edited,
-            )
+            number = 1 + sum(earlier.kind == kind for earlier in requests)
+            own = {"id": f"{said.id}-{mark}{number}", "text": storable(command.text)}
+            requests.append(said.model_copy(update=own | (FOR_ORGANISATION if mark else {})))
+    return requests, answers
 
 
 def _mistake_in(command: TypedCommand, earlier_requests: int) -> str | None:

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
 
 from bot.evidence.model import (
     ACTIVE_AT,
@@ -19,7 +20,7 @@ from bot.evidence.model import (
     units_in,
 )
 from bot.learning.words import repeats
-from bot.proposals.model import Known, Verdict
+from bot.proposals.model import Verdict
 from bot.proposals.verdicts import Verdicts
 
 MAX_CITATIONS = 10
@@ -27,6 +28,9 @@ UNWORDED = (
     "It is a question or only a few words, so no agent gets it and it is not proposed. To make it "
     "a rule, comment `/rulekeeper remember TEXT` on a pull request."
 )
+
+# Whether a model has found that a known text gives the advice of another.
+IsSame = Callable[[str, str], bool]
 
 
 @dataclass(frozen=True)
@@ -37,21 +41,20 @@ class Facts:
     outdated: Mapping[str, str]
     verdicts: Verdicts
     now: datetime
-    # Whether a model has found that a known text gives the advice of another.
-    is_same: Callable[[str, str], bool] | None = None
-
-    def repeats(self, known: str, text: str) -> bool:
-        return repeats(known, text) or bool(self.is_same and self.is_same(known, text))
+    is_same: IsSame | None = None
 
     def code_change(self, tracked: TrackedRule) -> str | None:
-        return next(
-            (self.outdated[i] for i in tracked.cluster.evidence if i in self.outdated), None
-        )
+        return next(filter(None, map(self.outdated.get, tracked.cluster.evidence)), None)
 
 
-def verdicts_on_text(decided: Sequence[Known], text: str) -> list[Verdict]:
-    """Find the verdicts on rules that the text closely repeats."""
-    return [known.verdict for known in decided if known.verdict and repeats(known.text, text)]
+def verdict_on_text(
+    verdicts: Verdicts, texts: Collection[str], is_same: IsSame | None = None
+) -> Verdict | None:
+    """Find the newest verdict on a rule that one of the texts repeats."""
+    for known, text in product(verdicts.texts, texts):
+        if repeats(known.text, text) or (is_same and is_same(known.text, text)):
+            return known.verdict
+    return None
 
 
 def track(
@@ -135,9 +138,8 @@ def _tracked(
 
 
 def _judged(tracked: TrackedRule, facts: Facts) -> TrackedRule:
-    cluster, texts, verdicts = tracked.cluster, tracked.cluster.texts, facts.verdicts
-    restated = (k.verdict for k in verdicts.texts if any(facts.repeats(k.text, t) for t in texts))
-    verdict = verdicts.on(tracked.rule.id, cluster.evidence) or next(restated, None)
+    verdict = facts.verdicts.on(tracked.rule.id, tracked.cluster.evidence)
+    verdict = verdict or verdict_on_text(facts.verdicts, tracked.cluster.texts, facts.is_same)
     return _with_status(tracked, verdict.status, verdict.reason) if verdict else tracked
 
 

@@ -15,7 +15,7 @@ from bot.base.wording import count
 from bot.evidence.model import ACTIVE_AT, RECENT, Evidence, Suggestion
 from bot.evidence.store import count_today, evidence_key, find_remarks, save_suggestion
 from bot.forge.client import ignoring
-from bot.learning.lifecycle import verdicts_on_text
+from bot.learning.lifecycle import verdict_on_text
 from bot.learning.rule_text import MAX_REQUEST, scope_of
 from bot.operations import Call, Name, operation, prompt
 from bot.proposals.model import Draft
@@ -173,8 +173,8 @@ async def suggest_rule(call: Call, request: SuggestedRule) -> Suggested:
     if not await bounded(is_writable, Draft(suggestion.id, *said, "suggestion")):
         raise _invalid("A rule file would not read this back as one rule. Use plain sentences.")
     verdicts = await _verdicts(call)
-    restated = await asyncio.to_thread(verdicts_on_text, verdicts.texts, suggestion.text)
-    if verdict := verdicts.on(suggestion.id, ids) or next(iter(restated), None):
+    restated = await asyncio.to_thread(verdict_on_text, verdicts, [suggestion.text])
+    if verdict := verdicts.on(suggestion.id, ids) or restated:
         raise _invalid(f"The team has decided on this advice or its evidence. {verdict.reason}")
     # Tokens that cannot name their holder share one allowance, or more tokens would buy more.
     if await count_today(services.redis, repo.id, "suggested", login) > MAX_A_DAY:

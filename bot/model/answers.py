@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from redis import exceptions
@@ -64,7 +64,7 @@ class AnswerCache:
 
 
 class AnswerTable(dict[str, Entry]):
-    def __init__(self, cache: AnswerCache, name: str, kind: object) -> None:
+    def __init__(self, cache: AnswerCache, name: str, kind: Any) -> None:
         self._cache, self._name, self._json = cache, name, TypeAdapter[Entry](kind)
 
     async def load(self) -> None:

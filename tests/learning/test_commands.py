@@ -3,13 +3,12 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from bot.learning.commands import CommandAnswer, Said, answer_comment, read_commands
-from tests.learning.history import NOW, open_pulls, say
+from bot.learning.commands import answer_comment, read_commands
+from tests.learning.history import open_pulls, remark, say
 
 
 def outcomes(body, **more):
-    said = Said("m1", body, "dev", "user:1", "https://forge.example/c", NOW, **more)
-    return list(read_commands(said, 7, "main"))
+    return read_commands(remark(7, body, id="m1", kind="request"), **more)
 
 
 @pytest.mark.parametrize(
@@ -26,18 +25,19 @@ def outcomes(body, **more):
     ],
 )
 def test_a_mistake_gets_its_cause(body, reason):
-    (answer,) = [each for each in outcomes(body) if isinstance(each, CommandAnswer)]
+    _, (answer,) = outcomes(body)
     assert reason in answer.reason
 
 
 def test_each_verb_numbers_its_own_requests_and_findings_are_left_to_their_comment():
     body = "/rulekeeper remember-org A.\n/rulekeeper F1 accepted\n/rulekeeper remember B."
-    found = outcomes(body, in_conversation=True)
+    found, answers = outcomes(body, in_conversation=True)
+    assert answers == []
     assert [(e.id, e.kind) for e in found] == [("m1-org1", "org-request"), ("m1-1", "request")]
 
 
 def test_an_answer_repeats_the_command_as_code_and_without_credentials():
-    comment = answer_comment(outcomes("/rulekeeper `x` @owner closes #1 password='hunter22'"))
+    comment = answer_comment(outcomes("/rulekeeper `x` @owner closes #1 password='hunter22'")[1])
     tokens = [child for block in MarkdownIt().parse(comment) for child in block.children or ()]
     assert "@owner" in comment and "hunter22" not in comment
     assert not [t for t in tokens if t.type == "text" and {"@", "#"} & set(t.content)]

@@ -1,9 +1,8 @@
-from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 
-from bot.evidence.model import Evidence
-from bot.forge.models import Accounts, User
+from bot.forge.models import Accounts, Repo, User
 from bot.forge.pulls import Pull, Side
 from bot.forge.reviews import LineComment
 from bot.learning.collecting import Discussion, TrustedReviewers, evidence_in
@@ -18,7 +17,8 @@ TEACHERS = TrustedReviewers(
 )
 
 
-def collected(*said, opened_by=AUTHOR, diff_hunk="", trusted=TEACHERS):
+def collected(*said, opened_by=AUTHOR, diff_hunk="", migrated_at=None):
+    repo = Repo.model_construct(name="web", migrated_at=migrated_at)
     base = Side(label="release", ref="release", sha="", repo_id=1)
     pull = Pull.model_construct(
         number=7, user=opened_by, base=base, head=base, html_url="", created_at=NOW
@@ -28,8 +28,7 @@ def collected(*said, opened_by=AUTHOR, diff_hunk="", trusted=TEACHERS):
         LineComment(id=number, user=user, position=line, body=body, **common)
         for number, (user, line, body) in enumerate(said)
     ]
-    found = evidence_in(Discussion(pull, [], comments[::-1], []), trusted)
-    return [each for each in found if isinstance(each, Evidence)]
+    return evidence_in(Discussion(repo, pull, [], comments[::-1], []), TEACHERS)[0]
 
 
 def test_only_a_team_member_who_opens_a_thread_on_another_s_work_teaches():
@@ -48,9 +47,9 @@ def test_only_a_team_member_who_opens_a_thread_on_another_s_work_teaches():
 
 
 def test_a_migrated_comment_counts_whoever_it_names_and_is_no_command():
-    ghost, migrated = User(id=-1, login="Ghost"), replace(TEACHERS, was_migrated=lambda _: True)
+    ghost = User(id=-1, login="Ghost")
     said = (AUTHOR, 1, "Importer."), (ghost, 2, "Ghost."), (AUTHOR, 3, "/rulekeeper remember No.")
-    found = collected(*said, trusted=migrated)
+    found = collected(*said, migrated_at=NOW + timedelta(days=1))
     assert [(e.text, e.author, e.migrated) for e in found] == [
         ("Importer.", "", True),
         ("Ghost.", "", True),
