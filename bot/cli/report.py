@@ -15,7 +15,7 @@ from bot.queue.wiring import Synced
 from bot.report.jobs import yet_to_compare
 from bot.report.messages import terminal_text
 from bot.report.report import Report, load_report
-from bot.report.scans import Scans
+from bot.report.scans import scan
 from bot.rulebook.in_force import InForce, in_force_with
 from bot.rulebook.instructions import instructions_of, stored_instructions
 from bot.rulebook.store import load_org, load_repos
@@ -54,7 +54,7 @@ async def _read(services: Services, named: str, repo: str, failures: list[Failur
         failures.append(error)
     found = await _in_force(services, org, failures)
     try:
-        await (await Scans.load(services.redis, found)).catch_up(services)
+        await scan(services, found)
     except ForgeError as error:
         failures.append(error)
     uncompared = await yet_to_compare(services, Synced(org, found.rulebook.source, found.homes))

@@ -19,7 +19,7 @@ from bot.overview.messages import MARKER, TITLE, Page
 from bot.proposals.store import OPEN_PROPOSALS, open_proposals
 from bot.report.comparing import comparisons
 from bot.report.problems import each_once, problems_of
-from bot.report.scans import Scans
+from bot.report.scans import scan
 from bot.rulebook.in_force import InForce, load_in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
@@ -110,7 +110,7 @@ async def ensure_overview(
         state.inputs = await _inputs(redis, rules, repos)  # First, so no later change is missed.
         found = await load_in_force(redis, Rulebook(rules), repos)
         try:
-            await (await Scans.load(redis, found)).catch_up(services)
+            await scan(services, found)
         except Busy:  # A slow clone must not hold the rest back. The next sweep tries again.
             state.inputs = ""
         overview = await _load(redis, org, found)

@@ -22,7 +22,7 @@ from bot.report.comparing import (
 from bot.report.counting import count_repo
 from bot.report.effect import count_records
 from bot.report.obsolete import judge_missing
-from bot.report.scans import Scans, scan_records
+from bot.report.scans import load_missing, scan, scan_records
 from bot.rulebook.consent import has_budget, may_read, model_for
 from bot.rulebook.in_force import in_force_around
 from bot.rulebook.model import CachedRepo
@@ -83,11 +83,12 @@ async def ask_the_model(services: Services, job: Job, follow_up: FollowUp) -> No
     if (model := model_for(services, "report", rules_repo, home.repo)) is None:
         return
     found, records = await in_force_around(services, home), comparisons(redis, job.org)
-    scans, last = await Scans.load(redis, found), await records.get(job.repo_id) or RuleComparison()
-    await scans.catch_up(services)
+    await scan(services, found)
+    missing = await load_missing(redis, found)
+    last = await records.get(job.repo_id) or RuleComparison()
     session, answers, now = Session(model), report_answers(redis), last
     try:
-        judged = await judge_missing(session, answers, found, home, scans.missing(), last.verdicts)
+        judged = await judge_missing(session, answers, found, home, missing, last.verdicts)
         now = last.model_copy(update={"verdicts": judged})
         now = await compare(Session(model), answers, home, rules_to_compare(found, home), now)
         if _has_reviews(home, progress):

@@ -1,6 +1,6 @@
 """Has a model judge whether a rule has any use left, once files that it refers to are missing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 from pydantic import BaseModel
@@ -8,7 +8,8 @@ from pydantic import BaseModel
 from bot.base.fingerprints import fingerprint
 from bot.model.answers import AnswerCache
 from bot.model.batches import Session, batched, line, line_tokens, numbered
-from bot.report.scans import MissingReference
+from bot.report.references import Reference
+from bot.report.scans import Missing
 from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 from bot.rulebook.model import CachedRepo
 
@@ -31,7 +32,6 @@ Answer with one JSON object and nothing else:
 {"rules":[{"rule":1,"verdict":"outdated"},{"rule":2,"verdict":"fine"}]}"""
 
 Verdict = Literal["obsolete", "outdated", "fine"]
-Missing = Mapping[RuleKey, Sequence[MissingReference]]
 _Question = tuple[str, str, list[str]]  # A rule's title and text, and the facts.
 
 
@@ -44,11 +44,13 @@ class _Verdicts(BaseModel):
     rules: list[_Judged]
 
 
-def _question(each: RuleInForce, missing: Sequence[MissingReference]) -> _Question:
+def _question(each: RuleInForce, missing: Iterable[Reference]) -> _Question:
     """It repeats only what the rule says, so nothing of another repository reaches the model."""
     facts = [
-        f"{name} was deleted" if name else f"it is only for {', '.join(paths)}; no file matches"
-        for paths, name in (one.reference for one in missing)
+        f"{r.name} was deleted"
+        if r.name
+        else f"it is only for {', '.join(r.paths)}; no file matches"
+        for r in missing
     ]
     return each.rule.title, each.rule.body, facts
 

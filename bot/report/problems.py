@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +11,8 @@ from redis.asyncio import Redis
 from bot.publish.text import Pieces, Quote, shorten
 from bot.report.comparing import load_comparisons, stored_pairs
 from bot.report.obsolete import Verdict, stored_verdicts
-from bot.report.scans import MissingReference, Scans
+from bot.report.references import Reference
+from bot.report.scans import Missing, load_missing
 from bot.rulebook.duplicates import Pair, exact_duplicates, where_both_apply
 from bot.rulebook.in_force import InForce, RuleInForce, RuleKey
 
@@ -42,17 +43,16 @@ Problems = Mapping[RuleKey, Sequence[RuleProblem]]
 @dataclass(frozen=True)
 class Diagnosis:
     pairs: list[Pair]
-    missing: Mapping[RuleKey, list[MissingReference]]
+    missing: Missing
     verdicts: Mapping[RuleKey, Verdict]  # A model's, on the rules whose files are missing.
 
     @classmethod
     async def of(cls, redis: Redis, found: InForce) -> "Diagnosis":
-        scans, compared = await Scans.load(redis, found), await load_comparisons(redis, found)
+        missing, compared = await load_missing(redis, found), await load_comparisons(redis, found)
 
         def diagnose() -> Diagnosis:
             # A model's verdict comes first, since it has also read the headings.
             pairs = where_both_apply([*stored_pairs(found, compared), *exact_duplicates(found)])
-            missing = scans.missing()
             judged = {home: comparison.verdicts for home, comparison in compared.items()}
             return cls(pairs, missing, stored_verdicts(found, missing, judged))
 
@@ -65,8 +65,7 @@ async def problems_of(redis: Redis, found: InForce) -> Problems:
     problems: dict[RuleKey, list[RuleProblem]] = defaultdict(list)
     for key, its_missing in diagnosis.missing.items():
         if (verdict := diagnosis.verdicts.get(key)) != "fine":
-            for missing in its_missing[:MAX_OF_A_KIND]:
-                problems[key].append(missing_problem(found.rules[key], missing, verdict))
+            problems[key] += missing_problems(found.rules[key], its_missing, verdict)
     listed: Counter[tuple[RuleKey, str]] = Counter()
     for pair in diagnosis.pairs:
         listed[pair.rule.key, pair.kind] += 1
@@ -75,20 +74,21 @@ async def problems_of(redis: Redis, found: InForce) -> Problems:
     return dict(problems)
 
 
-def missing_problem(
-    each: RuleInForce, missing: MissingReference, verdict: Verdict | None
-) -> RuleProblem:
+def missing_problems(
+    each: RuleInForce, missing: Mapping[Reference, str], verdict: Verdict | None
+) -> Iterator[RuleProblem]:
     """Of an organisation's rule it tells nothing that is particular to one repository."""
-    is_own, (paths, name) = each.rule.scope == "repo", missing.reference
-    line: Pieces = ("names ", Quote(name), ", which was deleted")
-    if paths:
-        but = "no file matches" if is_own else "no repository has"
-        line = ("applies to ", Quote(", ".join(paths)), f", which {but}")
-    if missing.hint and is_own:
-        line += (" (", Quote(missing.hint), ")")
-    if verdict == "obsolete":
-        line += (", and a language model judged that it has no use left",)
-    return RuleProblem("dead", line)
+    is_own = each.rule.scope == "repo"
+    for reference, hint in list(missing.items())[:MAX_OF_A_KIND]:
+        line: Pieces = ("names ", Quote(reference.name), ", which was deleted")
+        if reference.paths:
+            but = "no file matches" if is_own else "no repository has"
+            line = ("applies to ", Quote(", ".join(reference.paths)), f", which {but}")
+        if hint and is_own:
+            line += (" (", Quote(hint), ")")
+        if verdict == "obsolete":
+            line += (", and a language model judged that it has no use left",)
+        yield RuleProblem("dead", line)
 
 
 def pair_problem(pair: Pair) -> RuleProblem:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from bot.proposals.model import Pruning
-from bot.report.problems import Diagnosis, missing_problem, pair_problem
+from bot.report.problems import Diagnosis, missing_problems, pair_problem
 from bot.rulebook.duplicates import Pair
 from bot.rulebook.in_force import InForce, RuleInForce
 from bot.rulebook.model import CachedRepo
@@ -25,10 +25,10 @@ def removals(found: InForce, diagnosis: Diagnosis, home: CachedRepo) -> list[Pru
     going: dict[RuleInForce, Pruning] = {}
     ours = [each for each in touchable(found, home) if not _is_switched_off(found, each)]
     for each in ours:
-        missing = diagnosis.missing.get(each.key, [])
-        is_sure = not any(one.hint for one in missing)
+        missing = diagnosis.missing.get(each.key, {})
+        is_sure = not any(missing.values())  # A hint tells how to mend it.
         if diagnosis.verdicts.get(each.key) == "obsolete" and is_sure and not each.rule.checks:
-            going[each] = Pruning(each.rule, missing_problem(each, missing[0], "obsolete").line)
+            going[each] = Pruning(each.rule, next(missing_problems(each, missing, "obsolete")).line)
 
     copies: dict[RuleInForce, list[Pair]] = {}
     for pair in diagnosis.pairs:

@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from bot.base.fingerprints import fingerprint
 from bot.rulebook.in_force import RuleInForce
@@ -20,15 +21,16 @@ _PATH = re.compile(
 _FILE_NAME = re.compile(r"[\w.-]*\w\w\.[a-z][a-z0-9]{0,5}|Makefile|Dockerfile")
 
 
-class Reference(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Reference:
     """Either a rule's `paths`, or a file or folder that its text names."""
 
     paths: tuple[str, ...] = ()
     name: str = ""  # It may lack the folders above it.
 
-    @property
+    @cached_property
     def key(self) -> str:
-        return fingerprint(*self)
+        return fingerprint(self.paths, self.name)
 
 
 def references_of(each: RuleInForce) -> list[Reference]:
@@ -60,21 +62,24 @@ def is_named(name: str, path: str) -> bool:
 
 
 def missing_from(
-    asked: Mapping[str, Reference], files: list[str], opaque: Sequence[str]
-) -> dict[str, str]:
+    asked: Iterable[Reference], files: list[str], opaque: Sequence[str]
+) -> dict[Reference, str]:
     """Find the references that no file meets, each with a hint at what may be meant.
 
     `opaque` are links and submodules, behind which anything may be.
     """
     listing = "".join(f"/{path}/\n" for path in files).lower()
     missing = {}
-    for key, (paths, name) in asked.items():
+    for reference in asked:
+        paths, name = reference.paths, reference.name
         if any(f"{each}/".startswith(f"{path}/") for each in paths or [name] for path in opaque):
             continue
         if paths and not matches_any(paths, files):
-            missing[key] = next(filter(None, (pattern_hint(p, files) for p in paths)), "")
+            missing[reference] = next(filter(None, (pattern_hint(p, files) for p in paths)), "")
         elif name and f"/{name.lower()}/" not in listing:
             ending = f"/{posixpath.basename(name)}"
             namesakes = [path for path in files if f"/{path}".endswith(ending)]
-            missing[key] = f'it may have moved to "{namesakes[0]}"' if len(namesakes) == 1 else ""
+            missing[reference] = (
+                f'it may have moved to "{namesakes[0]}"' if len(namesakes) == 1 else ""
+            )
     return missing

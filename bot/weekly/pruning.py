@@ -26,7 +26,7 @@ from bot.report.effect import repeated
 from bot.report.jobs import inputs_of
 from bot.report.problems import Diagnosis
 from bot.report.pruning import removals, touchable
-from bot.report.scans import Scans
+from bot.report.scans import scan
 from bot.rulebook.consent import model_for
 from bot.rulebook.in_force import InForce, RuleInForce, in_force, in_force_around
 from bot.rulebook.model import CachedRepo
@@ -59,7 +59,7 @@ async def removable(services: Services, home: CachedRepo, found: InForce) -> lis
     """List what may be removed from the repository's files as they are now, refused or not."""
     diagnosis = await Diagnosis.of(services.redis, found)
     if "obsolete" in diagnosis.verdicts.values():  # The file may be back.
-        await (await Scans.load(services.redis, found)).catch_up(services)
+        await scan(services, found)
         diagnosis = await Diagnosis.of(services.redis, found)
     if diagnosis.pairs and home.layer.scope == "repo":
         found = replace(found, rulebook=await confirmed(services, found.rulebook, home.repo))

@@ -79,8 +79,10 @@ def test_a_heading_and_a_decision_refer_to_no_file():
 
 
 def test_what_is_missing_comes_with_a_hint():
-    asked = {name: Reference(name=name) for name in ("a/gen.sh", "gen.sh", "vendor/x.c", "y.c")}
-    asked["typo"] = Reference(paths=("*.sh",))
-    missing = missing_from(asked, ["b/gen.sh", "vendor"], opaque=["vendor"])
-    assert missing.keys() == {"a/gen.sh", "y.c", "typo"}
-    assert "b/gen.sh" in missing["a/gen.sh"] and "**/*.sh" in missing["typo"]
+    moved, here, behind, gone = (
+        Reference(name=n) for n in ("a/gen.sh", "gen.sh", "lib/x.c", "y.c")
+    )
+    typo = Reference(paths=("*.sh",))
+    missing = missing_from([moved, here, behind, gone, typo], ["b/gen.sh", "lib"], opaque=["lib"])
+    assert missing.keys() == {moved, gone, typo}
+    assert "b/gen.sh" in missing[moved] and "**/*.sh" in missing[typo]

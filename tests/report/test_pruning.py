@@ -2,13 +2,12 @@
 
 import pytest
 
-from bot.base.fingerprints import stamp
 from bot.proposals.editing import edit
 from bot.proposals.model import Pruning
 from bot.report.problems import Diagnosis
 from bot.report.pruning import removals, touchable
 from bot.report.references import references_of
-from bot.report.scans import Absence, ReferenceScan, Scans
+from bot.report.scans import ReferenceScan, missing_in
 from bot.rulebook.duplicates import exact_duplicates
 from bot.rulebook.model import ConfigFile
 from bot.rules.config import parse_config
@@ -24,12 +23,9 @@ def going(found, home, lacking=(), hint="", verdict="obsolete", by_model=False):
     known = {}
     for repo_id, repo in found.repos.items():
         keys = [reference.key for each in repo.rules for reference in references_of(each)]
-        name, absence = repo.cached.repo.name, Absence(hint=hint)
-        known[repo_id] = ReferenceScan(
-            stamp=stamp(repo.cached.layer.commit),
-            absent=dict.fromkeys(keys if name in lacking else (), absence),
-        )
-    missing = Scans(found, known).missing()
+        if repo.cached.repo.name in lacking:
+            known[repo_id] = ReferenceScan(lacking=dict.fromkeys(keys, hint))
+    missing = missing_in(found, known)
     verdicts = dict.fromkeys(missing if verdict else (), verdict)
     cached = next(each for each in found.homes if each.repo.name == home)
     pairs = [pair._replace(by_model=by_model) for pair in exact_duplicates(found)]
