@@ -10,7 +10,6 @@ import bot.learning.api
 import bot.learning.jobs
 import bot.learning.suggestions
 import bot.overview.jobs
-import bot.proposals.jobs
 import bot.queue.backlog
 import bot.queue.deletion
 import bot.queue.syncing
@@ -21,7 +20,7 @@ import bot.rollout.jobs
 import bot.warnings.default_branch
 import bot.warnings.jobs
 import bot.weekly.jobs
-import bot.weekly.pruning
+import bot.weekly.upkeep
 from bot.operations import PROMPTS, TOOLS
 from bot.queue.wiring import wiring
 

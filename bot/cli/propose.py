@@ -7,14 +7,13 @@ import typer
 
 from bot.base.wording import count
 from bot.cli.running import RepoArgument, progress_of, run_with_services, say, served_repo
-from bot.proposals.jobs import propose_job
 from bot.proposals.model import Selection
-from bot.proposals.proposer import Outcome
+from bot.proposals.proposer import Outcome, propose_job
 from bot.publish.text import Quote, as_plain
 from bot.rulebook.sync import org_rules, sync_repo
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
-from bot.weekly import organisation
+from bot.weekly import jobs, organisation
 
 
 def propose(
@@ -40,7 +39,7 @@ def propose(
             async with services.lock(propose_job(rules.repo.org, rules.repo.id).name):
                 await organisation.learn_together(services, rules, progress_of(RULES_REPO))
         async with services.lock(propose_job(cached.repo.org, cached.repo.id).name):
-            return await organisation.propose(services, cached, force, dry_run, progress_of(target))
+            return await jobs.propose(services, cached, force, dry_run, progress_of(target))
 
     for line in report(run_with_services(work)):
         say(line)
@@ -50,7 +49,7 @@ def report(outcome: Outcome) -> Iterator[str]:
     rules, prunings = outcome.selection.rules, outcome.selection.prunings
     if outcome.held_back:
         yield f"Nothing proposed. {outcome.held_back}"
-    elif not (outcome.target or prunings):
+    elif not (rules or prunings):
         yield "Nothing to propose."
         if not any(_left_out(outcome.selection)):
             yield (
@@ -62,10 +61,9 @@ def report(outcome: Outcome) -> Iterator[str]:
         line = (Quote(each.rule.title), " in ", Quote(each.rule.source.path), ". It ", *each.why)
         yield f"{verb} to {each.verb} {as_plain(line)}."
         yield from (f"  {text}".rstrip() for text in (each.text or "").splitlines())
-    if outcome.target:
-        yield f"{verb} {count(len(rules), 'rule')} for {outcome.target.path}:"
-        yield ""
-        yield from outcome.content[len(outcome.target.content) :].decode().strip().splitlines()
+    if rules:
+        yield from (f"{verb} {count(len(rules), 'rule')} for {outcome.path}:", "")
+        yield from outcome.added.strip().splitlines()
     if remarks := [*_left_out(outcome.selection), *outcome.notes]:
         yield from ("", *remarks)
     if outcome.pull:

@@ -27,7 +27,7 @@ from bot.forge.reviews import all_line_comments
 from bot.forge.tree import ForgeTree
 from bot.installing import welcome
 from bot.installing.install import Installation
-from bot.proposals.jobs import propose_job
+from bot.proposals.proposer import propose_job
 from bot.publish.pull_branch import our_pulls
 from bot.publish.text import listed
 from bot.report.messages import terminal_text
@@ -40,7 +40,7 @@ from bot.rulebook.sync import rulebook_of, sync_repo
 from bot.rules.layout import RULES_REPO
 from bot.server import running
 from bot.services import Services
-from bot.weekly.organisation import propose
+from bot.weekly.jobs import propose
 
 Lines = AsyncIterator[str]
 

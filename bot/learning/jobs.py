@@ -25,7 +25,7 @@ from bot.learning.commands import comment_id_of
 from bot.learning.learner import consult, learn
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.model.errors import BadReply, ModelFailure
-from bot.proposals.jobs import propose_job
+from bot.proposals.proposer import propose_job
 from bot.queue.due import Stamps
 from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
 from bot.rulebook.consent import has_budget

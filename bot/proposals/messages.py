@@ -33,6 +33,7 @@ PRUNING = (
     "removes or rewords them."
 )
 
+_OPENING = re.compile(r"\*\*[^*\n]+\*\* This [a-z ]+?(?= (?:to|in) )(.*\s*)")
 _BLOCK = re.compile(r"```\w*\n([^`]+)```")
 
 
@@ -68,6 +69,15 @@ def _opening(rules: Sequence[Draft], target: Target, for_org: bool) -> str:
         f"**{fact}** This pull request adds {'it' if one else 'them'} to {file}. Rulekeeper gives "
         f"the rules in that file to the coding agents in {where}, before they write any code."
     )
+
+
+def recounted(body: str, before: Sequence[str], left: Sequence[str]) -> str:
+    """Make the opening true of the changes that are left, which are given by their verbs."""
+    if (new := left.count("add")) != before.count("add"):
+        fact = "One new rule is left." if new == 1 else f"{new} new rules are left."
+        opening = rf"**{fact}** This pull request adds {'it' if new == 1 else 'them'}\1"
+        body = _OPENING.sub(opening if new else "", body, count=1)
+    return body.replace(f"{PRUNING}\n\n", "") if new == len(left) else body
 
 
 def _rule(rule: Draft, index: int, total: int, for_org: bool) -> str:

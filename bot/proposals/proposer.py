@@ -1,7 +1,7 @@
 """Turns any producer's drafts into one pull request, and looks after it until it is decided."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -9,7 +9,9 @@ from functools import partial
 from typing import Self
 
 from bot.access.audience import Audience, audience_of, may_quote, may_quote_now
+from bot.agentfiles.updates import default_branch_tree
 from bot.base.bounded import bounded
+from bot.base.decoding import to_text
 from bot.forge.client import Forge
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
@@ -39,15 +41,14 @@ from bot.proposals.verdicts import (
     read_proposals,
     recorded_rules,
     sections_at,
-    title_for,
     was_withdrawn,
 )
 from bot.publish.bot_pull import TEAM_ONLY, BotPull, Result, recorded_sources
 from bot.publish.pull_branch import PullBranch, content_of
+from bot.queue.wiring import Job
 from bot.rulebook.instructions import instructions_of
 from bot.rulebook.model import CachedRepo, org_config, repo_config
 from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import load_listings
 from bot.rulebook.sync import org_rules, sync_repo
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.model import TeamRules
@@ -57,20 +58,29 @@ from bot.store.events import record_event
 # A little short of a week: last week's run may have waited in the queue longer than this one.
 WEEK = timedelta(days=7) - timedelta(hours=3)
 DROP_COMMIT = "Take out what the team has dropped"
+PROPOSE = "propose"  # This job runs in `bot/weekly/`.
 
 # The first release recorded no sources. These are the forms in which it quoted them.
 _QUOTED_AGENT = re.compile(r"^\| Agent \||\N{EM DASH} \S+ agent sessions?\r?$", re.M)
 _NAMED_ORG_RULE = re.compile(r" \(the organisation's\): rejected in ")
+
+# Gives the ids of all that may be removed or reworded now.
+Prunable = Callable[[], Awaitable[set[str]]]
 
 
 @dataclass
 class Outcome:
     held_back: str | None = None  # Why the run did not look at any draft.
     selection: Selection = field(default_factory=Selection)
-    target: Target | None = None
-    content: bytes = b""  # The target's, with the rules.
+    path: str = ""  # Of the file that gets the new rules,
+    added: str = ""  # and what it gets.
     pull: Pull | None = None
     notes: list[str] = field(default_factory=list)
+
+
+def propose_job(org: str, repo_id: int) -> Job:
+    """Name a repository's weekly run. Whoever drafts for it, or asks its model, holds this lock."""
+    return Job(PROPOSE, org, repo_id)
 
 
 def why_not_here(cached: CachedRepo, rules_repo: CachedRepo | None) -> str | None:
@@ -148,54 +158,56 @@ class Proposals:
         return await (await self.of(self.services, cached))._submit(selection, dry_run)
 
     async def _submit(self, selection: Selection, dry_run: bool) -> Outcome:
-        services, repo, kind = self.services, self.cached.repo, await self._kind()
+        kind = await self._kind()
         most = max(MAX_RULES - len(selection.rules), KEPT_FOR_PRUNING)
         public = await self._public_sets(kind.base)
         prunings = [each for each in selection.prunings if each.rule.source.path not in public]
-        prunings, files = await prune(kind.base, self.cached.layer.scope, prunings, most)
-        target, rules, content = None, selection.rules[: MAX_RULES - len(prunings)], b""
+        prunings, files = await prune(kind.base, prunings, most)
+        outcome, target, rules = Outcome(), None, selection.rules[: MAX_RULES - len(prunings)]
         if rules:
-            target = await find_target(services, kind.base)
-            target = replace(target, content=files.get(target.path) or target.content)
+            target = await find_target(self.services, kind.base, files)
             rules = rules[: await bounded(room_in, target)]
             files[target.path] = content = await bounded(append_rules, target, rules)
+            outcome.path = target.path
+            outcome.added = to_text(content).removeprefix(to_text(target.content))
         if linked := sorted(public.intersection(files)):
             raise Unwritable(
                 f"{linked[0]} has `public: true`, and Rulekeeper proposes nothing into a public "
                 "file. Replace the link that leads there with a file of its own."
             )
-        left_out = len(selection.rules) - len(rules)
-        left_out += len(selection.prunings) - most if len(prunings) == most else 0
-        waiting = selection.waiting + left_out
-        selection = replace(selection, rules=rules, prunings=prunings, waiting=waiting)
-        if dry_run or not files:
-            return Outcome(None, selection, target, content)
-        quoting: list[Draft | Pruning] = [*rules, *prunings]
-        copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
+        waiting = selection.waiting + len(selection.rules) - len(rules)
+        waiting += len(selection.prunings) - most if len(prunings) == most else 0
+        outcome.selection = replace(selection, rules=rules, prunings=prunings, waiting=waiting)
+        if files and not dry_run:
+            result = await self._open(replace(kind, files=files), target, outcome.selection)
+            outcome.pull, outcome.notes = result.pull, result.notes
+        return outcome
+
+    async def _open(self, kind: BotPull, target: Target | None, selection: Selection) -> Result:
+        services, repo, files = self.services, self.cached.repo, kind.files or {}
+        copies, copied = await generated_files(services, self.cached, self.rules_repo, files)
+        message = commit_message(selection.rules, selection.prunings)
+        quoting: list[Draft | Pruning] = [*selection.rules, *selection.prunings]
         wanted = replace(
             kind,
-            files=copies | files,
-            title=title_for(rules, prunings),
+            files={**copies, **files},
+            title=message.partition("\n")[0],
             body=messages.proposal_body(repo, target, selection, sorted(copies)),
-            message=commit_message(rules, prunings),
+            message=message,
             sources=copied.union(*(each.sources for each in quoting)),
             is_covered_by=_never,  # A refusal covers rules, and the chooser has left those out.
         )
         async with self._lock():
             # First, so that its closing is noticed even if this process dies before it hears of it.
-            await note_state(services.redis, repo.id, "proposed", True)
-            await self._note_removals(each.id for each in prunings)
+            await note_state(services.redis, repo.id, proposed=True)
             result = await wanted.reconcile()
-        number, ids = result.pull and result.pull.number, list(recorded_rules(wanted.message))
+        number, ids = result.pull and result.pull.number, [each.id for each in quoting]
         await record_event(services.redis, repo.id, "proposal_opened", pull=number, rules=ids)
         await read_proposals(services, repo)
-        return Outcome(None, selection, target, content, result.pull, result.notes)
+        return result
 
-    async def tend(self, removable: set[str] | None = None) -> Result:
-        """Read the verdicts, and bring the pull requests in line with the files and settings.
-
-        With the ids of what may be pruned now, a proposal to prune anything else is withdrawn.
-        """
+    async def tend(self, prunable: Prunable | None = None) -> Result:
+        """Read the verdicts, and bring the pull requests in line with the files and settings."""
         services, repo = self.services, self.cached.repo
         async with self._lock():
             known, wanted = await read_proposals(services, repo), await self._kind()
@@ -205,7 +217,7 @@ class Proposals:
                 wanted = replace(wanted, files={}, why_closed=messages.SWITCHED_OFF)
             elif pull := next((pull for pull in known if pull.is_open), None):
                 with suppress(Unwritable):  # Whoever mends the file sets this off again.
-                    wanted = await self._kept_current(wanted, pull, removable)
+                    wanted = await self._kept_current(wanted, pull, prunable)
             result = await wanted.reconcile(known)
         for comment_id in drops:
             await react(services.forge, repo, comment_id, "+1")
@@ -215,36 +227,29 @@ class Proposals:
                 await read_proposals(services, repo)
         return result
 
-    async def _note_removals(self, ids: Iterable[str]) -> None:
-        await note_state(self.services.redis, self.cached.repo.id, "removing", " ".join(ids))
-
-    async def _kept_current(self, kind: BotPull, pull: Pull, removable: set[str] | None) -> BotPull:
+    async def _kept_current(self, kind: BotPull, pull: Pull, prunable: Prunable | None) -> BotPull:
         """Withdraw a stale pruning, take out what was dropped, or bring the rest up to the base.
 
         Left in conflict, the easy way out would be to close the proposal, which refuses its rules.
         """
         branch, dropped = await PullBranch.read(kind.base, pull), dropped_from(pull.body)
         commit = next((each for each in branch.commits if recorded_rules(each.message)), None)
-        ids = recorded_rules(commit.message).keys() - dropped if commit and branch.is_ours else ()
-        await self._note_removals(removing := sorted(filter(is_pruning, ids)))
         if not (commit and commit.parents and branch.is_ours):
             return kind
-        if not ids:
+        if not (ids := recorded_rules(commit.message).keys() - dropped):
             return replace(kind, files={}, why_closed=messages.ALL_DROPPED)
         files: dict[str, bytes | None] = {}
-        if removing:
-            has_reasons = removable is None or removable.issuperset(removing)
-            if not has_reasons or await branch.is_overtaken():
+        if removing := set(filter(is_pruning, ids)):
+            if await branch.is_overtaken() or (prunable and removing - await prunable()):
                 return replace(kind, files={}, why_closed=messages.OVERTAKEN)
             if not dropped:
                 return kind
             files = await self._pruned_again(kind.base, commit.sha, removing)
-        target = await find_target(self.services, kind.base)
-        target = replace(target, content=files.get(target.path) or target.content)
+        target = await find_target(self.services, kind.base, files)
         written = await content_of(kind.base.at(commit.sha), target.path) or b""
-        if added := await bounded(added_rules, written, target.format, set(ids)):
+        if added := await bounded(added_rules, written, target.format, ids):
             files[target.path] = await bounded(carry_over, added, target)
-        elif len(ids) > len(removing):
+        elif ids - removing:
             return kind  # Rules go into another file now, and moving these is for people to decide.
         copies, copied = await generated_files(self.services, self.cached, self.rules_repo, files)
         # The body records whose text the branch holds, so a new source has to be added to it.
@@ -260,20 +265,17 @@ class Proposals:
         )
 
     async def _pruned_again(
-        self, base: ForgeTree, proposed: str, ids: list[str]
+        self, base: ForgeTree, proposed: str, ids: set[str]
     ) -> dict[str, bytes | None]:
         """Make some of the removals and rewordings of a proposed commit on the base."""
-        layer = self.cached.layer
-        texts = {
-            each.title: each.body for each in await sections_at(base.forge, base.repo, proposed)
-        }
+        texts = {each.title: each.body for each in await sections_at(base.at(proposed))}
         possible = (
             Pruning(rule, (), text=text)
             for rule in self._in_force().rules
             for text in (None, texts.get(rule.title))
         )
         wanted = {each.id: each for each in possible if each.id in ids}
-        return (await prune(base, layer.scope, list(wanted.values()), MAX_RULES))[1]
+        return (await prune(base, list(wanted.values())))[1]
 
     async def _public_sets(self, tree: ForgeTree) -> set[str]:
         """List the files that repositories more open than `.rules` get, and where they lead."""
@@ -283,12 +285,10 @@ class Proposals:
 
     async def _kind(self) -> BotPull:
         """Describe what all proposals here have in common. As it is, it changes no branch."""
-        services, repo = self.services, self.cached.repo
-        listings = await load_listings(services.redis, repo.id)
         return BotPull(
-            ForgeTree(services.forge, repo, str(self.cached.layer.commit), listings),
+            await default_branch_tree(self.services, self.cached),
             BRANCH_PREFIX,
-            reviewers=repo_config(self.rules_repo, repo).reviewers,
+            reviewers=repo_config(self.rules_repo, self.cached.repo).reviewers,
             shares=self._shares,
             sources_of=partial(sources_of, self.rules_repo),
         )

@@ -3,7 +3,7 @@
 import itertools
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.base.bounded import bounded
@@ -15,7 +15,7 @@ from bot.rulebook.layers import numbers_ever_used
 from bot.rulebook.model import scope_of
 from bot.rules import numbered_format, team_format
 from bot.rules.layout import NUMBERED_FILE, SLOTS, classify
-from bot.rules.model import Format, Scope
+from bot.rules.model import Format
 from bot.rules.parse import parse
 from bot.services import Services
 
@@ -42,7 +42,9 @@ class Target:
         return f"R{self.next_number + index}" if self.next_number else None
 
 
-async def find_target(services: Services, head: ForgeTree) -> Target:
+async def find_target(
+    services: Services, head: ForgeTree, pruned: Mapping[str, bytes | None]
+) -> Target:
     """The numbered file if there is one, else the RULES.md in force, else a new one."""
     scope = scope_of(head.repo)
     team_files = SLOTS[scope][0].paths
@@ -55,7 +57,8 @@ async def find_target(services: Services, head: ForgeTree) -> Target:
         number = None
         if path == NUMBERED_FILE:
             number = max(await numbers_ever_used(services, head.repo, head.sha), default=0) + 1
-        return Target(file.entry.path, file.data, file.entry.sha, number)
+        content = pruned.get(file.entry.path) or file.data
+        return Target(file.entry.path, content, file.entry.sha, number)
 
     name, file_name = posixpath.split(team_files[0])
     folder = (await head.resolve(name)).entry
@@ -95,10 +98,10 @@ def is_writable(rule: Draft) -> bool:
 
 
 async def prune(
-    head: ForgeTree, scope: Scope, prunings: Sequence[Pruning], most: int
+    head: ForgeTree, prunings: Sequence[Pruning], most: int = MAX_RULES
 ) -> tuple[list[Pruning], dict[str, bytes | None]]:
     """Make the first changes that can be made. Returns those, and the files by their real paths."""
-    made: list[Pruning] = []
+    scope, made = scope_of(head.repo), list[Pruning]()
     files: dict[str, bytes | None] = {}
     for pruning in prunings:
         path = pruning.rule.source.path

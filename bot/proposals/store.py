@@ -1,14 +1,12 @@
 """What became of a repository's proposals, in Redis. All of it can be read again from the forge."""
 
-import secrets
 from collections.abc import Iterable, Sequence
 
-from pydantic import TypeAdapter
 from redis.asyncio import Redis
 
 from bot.rules.model import Section, Value
 from bot.store.keys import PREFIX
-from bot.store.records import ask_each, repo_key
+from bot.store.records import Records, ask_each, repo_key
 
 KEPT_SECONDS = 400 * 86_400  # Renewed by every write: only an abandoned key runs out.
 OPEN_PROPOSALS = f"{PREFIX}open-proposals"  # Hash: repository id to its open proposal's address.
@@ -28,13 +26,12 @@ class Proposed(Value):
 
 class ProposalState(Value):
     proposed: bool | None = None  # Was there ever a proposal? None until the forge is asked.
-    verdicts: str = ""  # New with every change of a verdict.
+    verdicts: str = ""  # A fingerprint of them, or empty if there are none.
     quoted: str = ""  # The ids of the repositories whose text they hold, parted by spaces.
     tended: str = ""  # The circumstances that the pull requests were last brought in line with.
-    removing: str = ""  # The ids of the prunings in the open proposal, parted by spaces.
 
 
-_PROPOSED = TypeAdapter(list[Proposed])
+decided: Records[int, list[Proposed]] = Records(verdicts_key, list[Proposed])
 
 
 async def load_states(redis: Redis, repo_ids: Sequence[int]) -> dict[int, ProposalState]:
@@ -46,29 +43,11 @@ async def load_state(redis: Redis, repo_id: int) -> ProposalState:
     return (await load_states(redis, [repo_id]))[repo_id]
 
 
-async def note_state(redis: Redis, repo_id: int, field: str, value: object) -> None:
+async def note_state(redis: Redis, repo_id: int, **fields: object) -> None:
     async with redis.pipeline() as pipeline:
-        pipeline.hset(state_key(repo_id), field, str(value))
+        pipeline.hset(state_key(repo_id), mapping={k: str(v) for k, v in fields.items()})
         pipeline.expire(state_key(repo_id), KEPT_SECONDS)
         pipeline.expire(verdicts_key(repo_id), KEPT_SECONDS)
-        await pipeline.execute()
-
-
-async def load_proposed(redis: Redis, repo_id: int) -> dict[int, list[Proposed]]:
-    stored = await redis.hgetall(verdicts_key(repo_id))
-    return {int(number): _PROPOSED.validate_json(rules) for number, rules in stored.items()}
-
-
-async def save_proposed(
-    redis: Redis, repo_id: int, number: int, rules: list[Proposed] | None
-) -> None:
-    """Store a closed proposal's rules. None takes the verdict back, for one that was reopened."""
-    async with redis.pipeline() as pipeline:
-        if rules is None:
-            pipeline.hdel(verdicts_key(repo_id), str(number))
-        else:
-            pipeline.hset(verdicts_key(repo_id), str(number), _PROPOSED.dump_json(rules))
-        pipeline.hset(state_key(repo_id), "verdicts", secrets.token_hex(8))
         await pipeline.execute()
 
 

@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 
+from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
 from bot.forge import issues, pulls, repos
 from bot.forge.client import Forge
@@ -18,14 +19,7 @@ from bot.forge.pulls import Pull
 from bot.forge.repos import Commit
 from bot.forge.tree import ForgeTree
 from bot.proposals.model import BRANCH_PREFIX, Draft, Known, Pruning, Verdict, marks_of
-from bot.proposals.store import (
-    Proposed,
-    load_proposed,
-    load_state,
-    note_open_proposal,
-    note_state,
-    save_proposed,
-)
+from bot.proposals.store import Proposed, decided, load_state, note_open_proposal, note_state
 from bot.publish.bot_pull import recorded_sources
 from bot.publish.pull_branch import our_pulls, was_refused
 from bot.publish.text import listed
@@ -43,24 +37,30 @@ _DROPPED = re.compile(rf"^<!-- rulekeeper:{DROPPED} ([LP][0-9a-f]{{8}}) -->", re
 _RULE_ID = re.compile(r"\bL[0-9a-f]{8}\b")
 
 
-def title_for(rules: Sequence[Draft], prunings: Sequence[Pruning] = ()) -> str:
-    if not prunings:
-        return f"Propose {count(len(rules), 'rule')} for coding agents"
-    verbs = Counter(["add"] * len(rules) + [each.verb for each in prunings])
-    changes = listed([f"{verb} {count(number, 'rule')}" for verb, number in verbs.items()])
+def title_for(verbs: Iterable[str]) -> str:
+    counts = Counter(verbs)
+    if counts.keys() == {"add"}:
+        return f"Propose {count(counts['add'], 'rule')} for coding agents"
+    changes = listed([f"{verb} {count(number, 'rule')}" for verb, number in counts.items()])
     return f"Propose to {changes} for coding agents"
 
 
 def commit_message(rules: Sequence[Draft], prunings: Sequence[Pruning] = ()) -> str:
-    trailers = []
+    """Its first line is the pull request's title."""
+    records = {}
     for rule in rules:
         newest = sorted(rule.evidence, key=lambda evidence: evidence.at)[-MAX_IDS:]
-        trailers.append(" ".join(["Rulekeeper-Rule:", rule.id, *(each.id for each in newest)]))
-    for each in prunings:
-        trailers.append(
-            " ".join(["Rulekeeper-Rule:", each.id, *each.marks, *each.answers[-MAX_IDS:]])
-        )
-    return "\n".join([title_for(rules, prunings), "", *trailers])
+        records[rule.id] = [each.id for each in newest]
+    records |= {each.id: [*each.marks, *each.answers[-MAX_IDS:]] for each in prunings}
+    trailers = [" ".join(["Rulekeeper-Rule:", id_, *ids]) for id_, ids in records.items()]
+    return "\n".join([title_for(map(verb_of, records, records.values())), "", *trailers])
+
+
+def verb_of(rule_id: str, evidence: Iterable[str]) -> str:
+    """Tell from its record what a change does."""
+    if not is_pruning(rule_id):
+        return "add"
+    return "remove" if any(mark.startswith("remove-") for mark in evidence) else "reword"
 
 
 def is_pruning(rule_id: str) -> bool:
@@ -117,7 +117,7 @@ class Verdicts:
 async def load_verdicts(services: Services, repo: Repo, layer: Layer) -> Verdicts:
     if (await load_state(services.redis, repo.id)).proposed is None:
         await read_proposals(services, repo)  # After a wipe, the refusals come back first.
-    return await asyncio.to_thread(Verdicts, await load_proposed(services.redis, repo.id), layer)
+    return await asyncio.to_thread(Verdicts, await decided(services.redis, repo.id).all(), layer)
 
 
 async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
@@ -126,34 +126,49 @@ async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
     async with services.lock(f"proposals:{repo.id}"):
         has_pulls = repo.has_pull_requests and not (repo.empty or repo.mirror)
         proposals = await our_pulls(forge, repo, BRANCH_PREFIX) if has_pulls else []
-        known = await load_proposed(redis, repo.id)
+        records = decided(redis, repo.id)
+        known = await records.all()
         for pull in proposals:
             stored = known.get(pull.number, [])
-            if pull.is_open:
-                if {(r.id, r.dropped) for r in stored} != {
-                    (i, True) for i in dropped_from(pull.body)
-                }:
-                    rules = await _rules_of(forge, repo, pull)
-                    await save_proposed(redis, repo.id, pull.number, rules or None)
-            # The forge may record a force-push only after the close, so finding nothing is not
-            # final. And it can have been reopened and merged without our seeing it open.
-            elif all(r.dropped for r in stored) or (
-                pull.merged and not any(r.merged for r in stored)
-            ):
-                rules = await _rules_of(forge, repo, pull)
-                if rules and rules != stored:
-                    await save_proposed(redis, repo.id, pull.number, rules)
+            if _is_settled(pull, stored):
+                continue
+            rules = await _rules_of(forge, repo, pull)
+            if pull.is_open and not rules:  # Reopening takes a refusal back.
+                await records.forget(pull.number)
+            elif rules and rules != stored:
+                await records.save(pull.number, rules)
+                if not pull.is_open:
                     event = "proposal_merged" if pull.merged else "proposal_closed"
                     await record_event(redis, repo.id, event, pull=pull.number)
-        await note_open_proposal(
-            redis, repo.id, next((pull.html_url for pull in proposals if pull.is_open), None)
-        )
-        quoted = frozenset[int]().union(*map(recorded_sources, proposals))
-        await note_state(redis, repo.id, "quoted", " ".join(map(str, sorted(quoted))))
-        # Once true it stays so: a run that is opening one has said so, or left a branch behind.
-        was_proposed = (await load_state(redis, repo.id)).proposed
-        await note_state(redis, repo.id, "proposed", bool(proposals or was_proposed))
+        await _note_summary(services, repo, proposals)
     return proposals
+
+
+def _is_settled(pull: Pull, stored: Sequence[Proposed]) -> bool:
+    """Is all stored that the team has decided there?"""
+    has_only_drops = all(rule.dropped for rule in stored)
+    if pull.is_open:
+        return has_only_drops and {rule.id for rule in stored} == dropped_from(pull.body)
+    # The forge may record a force-push only after the close, so finding nothing is not final. And
+    # it can have been reopened and merged without our seeing it open.
+    return not has_only_drops and pull.merged == any(rule.merged for rule in stored)
+
+
+async def _note_summary(services: Services, repo: Repo, proposals: Sequence[Pull]) -> None:
+    redis = services.redis
+    known = await decided(redis, repo.id).all()
+    verdicts = sorted((n, r.id, r.merged, r.dropped) for n, rules in known.items() for r in rules)
+    quoted = frozenset[int]().union(*map(recorded_sources, proposals))
+    waiting = next((pull.html_url for pull in proposals if pull.is_open), None)
+    await note_open_proposal(redis, repo.id, waiting)
+    await note_state(
+        redis,
+        repo.id,
+        # Once true it stays so: a run that is opening one has said so, or left a branch behind.
+        proposed=bool(proposals or (await load_state(redis, repo.id)).proposed),
+        verdicts=fingerprint(verdicts) if verdicts else "",
+        quoted=" ".join(map(str, sorted(quoted))),
+    )
 
 
 async def was_withdrawn(forge: Forge, repo: Repo, pull: Pull) -> bool:
@@ -188,9 +203,9 @@ async def _rules_of(forge: Forge, repo: Repo, pull: Pull) -> list[Proposed]:
     commit = None if is_undecided and not dropped else await _own_commit(forge, repo, pull)
     if commit is None:
         return []
-    written = await sections_at(forge, repo, commit.sha)
+    written = await sections_at(ForgeTree(forge, repo, commit.sha))
     head = await pulls.last_head(forge, repo, pull.number) or commit.sha
-    left = written if head == commit.sha else await sections_at(forge, repo, head)
+    left = written if head == commit.sha else await sections_at(ForgeTree(forge, repo, head))
 
     def proposed(rule_id: str, evidence: frozenset[str]) -> Proposed:
         if is_pruning(rule_id):
@@ -245,6 +260,6 @@ async def _commits_ever_in(forge: Forge, repo: Repo, pull: Pull) -> AsyncIterato
             sha = parents[0].sha if parents else None
 
 
-async def sections_at(forge: Forge, repo: Repo, sha: str) -> list[Section]:
-    layer = await read_layer(ForgeTree(forge, repo, sha))
+async def sections_at(tree: ForgeTree) -> list[Section]:
+    layer = await read_layer(tree)
     return [section for file in layer.files for section in file.document.sections]

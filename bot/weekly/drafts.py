@@ -26,14 +26,13 @@ from bot.learning.words import repeats
 from bot.model.batches import Report
 from bot.proposals.chooser import Chooser
 from bot.proposals.model import Cited, Draft, Known, LeftOut, Origin, Selection
-from bot.proposals.proposer import Outcome, Proposals, why_not_contributing
+from bot.proposals.proposer import Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.rulebook.consent import may_read, model_for
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rulebook.sync import org_rules
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
-from bot.weekly.pruning import Pruner
 from bot.weekly.screening import Surroundings, screen
 
 CHECKED_PULLS = 12  # For each rule, the most typical: its wording and its quotes come from these.
@@ -48,7 +47,7 @@ WITHHELD = (
 
 @dataclass
 class Drafter:
-    """Does the weekly run for a repository that was just synced."""
+    """Drafts the new rules of a repository that was just synced."""
 
     services: Services
     cached: CachedRepo
@@ -61,20 +60,12 @@ class Drafter:
     async def of(cls, services: Services, cached: CachedRepo, report: Report | None) -> Self:
         return cls(services, cached, await ModelLearner.of(services, cached.repo, report), report)
 
-    async def propose(self, force: bool = False, dry_run: bool = False) -> Outcome:
+    async def selection(self, proposals: Proposals) -> Selection:
         """A model's failure is raised: no other rule takes the place of its own."""
-        services, model = self.services, self.model
-        proposals = await Proposals.of(services, self.cached)
-        if held_back := await proposals.hold_back(force, dry_run):
-            return held_back
-        rules_repo = proposals.rules_repo
-        chooser = await proposals.chooser(partial(self.same_advice, rules_repo))
+        chooser = await proposals.chooser(partial(self.same_advice, proposals.rules_repo))
         selection = await self._shortlist(chooser)
-        selection.rules = await self.settled(selection.rules, rules_repo)
-        notes = [model.session.shortfall] if model and model.session.shortfall else []
-        selection.prunings = await Pruner(services, self.cached, cite, self.read_again).prunings()
-        outcome = await proposals.submit(selection, dry_run)
-        return replace(outcome, notes=[*notes, *outcome.notes])
+        selection.rules = await self._with_checks(selection.rules, proposals.rules_repo)
+        return selection
 
     async def _shortlist(self, chooser: Chooser) -> Selection:
         """Choose among the drafts, and read the comments that would be cited again.
@@ -113,7 +104,8 @@ class Drafter:
     async def choose(self, chooser: Chooser) -> Selection:
         services, cached, repo = self.services, self.cached, self.cached.repo
         await (consult(services, cached, self.model) if self.model else learn(services, cached))
-        drafts, left_out, taken = await self._suggested(), [], await self._taken_by_organisation()
+        rules_repo, left_out = await org_rules(services, repo.org), []
+        drafts, taken = await self._suggested(rules_repo), await self._taken_by(rules_repo)
         for tracked in (await load_branch(services.redis, repo.id, repo.default_branch)).rules:
             evidence = await find_evidence(services.redis, repo.id, tracked.cluster.evidence)
             if not (whole := draft_of(tracked, evidence, public=False)):
@@ -141,7 +133,7 @@ class Drafter:
         known = [each.text for each in chooser.known if self._may_send(each, rules_repo)]
         return await screen(self.model, chooser, drafts, around, known)
 
-    async def settled(self, rules: list[Draft], rules_repo: CachedRepo | None) -> list[Draft]:
+    async def _with_checks(self, rules: list[Draft], rules_repo: CachedRepo | None) -> list[Draft]:
         """Give the rules the checks that pass on the repository's history."""
         services, repo, head = self.services, self.cached.repo, str(self.cached.layer.commit)
         is_numbered = any(f.blob and f.format == "numbered" for f in self.cached.layer.files)
@@ -154,10 +146,10 @@ class Drafter:
         reader = model_for(services, "review", rules_repo, repo, repo)  # Only this may read code.
         return [await proven(rule, changes, self.model.answers.replies, reader) for rule in rules]
 
-    async def _suggested(self) -> list[Draft]:
+    async def _suggested(self, rules_repo: CachedRepo | None) -> list[Draft]:
         """Draft the suggestions whose evidence still stands, the best supported first."""
         redis, repo, drafts = self.services.redis, self.cached.repo, []
-        config = repo_config(await org_rules(self.services, repo.org), repo)
+        config = repo_config(rules_repo, repo)
         for each in await load_suggestions(redis, repo.id):
             cited = tuple(map(cite, await find_remarks(redis, repo.id, each.evidence, config)))
             said = each.title, each.text, each.paths
@@ -165,10 +157,9 @@ class Drafter:
         standing = (draft for draft in drafts if len(draft.pulls) >= ACTIVE_AT)
         return sorted(standing, key=lambda draft: -len(draft.pulls))
 
-    async def _taken_by_organisation(self) -> set[str]:
+    async def _taken_by(self, rules_repo: CachedRepo | None) -> set[str]:
         """Find the evidence here of the rules that `.rules` is, or was, offered."""
         repo = self.cached.repo
-        rules_repo = await org_rules(self.services, repo.org)
         if rules_repo is None or why_not_contributing(repo, rules_repo):
             return set()
         mine = pooled_id(repo.id, "")
@@ -207,8 +198,7 @@ async def same_words(texts: Sequence[str], known: Sequence[Known]) -> list[Known
     """Find the same advice by comparing words, which misses it in other words."""
 
     def same(text: str) -> Known | None:
-        found = (k for k in known if repeats(k.text, text))
-        return next(found, None)
+        return next((each for each in known if repeats(each.text, text)), None)
 
     return await asyncio.to_thread(lambda: [same(text) for text in texts])
 

@@ -1,4 +1,4 @@
-"""Starts each repository's weekly run, and the organisation's."""
+"""The weekly run of each repository and of the organisation, and when it starts."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,22 +8,44 @@ from bot.base.errors import Failure
 from bot.evidence.store import with_progress
 from bot.learning.jobs import CONSULT, read_new_remarks, waiting_for_model
 from bot.learning.llm.model_learner import model_stamp
+from bot.model.batches import Report
 from bot.model.errors import ModelFailure
 from bot.proposals.editing import Unwritable
-from bot.proposals.jobs import PROPOSE
-from bot.proposals.proposer import why_not_here
+from bot.proposals.proposer import PROPOSE, Outcome, Proposals, why_not_here
 from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import sync_repo
 from bot.services import Services
 from bot.store.events import record_event
-from bot.weekly.organisation import is_pooled, learn_together, propose
-from bot.weekly.pruning import with_something_to_prune
+from bot.weekly.drafts import Drafter
+from bot.weekly.organisation import OrganisationDrafter, is_pooled, learn_together
+from bot.weekly.pruning import prunings, with_something_to_prune
 
 CONSULT_AND_PROPOSE = "consult-and-propose"  # The weekly run, where a model has a part in it.
 
 log = structlog.get_logger()
+
+
+async def propose(
+    services: Services,
+    cached: CachedRepo,
+    force: bool = False,
+    dry_run: bool = False,
+    report: Report | None = None,
+) -> Outcome:
+    """Do the weekly run for a repository or for `.rules`. Call it with the `propose` lock."""
+    kind = OrganisationDrafter if cached.layer.scope == "org" else Drafter
+    drafter = await kind.of(services, cached, report)
+    proposals = await Proposals.of(services, drafter.cached)
+    if held_back := await proposals.hold_back(force, dry_run):
+        return held_back
+    selection = await drafter.selection(proposals)
+    selection.prunings = await prunings(services, drafter.cached)
+    outcome = await proposals.submit(selection, dry_run)
+    if drafter.model and drafter.model.session.shortfall:
+        outcome.notes.insert(0, drafter.model.session.shortfall)
+    return outcome
 
 
 @wiring.on_weekly

@@ -26,9 +26,8 @@ from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.learning.rule_text import kinds_of
 from bot.model.batches import Report
 from bot.proposals.chooser import Chooser
-from bot.proposals.jobs import propose_job
 from bot.proposals.model import Cited, Draft, Selection
-from bot.proposals.proposer import Outcome, why_not_contributing, why_not_quoted
+from bot.proposals.proposer import propose_job, why_not_contributing, why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo
@@ -190,18 +189,6 @@ class OrganisationDrafter(Drafter):
         if draft.origin == "model":  # Its words may come from anything that the model was shown.
             sources |= self.in_prompts
         return replace(draft, evidence=cited, paths=paths, sources=sources)
-
-
-async def propose(
-    services: Services,
-    cached: CachedRepo,
-    force: bool = False,
-    dry_run: bool = False,
-    report: Report | None = None,
-) -> Outcome:
-    """Do the weekly run for a repository or for `.rules`. Call it with the `propose` lock."""
-    kind = OrganisationDrafter if cached.layer.scope == "org" else Drafter
-    return await (await kind.of(services, cached, report)).propose(force, dry_run)
 
 
 async def learn_together(services: Services, rules: CachedRepo, report: Report | None) -> None:

@@ -2,28 +2,24 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic import BaseModel
 from redis.asyncio import Redis
 
-from bot.base.fingerprints import stamp
 from bot.evidence.model import ACTIVE_AT, Evidence
+from bot.learning.collecting import Collector
 from bot.model.batches import Session, batched, line_tokens
 from bot.model.client import ModelClient
 from bot.model.errors import BadReply
 from bot.model.rule_text import fit_for_a_file
-from bot.proposals.model import MAX_RULES, Cited, Pruning
-from bot.proposals.proposer import Proposals, why_not_here, why_not_quoted
-from bot.proposals.store import load_state, load_states, open_proposals
+from bot.proposals.model import MAX_RULES, Pruning
+from bot.proposals.proposer import why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.publish.text import shorten
-from bot.queue.due import Stamps
-from bot.queue.wiring import FollowUp, Job, Synced, wiring
-from bot.report.comparing import report_answers
+from bot.report.comparing import comparisons, report_answers
 from bot.report.effect import repeated
-from bot.report.jobs import inputs_of
 from bot.report.problems import Diagnosis
 from bot.report.pruning import removals, touchable
 from bot.report.scans import scan
@@ -31,13 +27,12 @@ from bot.rulebook.consent import model_for
 from bot.rulebook.in_force import InForce, RuleInForce, in_force, in_force_around
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import load_repo
-from bot.rulebook.sync import confirmed, org_rules
+from bot.rulebook.sync import confirmed
 from bot.rules.inert import MAX_TEXT
 from bot.rules.model import Rule
 from bot.services import Services
+from bot.weekly.drafts import cite
 
-RECHECK = "recheck-removals"
 MAX_REMARKS = 8  # That are read again, and that a wording comes from.
 MAX_REMARK = 800
 
@@ -77,102 +72,73 @@ async def with_something_to_prune(
     return {key.home for key in (*obsolete, *copies)}
 
 
-_rechecked = Stamps(RECHECK)
-
-
-@wiring.on_synced
-async def prunings_to_recheck(services: Services, synced: Synced) -> Iterable[Job]:
+async def still_prunable(services: Services, home: CachedRepo) -> set[str]:
     """While a proposal waits, a file can come back, the other copy go, or the rule be locked."""
-    redis, repos = services.redis, {cached.repo.id: cached for cached in synced.repos}
-    states = await load_states(redis, list(await open_proposals(redis, repos)))
-    now = {
-        repo_id: stamp(inputs_of(repos[repo_id], synced.org_rules, synced.repos), state.removing)
-        for repo_id, state in states.items()
-        if state.removing
-    }
-    due = list(now) if synced.full else await _rechecked.due(redis, synced.org, now)
-    return [Job(RECHECK, synced.org, repo_id) for repo_id in due]
+    found, repo = await in_force_around(services, home), home.repo
+    rules = [each.rule for each in touchable(found, home)]
+    going = await removable(services, home, found)
+    has_model = model_for(services, "report", found.rulebook.source, repo)
+    if has_model and not await comparisons(services.redis, repo.org).get(repo.id):
+        going = [Pruning(rule, ()) for rule in rules]  # After a wipe it has yet to judge again.
+    return {each.id for each in (*going, *map(_rewording_of, rules))}
 
 
-@wiring.job(RECHECK, lane="slow")
-async def recheck(services: Services, job: Job, follow_up: FollowUp) -> None:
-    """Withdraw the open proposal if one of its removals or rewordings would no longer be made."""
-    redis, rules_repo = services.redis, await org_rules(services, job.org)
-    home = await load_repo(redis, job.repo_id)
-    if home is None or home.repo.org != job.org or why_not_here(home, rules_repo):
-        return
-    found, proposed = await in_force_around(services, home), await load_state(redis, job.repo_id)
-    rewordable = [_rewording_of(each.rule) for each in touchable(found, home)]
-    ids = {each.id for each in (*await removable(services, home, found), *rewordable)}
-    if not set(proposed.removing.split()) <= ids:
-        await (await Proposals.of(services, home)).tend(ids)
-    inputs = inputs_of(home, rules_repo, found.homes)
-    await _rechecked.done(redis, job.org, job.repo_id, stamp(inputs, proposed.removing))
+async def prunings(services: Services, home: CachedRepo) -> list[Pruning]:
+    """List what was not refused, removals first. Raises `ModelUnavailable`."""
+    found = await in_force_around(services, home)
+    going = await removable(services, home, found)
+    has_model = model_for(services, "report", found.rulebook.source, home.repo)
+    repeats = await repeated(services.redis, found) if has_model else {}
+    due = [each for each in touchable(found, home) if len(repeats.get(each.key, ())) >= ACTIVE_AT]
+    if not (going or due):
+        return []
+    verdicts = await load_verdicts(services, home.repo, home.layer)
+    chosen = [each for each in going if not verdicts.rules_out(each)]
+    # A rule that stands in for another must stay as it is.
+    taken = [rule for each in chosen for rule in (each.rule, each.stays)]
+    for each in due:
+        is_free = each.rule not in taken and not verdicts.rules_out(_rewording_of(each.rule))
+        is_short = len(each.rule.body) <= MAX_TEXT and "\n\n" not in each.rule.body
+        if len(chosen) < MAX_RULES and is_free and is_short:
+            unanswered = [e for e in repeats[each.key] if e.id not in verdicts.reworded_for]
+            chosen += filter(None, [await _rewording(services, found, each, unanswered)])
+    return chosen
 
 
 def _rewording_of(rule: Rule) -> Pruning:
     return Pruning(rule, ("is still asked for in reviews",), text=rule.body)
 
 
-@dataclass
-class Pruner:
-    services: Services
-    home: CachedRepo
-    cite: Callable[[Evidence], Cited]
-    read_again: Callable[[Cited], Awaitable[None]]  # A remark can be deleted without a sign.
-
-    async def prunings(self) -> list[Pruning]:
-        """List what was not refused, removals first. Raises `ModelUnavailable`."""
-        services, home = self.services, self.home
-        found = await in_force_around(services, home)
-        going = await removable(services, home, found)
-        has_model = model_for(services, "report", found.rulebook.source, home.repo)
-        repeats = await repeated(services.redis, found) if has_model else {}
-        due = [e for e in touchable(found, home) if len(repeats.get(e.key, ())) >= ACTIVE_AT]
-        if not (going or due):
-            return []
-        verdicts = await load_verdicts(services, home.repo, home.layer)
-        chosen = [each for each in going if not verdicts.rules_out(each)]
-        # A rule that stands in for another must stay as it is.
-        taken = [rule for each in chosen for rule in (each.rule, each.stays)]
-        for each in due:
-            is_free = each.rule not in taken and not verdicts.rules_out(_rewording_of(each.rule))
-            is_short = len(each.rule.body) <= MAX_TEXT and "\n\n" not in each.rule.body
-            if len(chosen) < MAX_RULES and is_free and is_short:
-                unanswered = [e for e in repeats[each.key] if e.id not in verdicts.reworded_for]
-                chosen += filter(None, [await self._rewording(found, each, unanswered)])
-        return chosen
-
-    async def _rewording(
-        self, found: InForce, each: RuleInForce, remarks: list[Evidence]
-    ) -> Pruning | None:
-        """Answer the remarks that may be quoted here, if enough of them still stand."""
-        services, source = self.services, found.rulebook.source
-        # The remarks of the repository itself carry no id.
-        repos = {e.repo_id: found.repos[e.repo_id].cached.repo for e in remarks if e.repo_id}
-        for repo in repos.values():
-            if not repo.takes_pull_requests or await why_not_quoted(services.forge, repo, source):
-                remarks = [remark for remark in remarks if remark.repo_id != repo.id]
-        one_a_pull = list({remark.unit: remark for remark in reversed(remarks)}.values())
-        for remark in one_a_pull[:MAX_REMARKS]:
-            await self.read_again(self.cite(remark))
-        now = (await repeated(services.redis, found)).get(each.key, [])
-        standing = [remark for remark in one_a_pull[:MAX_REMARKS] if remark in now]
-        quoted = {e.repo_id: repos[e.repo_id] for e in standing if e.repo_id}
-        model = model_for(services, "report", source, self.home.repo, *quoted.values())
-        if model is None or len(standing) < ACTIVE_AT:
-            return None
-        text = await reworded(services.redis, model, each.rule, standing)
-        if not text or text == each.rule.body:
-            return None
-        names = {repo.id: repo.name for repo in quoted.values()}
-        return replace(
-            _rewording_of(each.rule),
-            text=text,
-            evidence=tuple(replace(self.cite(e), repo=names.get(e.repo_id, "")) for e in standing),
-            answers=tuple(remark.id for remark in remarks),
-            sources=frozenset(names),
-        )
+async def _rewording(
+    services: Services, found: InForce, each: RuleInForce, remarks: list[Evidence]
+) -> Pruning | None:
+    """Answer the remarks that may be quoted here, if enough of them still stand."""
+    home, source = each.home.repo, found.rulebook.source
+    # The remarks of the repository itself carry no id.
+    others = {e.repo_id: found.repos[e.repo_id].cached.repo for e in remarks if e.repo_id}
+    for repo in others.values():
+        if not repo.takes_pull_requests or await why_not_quoted(services.forge, repo, source):
+            remarks = [remark for remark in remarks if remark.repo_id != repo.id]
+    one_a_pull = list({remark.unit: remark for remark in reversed(remarks)}.values())[:MAX_REMARKS]
+    for remark in one_a_pull:  # A remark can be deleted without a sign.
+        await Collector(services, others.get(remark.repo_id, home)).read_again(remark.pull or 0)
+    now = (await repeated(services.redis, found)).get(each.key, [])
+    standing = [remark for remark in one_a_pull if remark in now]
+    quoted = {e.repo_id: others[e.repo_id] for e in standing if e.repo_id}
+    model = model_for(services, "report", source, home, *quoted.values())
+    if model is None or len(standing) < ACTIVE_AT:
+        return None
+    text = await reworded(services.redis, model, each.rule, standing)
+    if not text or text == each.rule.body:
+        return None
+    names = {repo.id: repo.name for repo in quoted.values()}
+    return replace(
+        _rewording_of(each.rule),
+        text=text,
+        evidence=tuple(replace(cite(e), repo=names.get(e.repo_id, "")) for e in standing),
+        answers=tuple(remark.id for remark in remarks),
+        sources=frozenset(names),
+    )
 
 
 async def reworded(

@@ -1,10 +1,19 @@
 """`/rulekeeper drop`."""
 
+from dataclasses import replace
+
 import pytest
 
-from bot.proposals.dropping import numbers_in
+from bot.forge.pulls import Pull
+from bot.proposals.dropping import numbers_in, without
+from bot.proposals.messages import PRUNING, proposal_body
+from bot.proposals.model import Pruning, Selection
+from bot.proposals.verdicts import commit_message, dropped_from, recorded_rules
 from tests.learning.history import LOGGER_REMARKS, UTC_REMARKS, plant, remark, say
+from tests.proposals.drafts import candidate
+from tests.proposals.test_messages import TARGET, WEB
 from tests.proposals.test_weekly_run import OWN, by_subject, proposals, run
+from tests.report.organisations import organisation
 
 SMALL, PIN = "Keep each function on one screen.", "Pin each image by its digest."
 TWICE = f"## Function\n{SMALL}\n\n## Screen\n{SMALL}\n\n## Image\n{PIN}\n\n## Digest\n{PIN}\n"
@@ -27,6 +36,41 @@ TWICE = f"## Function\n{SMALL}\n\n## Screen\n{SMALL}\n\n## Image\n{PIN}\n\n## Di
 )
 def test_numbers(text, numbers):
     assert numbers_in(text, 3) == numbers
+
+
+def after_drops(*numbers, edit=str):
+    """Drop in turn from three new rules, a removal and a rewording. Gives the title and opening."""
+    old, vague = (each.rule for each in organisation(web="## A\na\n## B\nb").rules.values())
+    rules = [replace(candidate(), id=f"L0000000{n}") for n in range(3)]
+    selection = Selection(rules, [Pruning(old, ()), Pruning(vague, (), text="Plain.")])
+    message = commit_message(selection.rules, selection.prunings)
+    changes = recorded_rules(message)
+    title, body = edit(message.splitlines()[0]), edit(proposal_body(WEB, TARGET, selection))
+    for number in numbers:
+        dropped = dropped_from(body) | {list(changes)[number - 1]}
+        title, body = without(Pull.model_construct(title=title, body=body), changes, dropped)
+    return title, body.partition("### ")[0]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "changes", "opening"),
+    [
+        ([2], "to add 2 rules, remove 1 rule and reword 1 rule", "**2 new rules are left.** "),
+        ([4, 5], "3 rules", "**Reviewers keep asking for the same 3 things.** "),
+        ([1, 4, 3, 5], "1 rule", "**One new rule is left.** This pull request adds it to `"),
+        ([1, 2, 3, 4], "to reword 1 rule", PRUNING),
+    ],
+)
+def test_the_title_and_the_opening_count_what_is_left(numbers, changes, opening):
+    title, said = after_drops(*numbers)
+    assert title == f"Propose {changes} for coding agents"
+    assert said.startswith(opening) and (PRUNING in said) == ("reword" in title)
+
+
+def test_what_people_added_to_the_title_and_the_opening_stays():
+    title, said = after_drops(1, 4, 5, edit="WIP: {}".format)
+    assert title == "WIP: Propose 2 rules for coding agents"
+    assert said.startswith("WIP: **2 new rules are left.** This pull request adds them to `")
 
 
 async def test_a_drop_takes_one_change_out_and_outlasts_a_wipe(bot, org, people):
@@ -68,7 +112,9 @@ async def test_a_drop_takes_one_change_out_and_outlasts_a_wipe(bot, org, people)
     assert await answers() == []
     reactions = await web.api("GET", f"/issues/comments/{typo['id']}/reactions")
     assert [each["content"] for each in reactions] == ["+1"]
-    body = (await proposals(web))[0]["body"]
+    title, body = map((await proposals(web))[0].get, ("title", "body"))
+    assert title == "Propose to add 1 rule and remove 1 rule for coding agents"
+    assert body.startswith("**One new rule is left.** This pull request adds it to ")
     assert "### 2. Dropped" in body and "### 3. Remove: " in body and "logger" not in body
 
     # Neither the comment nor Redis holds the refusal. When all is dropped, the bot closes.

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from bot.cli.propose import report
 from bot.evidence.store import active_rules, keys_of_repo
 from bot.forge.client import ForgeUnavailable
 from bot.proposals.editing import Unwritable
@@ -14,7 +15,7 @@ from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job
 from bot.rulebook.sync import SETTLING, sync_repo
 from bot.weekly.drafts import PERSONAL, WITHHELD
-from bot.weekly.organisation import propose
+from bot.weekly.jobs import propose
 from tests.learning.history import (
     LOGGER_REMARKS,
     POOL_LESSONS,
@@ -238,6 +239,11 @@ async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, or
         await run(bot, web)
     await weekly_round(bot)
     assert bot.proxy.writes == []
+
+    await web.commit({NUMBERED: "## R1: Größe\nPrüfe.\n".encode("utf-16")})
+    lines = list(report(await run(bot, web, dry_run=True)))
+    assert lines[0] == f"Would propose 1 rule for {NUMBERED}:"
+    assert lines[2].startswith("## R2: Release the pooled connection")
 
 
 async def test_one_merge_brings_a_rule_into_the_generated_files(bot, org, people):

@@ -6,8 +6,10 @@ import pytest
 
 from bot.proposals.model import Selection
 from bot.proposals.proposer import Proposals
+from bot.report.comparing import comparisons
 from bot.report.problems import problems_of
 from bot.rulebook.sync import sync_repo
+from bot.weekly.pruning import still_prunable
 from tests.learning.history import open_pulls, review
 from tests.proposals.drafts import candidate
 from tests.proposals.test_weekly_run import proposals, run, weekly_round
@@ -92,6 +94,15 @@ async def test_a_deleted_script_is_a_fact_until_a_model_finds_its_rule_obsolete(
     assert "Retitled" in await problems(bot)
     again = await run(bot, web, force=True)
     assert [each.rule.title for each in again.selection.prunings] == ["Lint"]
+
+    # It stays while the model has yet to judge again, as after a wipe.
+    await bot.idle()
+    judged = comparisons(bot.redis, web.owner)
+    verdicts = await judged.get(web.id)
+    await judged.forget(web.id)
+    prunable = await still_prunable(bot.services, await sync_repo(bot.services, web.id))
+    assert again.selection.prunings[0].id in prunable
+    await judged.save(web.id, verdicts)
 
     # Its reason is gone, so the bot takes the proposal back.
     await bot.pushed(await web.commit({"lint/new.sh": ""}))

@@ -8,7 +8,7 @@ from bot.evidence.model import BRIEFABLE
 from bot.evidence.store import active_key, load_branches, load_evidence, load_progress
 from bot.findings.store import finding_rows
 from bot.overview.issue import OverviewState, state_key
-from bot.proposals.store import load_proposed, open_proposals
+from bot.proposals.store import decided, open_proposals
 from bot.queue.runner import stopped_jobs
 from bot.rulebook.store import load_listings, load_org, load_repos
 from bot.rulebook.tallies import load_tallies
@@ -55,7 +55,7 @@ async def test_all_that_was_stored_opens(redis_url, sample):
         progress = await load_progress(redis, web)
         assert progress.collected_until == "2026-12-25T19:46:55+00:00"
         assert (progress.default_branches, progress.next_expiry) == ("main", 1806004010.548082)
-        assert [len(proposed) for proposed in (await load_proposed(redis, web)).values()] == [1]
+        assert [len(proposed) for proposed in (await decided(redis, web).all()).values()] == [1]
         assert list(await open_proposals(redis, [web, vault])) == [vault]
 
         decisions = [row["decision"] async for row in finding_rows(redis, web)]

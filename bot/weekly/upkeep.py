@@ -1,0 +1,134 @@
+"""Looks after proposals between the weekly runs, and reads what the team has decided."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from bot.access.audience import audience_of
+from bot.base.fingerprints import stamp
+from bot.forge.deliveries import Delivery
+from bot.forge.issues import Issue
+from bot.forge.repos import repo_by_id
+from bot.proposals.dropping import has_drop
+from bot.proposals.model import BRANCH_PREFIX
+from bot.proposals.proposer import Proposals
+from bot.proposals.store import (
+    ProposalState,
+    load_state,
+    load_states,
+    note_open_proposal,
+    note_state,
+    open_proposals,
+)
+from bot.proposals.verdicts import read_proposals
+from bot.queue.due import Stamps
+from bot.queue.syncing import announce
+from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
+from bot.report.jobs import inputs_of
+from bot.rulebook.model import CachedRepo
+from bot.rulebook.store import load_repo, load_repos
+from bot.rulebook.sync import cached_repo, org_rules, sync_repo
+from bot.services import Services
+from bot.weekly.pruning import still_prunable
+
+UPKEEP = "proposal-upkeep"
+VERDICTS = "verdicts"
+
+IDLE = Stamps("proposals")  # The repositories for which the last look found no work.
+
+
+@wiring.on_delivery("pull_request", action="closed")
+@wiring.on_delivery("pull_request", action="reopened")
+@wiring.on_delivery("pull_request", action="deleted")
+def on_closed_or_reopened(delivery: Delivery) -> Iterable[Job]:
+    if delivery.pull_request and delivery.pull_request.branch.startswith(BRANCH_PREFIX):
+        yield job_for(VERDICTS, delivery)
+
+
+@wiring.on_delivery("repository", action="deleted")
+def on_repository_deleted(delivery: Delivery) -> Iterable[Job]:
+    yield job_for(UPKEEP, delivery)
+
+
+@wiring.on_delivery("issue_comment")
+def on_comment(delivery: Delivery) -> Iterable[Job]:
+    body = delivery.comment.body if delivery.comment else ""
+    if delivery.is_pull and has_drop(body) and not body.startswith("<!--"):
+        yield job_for(UPKEEP, delivery)
+
+
+@wiring.on_pull_activity
+def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
+    yield Job(VERDICTS, org, pull.repository.id)
+    if pull.is_open and has_drop(pull.body):  # A proposal explains the command.
+        yield Job(UPKEEP, org, pull.repository.id)
+
+
+@wiring.on_synced
+async def proposals_to_tend(services: Services, synced: Synced) -> Iterable[Job]:
+    repos, idle = await IDLE.to_look_at(services.redis, synced)
+    states, jobs = await load_states(services.redis, list(idle)), []
+    waiting = await open_proposals(services.redis, idle)
+    for cached in repos:
+        repo_id, state = cached.repo.id, states[cached.repo.id]
+        if cached.layer.scope == "org":  # What it quotes can change while it stays the same.
+            idle[repo_id] = ""
+        if not (state.proposed or repo_id in waiting):
+            continue
+        now = await _circumstances(services, cached, synced.org_rules, synced.repos, state)
+        # Nothing reports a change of teams or collaborators, so those are looked at once a day.
+        if state.tended != now or (synced.full and (state.quoted or repo_id in waiting)):
+            jobs.append(Job(UPKEEP, synced.org, repo_id))
+            idle[repo_id] = ""
+    await IDLE.all_done(services.redis, synced.org, idle)
+    return jobs
+
+
+@wiring.job(VERDICTS)
+async def read_verdicts(services: Services, job: Job, follow_up: FollowUp) -> None:
+    if (await load_state(services.redis, job.repo_id)).proposed is False:
+        return
+    cached = await cached_repo(services, job.repo_id)
+    repo = await repo_by_id(services.forge, job.repo_id) if cached else None
+    if cached and repo and repo.permissions.pull and await read_proposals(services, repo):
+        # Each feature compares the verdicts with those that it last acted on.
+        rules_repo = await org_rules(services, cached.repo.org)
+        await announce(services, Synced(cached.repo.org, rules_repo, [cached]), follow_up)
+
+
+@wiring.job(UPKEEP, lane="slow")
+@wiring.job("recheck-removals", lane="slow")  # Release 0.2.0 queued this.
+async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
+    redis, cached = services.redis, await sync_repo(services, job.repo_id)
+    if cached is None:
+        await note_open_proposal(redis, job.repo_id, None)
+        return
+    repo, proposals = cached.repo, await Proposals.of(services, cached)
+    # Before the work, so that what changes meanwhile brings the job back.
+    state = await load_state(redis, repo.id)
+    repos = await load_repos(redis, repo.org) if cached.layer.scope == "org" else [cached]
+    tended = await _circumstances(services, cached, proposals.rules_repo, repos, state)
+    if repo.takes_pull_requests and repo.permissions.push:
+        await proposals.tend(partial(still_prunable, services, cached))
+    await note_state(redis, repo.id, tended=tended)
+    if (await load_state(redis, repo.id)).verdicts != state.verdicts:
+        await announce(services, Synced(repo.org, proposals.rules_repo, [cached]), follow_up)
+
+
+async def _circumstances(
+    services: Services,
+    cached: CachedRepo,
+    rules_repo: CachedRepo | None,
+    repos: Sequence[CachedRepo],
+    state: ProposalState,
+) -> str:
+    """Hash all that decides what should become of a repository's proposals."""
+    config = rules_repo and rules_repo.config_file
+    quoted = [await load_repo(services.redis, int(repo_id)) for repo_id in state.quoted.split()]
+    # Any push can change the files of an open proposal, or bring back one that a rule names.
+    is_open = await open_proposals(services.redis, [cached.repo.id])
+    return stamp(
+        inputs_of(cached, rules_repo, repos) if is_open else "",
+        rules_repo and rules_repo.access,
+        [each and int(audience_of(each.repo)) for each in (cached, rules_repo, *quoted)],
+        (cached.repo.default_branch, config and config.blob, state.verdicts),
+    )
