@@ -8,7 +8,7 @@ demo: .venv/.run
 	$(BIN)/rulekeeper demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --maxschedchunk 1 $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -49,6 +49,11 @@ def chosen_forge_on_path(tmp_path_factory):
         os.environ["PATH"] = f"{folder}{os.pathsep}{os.environ['PATH']}"
 
 
+def pytest_collection_modifyitems(items):
+    """Slow tests first, so that the quick ones keep every core busy to the end."""
+    items.sort(key=lambda item: "forge_server" not in item.fixturenames and "demo" not in item.name)
+
+
 def pytest_collection_finish():
     """Spare the collector its walks through all imported code, as `serve` does."""
     gc.freeze()

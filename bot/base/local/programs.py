@@ -46,5 +46,8 @@ async def _fetch(name: str, package: str, prefix: Path) -> None:
 
 
 def free_port() -> int:
+    """Find a port. A connection that lingers on it keeps the system from giving it out again."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        with socket.create_connection(listener.getsockname()):
+            listener.accept()[0].close()
         return int(listener.getsockname()[1])
