@@ -9,7 +9,6 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from bot.base.local.forge_server import throwaway_forge
 from bot.base.local.programs import free_port
 from bot.base.local.redis_server import RedisServer
 from bot.base.settings import PREFIX, Settings
@@ -20,19 +19,10 @@ from bot.store.connection import connect
 from tests.support.bot import Bot
 from tests.support.deliveries import SECRET
 from tests.support.forge import Forge
-from tests.support.people import register_people
 from tests.support.proxy import Proxy
-from tests.support.shortcuts import (
-    IDLE_QUEUES,
-    OAUTH_CONFIG,
-    hook_by_curl,
-    lighten_git,
-    oauth_token,
-)
+from tests.support.shortcuts import FORGE_BINARY, quick_forge, quick_people
 from tests.support.trial import Trial
 from tests.support.waiting import eventually
-
-FORGE_BINARY = os.environ.get("RULEKEEPER_TEST_FORGE")
 
 for name in [name for name in os.environ if name.startswith(PREFIX) and "_TEST_" not in name]:
     del os.environ[name]  # A developer's own settings must never point a test at their forge.
@@ -62,20 +52,13 @@ def pytest_collection_finish():
 
 @pytest.fixture(scope="session")
 def forge_server(chosen_forge_on_path, tmp_path_factory):
-    with throwaway_forge(
-        tmp_path_factory.mktemp("forge"), more_config=OAUTH_CONFIG + IDLE_QUEUES
-    ) as server:
-        lighten_git(server.folder)
-        if not FORGE_BINARY:
-            hook_by_curl(server)
+    with quick_forge(tmp_path_factory.mktemp("forge")) as server:
         yield server
 
 
 @pytest.fixture(scope="session")
 def people(forge_server):
-    if FORGE_BINARY:
-        return register_people(forge_server)
-    return register_people(forge_server, oauth_token)
+    return quick_people(forge_server)
 
 
 @pytest.fixture

@@ -1,12 +1,16 @@
 """Spares the forge work that the bot cannot see, and that would double the suite's time."""
 
 import json
+import os
 import re
 import urllib.request
+from contextlib import contextmanager
 from urllib.parse import parse_qs, urlencode, urlsplit
 
-from tests.support.people import post_as
+from bot.base.local.forge_server import throwaway_forge
+from tests.support.people import post_as, register_people
 
+FORGE_BINARY = os.environ.get("RULEKEEPER_TEST_FORGE")
 OAUTH_CONFIG = """\
 [oauth2]
 ACCESS_TOKEN_EXPIRATION_TIME = 86400
@@ -50,6 +54,19 @@ auto = false
 [fetch]
 writeCommitGraph = false
 """
+
+
+@contextmanager
+def quick_forge(folder, more_config=""):
+    with throwaway_forge(folder, more_config=OAUTH_CONFIG + IDLE_QUEUES + more_config) as server:
+        lighten_git(server.folder)
+        if not FORGE_BINARY:
+            hook_by_curl(server)
+        yield server
+
+
+def quick_people(server):
+    return register_people(server) if FORGE_BINARY else register_people(server, oauth_token)
 
 
 def lighten_git(folder):

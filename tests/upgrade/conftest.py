@@ -2,9 +2,7 @@
 
 import pytest
 
-from bot.base.local.forge_server import throwaway_forge
-from tests.support.people import register_people
-from tests.support.shortcuts import lighten_git
+from tests.support.shortcuts import quick_forge, quick_people
 
 # The forge's address is in stored records, comments and commits. Nothing connects to it.
 SAME_ADDRESS = "[server]\nROOT_URL = http://forge.invalid/\n"
@@ -12,14 +10,13 @@ SAME_ADDRESS = "[server]\nROOT_URL = http://forge.invalid/\n"
 
 @pytest.fixture
 def forge_server(tmp_path):
-    with throwaway_forge(tmp_path / "forge", more_config=SAME_ADDRESS) as server:
-        lighten_git(server.folder)
+    with quick_forge(tmp_path / "forge", SAME_ADDRESS) as server:
         yield server
 
 
 @pytest.fixture
 def people(forge_server):
-    return register_people(forge_server)
+    return quick_people(forge_server)
 
 
 @pytest.fixture
