@@ -110,9 +110,8 @@ async def _rows(
 ) -> list[Row]:
     """Learn, draft and choose as the bot does, but however old the remarks are."""
     tree = DiskTree(checkout) if checkout else None
-    files = tuple((await read_rule_files(tree, "repo")).files) if tree else ()
+    layer = await read_rule_files(tree, "repo") if tree else Layer(scope="repo", files=())
     instructions = (await find_instructions(tree, ignored=Ignored(tree))).rules if tree else ()
-    layer = Layer(scope="repo", repository="", url="", branch="", commit=None, files=files)
     verdicts, same_advice = Verdicts({}, layer), learner.same_advice if learner else same_words
     chooser = Chooser(merge(layer, "not_found"), verdicts, same_advice, instructions)
 

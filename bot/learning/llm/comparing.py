@@ -42,19 +42,15 @@ async def compare(
     session: Session, answers: LearningAnswers, texts: Iterable[str], known: Iterable[str]
 ) -> None:
     """Compare each text with each known one, unless that pair was compared before."""
-    name, table = session.model.name, answers.comparisons
+    table, before = answers.comparisons, len(session.unanswered)
+    keys = {text: _key(text, session.model.name) for text in sorted(set(texts))}
     parts = {fingerprint(part): part for text in known for part in _parts(text)}
+    if not parts:
+        await table.write({key: Comparison() for key in keys.values() if key not in table})
     lacking: dict[frozenset[str], list[str]] = defaultdict(list)
-    for text in sorted(set(texts)):
-        done = table.get(_key(text, name), Comparison())
+    for text, key in keys.items():
+        done = table.get(key, Comparison())
         lacking[frozenset(parts.keys() - done.same - done.different)].append(text)
-    await table.write(
-        {
-            key: Comparison()
-            for t in lacking.pop(frozenset(), [])
-            if (key := _key(t, name)) not in table
-        }
-    )
     room = session.room(INSTRUCTIONS) - line_tokens("Known", "Proposed")
 
     def prompts() -> Iterator[list[tuple[str, list[str]]]]:
@@ -69,26 +65,21 @@ async def compare(
         lines = [line(n, text[:MAX_PART]) for n, text in enumerate([*shown, *advice], 1)]
         data = "\n".join(["Known", *lines[: len(shown)], "Proposed", *lines[len(shown) :]])
         reply = await session.model.ask(INSTRUCTIONS, data, Same)
-        pairs = set()
+        same: dict[str, set[str]] = defaultdict(set)
         for first, second in map(sorted, reply.same):
-            pair = numbered([*shown, *advice], second), numbered([*shown, *advice], first)
+            part, text = numbered([*shown, *advice], first), numbered([*shown, *advice], second)
             if first <= len(shown) < second:  # Two of one list were not asked about.
-                pairs.add(pair)
+                same[text].add(fingerprint(part))
         changes = {}
         for text in advice:
-            done = table.get(_key(text, name), Comparison())
-            same = {fingerprint(part) for part in shown if (text, part) in pairs}
-            different = set(map(fingerprint, shown)) - same
-            changes[_key(text, name)] = Comparison(
-                same=done.same | same, different=done.different | different
-            )
+            done = table.get(keys[text], Comparison())
+            different = done.different | (set(map(fingerprint, shown)) - same[text])
+            changes[keys[text]] = Comparison(same=done.same | same[text], different=different)
         await table.write(changes)
-        answered.extend(prompt)
 
-    asked, answered = list(prompts()), list[object]()
-    total = sum(map(len, asked))
-    await session.work_through("Comparing rules", total, asked, ask)
-    if len(answered) < total:
+    asked = list(prompts())
+    await session.work_through("Comparing rules", sum(map(len, asked)), asked, ask)
+    if len(session.unanswered) > before:
         # Elsewhere a missing answer only holds a rule back. Here it would let one through.
         raise BadReply(session.shortfall)
 

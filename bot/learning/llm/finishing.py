@@ -6,6 +6,7 @@ The answer is published, so the prompt holds only what the proposal's readers ma
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, zip_longest
 from posixpath import splitext
 
@@ -72,7 +73,7 @@ Answer with one JSON object and nothing else:
 "chance":60}}],"out":{{"1":"generic"}}}}"""
 
 
-class _Rule(BaseModel):
+class _Rule(BaseModel, serialize_by_alias=True):
     draft: int
     also: list[int] = Field([], alias="with")
     chance: float = 0
@@ -81,8 +82,6 @@ class _Rule(BaseModel):
     paths: list[str] = []
     forbid: str | None = None
     forbid_code: str | None = Field(None, alias="forbid-code")
-
-    model_config = {"serialize_by_alias": True}
 
 
 class Finished(BaseModel):
@@ -100,12 +99,10 @@ async def finish(
     async def ask(batch: Sequence[Draft]) -> None:
         share = (room - tokens_in("\n".join(layout))) // len(batch)
         shown = (text for n, draft in enumerate(batch, 1) for text in _shown(n, draft, share))
-        data = "\n".join([*layout, *shown])
-        reply = await cache.ask(
-            session.model, INSTRUCTIONS, data, Finished, lambda r: _read(r, batch)
-        )
+        data, read = "\n".join([*layout, *shown]), partial(_read, batch)
+        reply = await cache.ask(session.model, INSTRUCTIONS, data, Finished, read)
         reasons = {n: WHY_NOT["overlap"] for rule in reply.rules for n in rule.also}
-        for rule, draft in _read(reply, batch):
+        for rule, draft in read(reply):
             if len(kept) < ALWAYS_TAKEN or rule.chance >= SURE_AT:
                 commented = [each.path for each in draft.evidence if each.path]
                 paths = await bounded(borne_out, rule.paths, commented, list(files))
@@ -120,7 +117,7 @@ async def finish(
     return kept, left_out
 
 
-def _read(reply: Finished, batch: Sequence[Draft]) -> list[tuple[_Rule, Draft]]:
+def _read(batch: Sequence[Draft], reply: Finished) -> list[tuple[_Rule, Draft]]:
     """Pair each rule of a reply with the draft that it makes, the surest first."""
     pairs, taken = [], set[int]()
     for rule in sorted(reply.rules, key=lambda rule: -rule.chance):
@@ -137,16 +134,12 @@ def _edited(drafts: Sequence[Draft], rule: _Rule) -> Draft:
         title, text = fit_for_a_file(rule.title, rule.text, " ".join(d.text for d in drafts))
     except BadReply:
         return drafts[0]
-    offered = None
-    if rule.forbid:
-        offered = Check(kind="forbid", pattern=rule.forbid)
-    elif rule.forbid_code:
-        offered = Check(kind="forbid-code", pattern=rule.forbid_code)
+    pattern = rule.forbid or rule.forbid_code
+    offered = Check(kind="forbid" if rule.forbid else "forbid-code", pattern=pattern or "")
     evidence = tuple(filter(None, chain(*zip_longest(*(each.evidence for each in drafts)))))
     sources = frozenset[int]().union(*(each.sources for each in drafts))
-    return replace(
-        drafts[0], title=title, text=text, evidence=evidence, sources=sources, offered=offered
-    )
+    joined = replace(drafts[0], title=title, text=text, evidence=evidence, sources=sources)
+    return replace(joined, offered=offered) if pattern else joined
 
 
 def _shown(number: int, draft: Draft, room: int) -> list[str]:

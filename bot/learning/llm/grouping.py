@@ -8,7 +8,7 @@ import asyncio
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import nlargest
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from pydantic import BaseModel
 
@@ -78,7 +78,7 @@ class _Index:
         for stem in sorted(stems(lesson)):
             holders = self._holders.get(stem, {})
             weight = 1 / (1 + len(holders))
-            for group_id, _ in zip(holders, range(MAX_HOLDERS), strict=False):
+            for group_id in islice(holders, MAX_HOLDERS):
                 if group_id in self._groups:
                     scores[group_id] += weight
         return nlargest(KNOWN_FOR_EACH, scores, lambda i: (scores[i], i))
@@ -95,15 +95,13 @@ async def group(session: Session, answers: LearningAnswers) -> None:
 
     def batches() -> Iterator[list[str]]:
         while waiting:
-            some = zip(groups.values(), range(room // 4), strict=False)
-            left = room - sum(line_tokens(known.gist) for known, _ in some)
+            left = room - sum(line_tokens(each.gist) for each in islice(groups.values(), room // 4))
             batch = next(batched(waiting, line_tokens, max(left, int(NEW_SHARE * room)), room))
             yield [waiting.popleft() for _ in batch]
 
     async def ask(lessons: Sequence[str]) -> None:
-        offered = await asyncio.to_thread(
-            index.offer, lessons, room - sum(map(line_tokens, lessons))
-        )
+        left = room - sum(map(line_tokens, lessons))
+        offered = await asyncio.to_thread(index.offer, lessons, left)
         shown = {i: groups[i] for i in sorted(offered, key=lambda i: (groups[i].gist, i))}
         for lesson in lessons:
             group_id = fingerprint(lesson)

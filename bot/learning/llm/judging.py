@@ -13,14 +13,7 @@ from bot.learning.llm import excerpts
 from bot.learning.llm.answers import Judgement, LearningAnswers, Reach
 from bot.learning.llm.distilling import stems
 from bot.learning.llm.excerpts import Excerpt, excerpt_of
-from bot.model.batches import (
-    FailingItems,
-    Session,
-    batched,
-    line,
-    line_tokens,
-    numbered,
-)
+from bot.model.batches import FailingItems, Session, batched, line, line_tokens, numbered
 from bot.model.errors import BadReply
 from bot.model.rule_text import fit_for_a_file
 
@@ -117,14 +110,17 @@ class Case:
     def migrated(self) -> bool:
         return any(remark.migrated for copies in self.remarks.values() for remark in copies)
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.remarks.values()))
+
     def judgement(self, answers: LearningAnswers, model_name: str) -> Judgement | None:
         """Return its judgement, unless a remark that it was worded from is edited or gone."""
-        found = answers.judgements.get(self.id)
-        current = found and found.stamp == fingerprint(model_name, VERSION)
-        return found if found and current and found.stands_on(self.remarks) else None
+        found, stamp = answers.judgements.get(self.id), fingerprint(model_name, VERSION)
+        return found if found and found.stamp == stamp and found.stands_on(self.remarks) else None
 
 
-Shown = list[tuple[str, Excerpt]]
+Shown = list[tuple[str, Excerpt]]  # With the remarks' keys.
 
 
 async def word(session: Session, answers: LearningAnswers, cases: Sequence[Case]) -> None:
@@ -132,20 +128,22 @@ async def word(session: Session, answers: LearningAnswers, cases: Sequence[Case]
     room, stamp = session.room(WORDING), fingerprint(session.model.name, VERSION)
 
     def is_due(case: Case) -> bool:
-        old, size = case.judgement(answers, session.model.name), _size(case)
+        old = case.judgement(answers, session.model.name)
         # A rule keeps its words while it can, so that an open proposal stays as it is.
-        return old is None or size >= old.size * (2 if old.title else 1.25)
+        return old is None or case.size >= old.size * (2 if old.title else 1.25)
+
+    def tokens(sample: tuple[Case, Shown]) -> int:
+        return line_tokens("Group") + sum(line_tokens(*excerpt) for _, excerpt in sample[1])
 
     async def ask(batch: Sequence[tuple[Case, Shown]]) -> None:
-        lines, firsts = [], [1]
-        for number, (_, shown) in enumerate(batch, 1):
-            lines += [f"Group {number}", *_lines(shown, firsts[-1])]
+        lines, firsts, found = [], [1], {}
+        for number, (case, shown) in enumerate(batch, 1):
+            lines.append(f"Group {number}")
+            lines += (line(n, *excerpt) for n, (_, excerpt) in enumerate(shown, firsts[-1]))
             firsts.append(firsts[-1] + len(shown))
+            read = {key: case.remarks[key][-1].expires.timestamp() for key, _ in shown}
+            found[case.id] = Judgement(stamp=stamp, read=read, size=case.size)
         reply = await session.model.ask(WORDING, "\n".join(lines), Rules)
-        found = {
-            case.id: Judgement(stamp=stamp, read=_expiries(case, shown), size=_size(case))
-            for case, shown in batch
-        }
         for rule in reply.rules:
             case, shown = numbered(batch, rule.group)
             asking = [numbered(shown, n, firsts[rule.group - 1])[0] for n in rule.asking]
@@ -158,7 +156,7 @@ async def word(session: Session, answers: LearningAnswers, cases: Sequence[Case]
     for kind in product((False, True), repeat=2):
         due = [case for case in cases if (case.observed, case.migrated) == kind and is_due(case)]
         samples = ((case, _sample(case, room - line_tokens("Group"))) for case in due)
-        batches = batched(samples, lambda s: _tokens(s[1]) + line_tokens("Group"), room, MAX_RULES)
+        batches = batched(samples, tokens, room, MAX_RULES)
         await session.work_through("Wording rules", len(due), batches, ask, failing=failing)
 
 
@@ -202,10 +200,11 @@ async def check(session: Session, answers: LearningAnswers, cases: Sequence[Case
         yield batch
 
     async def ask(batch: Sequence[tuple[str, str, Excerpt]]) -> None:
-        lines, above = [], None
+        lines = []
         for number, (case_id, _, excerpt) in enumerate(batch, 1):
-            lines += [heading(case_id)] * (case_id != above) + [line(number, *excerpt)]
-            above = case_id
+            if number == 1 or case_id != batch[number - 2][0]:
+                lines.append(heading(case_id))
+            lines.append(line(number, *excerpt))
         reply = await session.model.ask(CHECKING, "\n".join(lines), Asking)
         asking = {numbered(batch, number) for number in reply.asking}
         changed = {case_id: judgements[case_id] for case_id, _, _ in batch}
@@ -228,19 +227,3 @@ def _sample(case: Case, room: int) -> Shown:
     fitting = next(batched(shown, lambda item: line_tokens(*item[2]), room, MAX_READ))
     fitting.sort(key=lambda item: in_time(item[1]))
     return [(key, excerpt) for key, _, excerpt in fitting]
-
-
-def _expiries(case: Case, shown: Shown) -> dict[str, float]:
-    return {key: case.remarks[key][-1].expires.timestamp() for key, _ in shown}
-
-
-def _size(case: Case) -> int:
-    return sum(map(len, case.remarks.values()))
-
-
-def _tokens(shown: Shown) -> int:
-    return sum(line_tokens(*excerpt) for _, excerpt in shown)
-
-
-def _lines(shown: Shown, first: int) -> list[str]:
-    return [line(number, *excerpt) for number, (_, excerpt) in enumerate(shown, first)]
