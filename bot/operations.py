@@ -4,11 +4,11 @@ import posixpath
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin, get_type_hints
 
 from pydantic import AfterValidator, BaseModel, StringConstraints
 
-from bot.access.callers import Grant
+from bot.access.callers import Grant, Refusal, token_needed
 from bot.queue.queue import Queue
 from bot.rulebook.reader import View
 from bot.services import Services
@@ -29,8 +29,7 @@ Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NA
 Path = Annotated[Name, AfterValidator(_from_the_root)]
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """A caller who may read the repository, and the rules that they may see."""
 
     services: Services
@@ -72,11 +71,15 @@ class Operation:
         fields = self.request.model_fields.items()
         return frozenset(name for name, f in fields if get_origin(f.annotation) is list)
 
+    @property
+    def needs_token(self) -> bool:
+        return self.method == "POST" or self.needs_push
+
     def admit(self, grant: Grant) -> None:
-        if self.method == "POST":
-            grant.require_token()
-        if self.needs_push:
-            grant.require_push()
+        if grant.token is None and self.needs_token:
+            raise token_needed()
+        if self.needs_push and not grant.repo.permissions.push:
+            raise Refusal(403, "forbidden", "This needs push access to the repository.")
 
 
 Prompt = Callable[[str, str], str]

@@ -20,11 +20,9 @@ from bot.queue.queue import Queue, open_queue
 from bot.queue.worker import working
 from bot.services import Services, open_services
 from bot.store.ownership import take_on_orgs
-from bot.web.app import full_app, monitoring_app
+from bot.web.app import start_app
 
 Role = Literal["all", "web", "worker"]
-REQUEST_DRAIN_SECONDS = 5
-MAX_URL_BYTES = 65_536  # Room for a brief's 200 paths.
 
 log = structlog.get_logger()
 
@@ -42,15 +40,7 @@ async def running(settings: Settings, role: Role = "all") -> AsyncIterator[Bot]:
         services = await stack.enter_async_context(open_services(settings))
         await take_on_orgs(services.redis, settings)
         queue = await stack.enter_async_context(open_queue(services))
-        app = (monitoring_app if role == "worker" else full_app)(services, queue)
-        runner = web.AppRunner(
-            app,
-            access_log=None,
-            handler_cancellation=True,  # Work for a caller who hung up stops.
-            shutdown_timeout=REQUEST_DRAIN_SECONDS,
-            max_line_size=MAX_URL_BYTES,
-        )
-        await runner.setup()
+        runner = await start_app(services, queue, monitoring_only=role == "worker")
         stack.push_async_callback(runner.cleanup)
         try:
             await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()

@@ -2,8 +2,10 @@
 
 import asyncio
 import hashlib
+import json
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from cachetools import LRUCache, TTLCache
@@ -25,9 +27,18 @@ _TOKEN = re.compile(r"[!-~]{1,8192}")
 class Refusal(Exception):
     """A request that we turn down, with its HTTP status and error code."""
 
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(
+        self, status: int, code: str, message: str, headers: dict[str, str] | None = None
+    ) -> None:
         super().__init__(message)
-        self.status, self.code, self.message = status, code, message
+        self.status, self.code, self.message, self.headers = status, code, message, headers
+
+    def as_json(self) -> str:
+        return json.dumps({"error": self.code, "message": self.message})
+
+
+def bad_request(message: str) -> Refusal:
+    return Refusal(400, "bad_request", message)
 
 
 def not_found() -> Refusal:
@@ -40,8 +51,8 @@ def not_found() -> Refusal:
     )
 
 
-def unauthorized(message: str) -> Refusal:
-    return Refusal(401, "unauthorized", message)
+def token_needed() -> Refusal:
+    return Refusal(401, "unauthorized", "Send your forge token as `Authorization: Bearer TOKEN`.")
 
 
 @dataclass(frozen=True)
@@ -53,14 +64,9 @@ class Grant:
     caller: str  # A hash of the token, safe to store; empty for an anonymous caller.
     token: str | None = field(repr=False)
 
-    def require_token(self) -> None:
-        if self.token is None:
-            raise unauthorized("Send your forge token as `Authorization: Bearer TOKEN`.")
-
-    def require_push(self) -> None:
-        self.require_token()
-        if not self.repo.permissions.push:
-            raise Refusal(403, "forbidden", "This needs push access to the repository.")
+    @cached_property
+    def places(self) -> tuple[object, object]:
+        return self.repo.place, self.rules_repo and self.rules_repo.place
 
 
 def token_of(authorization: str | None) -> str | None:
@@ -71,7 +77,7 @@ def token_of(authorization: str | None) -> str | None:
     token = token.strip()
     if scheme.lower() in ("bearer", "token") and _TOKEN.fullmatch(token):
         return token
-    raise unauthorized("The Authorization header must be `Bearer TOKEN`, with your forge token.")
+    raise token_needed()
 
 
 _Question = tuple[str | None, str, str]
@@ -164,7 +170,7 @@ async def _readable(forge: Forge, org: str, name: str, follow_rename: bool = Fal
         return None
     except ForgeError as error:
         if error.status == 401:
-            raise unauthorized("The forge does not know this token.") from None
+            raise Refusal(401, "unauthorized", "The forge does not know this token.") from None
         if error.status in (403, 404):
             return None
         raise

@@ -57,7 +57,7 @@ async def get_team_rules(call: Call, request: TeamRulesRequest) -> TeamRulesRepl
         return TeamRulesReply(**dict(call.view.rules))
     withheld = await is_withheld(call.services, call.grant, call.view)
     rules, block = call.view.rules_to_commit(withheld), await call.view.block(withheld)
-    return TeamRulesReply(**dict(rules), block=block.body.decode())
+    return TeamRulesReply(**dict(rules), block=block)
 
 
 def _as_list(value: Any) -> Any:
@@ -179,7 +179,7 @@ async def check_triggers(call: Call, request: CheckRequest) -> CheckReply:
     not repeated.
     """
     checker = call.services.shared(Checker)
-    checked = await checker.check(call.grant, call.view, request.session, request.text)
+    checked = await checker.check(call, request.session, request.text, new_turn=True)
     return CheckReply(
         turn=checked.turn,
         fired=[Fired(name=t.name, priority=t.priority, content=t.content) for t in checked.fired],

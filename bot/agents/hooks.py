@@ -4,26 +4,26 @@ import asyncio
 import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from bot.access.callers import Grant
 from bot.agents import guard
 from bot.agents.brief_text import GAP, applicable, compose, concerning, project_rules
 from bot.agents.briefs import Briefer, applicable_within_limits
 from bot.agents.checkout import LoadedBlock, Place, SessionCheckout, are_read
 from bot.agents.clients import MAX_CHARACTERS, HookAnswer, Step
-from bot.agents.store import Sessions, TurnClaim
+from bot.agents.store import Session
 from bot.agents.triggers import Checker, introduction
 from bot.base.bounded import TooCostly, WorkerLost, allowance, bounded
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
 from bot.changes.checking import check_diff
 from bot.evidence.model import LearnedRule
+from bot.operations import Call
 from bot.publish.text import fitting, shorten
-from bot.rulebook.reader import View
 from bot.rules.config import Target
 from bot.rules.digest import encode
-from bot.rules.model import Preamble, Rule, Trigger
+from bot.rules.model import Preamble, Rule, TeamRules, Trigger
+from bot.store.keys import PREFIX
 
 KEPT_FOR_GUIDANCE = 4000  # Characters that an edit's rules cannot take from its triggers.
 HELD = (
@@ -36,61 +36,53 @@ BREACH = (
     "the change again and tell the user: the same line is not held a second time."
 )
 MAX_BREACHES = 20
+COMMITTED_SECONDS = 90 * 86_400  # Since a session last started on that block while it was current.
 NEWER = "The generated block of team rules is out of date. Where they differ, these rules hold."
 
 _WROTE_A_TEST = "wrote-a-test"
 _CUT = " [cut for length]"
 
 
-@dataclass(frozen=True)
 class HookSession:
-    briefer: Briefer
-    checker: Checker
-    grant: Grant
-    view: View
-    target: Target
-    checkout: SessionCheckout
-    step: Step
-    said: Sequence[str] = ()  # The agent's latest messages, from the client's transcript.
+    def __init__(
+        self, call: Call, target: Target, checkout: SessionCheckout, step: Step, said: Sequence[str]
+    ) -> None:
+        """`said` are the agent's latest messages, from the client's transcript."""
+        self.call, self.grant, self.view = call, call.grant, call.view
+        self.target, self.checkout, self.step, self.said = target, checkout, step, said
+        self.briefer = call.services.shared(Briefer)
+        self._session = Session(call, step.session)
+        self._handovers = Session(call, f"{step.session}\0\0handovers")
 
     async def answer(self) -> HookAnswer:
-        step = self.step
-        match step.moment:
+        match self.step.moment:
             case "start":
                 return HookAnswer(await self._opening())
-            case "prompt" if not step.subagent:
-                await self._sessions.claim(self.grant, step.session, new_turn=True)
+            case "prompt" if not self.step.subagent:
+                await self._session.claim({}, new_turn=True)
                 if self.target == "gemini":  # A subagent that was cancelled never hands back.
-                    await self._sessions.forget(self.grant, self._handovers)
+                    await self._handovers.forget()
             case "handover":
-                await self._sessions.claim(self.grant, self._handovers, new_turn=True)
+                await self._handovers.claim({}, new_turn=True)
             case "compaction":
-                await self._sessions.forget(self.grant, await self._context())
+                await (await self._context()).forget()
             case "tool":
                 return await self._at_a_tool()
             case "stop":  # Only a team's own trigger is reason enough for another turn.
                 return HookAnswer(guidance(await self._fired(built_in=False), MAX_CHARACTERS))
         return HookAnswer()
 
-    @property
-    def _sessions(self) -> Sessions:
-        return self.checker.sessions
-
-    @property
-    def _handovers(self) -> str:
-        return f"{self.step.session}\0\0handovers"
-
-    async def _context(self) -> str:
+    async def _context(self) -> Session:
         """Where the rules that this agent has seen are noted. A subagent has its own context."""
         subagent = self.step.subagent
         if self.target == "gemini":  # Its subagents have no ids: one works between two handovers.
-            handovers, _ = await self._sessions.claim(self.grant, self._handovers)
+            handovers, _ = await self._handovers.claim({})
             subagent = str(handovers) if handovers % 2 else ""
-        return f"{self.step.session}\0{subagent}"
+        return Session(self.call, f"{self.step.session}\0{subagent}")
 
     async def _opening(self) -> str:
         if self.step.lost_its_context:
-            await self._sessions.forget(self.grant, await self._context())
+            await (await self._context()).forget()
         merged = self.view.rules
         block = None if self.step.skips_instructions else self.checkout.block_for(self.target)
         committed = await self._committed(block, remember=True)
@@ -98,7 +90,7 @@ class HookSession:
         loaded = [rule for rule in general if _version(rule) in committed]
         rules = [rule for rule in general if _version(rule) not in committed]
         preambles = [each for each in merged.preambles if _version(each) not in committed]
-        is_newer = block and (rules or preambles) and block.digest not in self._digests
+        is_newer = block and (rules or preambles) and not self._rules_in(block)
         notes = (
             NEWER if is_newer else "",
             "" if block else scoped_rules_note(sum(bool(rule.paths) for rule in merged.rules)),
@@ -109,22 +101,22 @@ class HookSession:
         await self.briefer.log(self.view, "implementation", approved, loaded)
         return joined((approved.text, *notes))
 
-    @property
-    def _digests(self) -> tuple[str, str]:
-        """Those that a current block can have. A public one may lack the organisation's rules."""
-        return self.view.digest, self.view.rules_if_withheld.digest
+    def _rules_in(self, block: LoadedBlock) -> TeamRules | None:
+        """None if the block is out of date. A public one may lack the organisation's rules."""
+        rules = self.view.rules_to_commit(withheld=block.digest != self.view.digest)
+        return rules if rules.digest == block.digest else None
 
     async def _committed(self, block: LoadedBlock | None, remember: bool = False) -> set[str]:
         """The versions of the rules that the checkout's files hold, as far as the bot knows."""
         if block is None:
             return set()
-        is_whole = block.digest == self.view.digest
-        rules = self.view.rules if is_whole else self.view.rules_if_withheld
-        if block.digest != rules.digest:
-            return await self._sessions.committed(self.grant, block.digest)
+        redis = self.call.services.redis
+        key = f"{PREFIX}committed:{self.grant.repo.id}:{block.digest}"
+        if (rules := self._rules_in(block)) is None:
+            return set(str(await redis.get(key) or "").split())
         versions = {*map(_version, rules.rules), *map(_version, rules.preambles)}
-        if remember:
-            await self._sessions.remember_committed(self.grant, block.digest, versions)
+        if remember:  # For when this block is out of date.
+            await redis.set(key, " ".join(versions), ex=COMMITTED_SECONDS)
         return versions
 
     async def _at_a_tool(self) -> HookAnswer:
@@ -158,8 +150,8 @@ class HookSession:
         if not (self.view.config.test_first_guard and code):
             return None
         if any(map(guard.is_test, code)):
-            await self._sessions.claim(self.grant, self.step.session, [TurnClaim(_WROTE_A_TEST)])
-        elif _WROTE_A_TEST not in await self._sessions.given(self.grant, self.step.session):
+            await self._session.claim_once([_WROTE_A_TEST])
+        elif _WROTE_A_TEST not in await self._session.given():
             return guard.TEST_FIRST
         return None
 
@@ -176,8 +168,7 @@ class HookSession:
         if not found:
             return ""
         named = {f"check:{fingerprint(b.rule.id, b.path, b.code)}": b for b in found[:MAX_BREACHES]}
-        claims = [*map(TurnClaim, named)]
-        _, new = await self._sessions.claim(self.grant, await self._context(), claims)
+        new = await (await self._context()).claim_once(named)
         said = dict.fromkeys(
             shorten(f"{b.rule.title}, in {b.path}:\n{b.text}", MAX_CHARACTERS // 4)
             for b in map(named.__getitem__, new)
@@ -189,15 +180,11 @@ class HookSession:
         step, texts = self.step, []
         if self.said and not step.subagent:  # A subagent's event may name its parent's transcript.
             messages = {f"said:{fingerprint(t[:100])}": t for t in (*self.said, step.text) if t}
-            _, new = await self._sessions.claim(
-                self.grant, step.session, [*map(TurnClaim, messages)]
-            )
+            new = await self._session.claim_once(messages)
             texts = [messages[name] for name in new if messages[name] != step.text]
-        fired: list[Trigger] = []
+        checker, fired = self.call.services.shared(Checker), []
         for text in filter(None, (*texts, step.text)):
-            checked = await self.checker.check(
-                self.grant, self.view, step.session, text, new_turn=False, built_in=built_in
-            )
+            checked = await checker.check(self.call, step.session, text, built_in=built_in)
             fired += checked.fired
         return fired
 
@@ -214,7 +201,7 @@ class HookSession:
         if not (scoped or opened or learned):
             return ""
         context = await self._context()
-        given = await self._sessions.given(self.grant, context)
+        given = await context.given()
         learned = [rule for rule in learned if _name(rule) not in given]
         unseen = {_name(rule): rule for rule in (*scoped, *opened) if _name(rule) not in given}
         loaded, files = await self._in_own_files([*unseen.values()], opened, writes, reads)
@@ -226,8 +213,7 @@ class HookSession:
         # If not even one fits, none ever will: the agent is told once that they were left out.
         shown: list[Rule | LearnedRule] = [*loaded, *(approved.rules or scoped)]
         shown += [rule for rule in learned if rule.id in learned_ids]
-        claims = [TurnClaim(_name(rule)) for rule in shown]
-        if not claims or not (await self._sessions.claim(self.grant, context, claims))[1]:
+        if not shown or not await context.claim_once(map(_name, shown)):
             return ""  # A simultaneous edit may have brought them.
         if loaded or approved.rules:
             await self.briefer.log(self.view, "implementation", approved, loaded)

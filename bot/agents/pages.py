@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel, Field
 
-from bot.access.callers import Refusal
+from bot.access.callers import bad_request
 from bot.base.wording import count
 
 # Copilot CLI keeps about 20 kB of a reply, Codex 10,000 tokens and opencode 2,000 lines.
@@ -29,7 +29,7 @@ def page_of(text: str, number: int, tool: str) -> str:
         pages[-1] += piece
         size += _size(piece)
     if number > len(pages):
-        raise Refusal(400, "bad_request", f"`page`: this reply has {count(len(pages), 'page')}.")
+        raise bad_request(f"`page`: this reply has {count(len(pages), 'page')}.")
     if len(pages) == 1:
         return text
     more = f"There is more: call {tool} again with page={number + 1}."

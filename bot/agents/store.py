@@ -2,19 +2,18 @@
 
 import hashlib
 import time
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 from pydantic_core import from_json, to_json
-from redis.asyncio import Redis
 
-from bot.access.callers import Grant
 from bot.base.sharing import Batcher
+from bot.operations import Call
+from bot.services import Services
 from bot.store.keys import PREFIX
 
 SESSION_SECONDS = 7 * 86_400  # Since its last use.
 MAX_SESSIONS = 1000  # Of one token in one repository. One more ends the least recently used.
-COMMITTED_SECONDS = 90 * 86_400  # Since a session last started on that block while it was current.
 NEVER_AGAIN = 10**9  # As a number of turns to wait.
 
 _CLAIM = """
@@ -50,59 +49,43 @@ def sessions_key(repo_id: int, caller: str) -> str:
     return f"{PREFIX}session:{repo_id}:{caller}"
 
 
-def session_key(repo_id: int, caller: str, session: str) -> str:
-    """Hash, expiring: the turn, and the turn at which each trigger or rule was last given."""
-    return f"{sessions_key(repo_id, caller)}:{hashlib.sha256(session.encode()).hexdigest()[:32]}"
+_Request = tuple[str, str, int, list[tuple[str, int]]]
 
 
-def committed_key(repo_id: int, digest: str) -> str:
-    """Expiring: the versions of the rules in a block with this digest, for when it is outdated."""
-    return f"{PREFIX}committed:{repo_id}:{digest}"
+def _claims(services: Services) -> Batcher[_Request, list[Any]]:
+    script = services.redis.register_script(_CLAIM)
+
+    async def send(requests: list[_Request]) -> Any:
+        arguments = (to_json(requests), time.time(), SESSION_SECONDS, MAX_SESSIONS)
+        return from_json(await script(args=arguments))
+
+    return Batcher(send)
 
 
-class TurnClaim(NamedTuple):
-    name: str
-    wait: int = NEVER_AGAIN  # Given at turn 1 with a wait of 3, it is due again at turn 4.
+class Session:
+    """An expiring hash: the turn, and the turn at which each trigger or rule was last given."""
 
+    def __init__(self, call: Call, name: str) -> None:
+        self._services = call.services
+        self._index = sessions_key(call.grant.repo.id, call.grant.caller)
+        self._key = f"{self._index}:{hashlib.sha256(name.encode()).hexdigest()[:32]}"
 
-_Request = tuple[str, str, int, Sequence[TurnClaim]]
+    async def claim(self, waits: dict[str, int], new_turn: bool = False) -> tuple[int, list[str]]:
+        """Return the turn, and the names that were due. Of simultaneous claims to one, one wins.
 
-
-class Sessions:
-    def __init__(self, redis: Redis) -> None:
-        self._redis = redis
-        self._script = redis.register_script(_CLAIM)
-        self._batcher: Batcher[_Request, list[Any]] = Batcher(self._send)
-
-    async def claim(
-        self, grant: Grant, session: str, claims: Sequence[TurnClaim] = (), new_turn: bool = False
-    ) -> tuple[int, list[str]]:
-        """The turn, and the names that were due. Of simultaneous claims to a name, one wins."""
-        index = sessions_key(grant.repo.id, grant.caller)
-        request = (index, _key(grant, session), int(new_turn), claims)
-        turn, *granted = await self._batcher.submit(request)
+        A name that was given at turn 1, with a wait of 3, is due again at turn 4.
+        """
+        request = (self._index, self._key, int(new_turn), list(waits.items()))
+        turn, *granted = await self._services.shared(_claims).submit(request)
         return turn, granted
 
-    async def given(self, grant: Grant, session: str) -> set[str]:
-        names: Any = await self._redis.hkeys(_key(grant, session))
+    async def claim_once(self, names: Iterable[str]) -> list[str]:
+        """Note these as given for good, and return those that are new."""
+        return (await self.claim(dict.fromkeys(names, NEVER_AGAIN)))[1]
+
+    async def given(self) -> set[str]:
+        names: Any = await self._services.redis.hkeys(self._key)
         return set(names)
 
-    async def forget(self, grant: Grant, session: str) -> None:
-        await self._redis.delete(_key(grant, session))
-
-    async def remember_committed(self, grant: Grant, digest: str, rules: Collection[str]) -> None:
-        key = committed_key(grant.repo.id, digest)
-        await self._redis.set(key, " ".join(rules), ex=COMMITTED_SECONDS)
-
-    async def committed(self, grant: Grant, digest: str) -> set[str]:
-        stored: Any = await self._redis.get(committed_key(grant.repo.id, digest))
-        return set((stored or "").split())
-
-    async def _send(self, requests: list[_Request]) -> list[list[Any]]:
-        arguments = (to_json(requests), time.time(), SESSION_SECONDS, MAX_SESSIONS)
-        outcomes: list[list[Any]] = from_json(await self._script(args=arguments))
-        return outcomes
-
-
-def _key(grant: Grant, session: str) -> str:
-    return session_key(grant.repo.id, grant.caller, session)
+    async def forget(self) -> None:
+        await self._services.redis.delete(self._key)

@@ -8,11 +8,11 @@ from weakref import WeakKeyDictionary, ref
 
 from cachetools import LRUCache
 
-from bot.access.callers import Grant
 from bot.agents.prefilter import Prefilter
 from bot.agents.searching import Pattern, Searcher
-from bot.agents.store import NEVER_AGAIN, Sessions, TurnClaim
+from bot.agents.store import NEVER_AGAIN, Session
 from bot.base.sharing import SharedWork
+from bot.operations import Call
 from bot.rulebook.reader import View
 from bot.rules.model import Priority, Trigger
 from bot.rules.trigger_pattern import compile_pattern
@@ -109,16 +109,13 @@ def _compile(triggers: _Triggers) -> _Compiled:
     return _Compiled(triggers, patterns, Prefilter([trigger.pattern for trigger in triggers]))
 
 
-def _claim(trigger: Trigger) -> TurnClaim:
+def _turns_to_wait(trigger: Trigger) -> int:
     turns = int(trigger.frequency.partition(":")[2] or 1)
-    wait = NEVER_AGAIN if trigger.frequency == "once" else max(turns, 1)
-    return TurnClaim(f"trigger:{trigger.name.casefold()}", wait)
+    return NEVER_AGAIN if trigger.frequency == "once" else max(turns, 1)
 
 
 class Checker:
     def __init__(self, services: Services) -> None:
-        self.sessions = Sessions(services.redis)
-        self._redis = services.redis
         self._searcher = Searcher()
         services.cleanup.callback(self._searcher.close)
         self._repeats = Repeats()
@@ -131,33 +128,26 @@ class Checker:
         self._compiling = SharedWork[_Triggers, _Compiled](lambda t: asyncio.to_thread(_compile, t))
 
     async def check(
-        self,
-        grant: Grant,
-        view: View,
-        session: str,
-        text: str,
-        new_turn: bool = True,
-        built_in: bool = True,
+        self, call: Call, session: str, text: str, new_turn: bool = False, built_in: bool = True
     ) -> TriggerResult:
-        known = self._by_view.get(view)
-        compiled = (known and known()) or await self._compiled(view)
+        known, repo_id = self._by_view.get(call.view), call.grant.repo.id
+        compiled = (known and known()) or await self._compiled(call.view)
         text = text[-WINDOW:]
-        matched, timed_out = [], []
-        if positions := compiled.prefilter.candidates(text):
-            results = await self._searcher.search([compiled.patterns[p] for p in positions], text)
-            for position, result in zip(positions, results, strict=True):
-                if result is None:
-                    timed_out.append(compiled.triggers[position])
-                elif result and (built_in or compiled.triggers[position] not in BUILT_IN):
-                    matched.append(compiled.triggers[position])
-        for trigger in timed_out:
-            if self._repeats.is_due((grant.repo.id, trigger.name)):
-                await record_event(
-                    self._redis, grant.repo.id, "trigger_timed_out", trigger=trigger.name
-                )
-        claims = [_claim(trigger) for trigger in matched]
-        turn, due = await self.sessions.claim(grant, session, claims, new_turn)
-        return TriggerResult(turn, [t for t in matched if _claim(t).name in due], timed_out)
+        positions = compiled.prefilter.candidates(text)
+        results = await self._searcher.search([compiled.patterns[p] for p in positions], text)
+        matched, timed_out = {}, []
+        for position, result in zip(positions, results, strict=True):
+            trigger = compiled.triggers[position]
+            if result is None:
+                timed_out.append(trigger)
+            elif result and (built_in or trigger not in BUILT_IN):
+                matched[f"trigger:{trigger.name.casefold()}"] = trigger
+        for name in (trigger.name for trigger in timed_out):
+            if self._repeats.is_due((repo_id, name)):
+                await record_event(call.services.redis, repo_id, "trigger_timed_out", trigger=name)
+        waits = {name: _turns_to_wait(trigger) for name, trigger in matched.items()}
+        turn, due = await Session(call, session).claim(waits, new_turn)
+        return TriggerResult(turn, [matched[name] for name in due], timed_out)
 
     async def _compiled(self, view: View) -> _Compiled:
         triggers = triggers_in_force(view)

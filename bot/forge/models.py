@@ -160,6 +160,11 @@ class Repo(Model):
         return self.owner.login.lower()
 
     @property
+    def place(self) -> tuple[object, ...]:
+        """All that says which repository this is and which rules it gets."""
+        return self.id, self.owner.login, self.name, self.default_branch, self.topics
+
+    @property
     def forge_url(self) -> str:
         """The forge's address for people, which need not be the one that the bot calls."""
         return self.html_url.rsplit("/", 2)[0]

@@ -29,13 +29,6 @@ ON_DEMAND_SECONDS = 20
 _Stamp = tuple[str, str]  # The versions of a repository and of its `.rules`.
 
 
-@dataclass(frozen=True)
-class RenderedBlock:
-    body: bytes
-    digest: str
-    etag: str
-
-
 @dataclass(frozen=True, eq=False)
 class View:
     """One version of a repository's rules for one audience. It holds nothing they may not read."""
@@ -47,7 +40,7 @@ class View:
     etag: str
     own_ids: tuple[str, ...]  # Of the rules in the repository's own files.
     inherited_ids: tuple[str, ...]
-    _blocks: dict[bool, asyncio.Task[RenderedBlock]] = field(default_factory=dict, init=False)
+    _blocks: dict[bool, asyncio.Task[str]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, cached: CachedRepo, rulebook: Rulebook) -> "View":
@@ -79,26 +72,26 @@ class View:
         """The rules for a block in the repository itself, which its whole audience will read."""
         return self.rules_if_withheld if withheld else self.rules
 
-    async def block(self, withheld: bool) -> RenderedBlock:
+    async def block(self, withheld: bool) -> str:
         """Render the block, once for all who ask. Raises `TooCostly`."""
         task = self._blocks.get(withheld)
         if task is None or (task.done() and not _is_final(task)):
             task = self._blocks[withheld] = asyncio.create_task(self._render(withheld))
         return await asyncio.shield(task)
 
-    async def _render(self, withheld: bool) -> RenderedBlock:
+    async def _render(self, withheld: bool) -> str:
         rules, repo = self.rules_to_commit(withheld), self.cached.repo
         with allowance(repo.id):
-            body = (await bounded(render_block, rules, repo.forge_url)).encode()
-        return RenderedBlock(body, rules.digest, etag_of(body))
+            return await bounded(render_block, rules, repo.forge_url)
 
-    def agrees_with(self, grant: Grant) -> bool:
+    @cached_property
+    def places(self) -> tuple[object, object]:
+        """The two repositories that it was made from, to compare with a grant's."""
         source = None if self.rulebook.is_hidden else self.rulebook.source
-        org_repo = source.repo if source else None
-        return _same(self.cached.repo, grant.repo) and _same(org_repo, grant.rules_repo)
+        return self.cached.repo.place, source and source.repo.place
 
 
-def _is_final(task: asyncio.Task[RenderedBlock]) -> bool:
+def _is_final(task: asyncio.Task[str]) -> bool:
     return not task.cancelled() and isinstance(task.exception(), TooCostly | None)
 
 
@@ -118,16 +111,8 @@ def _recent_answers(services: Services) -> TTLCache[object, bool]:
     return TTLCache(REMEMBERED_GRANTS, services.settings.access_ttl_seconds)
 
 
-def _same(cached: Repo | None, seen: Repo | None) -> bool:
-    if cached is None or seen is None:
-        return cached is seen
-    return (
-        cached.id == seen.id
-        and cached.name == seen.name
-        and cached.owner.login == seen.owner.login
-        and cached.default_branch == seen.default_branch
-        and cached.topics == seen.topics
-    )
+def _is_current(cached: CachedRepo | None, seen: Repo) -> bool:
+    return cached is not None and cached.repo.place == seen.place
 
 
 def etag_of(body: bytes) -> str:
@@ -153,7 +138,7 @@ class Reader:
         callers = self._services.callers
         grant = await callers.grant(token, org, repo)
         view = await self._view(grant)
-        if view and view.agrees_with(grant):
+        if view and view.places == grant.places:
             return grant, view
         if view:
             # One of the two is out of date, and asking for the grant again is the cheaper.
@@ -165,15 +150,14 @@ class Reader:
     async def _view_on_demand(self, grant: Grant, stale: View | None) -> View:
         if grant.rules_repo:
             known = (await load_org(self._services.redis, grant.repo.org)).rules
-            if not _same(known.repo if known else None, grant.rules_repo):
+            if not _is_current(known, grant.rules_repo):
                 await self._syncs.result(grant.rules_repo.id)
-        if not _same(
-            stale.cached.repo if stale else None, grant.repo
-        ) and not await self._syncs.result(grant.repo.id):
+        is_known = _is_current(stale.cached if stale else None, grant.repo)
+        if not is_known and not await self._syncs.result(grant.repo.id):
             raise not_found()
         await rulebook_of(self._services, grant.repo.org)
         view = await self._view(grant)
-        if view is None or not view.agrees_with(grant):
+        if view is None or view.places != grant.places:
             message = "The bot cannot read these rules. An operator can run `rulekeeper doctor`."
             raise Refusal(503, "unavailable", message)
         return view

@@ -1,31 +1,42 @@
 """Puts the routes together."""
 
 import time
+from functools import partial
 
 from aiohttp import web
 
 from bot.queue.queue import Queue
 from bot.rulebook.reader import Reader
 from bot.services import Services
-from bot.web import health, hook, openapi, rest, webhook
+from bot.web import health, hook, openapi, rest
 from bot.web.calls import QUEUE, READER, SERVICES
-from bot.web.errors import errors_as_json
-from bot.web.webhook import INTAKE, Intake
+from bot.web.replies import errors_as_json
+from bot.web.webhook import Intake
+
+DRAIN_SECONDS = 5
+MAX_URL_BYTES = 65_536  # Room for a brief's 200 paths.
 
 
-def monitoring_app(services: Services, queue: Queue) -> web.Application:
-    """Health and metrics alone, which is all that a worker serves."""
-    app = web.Application(middlewares=[errors_as_json])
+async def start_app(services: Services, queue: Queue, monitoring_only: bool) -> web.AppRunner:
+    app = web.Application()
     app[SERVICES], app[QUEUE], app[health.STARTED] = services, queue, time.time()
     app.add_routes(health.routes)
-    return app
+    if not monitoring_only:
+        from bot.web import mcp_server  # Its import takes a second, which a worker need not spend.
 
-
-def full_app(services: Services, queue: Queue) -> web.Application:
-    from bot.web import mcp_server  # Its import takes a second, which a worker need not spend.
-
-    app = monitoring_app(services, queue)
-    app[INTAKE], app[READER] = Intake(services, queue), Reader(services)
-    app.add_routes([*webhook.routes, *rest.routes(), *hook.routes, *openapi.routes])
-    mcp_server.mount(app)
-    return app
+        app[READER] = Reader(services)
+        app.router.add_post("/webhook", Intake(services, queue).receive)
+        app.add_routes([*rest.routes(), *hook.routes, *openapi.routes])
+        mcp_server.mount(app)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,  # Work for a caller who hung up stops.
+        shutdown_timeout=DRAIN_SECONDS,
+        max_line_size=MAX_URL_BYTES,
+    )
+    await runner.setup()
+    assert runner.server
+    # Around the application: as a middleware, it would slow every read by a twentieth.
+    runner.server.request_handler = partial(errors_as_json, runner.server.request_handler)
+    return runner

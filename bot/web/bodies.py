@@ -2,14 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Hashable
 from itertools import islice
 from typing import Any
 
 from aiohttp import web
 from pydantic_core import from_json
 
-from bot.access.callers import Refusal
+from bot.access.callers import Refusal, bad_request
 from bot.base.sharing import Turns
 
 MAX_BODY_BYTES = 5 * 1024 * 1024
@@ -33,21 +32,17 @@ async def read_body(request: web.Request, caller: str | None = None) -> bytes:
     if length and length > MAX_BODY_BYTES:
         raise _too_large()
     try:
-        if (
-            length is not None
-            and length <= SMALL_BYTES
-            and not request.headers.get("Content-Encoding")
-        ):
+        if length and length <= SMALL_BYTES and "Content-Encoding" not in request.headers:
             return await request.read()
         body = bytearray()
         if not await _read_all(request, body, SMALL_BYTES):
-            stranger: Hashable = (request.remote, request.path)
+            stranger = request.remote, request.path
             turn = _callers.take(caller) if caller else _strangers.take(stranger)
             async with asyncio.timeout(LARGE_SECONDS), turn:
                 if not await _read_all(request, body, MAX_BODY_BYTES):
                     raise _too_large()
     except (ConnectionError, web.RequestPayloadError):  # No fault of ours to log.
-        raise Refusal(400, "bad_request", "The body is cut short or wrongly encoded.") from None
+        raise bad_request("The body is cut short or wrongly encoded.") from None
     except TimeoutError:
         message = f"A large body must arrive within {LARGE_SECONDS} seconds."
         raise Refusal(408, "request_timeout", message) from None
@@ -72,8 +67,7 @@ async def read_json(request: web.Request, caller: str | None = None) -> bytes:
         marks = islice(_STRING_OR_OPENER.finditer(body), 3 * MAX_VALUES + 1)
         first_bytes = bytes(body[mark.start()] for mark in marks)
         if len(first_bytes.replace(b'"', b"")) > MAX_VALUES or len(first_bytes) > 3 * MAX_VALUES:
-            message = f"The body is over the limit of {MAX_VALUES:,} JSON values."
-            raise Refusal(400, "bad_request", message)
+            raise bad_request(f"The body is over the limit of {MAX_VALUES:,} JSON values.")
     return body
 
 
@@ -81,7 +75,7 @@ def json_object(body: bytes) -> dict[str, Any]:
     try:
         fields = from_json(body, cache_strings="keys")
     except ValueError as error:  # Its words name a place, and quote nothing.
-        raise Refusal(400, "bad_request", f"The body must be JSON, in UTF-8: {error}.") from None
+        raise bad_request(f"The body must be JSON, in UTF-8: {error}.") from None
     if not isinstance(fields, dict):
-        raise Refusal(400, "bad_request", "The body must be a JSON object.")
+        raise bad_request("The body must be a JSON object.")
     return fields

@@ -1,18 +1,18 @@
 """What HTTP, MCP and the hook share: one permission check, one validation."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails, from_json
+from pydantic_core import from_json
 
-from bot.access.callers import Grant, Refusal, token_of, unauthorized
+from bot.access.callers import bad_request, token_needed, token_of
 from bot.operations import Call, Operation
 from bot.queue.queue import Queue
-from bot.rulebook.reader import Reader, View
+from bot.rulebook.reader import Reader
 from bot.services import Services
 
 SERVICES = web.AppKey("services", Services)
@@ -27,22 +27,16 @@ _LIST_START = re.compile(r"""\s*\[\s*["'{\]]""")  # Not the start of a path such
 Model = TypeVar("Model", bound=BaseModel)
 
 
-async def read_as_caller(request: web.Request) -> tuple[Grant, View]:
-    token = token_of(request.headers.get("Authorization"))
-    names = request.match_info
-    return await request.app[READER].read(token, names["org"], names["repo"])
-
-
-async def call_of(request: web.Request, needs_token: bool) -> Call:
+def call_of(request: web.Request, needs_token: bool = False) -> Awaitable[Call]:
     names, authorization = request.match_info, request.headers.get("Authorization")
-    return await open_call(request.app, authorization, names["org"], names["repo"], needs_token)
+    return open_call(request.app, authorization, names["org"], names["repo"], needs_token)
 
 
 async def open_call(
-    app: web.Application, authorization: str | None, org: str, repo: str, needs_token: bool
+    app: web.Application, authorization: str | None, org: str, repo: str, needs_token: bool = False
 ) -> Call:
     if needs_token and authorization is None:
-        raise unauthorized("Send your forge token as `Authorization: Bearer TOKEN`.")
+        raise token_needed()
     grant, view = await app[READER].read(token_of(authorization), org, repo)
     return Call(app[SERVICES], app[QUEUE], grant, view)
 
@@ -64,28 +58,22 @@ def _as_list(value: Any) -> Any:
         for spelling in (text, text.replace("'", '"')):
             with suppress(ValueError):
                 return from_json(spelling)
-        raise Refusal(400, "bad_request", "A list that was sent as text must be valid JSON.")
+        raise bad_request("A list that was sent as text must be valid JSON.")
     return value
 
 
 def validated(model: type[Model], fields: object) -> Model:
-    with refusing_invalid(model):
-        return model.model_validate(fields)
-
-
-@contextmanager
-def refusing_invalid(model: type[BaseModel]) -> Iterator[None]:
     try:
-        yield
+        return model.model_validate(fields)
     except ValidationError as error:
-        problems = [
-            f"`{'.'.join(map(str, e['loc']))[:100]}`: {_reason(model, e)}."
-            for e in error.errors(include_url=False, include_input=False)[:5]
-        ]
-        raise Refusal(400, "bad_request", " ".join(problems)) from None
+        raise bad_request(problems_in(error, model)) from None
 
 
-def _reason(model: type[BaseModel], error: ErrorDetails) -> str:
-    if error["type"] == "extra_forbidden" and len(error["loc"]) == 1:
-        return f"Unknown field; the fields are {', '.join(model.model_fields)}"
-    return error["msg"].removeprefix("Value error, ").removesuffix(".")
+def problems_in(error: ValidationError, model: type[BaseModel]) -> str:
+    problems = []
+    for each in error.errors(include_url=False, include_input=False)[:5]:
+        reason = each["msg"].removeprefix("Value error, ").removesuffix(".")
+        if each["type"] == "extra_forbidden" and len(each["loc"]) == 1:
+            reason = f"Unknown field; the fields are {', '.join(model.model_fields)}"
+        problems.append(f"`{'.'.join(map(str, each['loc']))[:100]}`: {reason}.")
+    return " ".join(problems)

@@ -4,15 +4,15 @@ import re
 from functools import partial
 
 from aiohttp import web
+from pydantic import ValidationError
 from pydantic_core import from_json
 
-from bot.agents.briefs import Briefer
+from bot.access.callers import bad_request
 from bot.agents.checkout import SessionCheckout
 from bot.agents.clients import CLIENTS, Client, HookAnswer, HookEvent, HookReply, mend_characters
 from bot.agents.hooks import HookSession
-from bot.agents.triggers import Checker
 from bot.web.bodies import json_object, read_json
-from bot.web.calls import REPO, call_of, refusing_invalid
+from bot.web.calls import REPO, call_of, problems_in
 
 PATHS = {name: f"{REPO}/hooks/{name}" for name in CLIENTS}
 HEADERS = ("X-Project-Dir", "X-Checkout", "X-Instructions", "X-Rule-Files", "X-Said")
@@ -26,24 +26,16 @@ async def _answer(client: Client, request: web.Request) -> web.Response:
     call = await call_of(request, needs_token=True)
     # A refused event is an unguarded one, so whatever can be read is.
     fields = json_object(mend_characters(await read_json(request, call.grant.caller)))
-    with refusing_invalid(HookEvent):
+    try:
         event = HookEvent.model_validate({name: v for name, v in fields.items() if v is not None})
         step = client.step(event)
+    except ValidationError as error:
+        raise bad_request(problems_in(error, HookEvent)) from None
     project, roots, instructions, rule_files, said = (_values(request, name) for name in HEADERS)
-    session = HookSession(
-        *(call.services.shared(Briefer), call.services.shared(Checker), call.grant, call.view),
-        target=client.target,
-        checkout=SessionCheckout(
-            next(iter(project), None), roots, instructions, " ".join(rule_files)
-        ),
-        step=step,
-        said=[
-            from_json(mend_characters(f'{found[1]}"'.encode()))
-            for found in map(_SAID.search, said[-MAX_SAID:])
-            if found
-        ],
-    )
-    answer = await session.answer()
+    checkout = SessionCheckout(next(iter(project), None), roots, instructions, " ".join(rule_files))
+    found = filter(None, map(_SAID.search, said[-MAX_SAID:]))
+    messages = [from_json(mend_characters(f'{start[1]}"'.encode())) for start in found]
+    answer = await HookSession(call, client.target, checkout, step, messages).answer()
     reply = HookReply() if answer == HookAnswer() else client.reply(event, step, answer)
     return web.json_response(text=reply.model_dump_json(exclude_none=True))
 

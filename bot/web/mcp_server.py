@@ -3,9 +3,7 @@
 At the bound address it answers in compact text, in pages, and offers login through the forge.
 """
 
-import json
 import re
-from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from typing import Any
@@ -17,14 +15,14 @@ from mcp.server.lowlevel import Server
 from pydantic import BaseModel, Field
 from yarl import URL
 
-from bot.access.callers import Refusal
+from bot.access.callers import Refusal, bad_request
 from bot.agents.pages import PageArgument, page_of
 from bot.features import PROMPTS, TOOLS
 from bot.forge.models import is_name
 from bot.operations import Call, Operation
 from bot.web.calls import REPO, SERVICES, open_call, request_of, validated
-from bot.web.errors import refusal_for
 from bot.web.mcp_transport import authorization_of, serve
+from bot.web.replies import refusal_for
 
 LOGIN_METADATA = "/.well-known/oauth-protected-resource"
 INSTRUCTIONS = (
@@ -63,10 +61,10 @@ def mount(app: web.Application) -> None:
         authorization, names = authorization_of(request), request.match_info
         org, repo = names["org"], names["repo"].removesuffix(".git")
         try:
-            call = await open_call(app, authorization, org, repo, needs_token=False)
+            call = await open_call(app, authorization, org, repo)
         except Refusal as refusal:
             if refusal.status == 401 or (refusal.status == 404 and authorization is None):
-                return _ask_to_log_in(request, authorization is not None)
+                raise _log_in_first(request, sent_a_token=authorization is not None) from None
             raise
         return await answer(request, call, call.grant.caller)
 
@@ -93,16 +91,16 @@ async def _call_tool(context: Context, params: types.CallToolRequestParams) -> t
     asker, arguments = _asker(context), dict(params.arguments or {})
     try:
         if params.name not in TOOLS:
-            raise Refusal(
-                404, "not_found", f"There is no such tool. The tools: {', '.join(TOOLS)}."
-            )
+            raise Refusal(404, "not_found", f"No such tool. The tools are: {', '.join(TOOLS)}.")
         if isinstance(asker, Call):
             return await _perform_bound(asker, TOOLS[params.name], arguments)
         return await _perform_anywhere(asker, TOOLS[params.name], arguments)
     except Exception as error:
-        refusal = refusal_for(error)
-        problem = json.dumps({"error": refusal.code, "message": refusal.message})
-        return types.CallToolResult(content=[types.TextContent(text=problem)], is_error=True)
+        return _result(refusal_for(error).as_json(), is_error=True)
+
+
+def _result(text: str, **more: Any) -> types.CallToolResult:
+    return types.CallToolResult(content=[types.TextContent(text=text)], **more)
 
 
 async def _list_prompts(context: Context, params: object) -> types.ListPromptsResult:
@@ -125,9 +123,7 @@ async def _get_prompt(
     if params.name not in PROMPTS:
         raise MCPError(types.INVALID_PARAMS, f"The prompts are: {', '.join(PROMPTS)}.")
     if not all(is_name(name) for name in (org, repo) if name):
-        raise MCPError(
-            types.INVALID_PARAMS, "`org` and `repo` are plain names, as in acme and web."
-        )
+        raise MCPError(types.INVALID_PARAMS, "`org` and `repo` are names, as in acme and web.")
     text = PROMPTS[params.name](org or "ORG", repo or "REPO")
     if not (org and repo):
         text += " ORG and REPO are the last two parts of the repository's git remote."
@@ -143,10 +139,7 @@ async def _perform_anywhere(
     call = await open_call(request.app, authorization, target.org, target.repo, needs_token)
     operation.admit(call.grant)
     reply = await operation.run(call, request_of(operation, arguments))
-    return types.CallToolResult(
-        content=[types.TextContent(text=reply.model_dump_json())],
-        structured_content=reply.model_dump(mode="json"),
-    )
+    return _result(reply.model_dump_json(), structured_content=reply.model_dump(mode="json"))
 
 
 async def _perform_bound(
@@ -156,15 +149,14 @@ async def _perform_bound(
     repo = call.grant.repo
     target = _take_target(arguments, org=repo.org, repo=repo.name)
     if f"{target.org}/{target.repo}".lower() != repo.full_name.lower():
-        raise Refusal(400, "bad_request", f"This server answers for {repo.full_name} alone.")
+        raise bad_request(f"This server answers for {repo.full_name} alone.")
     page = validated(PageArgument, {"page": arguments.pop("page", None) or 1}).page
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
-    call = replace(call, continues=page > 1)
+    call = call._replace(continues=page > 1)
     reply = await operation.run(call, request_of(operation, {**operation.defaults, **given}))
     text = operation.as_text(reply)
-    if operation.method == "GET":  # Asking again for the next page must change nothing.
-        text = page_of(text, page, operation.tool)
-    return types.CallToolResult(content=[types.TextContent(text=text)])
+    # Only what reads comes in pages: asking again for the next one must change nothing.
+    return _result(page_of(text, page, operation.tool) if operation.method == "GET" else text)
 
 
 def _take_target(arguments: Arguments, **implied: str) -> RepoArguments:
@@ -208,18 +200,14 @@ def _address(request: web.Request, prefix: str = "") -> str:
     return str(bot / f"{prefix}{REPO.format_map(names)}/mcp".lstrip("/"))
 
 
-def _ask_to_log_in(request: web.Request, sent_a_token: bool) -> web.Response:
+def _log_in_first(request: web.Request, sent_a_token: bool) -> Refusal:
     """Answer alike for a private repository and for one that does not exist."""
     challenge = f'Bearer resource_metadata="{_address(request, LOGIN_METADATA)}"'
     message = "Log in, or send your forge token as `Authorization: Bearer TOKEN`."
     if sent_a_token:
         challenge += ', error="invalid_token"'
         message = f"The forge does not know this token. {message}"
-    return web.json_response(
-        {"error": "unauthorized", "message": message},
-        status=401,
-        headers={"WWW-Authenticate": challenge},
-    )
+    return Refusal(401, "unauthorized", message, {"WWW-Authenticate": challenge})
 
 
 async def _login_metadata(request: web.Request) -> web.Response:

@@ -45,9 +45,8 @@ class _Route:
 
 def _routes() -> Iterator[_Route]:
     for op in TOOLS.values():
-        path, needs_token = f"{REPO}/{op.route}", op.method == "POST" or op.needs_push
-        models = op.request, op.reply
-        yield _Route(op.method, path, op.tool, op.description, *models, op.status, needs_token)
+        path, models = f"{REPO}/{op.route}", (op.request, op.reply)
+        yield _Route(op.method, path, op.tool, op.description, *models, op.status, op.needs_token)
     for client, path in hook.PATHS.items():
         name, about = f"{client.replace('-', '_')}_hook", "Answers one of the client's hooks."
         yield _Route("POST", path, name, about, HookEvent, HookReply, 200, True, hook.HEADERS)

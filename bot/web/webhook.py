@@ -11,7 +11,7 @@ from gidgethub import ValidationFailure
 from gidgethub.sansio import Event, validate_event
 from pydantic import ValidationError
 
-from bot.access.callers import Refusal
+from bot.access.callers import Refusal, bad_request
 from bot.base.metrics import DELIVERIES
 from bot.base.sharing import Batcher
 from bot.features import wiring
@@ -23,14 +23,12 @@ from bot.queue.wiring import Job
 from bot.services import Services
 from bot.store import keys
 from bot.web.bodies import read_body
-from bot.web.calls import SERVICES
-from bot.web.errors import refusal_for
+from bot.web.replies import QuickReply, refusal_for
 
 ANSWER_SECONDS = 4  # A forge waits five, and never tries again.
 REFUSALS_LOGGED_A_MINUTE = 60
 
 log = structlog.get_logger()
-routes = web.RouteTableDef()
 _ACCEPTED = DELIVERIES.labels(202)
 DELIVERIES.labels(401)  # Starts at zero, or an alert on its increase would miss the first.
 
@@ -50,16 +48,39 @@ class Intake:
         self._minute = self._logged = 0
         self._noted: dict[str, float] = {}
 
-    def note_refusal(self, request: web.Request, refusal: Refusal) -> None:
-        """Tell the log. Anyone can cause a refusal, so the lines are rationed."""
-        delivery = request.headers.get("X-GitHub-Delivery", "")[:64]
+    async def receive(self, request: web.Request) -> web.StreamResponse:
+        delivery_id = request.headers.get("X-GitHub-Delivery", "")[:64]
+        try:
+            queued = await self._verify_and_queue(request, delivery_id)
+        except Exception as error:
+            refusal = refusal_for(error)
+            DELIVERIES.labels(refusal.status).inc()
+            self._log(refusal, sender=request.remote, delivery=delivery_id)
+            raise refusal from None
+        _ACCEPTED.inc()
+        return QuickReply(b'{"queued":%d}' % queued, {"Content-Type": "application/json"}, 202)
+
+    def _log(self, refusal: Refusal, **fields: str | None) -> None:
+        """Anyone can cause a refusal, so the lines are rationed."""
         minute = int(time.monotonic() // 60)
         self._minute, self._logged = minute, self._logged + 1 if minute == self._minute else 1
         if self._logged <= REFUSALS_LOGGED_A_MINUTE:
-            fields = {"status": refusal.status, "sender": request.remote, "delivery": delivery}
-            log.warning("delivery refused", reason=refusal.message, **fields)
+            log.warning("delivery refused", reason=refusal.message, status=refusal.status, **fields)
 
-    async def accept(self, event: str, delivery_id: str, body: bytes) -> int:
+    async def _verify_and_queue(self, request: web.Request, delivery_id: str) -> int:
+        body, signature = await read_body(request), request.headers.get("X-Hub-Signature-256", "")
+        secret = self._services.settings.webhook_secret.get_secret_value()
+        try:
+            validate_event(body, signature=signature, secret=secret)
+        except (ValidationFailure, TypeError):  # The latter for a signature that is not ASCII.
+            message = "The signature does not match RULEKEEPER_WEBHOOK_SECRET."
+            raise Refusal(401, "bad_signature", message) from None
+        if delivery_id and (event := request.headers.get("X-GitHub-Event")):
+            with suppress(ValidationError):
+                return await self._queue_jobs(event, delivery_id, body)
+        raise bad_request("Expected a forge's JSON payload, with its event and delivery headers.")
+
+    async def _queue_jobs(self, event: str, delivery_id: str, body: bytes) -> int:
         """Returns the number of jobs once they are safely in Redis."""
         if event not in wiring.events:
             return 0
@@ -75,7 +96,7 @@ class Intake:
             await note_arrival(self._services, branch)
         if event == "repository":
             await note_created_or_deleted(self._services, delivery)
-        await self._batches.submit(_Accepted(delivery.org, delivery_id[:64], jobs, answer_by))
+        await self._batches.submit(_Accepted(delivery.org, delivery_id, jobs, answer_by))
         return len(jobs)
 
     async def _store(self, batch: list[_Accepted]) -> list[None]:
@@ -90,36 +111,3 @@ class Intake:
                     await self._services.redis.hset(keys.org(org), "delivered_at", now)
                     self._noted[org] = now
         return [None] * len(batch)
-
-
-INTAKE = web.AppKey("intake", Intake)
-
-
-@routes.post("/webhook")
-async def receive(request: web.Request) -> web.Response:
-    try:
-        queued = await _accept(request)
-    except Exception as error:
-        refusal = refusal_for(error)
-        DELIVERIES.labels(refusal.status).inc()
-        request.app[INTAKE].note_refusal(request, refusal)
-        raise refusal from None
-    _ACCEPTED.inc()
-    return web.Response(status=202, body=b'{"queued":%d}' % queued, content_type="application/json")
-
-
-async def _accept(request: web.Request) -> int:
-    body = await read_body(request)
-    secret = request.app[SERVICES].settings.webhook_secret.get_secret_value()
-    headers = request.headers
-    try:
-        validate_event(body, signature=headers.get("X-Hub-Signature-256", ""), secret=secret)
-    except (ValidationFailure, TypeError):  # The latter for a signature that is not ASCII.
-        message = "The signature does not match RULEKEEPER_WEBHOOK_SECRET."
-        raise Refusal(401, "bad_signature", message) from None
-    event, delivery_id = headers.get("X-GitHub-Event"), headers.get("X-GitHub-Delivery")
-    if event and delivery_id:
-        with suppress(ValidationError):
-            return await request.app[INTAKE].accept(event, delivery_id, body)
-    message = "Expected a forge's JSON payload, with its event and delivery headers."
-    raise Refusal(400, "bad_request", message)

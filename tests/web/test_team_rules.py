@@ -1,3 +1,7 @@
+import asyncio
+import email
+import json
+
 from yarl import URL
 
 from tests.support.forge import Repo
@@ -106,3 +110,22 @@ async def test_a_name_that_now_means_another_repository_never_serves_the_old_one
     await org.repo(".rules", {"RULES.md": "## Open\nYes.\n"}, private=False)
 
     assert await bot.bodies(web, people.outsider) == {"Open": "Yes."}
+
+
+async def test_replies_keep_to_http_on_one_connection(bot, org):
+    web = await org.repo("web", private=False)
+    await bot.pushed(await web.commit({OWN: "## Größe\nSmall.\n"}))
+    route = bot.route(web, "team-rules")
+    reader, writer = await asyncio.open_connection("127.0.0.1", bot.variables["port"])
+
+    writer.write(f"HEAD {route} HTTP/1.1\r\nHost: bot\r\n\r\nGET {route} HTTP/1.0\r\n\r\n".encode())
+    to_head, to_get, body = (await reader.read()).split(b"\r\n\r\n")  # Until the bot closes.
+    writer.close()
+
+    assert json.loads(body)["rules"][0]["title"] == "Größe"
+    for head, connection in ((to_head, "keep-alive"), (to_get, "close")):
+        status, _, lines = head.partition(b"\r\n")
+        headers = email.message_from_bytes(lines)
+        assert (status, headers["Connection"]) == (b"HTTP/1.1 200 OK", connection)
+        assert int(headers["Content-Length"]) == len(body)
+        assert headers["Date"].endswith(" GMT")
