@@ -37,6 +37,8 @@ async def start_app(services: Services, queue: Queue, monitoring_only: bool) -> 
     )
     await runner.setup()
     assert runner.server
-    # Around the application: as a middleware, it would slow every read by a twentieth.
-    runner.server.request_handler = partial(errors_as_json, runner.server.request_handler)
+    handler = runner.server.request_handler
+    if not monitoring_only:
+        handler = rest.skipping_the_router(app, handler)
+    runner.server.request_handler = partial(errors_as_json, handler)
     return runner

@@ -14,6 +14,8 @@ from bot.base.sharing import Crowded, Turns
 from bot.forge.client import ForgeError
 from bot.store.connection import REDIS_ERRORS
 
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
 
 log = structlog.get_logger()
@@ -74,9 +76,7 @@ def refusal_for(error: Exception) -> Refusal:
     return Refusal(500, "internal", "Something went wrong in the bot. Its log has the cause.")
 
 
-async def errors_as_json(
-    handler: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]], request: web.BaseRequest
-) -> web.StreamResponse:
+async def errors_as_json(handler: Handler, request: web.BaseRequest) -> web.StreamResponse:
     try:
         return await handler(request)
     except Exception as error:

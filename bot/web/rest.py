@@ -1,24 +1,26 @@
 """The operations as HTTP routes, and the merged rules with their ETag."""
 
+import re
 from functools import partial
 from typing import Any
 
 from aiohttp import web
 
-from bot.access.callers import bad_request
+from bot.access.callers import bad_request, token_of
 from bot.agentfiles.plan import RolloutInputs
 from bot.features import TOOLS
 from bot.operations import Call, Operation
 from bot.review.api import InheritedRules
 from bot.rulebook.instructions import stored_instructions
 from bot.rulebook.origins import instruction_list
-from bot.rulebook.reader import etag_of, is_withheld
+from bot.rulebook.reader import View, etag_of, is_withheld
 from bot.rulebook.served import ServedCounter
 from bot.web.bodies import json_object, read_json
-from bot.web.calls import REPO, call_of, request_of
-from bot.web.replies import QuickReply
+from bot.web.calls import READER, REPO, SERVICES, call_of, request_of
+from bot.web.replies import Handler, QuickReply
 
 _HEADERS = {"Content-Type": "application/json", "Cache-Control": "private, no-store"}
+_PLAIN_READ = re.compile(REPO.format(org=r"([\w.-]+)", repo=r"([\w.-]+)") + "/team-rules")
 
 DIGEST_HEADER = "X-Fremforge-Rules-Digest"
 LEFT_OUT_HEADER = "X-Rulekeeper-Org-Rules"
@@ -64,16 +66,36 @@ async def team_rules(request: web.Request) -> web.StreamResponse:
     call = await call_of(request)
     view = call.view
     if wanted == "json":
-        reply = _reply(request, view.body, {DIGEST_HEADER: view.digest, "ETag": view.etag})
-        if reply.status == 200:
-            call.services.shared(ServedCounter).count(view)
-        return reply
+        return _merged_rules(request, view, call.services.shared(ServedCounter))
     if wanted == "review":
         body = (await InheritedRules.of(call.services, view)).model_dump_json().encode()
         headers = {DIGEST_HEADER: view.digest}
     else:
         body, headers = await _to_commit(call, as_markdown=wanted == "agents-md")
     return _reply(request, body, headers | {"ETag": etag_of(body)})
+
+
+def skipping_the_router(app: web.Application, routed: Handler) -> Handler:
+    """Answer the most frequent request directly. Finding its route would take a seventh longer."""
+    reader, counter = app[READER], app[SERVICES].shared(ServedCounter)
+
+    async def handle(request: web.BaseRequest) -> web.StreamResponse:
+        if request.method != "GET" or not (names := _PLAIN_READ.fullmatch(request.raw_path)):
+            return await routed(request)
+        token = token_of(request.headers.get("Authorization"))
+        _, view = await reader.read(token, names[1], names[2])
+        return _merged_rules(request, view, counter)
+
+    return handle
+
+
+def _merged_rules(
+    request: web.BaseRequest, view: View, counter: ServedCounter
+) -> web.StreamResponse:
+    reply = _reply(request, view.body, {DIGEST_HEADER: view.digest, "ETag": view.etag})
+    if reply.status == 200:
+        counter.count(view)
+    return reply
 
 
 async def _to_commit(call: Call, as_markdown: bool) -> tuple[bytes, dict[str, str]]:
@@ -90,7 +112,7 @@ async def _to_commit(call: Call, as_markdown: bool) -> tuple[bytes, dict[str, st
     return inputs.model_dump_json().encode(), headers
 
 
-def _reply(request: web.Request, body: bytes, headers: dict[str, str]) -> web.StreamResponse:
+def _reply(request: web.BaseRequest, body: bytes, headers: dict[str, str]) -> web.StreamResponse:
     headers["Cache-Control"] = "private, no-cache"
     known = request.headers.get("If-None-Match", "")
     if known == "*" or headers["ETag"] in known:
