@@ -41,7 +41,8 @@ class Evidence(Value):
     session: str | None = None
     symbol: str | None = None
     commit: str | None = None  # The branch's head when the symbol was named.
-    repo_id: int = 0  # Set only while it is pooled with other repositories' evidence.
+    repo_id: int = 0  # These two are set only while it is pooled with other repositories' evidence.
+    repo: str = ""
 
     @property
     def is_remark(self) -> bool:
@@ -67,11 +68,11 @@ class Evidence(Value):
     def expires(self) -> datetime:
         return self.at + (OBSERVATIONS_KEPT if self.is_observation else REVIEWS_KEPT)
 
-    def pooled(self, repo_id: int) -> Self:
+    def pooled(self, repo_id: int, name: str = "") -> Self:
         """Return it as the organisation's evidence, where ids and pull requests must not clash."""
         kind = "request" if self.kind == "org-request" else self.kind
-        changes = {"id": pooled_id(repo_id, self.id), "repo_id": repo_id, "kind": kind}
-        return self.model_copy(update=changes)
+        home = {"repo_id": repo_id, "repo": name}
+        return self.model_copy(update={"id": pooled_id(repo_id, self.id), "kind": kind, **home})
 
 
 def units_in(evidence: Iterable[Evidence]) -> int:

@@ -23,7 +23,6 @@ from bot.evidence.model import (
 )
 from bot.forge.models import Repo
 from bot.model.answers import RedisAnswers
-from bot.proposals.store import load_states, state_key
 from bot.rulebook.model import CachedRepo, repo_config
 from bot.rules.config import RepoConfig
 from bot.rules.model import Value
@@ -287,7 +286,7 @@ class Progress(Value):
     has_review_times: bool = False  # The backfill of release 0.1.0 did not note them.
     has_migrated: bool = False  # Releases up to 0.2.0 took migrated comments at face value.
     reviewed: str = ""  # New with every change of those times; empty before the first.
-    verdicts: str = ""  # The stamp that proposals keep; it is not stored here.
+    verdicts: str = ""  # A fingerprint of the verdicts on proposals, noted when they are read.
     learned_from: str = ""  # The `inputs` of the stored rules.
     code_seen: str = ""  # Empty while no rule is linked to code.
     default_branches: str = ""  # Every name that the default branch has had, parted by spaces.
@@ -329,11 +328,7 @@ def code_stamp(cached: CachedRepo) -> str:
 
 
 async def load_progress(redis: Redis, repo_id: int) -> Progress:
-    pipeline = redis.pipeline(transaction=False)
-    pipeline.hgetall(progress_key(repo_id))
-    pipeline.hget(state_key(repo_id), "verdicts")
-    stored, verdicts = await pipeline.execute()
-    return Progress(**stored, verdicts=verdicts or "")
+    return Progress.model_validate(await redis.hgetall(progress_key(repo_id)))
 
 
 async def note_progress(redis: Redis, repo_id: int, **fields: str) -> None:
@@ -348,8 +343,7 @@ async def with_progress(
 ) -> list[tuple[CachedRepo, Progress]]:
     ids = [cached.repo.id for cached in repos]
     rows = await ask_each(redis, ids, lambda ask, repo_id: ask.hgetall(progress_key(repo_id)))
-    states = await load_states(redis, ids)
-    return [(c, Progress(**rows[c.repo.id], verdicts=states[c.repo.id].verdicts)) for c in repos]
+    return [(cached, Progress(**rows[cached.repo.id])) for cached in repos]
 
 
 async def export_rows(redis: Redis, repo_id: int) -> list[dict[str, Any]]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from bot.base.wording import context_tokens, count
+from bot.evidence.model import Evidence
 from bot.forge.models import Repo
-from bot.proposals.model import Cited, Draft, Proof, Pruning, Selection, in_order
+from bot.proposals.model import Draft, Proof, Pruning, Selection, in_order
 from bot.proposals.rule_file import Target
 from bot.publish.text import as_markdown, cell, listed, prose, span
 from bot.rulebook.model import scope_of
@@ -115,7 +116,7 @@ def _support(rule: Draft, for_org: bool) -> str:
         edited = ", which was edited afterwards" if request.edited else ""
         comment = f"[a comment on {_name(request)}]({request.url})"
         return f"A project member asked for it in {comment}{edited}."
-    reviewers = {evidence.reviewer for evidence in rule.evidence if evidence.reviewer}
+    reviewers = {each.author for each in rule.evidence if each.kind == "review" and each.author}
     by_whom = f" ({count(len(reviewers), 'reviewer')})" if reviewers else ""
     if for_org:
         by_whom = f" of **{len({each.repo for each in rule.pulls})} repositories**{by_whom}"
@@ -159,7 +160,7 @@ def _author(rule: Draft) -> str:
     )
 
 
-def _quotes(evidence: Sequence[Cited]) -> str:
+def _quotes(evidence: Sequence[Evidence]) -> str:
     rows = [
         f"| {_link(each)} | {prose(_excerpt(each.text), QUOTE_LENGTH)} | {_file(each.path)} |"
         for each in in_order(evidence)
@@ -167,11 +168,11 @@ def _quotes(evidence: Sequence[Cited]) -> str:
     return "\n".join(["| Where | What was said | File |", "|:--|:--|:--|", *rows])
 
 
-def _name(evidence: Cited) -> str:
-    return span(evidence.place) if evidence.repo else evidence.place
+def _name(evidence: Evidence) -> str:
+    return span(f"{evidence.repo}#{evidence.pull}") if evidence.repo else f"#{evidence.pull}"
 
 
-def _link(evidence: Cited) -> str:
+def _link(evidence: Evidence) -> str:
     return f"[{_name(evidence)}]({evidence.url})" if evidence.pull else "Agent"
 
 
@@ -232,7 +233,7 @@ def _quoted(text: str) -> str:
     return f"> {prose(text, RULE_LENGTH)}" if text else ""
 
 
-def _links(evidence: Sequence[Cited], besides: Sequence[Cited]) -> str:
+def _links(evidence: Sequence[Evidence], besides: Sequence[Evidence]) -> str:
     others = [each for each in evidence if each.pull and each not in besides]
     return listed([_link(each) for each in in_order(others)], MAX_LINKS)
 

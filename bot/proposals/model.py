@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 from bot.base.fingerprints import fingerprint
+from bot.evidence.model import Evidence
 from bot.publish.text import Pieces
 from bot.rules.headings import heading_key, key_without_tags
 from bot.rules.model import Check, Rule, Section
@@ -20,29 +20,6 @@ Origin = Literal[
     "request",  # `/rulekeeper remember`.
     "suggestion",  # By somebody's coding agent.
 ]
-
-
-@dataclass(frozen=True)
-class Cited:
-    """One piece of evidence, with only what the proposal's readers may see."""
-
-    id: str  # Letters, digits and dashes only: it is written into commit messages.
-    unit: str  # What must recur: a pull request or an agent's session.
-    at: datetime
-    text: str = ""  # Empty where it counts but may not be quoted.
-    path: str = ""
-    pull: int | None = None  # None for an agent's observation.
-    url: str | None = None
-    reviewer: str = ""
-    edited: bool = False
-    diff_hunk: str = ""
-    migrated: bool = False
-    repo_id: int = 0  # These two are set where it comes from another repository.
-    repo: str = ""
-
-    @property
-    def place(self) -> str:
-        return f"{self.repo}#{self.pull}"
 
 
 class Proof(NamedTuple):
@@ -65,22 +42,22 @@ class Draft:
     text: str
     paths: tuple[str, ...]
     origin: Origin
-    evidence: tuple[Cited, ...] = ()  # The most typical first.
+    evidence: tuple[Evidence, ...] = ()  # The most typical first. No text if it may not be quoted.
     sources: frozenset[int] = frozenset()  # Whose text it holds, as `BotPull` takes them.
     by: str = ""  # The login of whoever suggested it, if their token tells.
     offered: Check | None = None  # By a model. Only a proven check is written.
     proof: Proof | None = None
 
     @property
-    def one_per_unit(self) -> list[Cited]:
+    def one_per_unit(self) -> list[Evidence]:
         """The most typical evidence of each pull request or session."""
-        first: dict[str, Cited] = {}
+        first: dict[str, Evidence] = {}
         for each in self.evidence:
             first.setdefault(each.unit, each)
         return list(first.values())
 
     @property
-    def pulls(self) -> list[Cited]:
+    def pulls(self) -> list[Evidence]:
         """The evidence of the pull requests that it comes from, the most typical first."""
         return [each for each in self.one_per_unit if each.pull]
 
@@ -101,7 +78,7 @@ class Pruning:
     why: Pieces  # Follows "It".
     stays: Rule | None = None  # The other copy of a duplicate.
     text: str | None = None  # The new one. None removes the rule.
-    evidence: tuple[Cited, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
     answers: tuple[str, ...] = ()  # The ids of all the remarks that a rewording is the answer to.
     sources: frozenset[int] = frozenset()
 
@@ -159,5 +136,5 @@ class Known(NamedTuple):
 SameAdvice = Callable[[Sequence[str], Sequence[Known]], Awaitable[Sequence[Known | None]]]
 
 
-def in_order(pulls: Iterable[Cited]) -> list[Cited]:
+def in_order(pulls: Iterable[Evidence]) -> list[Evidence]:
     return sorted(pulls, key=lambda each: (each.pull is None, each.repo, each.pull, each.at))

@@ -124,7 +124,7 @@ def _said(rule: Draft) -> Said:
 
 def _sources(rule: Draft) -> str:
     """For people; the id at its end also tells the bot which rule this is after any rewording."""
-    named = [f"PR {each.place}" for each in in_order(rule.pulls[:MAX_SOURCES])]
+    named = [f"PR {each.repo}#{each.pull}" for each in in_order(rule.pulls[:MAX_SOURCES])]
     if more := len(rule.pulls[MAX_SOURCES:]):
         named.append(count(more, "more pull request"))
     if rule.sessions:

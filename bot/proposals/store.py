@@ -26,7 +26,6 @@ class Proposed(Value):
 
 class ProposalState(Value):
     proposed: bool | None = None  # Was there ever a proposal? None until the forge is asked.
-    verdicts: str = ""  # A fingerprint of them, or empty if there are none.
     quoted: str = ""  # The ids of the repositories whose text they hold, parted by spaces.
     tended: str = ""  # The circumstances that the pull requests were last brought in line with.
 

@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
+from bot.evidence.store import note_progress
 from bot.forge import issues, pulls, repos
 from bot.forge.client import Forge
 from bot.forge.models import Repo
@@ -140,7 +141,15 @@ async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
                 if not pull.is_open:
                     event = "proposal_merged" if pull.merged else "proposal_closed"
                     await record_event(redis, repo.id, event, pull=pull.number)
-        await _note_summary(services, repo, proposals)
+        waiting = next((pull.html_url for pull in proposals if pull.is_open), None)
+        await note_open_proposal(redis, repo.id, waiting)
+        if proposals:
+            await note_progress(redis, repo.id, verdicts=_fingerprint_of(await records.all()))
+        sources = frozenset[int]().union(*map(recorded_sources, proposals))
+        quoted = " ".join(map(str, sorted(sources)))
+        # Once true it stays so: a run that is opening one has said so, or left a branch behind.
+        proposed = bool(proposals or (await load_state(redis, repo.id)).proposed)
+        await note_state(redis, repo.id, proposed=proposed, quoted=quoted)
     return proposals
 
 
@@ -154,21 +163,9 @@ def _is_settled(pull: Pull, stored: Sequence[Proposed]) -> bool:
     return not has_only_drops and pull.merged == any(rule.merged for rule in stored)
 
 
-async def _note_summary(services: Services, repo: Repo, proposals: Sequence[Pull]) -> None:
-    redis = services.redis
-    known = await decided(redis, repo.id).all()
-    verdicts = sorted((n, r.id, r.merged, r.dropped) for n, rules in known.items() for r in rules)
-    quoted = frozenset[int]().union(*map(recorded_sources, proposals))
-    waiting = next((pull.html_url for pull in proposals if pull.is_open), None)
-    await note_open_proposal(redis, repo.id, waiting)
-    await note_state(
-        redis,
-        repo.id,
-        # Once true it stays so: a run that is opening one has said so, or left a branch behind.
-        proposed=bool(proposals or (await load_state(redis, repo.id)).proposed),
-        verdicts=fingerprint(verdicts) if verdicts else "",
-        quoted=" ".join(map(str, sorted(quoted))),
-    )
+def _fingerprint_of(proposals: Mapping[int, Sequence[Proposed]]) -> str:
+    verdicts = [(n, r.id, r.merged, r.dropped) for n, rules in proposals.items() for r in rules]
+    return fingerprint(sorted(verdicts)) if verdicts else ""
 
 
 async def was_withdrawn(forge: Forge, repo: Repo, pull: Pull) -> bool:

@@ -61,8 +61,9 @@ async def repeated(redis: Redis, found: InForce) -> dict[RuleKey, list[Evidence]
     """Find the remarks that made a rule's correction after it was adopted, the oldest first."""
     remarks = defaultdict(list)
     for repo_id, counts in (await load_counts(redis, found)).items():
+        name = found.repos[repo_id].cached.repo.name
         for each in found.repos[repo_id].rules:
             for remark in await find_evidence(redis, repo_id, counts.repeats.get(each.rule.id, ())):
                 is_shared = each.rule.scope == "org"
-                remarks[each.key].append(remark.pooled(repo_id) if is_shared else remark)
+                remarks[each.key].append(remark.pooled(repo_id, name) if is_shared else remark)
     return {key: sorted(its, key=lambda remark: remark.at) for key, its in remarks.items()}

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Self
 
@@ -25,7 +25,7 @@ from bot.learning.llm.proving import proven, recent_changes
 from bot.learning.words import repeats
 from bot.model.batches import Report
 from bot.proposals.chooser import Chooser
-from bot.proposals.model import Cited, Draft, Known, LeftOut, Origin, Selection
+from bot.proposals.model import Draft, Known, LeftOut, Origin, Selection
 from bot.proposals.proposer import Proposals, why_not_contributing
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.rulebook.consent import may_read, model_for
@@ -75,7 +75,7 @@ class Drafter:
         """
         checked: set[str] = set()
 
-        def unchecked(*drafts: Draft) -> dict[str, Cited]:
+        def unchecked(*drafts: Draft) -> dict[str, Evidence]:
             pulls = (each for draft in drafts for each in draft.pulls[:CHECKED_PULLS])
             return {each.unit: each for each in pulls if each.unit not in checked}
 
@@ -98,7 +98,7 @@ class Drafter:
     async def catch_up(self) -> None:
         await self._collector.catch_up()
 
-    async def read_again(self, cited: Cited) -> None:
+    async def read_again(self, cited: Evidence) -> None:
         await self._collector.read_again(cited.pull or 0)
 
     async def choose(self, chooser: Chooser) -> Selection:
@@ -151,7 +151,7 @@ class Drafter:
         redis, repo, drafts = self.services.redis, self.cached.repo, []
         config = repo_config(rules_repo, repo)
         for each in await load_suggestions(redis, repo.id):
-            cited = tuple(map(cite, await find_remarks(redis, repo.id, each.evidence, config)))
+            cited = tuple(await find_remarks(redis, repo.id, each.evidence, config))
             said = each.title, each.text, each.paths
             drafts.append(Draft(each.id, *said, "suggestion", cited, by=each.by))
         standing = (draft for draft in drafts if len(draft.pulls) >= ACTIVE_AT)
@@ -207,7 +207,7 @@ def draft_of(tracked: TrackedRule, evidence: Sequence[Evidence], public: bool) -
     """Word an active rule for its audience. Returns None if no words that it may read say it."""
     cluster = tracked.cluster
     wording = cluster.public_wording if public else cluster.wording
-    cited = tuple(cite(each, quotable=not (public and each.is_observation)) for each in evidence)
+    cited = tuple(_only_counted(e) if public and e.is_observation else e for e in evidence)
     is_ready = tracked.rule.status == "active" and any(each.text for each in cited)
     if not (is_ready and wording and wording.worded):
         return None
@@ -218,17 +218,6 @@ def draft_of(tracked: TrackedRule, evidence: Sequence[Evidence], public: bool) -
     return Draft(rule_id, wording.title, wording.text, wording.paths, origin, cited, sources)
 
 
-def cite(evidence: Evidence, quotable: bool = True) -> Cited:
-    counted = Cited(
-        evidence.id,
-        evidence.unit,
-        evidence.at,
-        pull=evidence.pull,
-        url=evidence.url,
-        repo_id=evidence.repo_id,
-    )
-    if not quotable:
-        return counted
-    reviewer = evidence.author if evidence.kind == "review" else ""
-    said = evidence.model_dump(include={"text", "path", "diff_hunk", "edited", "migrated"})
-    return replace(counted, reviewer=reviewer, **said)
+def _only_counted(observation: Evidence) -> Evidence:
+    counted = observation.model_dump(include={"id", "kind", "at", "author", "session"})
+    return Evidence(**counted, branch="", text="", path="")

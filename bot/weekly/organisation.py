@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Self
@@ -26,7 +26,7 @@ from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.learning.rule_text import kinds_of
 from bot.model.batches import Report
 from bot.proposals.chooser import Chooser
-from bot.proposals.model import Cited, Draft, Selection
+from bot.proposals.model import Draft, Selection
 from bot.proposals.proposer import propose_job, why_not_contributing, why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.consent import may_read
@@ -84,7 +84,7 @@ class OrganisationDrafter(Drafter):
             if (everywhere and self.report) or progress.changed or not progress.collected_until:
                 await Collector(self.services, cached.repo).catch_up()
 
-    async def read_again(self, cited: Cited) -> None:
+    async def read_again(self, cited: Evidence) -> None:
         repo = self.contributors[cited.repo_id].repo
         await Collector(self.services, repo).read_again(cited.pull or 0)
 
@@ -94,7 +94,7 @@ class OrganisationDrafter(Drafter):
         for tracked in state.rules:
             own = [evidence[i] for i in tracked.cluster.evidence]
             if draft := draft_of(tracked, own, public=False):
-                drafts.append(self._for_all(draft, own))
+                drafts.append(self._for_all(draft))
         for draft in drafts:
             homes = (self.contributors[each.repo_id].repo for each in draft.evidence)
             if not may_read(self.cached, *homes):
@@ -159,9 +159,9 @@ class OrganisationDrafter(Drafter):
                 if each.expires <= now or each.author.lower() in ignored or each.id in spent:
                     continue
                 if each.kind == "org-request":
-                    requests.append(each.pooled(repo.id))
+                    requests.append(each.pooled(repo.id, repo.name))
                 elif counts and each.is_remark:
-                    remarks.append(each.pooled(repo.id))
+                    remarks.append(each.pooled(repo.id, repo.name))
             if len(remarks) > MAX_REMARKS:
                 remarks = sorted(remarks, key=lambda each: each.at)[-MAX_REMARKS:]
         return sorted([*requests, *remarks], key=lambda each: (each.at, each.id))
@@ -180,15 +180,13 @@ class OrganisationDrafter(Drafter):
         refused = (each.cluster.evidence for each in state.rules if each.rule.status == "refused")
         return set(state.links.outdated).union(*refused)
 
-    def _for_all(self, draft: Draft, evidence: Sequence[Evidence]) -> Draft:
-        """Name the repositories, and keep of the scope only what holds in any of them."""
-        names = (self.contributors[each.repo_id].repo.name for each in evidence)
-        cited = tuple(replace(c, repo=name) for c, name in zip(draft.evidence, names, strict=True))
-        paths = kinds_of(each.path for each in evidence) if draft.paths else ()
-        sources = frozenset(each.repo_id for each in evidence)
+    def _for_all(self, draft: Draft) -> Draft:
+        """Keep of the scope only what holds in any repository."""
+        paths = kinds_of(each.path for each in draft.evidence) if draft.paths else ()
+        sources = frozenset(each.repo_id for each in draft.evidence)
         if draft.origin == "model":  # Its words may come from anything that the model was shown.
             sources |= self.in_prompts
-        return replace(draft, evidence=cited, paths=paths, sources=sources)
+        return replace(draft, paths=paths, sources=sources)
 
 
 async def learn_together(services: Services, rules: CachedRepo, report: Report | None) -> None:

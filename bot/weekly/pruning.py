@@ -31,7 +31,6 @@ from bot.rulebook.sync import confirmed
 from bot.rules.inert import MAX_TEXT
 from bot.rules.model import Rule
 from bot.services import Services
-from bot.weekly.drafts import cite
 
 MAX_REMARKS = 8  # That are read again, and that a wording comes from.
 MAX_REMARK = 800
@@ -131,13 +130,12 @@ async def _rewording(
     text = await reworded(services.redis, model, each.rule, standing)
     if not text or text == each.rule.body:
         return None
-    names = {repo.id: repo.name for repo in quoted.values()}
     return replace(
         _rewording_of(each.rule),
         text=text,
-        evidence=tuple(replace(cite(e), repo=names.get(e.repo_id, "")) for e in standing),
+        evidence=tuple(standing),
         answers=tuple(remark.id for remark in remarks),
-        sources=frozenset(names),
+        sources=frozenset(quoted),
     )
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 from bot.access.audience import audience_of
 from bot.base.fingerprints import stamp
+from bot.evidence.store import load_progress
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.forge.repos import repo_by_id
@@ -104,13 +105,13 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
         return
     repo, proposals = cached.repo, await Proposals.of(services, cached)
     # Before the work, so that what changes meanwhile brings the job back.
-    state = await load_state(redis, repo.id)
+    state, progress = await load_state(redis, repo.id), await load_progress(redis, repo.id)
     repos = await load_repos(redis, repo.org) if cached.layer.scope == "org" else [cached]
     tended = await _circumstances(services, cached, proposals.rules_repo, repos, state)
     if repo.takes_pull_requests and repo.permissions.push:
         await proposals.tend(partial(still_prunable, services, cached))
     await note_state(redis, repo.id, tended=tended)
-    if (await load_state(redis, repo.id)).verdicts != state.verdicts:
+    if (await load_progress(redis, repo.id)).verdicts != progress.verdicts:
         await announce(services, Synced(repo.org, proposals.rules_repo, [cached]), follow_up)
 
 
@@ -130,5 +131,6 @@ async def _circumstances(
         inputs_of(cached, rules_repo, repos) if is_open else "",
         rules_repo and rules_repo.access,
         [each and int(audience_of(each.repo)) for each in (cached, rules_repo, *quoted)],
-        (cached.repo.default_branch, config and config.blob, state.verdicts),
+        (cached.repo.default_branch, config and config.blob),
+        (await load_progress(services.redis, cached.repo.id)).verdicts,
     )

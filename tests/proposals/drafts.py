@@ -1,7 +1,6 @@
 """Rules that are about to be proposed."""
 
 from bot.proposals.model import Draft
-from bot.weekly.drafts import cite
 from tests.learning.history import UTC_REMARKS, remark
 
 EVIDENCE = tuple(remark(number, text) for number, text in enumerate(UTC_REMARKS, 1))
@@ -10,4 +9,4 @@ EVIDENCE = tuple(remark(number, text) for number, text in enumerate(UTC_REMARKS,
 def candidate(
     title="Use UTC", text="Store timestamps in UTC.", paths=(), origin="mined", evidence=EVIDENCE
 ):
-    return Draft("L0123abcd", title, text, paths, origin, tuple(map(cite, evidence)))
+    return Draft("L0123abcd", title, text, paths, origin, tuple(evidence))

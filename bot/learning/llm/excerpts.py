@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from bot.base.redaction import REDACTED, redact
 from bot.evidence.model import Evidence
-from bot.proposals.model import Cited
 
 VERSION = 1
 MAX_BODY = 4000  # The request comes early; a pasted log does not change it.
@@ -54,7 +53,7 @@ class Excerpt(NamedTuple):
     text: str  # Empty if the remark says nothing.
 
 
-def excerpt_of(remark: Evidence | Cited) -> Excerpt:
+def excerpt_of(remark: Evidence) -> Excerpt:
     body = _FOLDED.sub("", redact(remark.text[: 2 * MAX_BODY]))[:MAX_BODY]
     body = unicodedata.normalize("NFC", body.replace("\r", "").replace("\u2019", "'"))
     pieces = _FENCE.split(_QUOTE.sub("", body))  # Prose, fence, language, code, prose and so on.
