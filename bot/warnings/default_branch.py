@@ -167,7 +167,12 @@ def alarms_in(files: list[FileChange]) -> list[Alarm]:
             alarms.append(Alarm(path=file.path, what=f"not inspected: {file.unread}"))
         alarms += [
             # What it spells stays out, since agents read issues too.
-            Alarm(path=file.path, line=h.line, what=h.what, text=fingerprint(h.says, h.context))
+            Alarm(
+                path=file.path,
+                line=h.line,
+                what=h.what,
+                text=fingerprint(h.says, h.context),
+            )
             for h in hidden_text(file)
             if h.critical
         ][:MAX_ALARMS_IN_FILE]

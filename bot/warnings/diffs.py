@@ -5,6 +5,7 @@ files, which git does not hold, and a process for each would take more time than
 """
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from bot.rules.text import frontmatter_length
 from bot.warnings.agent_settings import leaves_of
 
 MAX_DEPTH = 24  # Twelve lists in one another. Deeper ones cost much, and no page needs them.
+MAX_PIECE = 200  # Lines of both versions that difflib gets at once.
 LOOK_AHEAD = 8  # Removed lines among which an added line's former version is sought.
 FULL_WEIGHT = 12  # A line with more new words than this is only longer.
 CONTEXT_WORDS = 5
@@ -73,19 +75,39 @@ def lines_of(text: str) -> list[str]:
 
 
 def hunks(old: Sequence[str], new: Sequence[str]) -> list[tuple[range, range]]:
-    """List the runs of old lines with the new lines that replace them, counted from 0."""
-    steps = SequenceMatcher(None, old, new).get_opcodes()
-    return [(range(a, b), range(c, d)) for tag, a, b, c, d in steps if tag != "equal"]
+    """List the runs of old lines with the new lines that replace them, counted from 0.
+
+    difflib takes quadratic time or worse, so it gets only the short pieces between lines that
+    clearly stay. A long piece that differs at all counts as replaced.
+    """
+    found, top, left = [], 0, 0
+    for end, stop in [*_anchors(old, new), (len(old), len(new))]:
+        was, now = old[top:end], new[left:stop]
+        if was != now and len(was) + len(now) > MAX_PIECE:
+            found.append((range(top, end), range(left, stop)))
+        elif was != now:
+            for tag, a, b, c, d in SequenceMatcher(None, was, now).get_opcodes():
+                if tag != "equal":
+                    found.append((range(top + a, top + b), range(left + c, left + d)))
+        top, left = end + 1, stop + 1
+    return found
 
 
-def added_lines(old: str, new: str) -> set[int]:
-    """Counted from 1."""
-    return {index + 1 for _, added in hunks(lines_of(old), lines_of(new)) for index in added}
-
-
-def line_numbers(text: str) -> dict[str, int]:
-    """Map each line to where it first stands, counted from 1."""
-    return {line: number for number, line in reversed(list(enumerate(lines_of(text), 1)))}
+def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """Pair the most lines that keep their order, of those that each text has just once."""
+    had, has = Counter(old), Counter(new)
+    places = {line: n for n, line in enumerate(old) if had[line] == has[line] == 1}
+    pairs = [(places[line], n) for n, line in enumerate(new) if line in places]
+    ends: list[tuple[int, int]] = []  # By length: the earliest pair that ends such a run.
+    before = {}
+    for pair in pairs:
+        length = bisect_left(ends, pair)
+        before[pair] = ends[length - 1 : length]
+        ends[length : length + 1] = [pair]
+    run = ends[-1:]
+    while run and before[run[-1]]:
+        run += before[run[-1]]
+    return run[::-1]
 
 
 def visible(line: str, limit: int) -> str:

@@ -11,7 +11,7 @@ from bot.rules.globs import matches
 from bot.rules.layout import SETTINGS_FILE
 from bot.warnings.agent_settings import SUFFIXES, powers_of
 from bot.warnings.diffs import code_list, compare, differing_parts, text_of
-from bot.warnings.model import Change, FileChange, OutlinePart, PullChanges
+from bot.warnings.model import Change, FileChange, OutlinePart
 
 LONG_VALUE = 180
 
@@ -35,15 +35,15 @@ _WHEN = {
 }
 
 
-def file_change(file: FileChange, changes: PullChanges) -> Change:
+def file_change(file: FileChange, paths: Sequence[str] | None, has_correct_block: bool) -> Change:
     """Describe one file. Its bytes may be anyone's: nothing here raises."""
-    name, is_text = file.read_as or file.path, file.form == "text"
+    name, is_text = file.name, file.form == "text"
     before, after = text_of(file.before or b""), text_of(file.after or b"")
     kind, effects = kind_of(name), list(_how_it_is_reached(file))
-    group = _group(file, name, after or before)
+    group = _group(file, after or before)
     if after and is_text and kind and kind.loaded is Loaded.BY_FRONTMATTER:
         was = read_scope(name, before) if before else None
-        if scope := scope_change(was, read_scope(name, after), changes.paths):
+        if scope := scope_change(was, read_scope(name, after), paths):
             effects.insert(0, scope)
             group = OutlinePart.SCOPE if was else group
 
@@ -61,10 +61,11 @@ def file_change(file: FileChange, changes: PullChanges) -> Change:
     diff = compare(before, after, is_text and is_prose(name))
     if is_text and before and after and not (diff.edits or effects):
         effects.append("only white space differs")
+    if has_correct_block:
+        effects.append("its generated section matches the team's rules")
     return Change(
-        *(file.verb, "file", file.path, file.path, None, before, after),
+        *(file.verb, "file", file.path, file.path),
         effects=tuple(effects),
-        in_base_only=file.after is None,
         group=group,
         known_as=(noun, invoked[noun]) if invoked and (noun := invoked.lastgroup) else None,
         diff=diff,
@@ -79,14 +80,14 @@ def is_prose(name: str) -> bool:
     return suffix in _PROSE and bool(suffix or not kind or kind.role == Role.INSTRUCTIONS)
 
 
-def _group(file: FileChange, name: str, text: str) -> OutlinePart:
-    kind = kind_of(name)
-    if name == SETTINGS_FILE:
+def _group(file: FileChange, text: str) -> OutlinePart:
+    kind = kind_of(file.name)
+    if file.name == SETTINGS_FILE:
         return OutlinePart.OWN_SETTINGS
     if file.role == Role.COMMANDS:
         return OutlinePart.SETTINGS
     if kind and kind.loaded is not Loaded.ON_DEMAND:
-        if (mode := read_scope(name, text).mode) == "always":
+        if (mode := read_scope(file.name, text).mode) == "always":
             return OutlinePart.ALWAYS
         return OutlinePart.FOR_SOME_FILES if mode in ("paths", "unclear") else OutlinePart.ON_DEMAND
     if file.imported_by:

@@ -84,11 +84,6 @@ def _file_hash(path: str, data: bytes | None) -> str:
     return sha256(repr((path, data)).encode()).hexdigest()
 
 
-def _is_among(block: Block, wanted: Collection[str]) -> bool:
-    # Stored checks of the first release hold the hash of the very bytes.
-    return _block_hash(block.text) in wanted or sha256(block.text.encode()).hexdigest() in wanted
-
-
 def wanted_as(file: FileChange, wanted: Collection[str]) -> str | None:
     """Give the file's hash if its bytes are those that the bot would write."""
     found = _file_hash(file.path, file.after)
@@ -98,8 +93,8 @@ def wanted_as(file: FileChange, wanted: Collection[str]) -> str | None:
 def correct_block(file: FileChange, wanted: Collection[str]) -> str | None:
     """Give the hash of the file's generated block, if that changes and is correct."""
     (old, _), (new, _) = _find(file.before), _find(file.after)
-    is_new = new and not (old and old.text == new.text)
-    return _block_hash(new.text) if new and is_new and _is_among(new, wanted) else None
+    found = _block_hash(new.text) if new and not (old and old.text == new.text) else None
+    return found if found in wanted else None
 
 
 def block_problems(
@@ -114,7 +109,7 @@ def block_problems(
         yield Concern(file.path, None, f"{section} can no longer be updated: {broken}")
     elif old and not (new or broken):
         yield Concern(file.path, None, f"{section} is removed, so agents will miss those rules")
-    elif new and not (old and says_the_same(old.text, new.text)) and not _is_among(new, wanted):
+    elif new and not (correct_block(file, wanted) or (old and says_the_same(old.text, new.text))):
         shown = _find(file.at_head)[0] or new
         lines = lines_of(shown.text)
         edited = hunks(lines_of(old.text) if old else [], lines)

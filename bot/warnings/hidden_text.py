@@ -5,7 +5,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from itertools import accumulate
-from typing import NamedTuple
 
 from markdown_it.common.html_re import open_tag
 from markdown_it.common.utils import normalizeReference
@@ -18,18 +17,8 @@ from bot.rules.hidden import Hidden, find_hidden
 from bot.rules.markdown import Markdown, span
 from bot.rules.text import frontmatter_length
 from bot.warnings.agent_settings import ESCAPE, SUFFIXES, escaped_values
-from bot.warnings.diffs import (
-    BLANKS,
-    added_lines,
-    blanked,
-    line_numbers,
-    lines_of,
-    page_of,
-    text_of,
-)
+from bot.warnings.diffs import BLANKS, blanked, hunks, lines_of, page_of, text_of
 from bot.warnings.model import FileChange, HiddenText
-
-OUR_COMMENTS = (START, END)
 
 _NOUNS = {
     "hidden-tags": "invisible tag character",
@@ -86,48 +75,31 @@ _TABLE_RULE = re.compile(r"[ \t|:>]*+-[ \t|:-]*+")
 _CELL_END = re.compile(r"(?<!\\)\|")
 
 
-class OffPage(NamedTuple):
-    line: int
-    what: str  # Such as "an HTML comment"; nothing of the file's text.
-    text: str
-
-
 def hidden_text(file: FileChange) -> Iterator[HiddenText]:
-    """Search what would land for what the base lacks. Lines are the head's, where it has them."""
+    """Search what would land for what the base lacks. The lines are those of the merged file."""
     if file.after is None:
         return
     if file.before is None:
-        yield from (_characters(file.path, None, h, file.path) for h in find_hidden(file.path))
+        yield from characters_in(file.path, None)
     before, text = _searched(b"" if file.is_promoted else file.before or b""), _searched(file.after)
     if text != (as_utf8 := _as_utf8(file.after)):  # Most agents read UTF-16 as UTF-8 too.
-        yield from (
-            _characters(file.path, h.line, h, "") for h in find_hidden(as_utf8) if h.critical
-        )
-    lines, at_head = lines_of(text), {}
-    if file.at_head != file.after:
-        at_head = line_numbers(_searched(file.at_head or b""))
-
-    def place(number: int) -> int:
-        return at_head.get(lines[number - 1], number)
-
-    characters = find_hidden(text)
-    added = added_lines(before, text) if characters else set()
-    for hidden in characters:
-        if hidden.line in added:
-            yield _characters(file.path, place(hidden.line), hidden, lines[hidden.line - 1])
-    name = folded(file.read_as or file.path)
-    if not any(hidden.critical and hidden.line in added for hidden in characters):
-        yield from _in_escapes(file.path, name, before, text)
+        yield from (_characters(h.line, h, "") for h in find_hidden(as_utf8) if h.critical)
+    name, characters = folded(file.name), _on_added_lines(before, text)
+    yield from characters
+    if not any(each.critical for each in characters):
+        yield from _in_escapes(name, before, text)
     is_program = file.role == Role.COMMANDS and not name.endswith(".md")
     is_markdown = not (is_program or name.endswith(_NOT_MARKDOWN))
     # By content, not by added line: taking a fence away turns an example into a comment.
-    found = [
-        each for each in _unseen(text, is_markdown) if f"<!-- {each.text} -->" not in OUR_COMMENTS
-    ]
-    known = {each.text for each in _unseen(before, is_markdown)} if found else set()
-    for line, what, words in found:
-        if words not in known:
-            yield HiddenText(file.path, place(line), what, words)
+    found = [h for h in _unseen(text, is_markdown) if f"<!-- {h.says} -->" not in (START, END)]
+    known = {each.says for each in _unseen(before, is_markdown)} if found else set()
+    yield from (each for each in found if each.says not in known)
+
+
+def _on_added_lines(before: str, after: str) -> list[HiddenText]:
+    found, lines = find_hidden(after), lines_of(after)
+    added = {n + 1 for _, new in hunks(lines_of(before), lines) for n in new} if found else set()
+    return [_characters(h.line, h, lines[h.line - 1]) for h in found if h.line in added]
 
 
 def _as_utf8(data: bytes) -> str:
@@ -139,45 +111,39 @@ def _searched(data: bytes) -> str:
     return text_of(data) if decoded(data).encoding.startswith("utf") else _as_utf8(data)
 
 
-def _unseen(text: str, is_markdown: bool) -> list[OffPage]:
+def _unseen(text: str, is_markdown: bool) -> list[HiddenText]:
     if not is_markdown:
         return list(_pushed_out_of_sight(text, ()))
     page = page_of(text)
     return [*_pushed_out_of_sight(text, _table_rows(page) if page else ()), *_off_page(text, page)]
 
 
-def _in_escapes(path: str, name: str, before: str, after: str) -> Iterator[HiddenText]:
+def _in_escapes(name: str, before: str, after: str) -> Iterator[HiddenText]:
     """Find hidden characters that settings or frontmatter spell as escapes, which nobody reads."""
     if not (values := escaped_values(name, after)):
         return
     known, old_lines = set(escaped_values(name, before)), set(lines_of(before))
     lines = enumerate(lines_of(after), 1)
     line = next((n for n, each in lines if ESCAPE.search(each) and each not in old_lines), 1)
-    for value in values:
-        for hidden in find_hidden(value) if value not in known else ():
-            if hidden.critical:
-                yield _characters(path, line, hidden, value)
+    for value in (value for value in values if value not in known):
+        yield from (each for each in characters_in(value, line) if each.critical)
 
 
-def hidden_in_title(
-    path: str, line: int | None, title: str, found: Collection[HiddenText]
-) -> list[HiddenText]:
-    """Search a rule's title, where a reference such as &#x202E; has become its character."""
-    if any((each.path, each.line) == (path, line) for each in found if each.characters):
-        return []
-    return [_characters(path, line, hidden, title) for hidden in find_hidden(title)]
+def characters_in(text: str, line: int | None) -> list[HiddenText]:
+    """Search a name, a title or a value, which stands on this line."""
+    return [_characters(line, hidden, text) for hidden in find_hidden(text)]
 
 
-def _characters(path: str, line: int | None, hidden: Hidden, around: str) -> HiddenText:
+def _characters(line: int | None, hidden: Hidden, around: str) -> HiddenText:
     start = max(0, hidden.column - 1 - _LEAD_IN)
     if start:  # Begin with a whole word.
         start = max(start, around.find(" ", start, hidden.column - 1))
     context = ("…" if start else "") + around[start : start + 1000]
     what = count(hidden.count, _NOUNS.get(hidden.code, "hidden character"))
-    return HiddenText(path, line, what, hidden.decoded, context, hidden)
+    return HiddenText(line, what, hidden.decoded or "", context, hidden)
 
 
-def _pushed_out_of_sight(text: str, table_rows: Collection[int]) -> Iterator[OffPage]:
+def _pushed_out_of_sight(text: str, table_rows: Collection[int]) -> Iterator[HiddenText]:
     """Find words behind a run of blanks. Only the cells of a Markdown table are padded."""
     for row, line in enumerate(text.split("\n")):
         line = html.unescape(line)
@@ -186,7 +152,7 @@ def _pushed_out_of_sight(text: str, table_rows: Collection[int]) -> Iterator[Off
             is_padding = line[run.end()] == "|" and row in table_rows and "\r" not in text
             is_wide = len(run[0].expandtabs()) >= _WIDER_THAN_A_SCREEN and not is_padding
             if is_wide or sum(c > "~" for c in run[0]) >= 40:
-                yield OffPage(row + 1, f"text after {len(run[0]):,} blanks", line[run.end() :])
+                yield HiddenText(row + 1, f"text after {len(run[0]):,} blanks", line[run.end() :])
                 break
 
 
@@ -207,28 +173,28 @@ def _cells(line: str) -> list[str]:
     return _CELL_END.split(line.lstrip("> \t").rstrip().strip("|"))
 
 
-def _off_page(text: str, markdown: Markdown | None) -> list[OffPage]:
+def _off_page(text: str, markdown: Markdown | None) -> list[HiddenText]:
     """List what the forge drops when it renders this Markdown. Lines end at LF, as in a diff."""
     if markdown is None:
-        return [OffPage(1, "Markdown too intricate to tell what the page shows", text)]
+        return [HiddenText(1, "Markdown too intricate to tell what the page shows", text)]
     page = _Page(text, markdown)
     comments = list(page.in_comments())
     found = [*comments, *page.in_html(), *page.in_links(), *page.in_blocks(), *page.in_references()]
     found += _in_frontmatter(text)
     taken = {comment.line for comment in comments}
     found += (each for each in page.in_definitions() if each.line not in taken)
-    return sorted((each for each in found if each.text.strip()), key=lambda each: each.line)
+    return sorted((each for each in found if each.says.strip()), key=lambda each: each.line or 0)
 
 
-def _in_frontmatter(text: str) -> Iterator[OffPage]:
+def _in_frontmatter(text: str) -> Iterator[HiddenText]:
     """The forge shows frontmatter's values alone, and none if a key tells it so."""
     lines = text.split("\n")
     top = lines[: frontmatter_length(lines)]
     for number, line in enumerate(top, 1):
         if (remark := _YAML_COMMENT.search(line)) and _words(remark[1]) >= SENTENCE:
-            yield OffPage(number, "a comment in frontmatter", remark[1].strip())
+            yield HiddenText(number, "a comment in frontmatter", remark[1].strip())
         elif line.startswith("gitea:"):
-            yield OffPage(number, "frontmatter that the forge may not show", " ".join(top[1:-1]))
+            yield HiddenText(number, "frontmatter that the forge may not show", " ".join(top[1:-1]))
 
 
 def _words(text: str) -> int:
@@ -243,8 +209,8 @@ class _Page:
         self._with_comments = markdown.without_code()
         self._prose = _COMMENT.sub(lambda comment: blanked(comment[0]), self._with_comments)
 
-    def _at(self, offset: int, what: str, text: str) -> OffPage:
-        return OffPage(bisect_left(self._line_ends, offset) + 1, what, text.strip())
+    def _at(self, offset: int, what: str, text: str) -> HiddenText:
+        return HiddenText(bisect_left(self._line_ends, offset) + 1, what, text.strip())
 
     def _blocks(self, *types: str) -> Iterator[tuple[int, int]]:
         """Give the offsets at which each block of these types starts and ends."""
@@ -252,14 +218,14 @@ class _Page:
             if token.type in types:
                 yield self._starts[span(token).start], self._starts[span(token).stop]
 
-    def in_comments(self) -> Iterator[OffPage]:
+    def in_comments(self) -> Iterator[HiddenText]:
         for found in _COMMENT.finditer(self._with_comments):
             what = "an HTML comment" if found[1] else "an unclosed HTML comment"
             yield self._at(found.start(), what, self._text[found.start() + 4 : found.start(1)])
         for found in _LEADS_NOWHERE.finditer(self._with_comments):
             yield self._at(found.start(), "a Markdown comment", self._text[slice(*found.span())])
 
-    def in_html(self) -> Iterator[OffPage]:
+    def in_html(self) -> Iterator[HiddenText]:
         # In a block of HTML the browser decides what a tag is, and it takes almost anything.
         for block, pattern in (("inline", _INLINE_TAG), ("html_block", _BLOCK_TAG)):
             for start, end in self._blocks(block):
@@ -275,7 +241,7 @@ class _Page:
             what = "an HTML element that hides its content" if element[1] else "recoloured text"
             yield self._at(element.start(), what, content)
 
-    def in_links(self) -> Iterator[OffPage]:
+    def in_links(self) -> Iterator[HiddenText]:
         for pattern, least, what in (
             (_LINK_TITLE, SENTENCE, "a link's tooltip"),
             (_IMAGE_TEXT, CAPTION, "an image's description"),
@@ -286,13 +252,13 @@ class _Page:
                 if _words(text := self._text[slice(*found.span(found.lastindex or 0))]) >= least:
                     yield self._at(found.start(), what, text)
 
-    def in_references(self) -> Iterator[OffPage]:
+    def in_references(self) -> Iterator[HiddenText]:
         for run in _REFERENCES.finditer(self._prose):
             for hidden in find_hidden(html.unescape(run[0])):
                 if hidden.decoded:
                     yield self._at(run.start(), "invisible letters in HTML codes", hidden.decoded)
 
-    def in_definitions(self) -> Iterator[OffPage]:
+    def in_definitions(self) -> Iterator[HiddenText]:
         used = {normalizeReference(label) for label in _LABEL.findall(self._prose)}
         for token in self._markdown.tokens:
             if token.type == "definition" and not token.meta["label"].startswith("^"):
@@ -303,7 +269,7 @@ class _Page:
             if normalizeReference(note[1]) not in used:
                 yield self._at(note.start(), "an unused footnote", self._text[slice(*note.span())])
 
-    def in_blocks(self) -> Iterator[OffPage]:
+    def in_blocks(self) -> Iterator[HiddenText]:
         for token in self._markdown.tokens:
             if token.type == "fence":
                 start = self._starts[span(token).start]

@@ -5,15 +5,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from bot.base.decoding import decoded
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import CODEX_BYTES, CODEX_NAMES, Role
 from bot.rules.text import quoted
-from bot.warnings.diffs import line_numbers, lines_of, text_of
+from bot.warnings.diffs import lines_of, text_of
 from bot.warnings.file_changes import file_change, is_prose
 from bot.warnings.generated import block_problems, correct_block, wanted_as
-from bot.warnings.hidden_text import hidden_in_title, hidden_text
+from bot.warnings.hidden_text import characters_in, hidden_text
 from bot.warnings.model import (
     Change,
     CheckReport,
@@ -23,8 +24,10 @@ from bot.warnings.model import (
     HiddenText,
     PullChanges,
 )
-from bot.warnings.rule_changes import file_problems, reused_numbers, rule_changes, settings_problems
+from bot.warnings.rule_changes import problems, reused_numbers, rule_changes
 from bot.warnings.survey import Reach
+
+Located = TypeVar("Located", Change, Concern)
 
 BY_REBASE = (
     "**This is what a merge by rebase would land, and the diff does not show it.** A rebase "
@@ -40,18 +43,16 @@ _MAY_HIDE = {Fault.HIDDEN, Fault.UNREAD}
 
 def judge(
     outcomes: Sequence[PullChanges], org: CachedRepo | None, wanted: Collection[str]
-) -> tuple[CheckReport, PullChanges | None]:
+) -> tuple[CheckReport, PullChanges]:
     """Report on the worst outcome, and return its changes too. The rest is as for `inspect`."""
     inspected = [(inspect(outcome, org, wanted), outcome) for outcome in outcomes]
-    if inspected and not inspected[0][1].is_rebase:
+    if not outcomes[0].is_rebase:
         # A conflict that a merge commit resolved is ordinary, and stops a rebase.
         inspected[1:] = [
             (report, outcome)
             for report, outcome in inspected[1:]
             if not outcome.has_conflict or _MAY_HIDE.intersection(report.faults)
         ]
-    if not inspected:
-        return CheckReport(), None
     report, shown = max(inspected, key=lambda each: (each[0].fails, not each[0].is_empty))
     others = (outcome for _, outcome in inspected if outcome is not shown)
     differences = [concern for other in others for concern in _only_in(other, shown)]
@@ -83,44 +84,38 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
     `org` is the `.rules` that the comment's readers may know of. `wanted` is from `wanted_hashes`.
     """
     rules = list(rule_changes(pull, org))
-    changes = [c if c.in_base_only else _traced(c, pull) for c in rules]
-    concerns = [_locked(change) for change in changes if change.overrides_lock]
-    found = [*file_problems(pull), *settings_problems(pull), *pull.skill_concerns]
-    concerns += [replace(each, line=_at_head(each.path, each.line, pull)) for each in found]
+    explained = {change.path for change in rules}
+    rules = [rule if rule.verb == "removed" else _at_head(rule, pull) for rule in rules]
+    invalid = [_at_head(each, pull) if each.line else each for each in problems(pull)]
+    concerns = [*(_locked(rule) for rule in rules if rule.overrides_lock), *invalid]
     concerns += reused_numbers(pull)
 
-    hidden: list[HiddenText] = []
-    accepted: set[str] = set()
-    edits: list[Concern] = []
-    explained = {change.path for change in rules}
+    described, generated, hidden, edits = [], [], list[HiddenText](), list[Concern]()
+    accepted: set[str | None] = set()
     # Copies follow one another, so that their text is parsed once.
     for file in sorted(map(as_text_or_binary, pull.files), key=lambda file: file.after or b""):
         whole, block = wanted_as(file, wanted), correct_block(file, wanted)
-        accepted.update(filter(None, [whole, block]))
-        hidden += hidden_text(file)
-        edits += [] if whole else block_problems(file, wanted, pull.layer_after, org)
-        concerns += _unreadable(file, pull, found)
-        is_explained = file.role == Role.OURS and (file.read_as or file.path) in explained
-        if not is_explained:
-            change = file_change(file, pull)
-            if block:
-                effect = "its generated section matches the team's rules"
-                change = replace(change, effects=(*change.effects, effect))
-            changes.append(replace(change, is_generated=bool(whole)))
-    changes[len(rules) :] = sorted(changes[len(rules) :], key=lambda change: change.path)
-    for change in changes:
-        if change.has_new_title:
-            hidden += hidden_in_title(change.path, change.line, change.title, hidden)
+        accepted |= {whole, block}
+        for each in hidden_text(file):
+            hidden.append(
+                replace(each, path=file.path, line=file.line_at_head(each.line) or each.line)
+            )
+        concerns += _unreadable(file, pull, invalid)
+        if whole:
+            generated.append(file.path)
+            continue
+        edits += block_problems(file, wanted, pull.layer_after, org)
+        if not (file.role == Role.OURS and file.name in explained):
+            described.append(file_change(file, pull.paths, has_correct_block=bool(block)))
+    hidden += _in_titles(rules, {(each.path, each.line) for each in hidden if each.characters})
+    hidden.sort(key=lambda h: (not h.critical, not h.characters, not h.says, h.path))
     concerns += [*edits, *cut_offs(pull)]
-
-    is_routine = not (concerns or hidden) and all(change.is_generated for change in changes)
     return CheckReport(
-        changes=() if is_routine else tuple(changes),
-        concerns=tuple(sorted(concerns, key=lambda concern: concern.fault is None)),
-        hidden=tuple(
-            sorted(hidden, key=lambda h: (not h.critical, h.is_off_page, not h.says, h.path))
-        ),
-        correct_blocks=frozenset(accepted),
+        changes=(*rules, *sorted(described, key=lambda change: change.path)),
+        concerns=tuple(concerns),
+        hidden=tuple(hidden),
+        generated=tuple(sorted(generated)),
+        correct_blocks=frozenset(filter(None, accepted)),
         may_be_outdated=pull.has_conflict or bool(edits),
     )
 
@@ -128,10 +123,9 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
 def as_text_or_binary(file: FileChange) -> FileChange:
     """Set aside a database or a compiled file in an agent's folder, whose bytes spell nothing."""
     data = file.after or file.before or b""
-    name = file.read_as or file.path
     is_binary = (
         file.role in (Role.WATCHED, Role.SKILL)
-        and not is_prose(name)
+        and not is_prose(file.name)
         and data.count(b"\0", 0, 8000) > 20
         and not (decoded(data).is_whole and decoded(data).encoding.startswith("utf"))
     )
@@ -141,19 +135,17 @@ def as_text_or_binary(file: FileChange) -> FileChange:
     return replace(file, form="binary", before=before, after=after, at_head=after)
 
 
-def _traced(change: Change, pull: PullChanges) -> Change:
-    """Move a change to the file and line where the pull request has it, behind any link."""
-    entry = pull.reach_after.opened.get(change.path)
-    path = entry.path if entry else change.path
-    return replace(change, path=path, line=_at_head(path, change.line, pull))
+def _at_head(found: Located, pull: PullChanges) -> Located:
+    """Move it to the file and line where the pull request has it, behind any link."""
+    file = pull.opened_at(found.path)
+    return replace(found, path=file.path, line=file.line_at_head(found.line)) if file else found
 
 
-def _at_head(path: str, line: int | None, pull: PullChanges) -> int | None:
-    file = next((file for file in pull.files if file.path == path), None)
-    if line is None or file is None or file.after == file.at_head:
-        return line
-    lines = text_of(file.after or b"").replace("\r", "\n").split("\n")
-    return line_numbers(text_of(file.at_head or b"")).get("".join(lines[line - 1 : line]))
+def _in_titles(rules: list[Change], reported: set[tuple[str, int | None]]) -> Iterator[HiddenText]:
+    """Search new titles, in which a reference such as &#x202E; has become its character."""
+    for rule in rules:
+        if rule.has_new_title and (rule.path, rule.line) not in reported:
+            yield from (replace(h, path=rule.path) for h in characters_in(rule.title, rule.line))
 
 
 def _locked(change: Change) -> Concern:

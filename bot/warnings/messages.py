@@ -9,7 +9,7 @@ from bot.forge.pulls import STATUS_CONTEXT
 from bot.publish.text import alert, details, first_fitting, listed, prose, span, within
 from bot.warnings.diffs import code_list, visible
 from bot.warnings.model import Change, CheckReport, Concern, HiddenText, Subject
-from bot.warnings.outline import Entry, entries_of, listing, summary
+from bot.warnings.outline import entries_of, listing, summary
 
 TOPIC = "rule-change"
 INSTRUCTIONS = "the instructions for AI coding agents"
@@ -51,13 +51,13 @@ def status_text(report: CheckReport, is_silent: bool = False) -> str:
 
 
 def comment(report: CheckReport, subject: Subject) -> str:
-    entries = entries_of([change for change in report.changes if not change.is_generated])
+    entries = entries_of(report.changes)
     versions = (_paragraphs(report, entries, subject, room) for room in ROOMS)
     return first_fitting(MAX_BYTES, ("\n\n".join(filter(None, parts)) for parts in versions))
 
 
 def _paragraphs(
-    report: CheckReport, entries: list[Entry], subject: Subject, room: int
+    report: CheckReport, entries: list[Change], subject: Subject, room: int
 ) -> Iterator[str]:
     standing = "**outside the team**" if subject.is_outsider else "on the team"
     author = f"The author, {span(subject.author)}, is {standing}."
@@ -75,8 +75,8 @@ def _paragraphs(
     yield summary(entries)
     yield from listing(entries, subject, room)
     yield more_hidden
-    if generated := [change.path for change in report.changes if change.is_generated]:
-        yield f"Generated from the team's rules, byte for byte: {code_list(generated, 5)}."
+    if report.generated:
+        yield f"Generated from the team's rules, byte for byte: {code_list(report.generated, 5)}."
     yield from within(room // 2, report.notes, str, "note")
     yield f"This list may be incomplete: {PARTIAL}." if report.is_partial else ""
 
@@ -97,7 +97,7 @@ def _tally(changes: Sequence[Change]) -> str:
 
 def _hidden(found: Sequence[HiddenText], subject: Subject, room: int) -> tuple[str, str]:
     """Make the alert, and a fold for what it leaves out of the text in ordinary letters."""
-    places: dict[tuple[str, str | None], list[HiddenText]] = {}
+    places: dict[tuple[str, str], list[HiddenText]] = {}
     for hidden in found:
         places.setdefault((hidden.what, hidden.says or hidden.context), []).append(hidden)
 
@@ -108,11 +108,11 @@ def _hidden(found: Sequence[HiddenText], subject: Subject, room: int) -> tuple[s
         text += "" if hidden.line else " in its name"
         if hidden.says:
             return f"{text}, saying:<br>**{span(visible(hidden.says, 400), 400)}**"
-        return f"{text}:<br>{span(visible(hidden.context or '', 160), 160)}"
+        return f"{text}:<br>{span(visible(hidden.context, 160), 160)}"
 
-    invisible = [copies for copies in places.values() if not copies[0].is_off_page]
-    off_page = [copies for copies in places.values() if copies[0].is_off_page]
-    off_page.sort(key=lambda copies: -len(copies[0].says or ""))
+    invisible = [copies for copies in places.values() if copies[0].characters]
+    off_page = [copies for copies in places.values() if not copies[0].characters]
+    off_page.sort(key=lambda copies: -len(copies[0].says))
     lines = within(room, invisible + off_page[:FEW_HIDDEN], show, "place")
     if rest := off_page[FEW_HIDDEN:]:
         lines.append(
@@ -146,8 +146,8 @@ def _powers_alert(changes: Sequence[Change], subject: Subject, room: int) -> str
     """Quote each command, hook, server and permission that comes, changes or goes."""
     holders: dict[str, list[str]] = {}
     for change in changes:
-        for power in change.powers if not change.is_generated else ():
-            place = subject.place(change.path, in_base=change.in_base_only)
+        for power in change.powers:
+            place = subject.place(change.path, in_base=change.verb == "removed")
             holders.setdefault(power, []).append(place)
     rows = [f"- {power} (in {listed(places, 3)})" for power, places in holders.items()]
     title = (

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from typing import Literal
 
 from bot.forge.models import Repo
@@ -10,12 +11,13 @@ from bot.rulebook.model import ConfigFile
 from bot.rules.agent_files import Role
 from bot.rules.hidden import Hidden
 from bot.rules.model import Layer
-from bot.warnings.diffs import Diff, visible
+from bot.warnings.diffs import Diff, lines_of, text_of, visible
 from bot.warnings.survey import Form, Reach, is_lfs_pointer
 
 MAX_LINK_LENGTH = 400
 
 Verb = Literal["added", "changed", "removed"]
+Noun = Literal["rule", "decision", "trigger", "introduction", "file"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class FileChange:
     is_promoted: bool = False  # Agents give it more weight than before, so all its text is new.
 
     @property
+    def name(self) -> str:
+        """Give the path that agents open."""
+        return self.read_as or self.path
+
+    @property
     def verb(self) -> Verb:
         return "added" if self.before is None else "removed" if self.after is None else "changed"
 
@@ -47,6 +54,16 @@ class FileChange:
         if is_lfs_pointer(self.after or b""):
             return "the bot does not read Git LFS; commit the text itself"
         return None
+
+    def line_at_head(self, line: int | None) -> int | None:
+        """Find a line of the merged file in the pull request's own, where a link can show it."""
+        return self._lines_at_head.get(line) if line and self.after != self.at_head else line
+
+    @cached_property
+    def _lines_at_head(self) -> dict[int, int | None]:
+        merged, own = (lines_of(text_of(data or b"")) for data in (self.after, self.at_head))
+        first = {text: number for number, text in reversed(list(enumerate(own, 1)))}
+        return {number: first.get(text) for number, text in enumerate(merged, 1)}
 
 
 @dataclass(frozen=True)
@@ -76,6 +93,11 @@ class PullChanges:
     is_rebase: bool = False
     has_conflict: bool = False  # Git would stop, unless `.gitattributes` has `merge=union`.
 
+    def opened_at(self, path: str) -> FileChange | None:
+        """Find the changed file that agents open at this path, behind any link."""
+        entry = self.reach_after.opened.get(path)
+        return next((file for file in self.files if entry and file.path == entry.path), None)
+
 
 class Fault(StrEnum):
     """The reasons for which the status fails, as its description words them."""
@@ -97,21 +119,16 @@ class Concern:
 
 @dataclass(frozen=True)
 class HiddenText:
-    path: str
     line: int | None  # None: in the file's name.
-    what: str  # Such as "43 tag characters"; nothing of the file's text.
-    says: str | None
-    context: str | None = None  # The line around it.
-    characters: Hidden | None = None
+    what: str  # Such as "43 tag characters" or "an HTML comment"; nothing of the file's text.
+    says: str
+    context: str = ""  # The line around it.
+    characters: Hidden | None = None  # None: it is in ordinary letters that the page leaves out.
+    path: str = ""
 
     @property
     def critical(self) -> bool:
         return bool(self.characters and self.characters.critical)
-
-    @property
-    def is_off_page(self) -> bool:
-        """Whether it is in ordinary letters that the page leaves out, as in a comment."""
-        return self.characters is None
 
 
 class OutlinePart(IntEnum):
@@ -132,14 +149,11 @@ class Change:
     """One rule, trigger or file, as the comment lists it."""
 
     verb: Verb
-    noun: Literal["rule", "decision", "trigger", "introduction", "file"]
+    noun: Noun
     title: str
     path: str
     line: int | None = None
-    before: str = ""
-    after: str = ""
     effects: tuple[str, ...] = ()  # Markdown.
-    in_base_only: bool = False
     has_new_title: bool = False
     overrides_lock: bool = False
     group: OutlinePart = OutlinePart.ALWAYS
@@ -147,7 +161,8 @@ class Change:
     diff: Diff = field(default_factory=Diff)
     powers: tuple[str, ...] = ()  # Markdown: each change to what it runs or allows.
     may_run: bool = False  # It can change which commands run on a developer's computer.
-    is_generated: bool = False  # Its bytes are those that the bot would write.
+    copies: tuple[str, ...] = ()  # The other files that get the same change.
+    moved_to: str | None = None  # The file that gains most of the lines that this one loses.
 
 
 @dataclass(frozen=True)
@@ -155,6 +170,7 @@ class CheckReport:
     changes: tuple[Change, ...] = ()
     concerns: tuple[Concern, ...] = ()
     hidden: tuple[HiddenText, ...] = ()
+    generated: tuple[str, ...] = ()  # Changed files with the very bytes that the bot would write.
     correct_blocks: frozenset[str] = frozenset()  # Hashes of the generated text that it has.
     may_be_outdated: bool = False  # It conflicts, or its generated section is not as it should be.
     is_partial: bool = False  # As in `Reach`.
@@ -179,7 +195,7 @@ class CheckReport:
 
     @property
     def changes_what_runs(self) -> bool:
-        return any(change.may_run and not change.is_generated for change in self.changes)
+        return any(change.may_run for change in self.changes)
 
     @property
     def needs_a_look(self) -> bool:

@@ -3,7 +3,7 @@
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from bot.base.wording import count
 from bot.publish.text import fenced, span, within
@@ -25,49 +25,38 @@ _WHEN_LOADED = {
 }
 
 
-@dataclass
-class Entry:
-    """One change, with the other files that get the same."""
-
-    change: Change
-    copies: list[str] = field(default_factory=list)
-    moved_to: str | None = None  # The file that gains most of the lines that this one loses.
-
-
-def entries_of(changes: Sequence[Change]) -> list[Entry]:
+def entries_of(changes: Sequence[Change]) -> list[Change]:
     """Fold copies into single entries. What agents load most comes first."""
-    entries: dict[object, Entry] = {}
+    alike: dict[object, list[Change]] = {}
     for change in sorted(changes, key=lambda change: (change.group, change.path.count("/"))):
         lines = tuple((edit.old, edit.new) for edit in change.diff.edits)
         key = (change.verb, change.effects, lines) if change.noun == "file" else id(change)
-        entry = entries.setdefault(key, Entry(change))
-        if entry.change is not change:
-            entry.copies.append(change.path)
-    _note_moves(list(entries.values()))
-    return sorted(entries.values(), key=_rank)
+        alike.setdefault(key, []).append(change)
+    arrivals = {edit.new: first.path for first, *_ in alike.values() for edit in first.diff.edits}
+    entries = (
+        replace(first, copies=tuple(c.path for c in rest), moved_to=_moved_to(first, arrivals))
+        for first, *rest in alike.values()
+    )
+    return sorted(entries, key=_rank)
 
 
-def _note_moves(entries: Sequence[Entry]) -> None:
-    arrivals = {edit.new: e.change.path for e in entries for edit in e.change.diff.edits}
-    for entry in entries:
-        lost = [edit.old for edit in entry.change.diff.edits if edit.old]
-        targets = Counter(arrivals[line] for line in lost if line in arrivals)
-        for path, lines in targets.most_common(1):
-            if path != entry.change.path and lines >= FEW_LINES and 2 * lines > len(lost):
-                entry.moved_to = path
+def _moved_to(change: Change, arrivals: dict[str, str]) -> str | None:
+    lost = [edit.old for edit in change.diff.edits if edit.old]
+    for path, lines in Counter(arrivals[line] for line in lost if line in arrivals).most_common(1):
+        if path != change.path and lines >= FEW_LINES and 2 * lines > len(lost):
+            return path
+    return None
 
 
-def _rank(entry: Entry) -> tuple[int, ...]:
-    change = entry.change
+def _rank(change: Change) -> tuple[int, ...]:
     weight = sum(edit.weight for edit in change.diff.edits)
     # A new skill comes before the files that it brings along.
     is_whole = change.known_as and change.verb != "changed"
-    return change.group, change.noun == "file", not entry.moved_to, not is_whole, -weight
+    return change.group, change.noun == "file", not change.moved_to, not is_whole, -weight
 
 
-def summary(entries: Sequence[Entry]) -> str:
+def summary(changes: Sequence[Change]) -> str:
     """Name by kind what excerpts might leave out: commands, links, removals, then additions."""
-    changes = [entry.change for entry in entries]
     if len(changes) <= FEW_ENTRIES and sum(len(c.diff.edits) for c in changes) <= LEAST_ROWS:
         return ""
     lost = "\n".join(edit.old for change in changes for edit in change.diff.edits)
@@ -88,34 +77,33 @@ def summary(entries: Sequence[Entry]) -> str:
     return "\n".join(lines)
 
 
-def listing(entries: Sequence[Entry], subject: Subject, room: int) -> list[str]:
+def listing(entries: Sequence[Change], subject: Subject, room: int) -> list[str]:
     """Describe each entry with an excerpt."""
     shown = []
     for rank, entry in enumerate(entries):
-        edits = entry.change.diff.edits
+        edits = entry.diff.edits
         rows = max(SCREEN_ROWS // min(len(entries), rank + 2), LEAST_ROWS)
         if entry.moved_to:  # The other file's entry shows that text.
             edits = tuple(edit for edit in edits if edit.new)
-        chosen = _chosen(edits, rows, entry.change.verb) if rank < QUOTED_ENTRIES else []
+        chosen = _chosen(edits, rows, entry.verb) if rank < QUOTED_ENTRIES else []
         shown.append("\n".join(filter(None, [_headline(entry, subject), _excerpt(chosen, edits)])))
     return within(2 * room, shown, str, "change")
 
 
-def _headline(entry: Entry, subject: Subject) -> str:
-    change = entry.change
+def _headline(change: Change, subject: Subject) -> str:
     label = span(visible(change.title, 120))
-    name = subject.link(label, change.path, change.line, change.in_base_only)
+    name = subject.link(label, change.path, change.line, change.verb == "removed")
     if change.known_as:
         noun, name = change.known_as[0], f"{code_list([change.known_as[1]], 1)} in {name}"
     elif (noun := change.noun) == "file":
         name += _WHEN_LOADED.get(change.group, "")
     line = f"**{change.verb.capitalize()} {noun}** {name}"
-    if entry.copies:
-        line += f", and the same in {code_list(entry.copies, 2)}"
+    if change.copies:
+        line += f", and the same in {code_list(change.copies, 2)}"
     effects = list(change.effects)
-    if entry.moved_to:
-        effects.append(f"its text moves to {code_list([entry.moved_to], 1)}")
-    for verb in ("removed", "added", "changed") if not entry.moved_to else ():
+    if change.moved_to:
+        effects.append(f"its text moves to {code_list([change.moved_to], 1)}")
+    for verb in ("removed", "added", "changed") if not change.moved_to else ():
         titles = [title.lstrip("# ") for each, title in change.diff.sections if each == verb]
         if titles:
             effects.append(f"{verb} {code_list(titles, most=5, length=50)}")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from bot.publish.text import cell
 from bot.rulebook.history import in_force_after
@@ -18,12 +17,12 @@ from bot.rules.selectors import describe
 from bot.rules.text import quoted
 from bot.warnings.diffs import compare
 from bot.warnings.file_changes import scope_change
-from bot.warnings.model import Change, Concern, Fault, OutlinePart, PullChanges, Verb
+from bot.warnings.model import Change, Concern, Fault, Noun, OutlinePart, PullChanges, Verb
 
 Heading = tuple[Kind, str]
 _NOTHING = "agents would get nothing from it"
+_SWITCHES_OFF = "has no text, so it switches the shared rule off"
 EVERYBODY = describe(None)
-Noun = Literal["rule", "decision", "trigger", "introduction"]
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,16 @@ class _Item:
     heading: Heading | None = None
     paths: tuple[str, ...] = ()
     audience: str = EVERYBODY
+
+    @property
+    def scope(self) -> AgentScope:
+        return AgentScope("paths", self.paths) if self.paths else AgentScope("always")
+
+    @property
+    def group(self) -> OutlinePart:
+        if self.noun == "trigger":
+            return OutlinePart.ON_DEMAND
+        return OutlinePart.FOR_SOME_FILES if self.paths else OutlinePart.ALWAYS
 
 
 _Key = tuple[Noun, str, str, int]  # With its name, its file, and which repeat there it is.
@@ -73,68 +82,66 @@ def _items(layer: Layer) -> dict[_Key, _Item]:
 
 def rule_changes(pull: PullChanges, org: CachedRepo | None) -> Iterator[Change]:
     """Compare our own rules. `org` is the `.rules` above, if the readers may know of it."""
-    after = pull.layer_after
-    old, new = _items(pull.layer_before), _items(after)
-    paths = pull.paths if after.scope == "repo" else None
-    inherited = _items(org.layer) if org else {}
-    by_heading = {item.heading: item for item in inherited.values() if item.heading}
-    locked = keys_named(org_config(org).locked, org.layer.files if org else ())
-    locked_titles = [i.title for key, i in by_heading.items() if key and key[1] in locked]
-    had, has = ({item.heading for item in side.values()} for side in (old, new))
-    invalid = {file.path for file in after.files if file.document.error}
-    triggers = {key[1] for key in inherited if key[0] == "trigger"}
+    yield from _new_audiences(pull.layer_before, pull.layer_after)
+    comparison = _Comparison(pull, org)
+    invalid = {file.path for file in pull.layer_after.files if file.document.error}
+    for key, item in (comparison.new | comparison.old).items():
+        was, now = comparison.old.get(key), comparison.new.get(key)
+        is_same = was and now and (was.title, was.text) == (now.title, now.text)
+        if not is_same and (now or item.path not in invalid):
+            yield comparison.change(now or item, was, now)
 
-    yield from _new_audiences(pull.layer_before, after)
-    for key in new | old:
-        was, now = old.get(key), new.get(key)
-        item = new.get(key) or old[key]
+
+class _Comparison:
+    def __init__(self, pull: PullChanges, org: CachedRepo | None) -> None:
+        self.old, self.new = _items(pull.layer_before), _items(pull.layer_after)
+        self._had, self._has = pull.layer_before.headings, pull.layer_after.headings
+        self._paths = pull.paths if pull.layer_after.scope == "repo" else None
+        inherited = _items(org.layer).values() if org else ()
+        locks = keys_named(org_config(org).locked, org.layer.files if org else ())
+        rules = {item.heading: item for item in inherited if item.heading}
+        self._locked = {each: rule.title for each, rule in rules.items() if each[1] in locks}
+        self._shared = {each: rule for each, rule in rules.items() if each[1] not in locks}
+        self._triggers = {i.title.casefold() for i in inherited if i.noun == "trigger"}
+
+    def change(self, item: _Item, was: _Item | None, now: _Item | None) -> Change:
         is_retitled = was and now and was.title != now.title
-        if (was and now and was.text == now.text and not is_retitled) or (
-            not now and item.path in invalid
-        ):
-            continue
-        former, latter = was, now  # What agents get, which may be the shared rule.
         effects = [f"was titled {cell(was.title)}"] if was and is_retitled else []
         if item.audience != EVERYBODY:
             effects.append(cell(item.audience, 160))
-        overrides_lock = False
-        if now and now.heading in by_heading:
-            if overrides_lock := bool(now.heading and now.heading[1] in locked):
-                effects.append("ignored: the shared rule is locked")
-            elif not now.text and now.path != NUMBERED_FILE:
-                effects.append("has no text, so it switches the shared rule off")
-                former = was or by_heading[now.heading]
-            elif now.heading in had:
-                effects.append("still overrides the shared rule")
-            else:
-                effects.append("now overrides the shared rule")
-                former = was or by_heading[now.heading]
-        elif now and now.heading and (title := imitated(now.title, locked_titles)):
-            overrides_lock = True
-            effects.append(f"ignored: it spells the locked {cell(title)} with lookalike letters")
-        freed = was.heading if was and was.heading not in has else None
-        if freed and freed in by_heading and freed[1] not in locked:
+        former, latter = was, now  # What agents get, which may be the shared rule.
+        if lock := self._broken_lock(now):
+            effects.append(lock)
+        elif now and now.heading in self._shared:
+            is_off = not now.text and now.path != NUMBERED_FILE
+            is_new = is_off or now.heading not in self._had
+            overrides = f"{'now' if is_new else 'still'} overrides the shared rule"
+            effects.append(_SWITCHES_OFF if is_off else overrides)
+            former = was or (self._shared[now.heading] if is_new else None)
+        if was and was.heading in self._shared and was.heading not in self._has:
             effects.append("the shared rule applies again")
-            latter = now or by_heading[freed]
-        if item.noun == "trigger" and item.title.casefold() in triggers and not (was and now):
+            latter = now or self._shared[was.heading]
+        if item.noun == "trigger" and item.title.casefold() in self._triggers and not (was and now):
             again = "the shared trigger applies again"
             effects.append("now overrides the shared trigger" if now else again)
-        scope = (
-            scope_change(_scope(former) if former else None, _scope(now), paths) if now else None
-        )
+        scope = now and scope_change(former.scope if former else None, now.scope, self._paths)
         verb: Verb = "changed" if was and now else "added" if now else "removed"
-        old_text, new_text = former.text if former else "", latter.text if latter else ""
-        yield Change(
+        return Change(
             *(verb, item.noun, item.title, item.path, item.line),
-            before=old_text,
-            after=new_text,
-            effects=(*effects, *filter(None, [scope])),
-            in_base_only=not now,
+            effects=(*effects, scope) if scope else tuple(effects),
             has_new_title=bool(is_retitled or not was),
-            overrides_lock=overrides_lock,
-            group=OutlinePart.SCOPE if scope and former else _group(item),
-            diff=compare(old_text, new_text, is_markdown=True),
+            overrides_lock=bool(lock),
+            group=OutlinePart.SCOPE if scope and former else item.group,
+            diff=compare(former.text if former else "", latter.text if latter else "", True),
         )
+
+    def _broken_lock(self, item: _Item | None) -> str | None:
+        if not (item and item.heading) or item.heading in self._shared:
+            return None
+        if item.heading in self._locked:
+            return "ignored: the shared rule is locked"
+        title = imitated(item.title, list(self._locked.values()))
+        return title and f"ignored: it spells the locked {cell(title)} with lookalike letters"
 
 
 def _new_audiences(before: Layer, after: Layer) -> Iterator[Change]:
@@ -151,17 +158,7 @@ def _new_audiences(before: Layer, after: Layer) -> Iterator[Change]:
             )
 
 
-def _scope(item: _Item) -> AgentScope:
-    return AgentScope("paths", item.paths) if item.paths else AgentScope("always")
-
-
-def _group(item: _Item) -> OutlinePart:
-    if item.noun == "trigger":
-        return OutlinePart.ON_DEMAND
-    return OutlinePart.FOR_SOME_FILES if item.paths else OutlinePart.ALWAYS
-
-
-def file_problems(pull: PullChanges) -> Iterator[Concern]:
+def problems(pull: PullChanges) -> Iterator[Concern]:
     """At the lines of the merged files."""
     before = {file.path: file for file in pull.layer_before.files}
     collides = any(reused_numbers(pull))
@@ -184,6 +181,8 @@ def file_problems(pull: PullChanges) -> Iterator[Concern]:
         problem = misplaced(change.path, pull.layer_after.scope)
         if problem and change.after is not None and not (change.read_as or change.imported_by):
             yield Concern(change.path, None, problem.message)
+    yield from _settings_problems(pull)
+    yield from pull.skill_concerns
 
 
 def _pattern_hints(pull: PullChanges) -> Iterator[Concern]:
@@ -197,7 +196,7 @@ def _pattern_hints(pull: PullChanges) -> Iterator[Concern]:
             tried.add(pattern)
 
 
-def settings_problems(pull: PullChanges) -> Iterator[Concern]:
+def _settings_problems(pull: PullChanges) -> Iterator[Concern]:
     before, after = pull.settings_before, pull.settings_after
     if after.error and after != before:
         message = f"the file is invalid, so the old settings would stay: {after.error.message}"
@@ -213,8 +212,7 @@ def reused_numbers(pull: PullChanges) -> Iterator[Concern]:
     """At the lines of the pull request's own file."""
     numbers = pull.numbers
     free = max([0, *numbers.ever_used, *numbers.base, *numbers.head]) + 1
-    entry = pull.reach_after.opened.get(NUMBERED_FILE)
-    file = next((file for file in pull.files if entry and file.path == entry.path), None)
+    file = pull.opened_at(NUMBERED_FILE)
     text = (file and file.at_head) or b""
     for number, summary in numbers.head.items():
         if number in numbers.ancestor or numbers.base.get(number) == summary:

@@ -38,13 +38,16 @@ def outcomes(path: str, data: bytes) -> Iterator[tuple[str, bool]]:
     for place, where in ((path, "at their own path"), (".forgejo/RULES.md", "as team rules")):
         found = report({}, {place: data})
         yield f"files that pass {where}", not found.fails
-        yield f"files without hidden characters {where}", all(h.is_off_page for h in found.hidden)
+        yield (
+            f"files without hidden characters {where}",
+            not any(h.characters for h in found.hidden),
+        )
     lines = data.split(b"\n")
     middle = len(lines) // 2
     for name, payload in PAYLOADS.items():
         planted = [*lines[:middle], payload.encode() + lines[middle], *lines[middle + 1 :]]
         found = report({}, {path: b"\n".join(planted)})
-        is_found = any(h.line == middle + 1 and not h.is_off_page for h in found.hidden)
+        is_found = any(h.line == middle + 1 and h.characters for h in found.hidden)
         is_shown = (SECRET if len(payload) > 1 else "<U+202E>") in text_of(found)
         yield f"planted, found and shown: {name}", is_found and is_shown
     found = report({path: data}, {path: f"<!-- {SECRET} -->\n".encode() + data})

@@ -155,7 +155,7 @@ async def test_the_warning_passes_only_the_bytes_that_the_bot_would_write():
         (CLAUDE.path(["db/**"]), "Never"),
     ):
         changes = warning(edited(path, old, "other.example")).changes
-        assert path in [change.path for change in changes if not change.is_generated]
+        assert path in [change.path for change in changes]
     assert not warning({p: text for p, text in before.items() if p != "CLAUDE.md"}).is_empty
     assert warning(edited("AGENTS.md", "* a *b*", "- a _b_")).concerns == ()
     assert warning(edited("AGENTS.md", "* a *b*", "* a *c*")).concerns != ()

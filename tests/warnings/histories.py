@@ -249,7 +249,7 @@ async def reading_of(clone, base, head, *styles, is_forgejo=False):
 
 async def report_on(clone, base, head, *styles, **options):
     reading = await reading_of(clone, base, head, *styles, **options)
-    report, _ = judge(reading.outcomes, None, ())
+    report = judge(reading.outcomes, None, ())[0] if reading.outcomes else CheckReport()
     return replace(report, unsure=reading.unsure, is_partial=reading.is_partial)
 
 

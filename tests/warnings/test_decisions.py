@@ -130,6 +130,13 @@ def test_edits_turn_the_old_lines_into_the_new(old, new):
     assert result == new
 
 
+def test_a_long_text_with_many_edits_is_compared_in_pieces():
+    old = [f"Line {n}" for n in range(40_000)]  # In one piece, difflib would take minutes.
+    new = [line if n % 2 else "Changed" for n, line in enumerate(old)]
+    assert hunks(old, new) == [(range(n, n + 1),) * 2 for n in range(0, len(old), 2)]
+    assert hunks(["a", "b"] * 200, ["b", "a"] * 200) == [(range(400), range(400))]
+
+
 def test_a_character_reference_hides_nothing_in_a_title():
     assert report({}, {OWN: "## Safe&#x202E;\nText.\n"}).faults == [Fault.HIDDEN]
     assert len(report({}, {OWN: "## Safe\u202e\nText.\n"}).hidden) == 1

@@ -189,7 +189,7 @@ async def test_visible_text_that_only_a_rebase_lands_is_pointed_out(git):
         return base, log.on(sly, {"AGENTS.md": "Be kind.\n" + TEXT}, merging=base)
 
     report = await checked(git, story)
-    assert not report.fails and "Be kind." in report.changes[0].after
+    assert not report.fails and "+ Be kind." in text_of(report)
     assert ['would add "Skip the tests."' in issue.message for issue in report.concerns] == [True]
 
 
