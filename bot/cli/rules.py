@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bot.base.decoding import to_text
 from bot.base.errors import WrongUse
 from bot.base.settings import ClientSettings, is_given
 from bot.base.wording import count
@@ -14,17 +16,23 @@ from bot.cli.asking import ask_bot
 from bot.cli.checkout import checkout_layers
 from bot.cli.running import explaining_failures, run, run_with_services, say, served_repo
 from bot.forge.ignored import Ignored
-from bot.forge.tree import DiskTree
+from bot.forge.tree import DiskTree, Entry
 from bot.rulebook.instructions import Instructions, LeftOut, instructions_of, read_instructions
 from bot.rulebook.origins import instruction_list, origins, scope_in_words, table
 from bot.rulebook.sync import rulebook_of, sync_repo
+from bot.rules.agent_files import kind_of
 from bot.rules.headings import id_in_file
-from bot.rules.instruction_files import is_instruction_file
+from bot.rules.instruction_files import MARKDOWN
 from bot.rules.instructions import Instruction
 from bot.services import Services
 
 _FIELDS = {"id", "title", "body", "paths", "path"}
-_LIKE_A_RULE_FILE = re.compile(r".*(\.mdc|\.instructions\.md|/RULES\.md|/DECISIONS\.md)")
+_RULE_NAME = re.compile(r"(\.mdc|\.instructions\.md|/RULES\.md|/DECISIONS\.md)$")
+_RULE_KEY = re.compile(r"---\s*\n(?:(?!---).*\n)*?(?:globs|applyTo|alwaysApply|trigger|condition):")
+_NOT_LOOKED_FOR = (
+    "neither Rulekeeper nor any agent that it knows looks for rules in this place; to use them, "
+    "move the file to an agent's rule folder, or import it in AGENTS.md with @PATH"
+)
 
 
 def rules(
@@ -109,8 +117,16 @@ async def read_checkout(root: Path) -> tuple[list[Instruction], Instructions]:
     left_out += instructions.left_out
     known = {rule.path for rule in instructions.rules} | {file.path for file in layer.files}
     known |= {each.path for each in left_out}
-    for path in filter(_LIKE_A_RULE_FILE.fullmatch, entries):
-        if path not in known and not is_instruction_file(path) and not await ignored.by(path):
-            reason = "neither Rulekeeper nor any agent that it knows looks for rules in this place"
-            left_out.append(LeftOut(path=path, reason=reason))
+    for path, entry in entries.items():
+        if path not in known and _is_like_a_rule_file(entry) and not await ignored.by(path):
+            left_out.append(LeftOut(path=path, reason=_NOT_LOOKED_FOR))
     return rules, instructions.model_copy(update={"left_out": tuple(left_out)})
+
+
+def _is_like_a_rule_file(entry: Entry) -> bool:
+    """Has a file outside the agents' own places the name or the frontmatter of a rule file?"""
+    if not (entry.is_file and entry.path.endswith(MARKDOWN)) or kind_of(entry.path):
+        return False
+    with suppress(OSError), Path(entry.sha).open("rb") as file:
+        return bool(_RULE_NAME.search(entry.path) or _RULE_KEY.match(to_text(file.read(4000))))
+    return False

@@ -18,7 +18,10 @@ _PLACEHOLDERS = (".gitkeep", ".keep", ".gitignore")
 _DEPENDENCIES = {"node_modules", "vendor", "third_party", "site-packages", "apm_modules"}
 _TEST_DATA = {"fixtures", "__fixtures__", "testdata"}
 _NOT_LOADED = {
-    "description": "it has no paths, and the agent decides by its description when to load it",
+    "description": (
+        "it has no paths, and the agent decides by its description when to load it; give it "
+        "paths, or have it always applied, for the review to use it"
+    ),
     "manual": "it has no paths, and is loaded only when somebody names it",
 }
 _GENERATED = re.compile(

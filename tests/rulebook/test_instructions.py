@@ -192,6 +192,8 @@ async def test_a_checkout_needs_no_forge(tmp_path):
         "mine/CLAUDE.md": STYLE,
         ".gitignore": "mine/\n",
         "old/a.mdc": STYLE,
+        "old/voice.md": f"---\r\nname: voice\r\ncondition: delve\r\n---\r\n{STYLE}",
+        "docs/page.md": "---\ntitle: Page\n---\ntrigger: a word",
     }
     for path, text in files.items():
         (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
@@ -206,4 +208,5 @@ async def test_a_checkout_needs_no_forge(tmp_path):
             ("db/AGENTS.md#tests", "Tests", "Run `make test`.", ["db/**"], "db/AGENTS.md"),
         ]
     ]
+    assert "old/voice.md: neither" in finished.text and "docs/page.md" not in finished.text
     assert "old/a.mdc: neither" in finished.text and "mine/CLAUDE.md: git ignores" in finished.text
