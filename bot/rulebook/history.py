@@ -3,7 +3,7 @@
 It comes from the branch's history, not from the cache, so that it is the same after a wipe.
 """
 
-from collections import defaultdict
+from graphlib import TopologicalSorter
 
 from bot.forge.repos import commits_ahead, file_history, find_commit
 from bot.forge.tree import ForgeTree
@@ -105,15 +105,10 @@ async def _step_back(tree: ForgeTree, path: str) -> tuple[int, str | None] | Non
         return None
     since = [] if change.sha == tree.sha else await commits_ahead(forge, repo, tree.sha, change.sha)
     parents = {c.sha: [parent.sha for parent in c.parents or ()] for c in (change, *since)}
-    children = defaultdict(list)
-    for child, its_parents in parents.items():
-        for parent in its_parents:
-            children[parent].append(child)
-    having_it, ahead = set(), [change.sha]
-    while ahead:
-        if (commit := ahead.pop()) not in having_it:
+    having_it = {change.sha}
+    for commit in TopologicalSorter(parents).static_order():  # Parents come first.
+        if having_it.intersection(parents.get(commit, ())):
             having_it.add(commit)
-            ahead += children[commit]
     steps = 0
     sha: str | None = tree.sha
     while sha is not None and sha in having_it:

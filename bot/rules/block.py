@@ -8,10 +8,10 @@ from urllib.parse import quote
 
 from bot.rules.config import Target
 from bot.rules.edits import with_checksum
-from bot.rules.layout import NUMBERED_FILE, RULES_REPO, SLOTS, classify
+from bot.rules.layout import NUMBERED_FILE, RULES_REPO, SLOTS
 from bot.rules.link_labels import with_distinct_labels
 from bot.rules.markdown import code_span
-from bot.rules.model import Kind, Preamble, Rule, Scope, TeamRules
+from bot.rules.model import Kind, Rule, Scope, TeamRules
 from bot.rules.relocate import Origin, relocate
 
 START = "<!-- fremforge:team-rules:start -->"
@@ -79,7 +79,7 @@ def render_block(
 
 def _notice(rules: TeamRules) -> str:
     """Say what the block is, and which files to edit."""
-    files = [(p.scope, _file_of(p, rules)[0]) for p in rules.preambles]
+    files = [(preamble.scope, preamble.path) for preamble in rules.preambles]
     files += [(rule.scope, rule.source.path) for rule in rules.rules]
     paths: dict[bool, dict[str, None]] = {False: {}, True: {}}
     for scope, path in files:
@@ -124,13 +124,12 @@ def _disarm(text: str) -> str:
 
 def _content(rules: TeamRules, forge_url: str) -> Iterator[tuple[str, str]]:
     """Each piece of text, after the path of its file."""
+    branches = {file.scope: file.branch for file in rules.files if file.branch}
+    shared_url = f"{forge_url}/{quote(rules.org)}/{RULES_REPO}"
 
-    def origin(scope: Scope, path: str, branch: str) -> Origin:
-        if _is_here(scope, rules):
-            return Origin(posixpath.dirname(path))
-        return Origin(
-            posixpath.dirname(path), f"{forge_url}/{quote(rules.org)}/{RULES_REPO}", branch
-        )
+    def origin(scope: Scope, path: str) -> Origin:
+        url = None if _is_here(scope, rules) else shared_url
+        return Origin(posixpath.dirname(path), url, branches.get(scope, ""))
 
     for kind, heading in KIND_HEADINGS.items():
         preambles = [preamble for preamble in rules.preambles if preamble.kind == kind]
@@ -139,24 +138,13 @@ def _content(rules: TeamRules, forge_url: str) -> Iterator[tuple[str, str]]:
         if (preambles or of_kind) and not has_title:
             yield "", heading
         for preamble in preambles:
-            path, branch = _file_of(preamble, rules)
-            yield path, relocate(preamble.text, origin(preamble.scope, path, branch))
+            yield preamble.path, relocate(preamble.text, origin(preamble.scope, preamble.path))
         for rule in of_kind:
-            source = origin(rule.scope, rule.source.path, rule.source.branch)
+            source = origin(rule.scope, rule.source.path)
             if cited := _IMPORTED_FROM.match(rule.sources):  # Links lead from its original.
                 source = Origin(posixpath.dirname(cited[1]))
             for part in (_heading(rule), _paths_line(rule), rule.body):
                 yield rule.source.path, relocate(part, source)
-
-
-def _file_of(preamble: Preamble, rules: TeamRules) -> tuple[str, str]:
-    """The path and branch of the file that a preamble opens."""
-    for file in rules.files:
-        in_force = file.scope == preamble.scope and file.status in ("found", "invalid")
-        is_main = not preamble.path and classify(file.path, file.scope) == ("team", preamble.kind)
-        if in_force and (is_main or file.path == preamble.path):
-            return file.path, file.branch or ""
-    return "", ""
 
 
 def _heading(rule: Rule) -> str:

@@ -92,11 +92,9 @@ class Merger:
     def _read(self, layer: Layer, file: RuleFile, inherited: dict[_Heading, str]) -> _File:
         """`inherited` has the title of each of the organisation's rules."""
         document, scope = file.document, layer.scope
-        is_set = file.format == "set"
         preamble, entries, warnings = None, [], list(document.warnings)
         if file.is_team and document.preamble:
-            path = file.path if is_set else ""
-            preamble = Preamble(kind=file.kind, scope=scope, text=document.preamble, path=path)
+            preamble = Preamble(kind=file.kind, scope=scope, text=document.preamble, path=file.path)
         source = Source(
             repository=layer.repository,
             path=file.path,
@@ -121,7 +119,7 @@ class Merger:
                 scope=scope,
                 overrides_org=overrides,
                 source=source,
-                sources=section.sources if is_set else "",
+                sources=section.sources if file.format == "set" else "",
                 checks=section.checks,
             )
             entries.append(_Entry(heading, section.number or 0, rule, encode(rule)))

@@ -168,7 +168,7 @@ class Preamble(Value):
     kind: Kind
     scope: Scope
     text: str
-    path: str = Field("", exclude=True)  # Of the rule set that it opens, if any.
+    path: str = Field("", exclude=True)  # Of the file that it opens.
 
 
 class FileReport(Value):
