@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from bot.rules.rule_body import without_field
+
 MAX_TITLE = 80
 MAX_TEXT = 600
 
@@ -10,11 +12,10 @@ _CODE_OR_MENTION = re.compile(r"`[^`]+`|(?<![\w@])@([\w-]+(?:[./@][\w-]+)*)")
 _CODE_OR_TAG = re.compile(r"`[^`]+`|(<[A-Za-z/!?][^<>`\s]*>?)")
 _FENCED = re.compile(r"(`{3,9}+|~{3,9}+)(?:[\w+]*\n)?(.*?)(?:\1|\Z)", re.S)
 _BLOCK_MARK = re.compile(r"^(?:[#>=*+_-]+(?:\s+|$)|#{2,}|>)+")
-_FIELD = re.compile(r"^(paths|sources)\s*:", re.I)
 
 
 def as_text(text: str, limit: int = MAX_TEXT) -> str:
-    """One paragraph, so that no line of it can be a heading, a fence or a `paths:` line."""
+    """One paragraph, so that no line of it can be a heading, a fence or a rule's field."""
     text = _FENCED.sub(lambda block: f" `{code}` " if (code := block[2].strip()) else " ", text)
     text = " ".join(text.split())
     if not text.isprintable():
@@ -24,8 +25,8 @@ def as_text(text: str, limit: int = MAX_TEXT) -> str:
         text = "".join(text.rsplit("`", 1))
     for pattern in (_CODE_OR_MENTION, _CODE_OR_TAG):
         text = pattern.sub(lambda found: f"`{found[0]}`" if found[1] else found[0], text)
-    text = _FIELD.sub(r"`\1`:", _BLOCK_MARK.sub("", text.replace("![", "[").strip()))
-    return shortened(re.sub(r"`{2,}", "", text), limit)
+    text = _BLOCK_MARK.sub("", text.replace("![", "[").strip())
+    return shortened(without_field(re.sub(r"`{2,}", "", text)), limit)
 
 
 def shortened(text: str, limit: int) -> str:

@@ -38,6 +38,14 @@ def field_lines(paths: Iterable[str] = (), checks: Iterable[Check] = ()) -> list
     return lines + [f"{check.kind}: {code_span(check.pattern)}" for check in checks]
 
 
+def without_field(line: str) -> str:
+    """Put in quotes a first word that would make the line a field under a rule's heading."""
+    found = _FIELD.match(line)
+    if found and (line.startswith(_TEAM_FIELDS) or _is_meant(*_name_and_value(found), [])):
+        return f'"{found["name"]}": {found["value"]}'.rstrip()
+    return line
+
+
 def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool) -> RuleBody:
     """Read `lines[span]`. On the `literal` lines, such as code, a field is only text."""
     body = RuleBody()
@@ -46,7 +54,7 @@ def read_body(lines: list[str], span: range, literal: set[int], *, strict: bool)
     seen = set()
     while _skip_blank(ahead) and (found := _FIELD.match(ahead[-1][1])):
         line, typed = ahead.pop()
-        name, value = _field_name(found["name"]), found["value"].strip()
+        name, value = _name_and_value(found)
         if not typed.startswith(exact) and (strict or not _is_meant(name, value, ahead)):
             ahead.append((line, typed))
             if found["name"].lower()[:4] == name[:4]:
@@ -89,9 +97,9 @@ def _skip_blank(ahead: list[tuple[int, str]]) -> bool:
     return bool(ahead)
 
 
-def _field_name(typed: str) -> str:
-    name = re.sub("[ _]", "-", typed.lower())
-    return name if name.startswith(("sources", "forbid")) else "paths"
+def _name_and_value(found: re.Match[str]) -> tuple[str, str]:
+    name = re.sub("[ _]", "-", found["name"].lower())
+    return name if name.startswith(("sources", "forbid")) else "paths", found["value"].strip()
 
 
 def _is_meant(name: str, value: str, ahead: list[tuple[int, str]]) -> bool:

@@ -24,5 +24,5 @@ def test_a_rule_is_made_inert():
     text = "paths: **\n## Ask @all <img src=x>, and use `https://` or `calls[0](x)`."
     assert fit_for_a_file("# Sort\nit.", text, "") == (
         "Sort it",
-        "`paths`: ** ## Ask `@all` `<img` src=x>, and use `https://` or `calls[0](x)`.",
+        '"paths": ** ## Ask `@all` `<img` src=x>, and use `https://` or `calls[0](x)`.',
     )
