@@ -13,20 +13,17 @@ from bot.evidence.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storabl
 from bot.evidence.store import change_evidence, count_today, load_branch
 from bot.forge.repos import find_branch
 from bot.learning.jobs import mine_job
-from bot.operations import Call, operation
+from bot.operations import Call, Path, operation
 
 _NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|^[/.]|/\.|[/.]$")
 
 MAX_A_DAY = 1000  # For each person and repository, so that a looping agent drowns nobody out.
 
 
-def _from_the_root(path: str) -> str:
-    names = [name for name in path.replace("\\", "/").split("/") if name not in ("", ".")]
-    if not names or ".." in names or re.match(r"[/\\]|[A-Za-z]:[/\\]", path):
-        raise ValueError("give the path from the repository's root, such as src/app.py")
-    if not path.isprintable():
-        raise ValueError("a path cannot hold control characters")
-    return "/".join(names)
+def _of_a_file(path: str) -> str:
+    if path == "." or not path.isprintable():
+        raise ValueError("give a file's path, such as src/app.py, without control characters")
+    return path
 
 
 def _branch_name(branch: str | None) -> str | None:
@@ -55,8 +52,8 @@ class Observation(BaseModel):
         max_length=MAX_EVIDENCE_TEXT,
         description="One lesson, in a sentence or two that make sense without your task.",
     )
-    path: Annotated[str, AfterValidator(_from_the_root)] = Field(
-        max_length=1000, description="The file that it is about, from the repository's root."
+    path: Annotated[Path, AfterValidator(_of_a_file)] = Field(
+        description="The file that it is about, from the repository's root."
     )
     symbol: str | None = Field(
         None,
@@ -88,10 +85,8 @@ async def record_observation(call: Call, request: Observation) -> Recorded:
     Do not record progress, or what only matters to your current task.
     """
     services, repo = call.services, call.grant.repo
-    person, branch = (
-        await services.callers.person(call.grant),
-        request.branch or repo.default_branch,
-    )
+    person = await services.callers.person(call.grant)
+    branch = request.branch or repo.default_branch
     if await count_today(services.redis, repo.id, "observed", person) > MAX_A_DAY:
         message = f"One person may record {MAX_A_DAY:,} observations a day in a repository."
         raise Refusal(429, "too_many", message)

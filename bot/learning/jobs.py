@@ -120,21 +120,21 @@ def _must_consult(progress: Progress, model: str) -> bool:
 
 
 @wiring.job(COLLECT, lane="slow")
-async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
-    if repo := await served(services, job):
-        new = await Collector(services, repo, answers=True).read_again(job.number)
-        await _mine_if_changed(services, job, follow_up)
-        for request in new:
-            # The only sign, until the next proposal, that the command was understood.
-            if comment_id := comment_id_of(request):
-                await react(services.forge, repo, comment_id, "+1")
-
-
 @wiring.job(CATCH_UP, lane="slow")
-async def catch_up(services: Services, job: Job, follow_up: FollowUp) -> None:
-    if repo := await served(services, job):
-        await Collector(services, repo, answers=True).catch_up()
-        await _mine_if_changed(services, job, follow_up)
+async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
+    repo = await repo_by_id(services.forge, job.repo_id)  # Under its present name.
+    if not (repo and services.settings.serves(repo.org) and _has_pulls(repo)):
+        return
+    collector, new = Collector(services, repo, answers=True), []
+    if job.kind == COLLECT:
+        new = await collector.read_again(job.number)
+    else:
+        await collector.catch_up()
+    if (await load_progress(services.redis, repo.id)).changed:
+        await follow_up([mine_job(job.org, repo.id)])
+    for comment_id in filter(None, map(comment_id_of, new)):
+        # The only sign, until the next proposal, that the command was understood.
+        await react(services.forge, repo, comment_id, "+1")
 
 
 @wiring.job(MINE, lane="slow")
@@ -190,16 +190,5 @@ async def waiting_for_model(services: Services, job: Job) -> AsyncIterator[None]
             await redis.hdel(progress_key(job.repo_id), "stalled")
 
 
-async def served(services: Services, job: Job) -> Repo | None:
-    """The job's repository under its present name, if it is served and has pull requests."""
-    repo = await repo_by_id(services.forge, job.repo_id)
-    return repo if repo and services.settings.serves(repo.org) and _has_pulls(repo) else None
-
-
 def _has_pulls(repo: Repo) -> bool:
     return repo.takes_pull_requests and repo.permissions.pull
-
-
-async def _mine_if_changed(services: Services, job: Job, follow_up: FollowUp) -> None:
-    if (await load_progress(services.redis, job.repo_id)).changed:
-        await follow_up([mine_job(job.org, job.repo_id)])

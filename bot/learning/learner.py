@@ -4,6 +4,9 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from math import inf
+
+from redis.asyncio import Redis
 
 from bot.base.fingerprints import stamp
 from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Links
@@ -32,6 +35,8 @@ from bot.rulebook.sync import org_rules
 from bot.services import Services
 from bot.store.events import record_event
 
+States = Mapping[str, BranchState]  # By branch.
+
 
 async def learn(services: Services, cached: CachedRepo) -> None:
     """Mine the branches whose evidence changed, and read the code that changed. Ask no model.
@@ -52,7 +57,7 @@ async def learn(services: Services, cached: CachedRepo) -> None:
                 await note_progress(redis, repo.id, code_seen=code_stamp(cached))
             return
 
-        by_branch = await _current_evidence(services, repo, now)
+        by_branch = await _current_evidence(services, repo)
         verdicts = await load_verdicts(services, repo, cached.layer)
         after, done = {}, {"led_by": led_by}
         for branch, evidence in by_branch.items():
@@ -67,14 +72,16 @@ async def learn(services: Services, cached: CachedRepo) -> None:
             rules = await asyncio.to_thread(track, old.rules, state.clusters, facts)
             after[branch] = state.model_copy(update={"rules": rules})
 
+        ends = [each.expires for evidence in by_branch.values() for each in evidence.values()]
+        ends += [rule.lapses for state in after.values() for rule in state.rules]
         done |= {
             "learned_from": progress.inputs(cached, rules_repo),
             "code_seen": code_stamp(cached) if any(s.clusters for s in after.values()) else "",
             "default_branches": " ".join(progress.defaults(repo)),
-            "next_expiry": str(await asyncio.to_thread(_next_expiry, by_branch, after, now)),
+            "next_expiry": str(min((end.timestamp() for end in ends if end > now), default=inf)),
         }
         await save_branches(redis, repo.id, after, done)
-        await _log_changes(services, repo, before, after)
+        await _log_changes(redis, repo.id, before, after)
 
 
 async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -> None:
@@ -91,7 +98,7 @@ async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -
         if links.outdated == consulted_on:
             break
         consulted_on = links.outdated
-        evidence = (await _current_evidence(services, repo, datetime.now(UTC)))[repo.default_branch]
+        evidence = (await _current_evidence(services, repo))[repo.default_branch]
         verdicts = await load_verdicts(services, repo, cached.layer)
         await model.consult(_live(evidence, links), verdicts)
     await note_progress(redis, repo.id, consulted=led_by)
@@ -101,17 +108,7 @@ def _live(evidence: Mapping[str, Evidence], links: Links) -> list[Evidence]:
     return [each for each in evidence.values() if each.id not in links.outdated]
 
 
-def _next_expiry(
-    by_branch: Mapping[str, Mapping[str, Evidence]],
-    states: Mapping[str, BranchState],
-    now: datetime,
-) -> float:
-    expiries = [e.expires for evidence in by_branch.values() for e in evidence.values()]
-    expiries += [rule.lapses for state in states.values() for rule in state.rules]
-    return min((time.timestamp() for time in expiries if time > now), default=float("inf"))
-
-
-async def _has_moved(services: Services, repo: Repo, states: Mapping[str, BranchState]) -> bool:
+async def _has_moved(services: Services, repo: Repo, states: States) -> bool:
     """Has a branch with rules had a push since their code was read?"""
     for branch, state in states.items():
         head = await _head_of(services, repo, branch) if state.clusters else None
@@ -120,25 +117,20 @@ async def _has_moved(services: Services, repo: Repo, states: Mapping[str, Branch
     return False
 
 
-async def _current_evidence(
-    services: Services, repo: Repo, now: datetime
-) -> dict[str, dict[str, Evidence]]:
+async def _current_evidence(services: Services, repo: Repo) -> dict[str, dict[str, Evidence]]:
     """By branch, then by id. What has expired, or is past the limit, is purged."""
-    defaults = (await load_progress(services.redis, repo.id)).defaults(repo)
-    stored = await load_evidence(services.redis, repo.id)
-    ignored = await ignored_users(services, repo)
+    redis, now = services.redis, datetime.now(UTC)
+    defaults = (await load_progress(redis, repo.id)).defaults(repo)
+    stored, ignored = await load_evidence(redis, repo.id), await ignored_users(services, repo)
+    live = (each for each in stored.values() if now < each.expires)
+    kept = (await asyncio.to_thread(sorted, live, key=lambda e: (e.at, e.id)))[-MAX_REMARKS:]
+    if purged := stored.keys() - {each.id for each in kept}:
+        await redis.hdel(evidence_key(repo.id), *purged)
     by_branch: dict[str, dict[str, Evidence]] = defaultdict(dict)
-
-    def sort_out() -> set[str]:
-        live = sorted((e for e in stored.values() if now < e.expires), key=lambda e: (e.at, e.id))
-        for evidence in live[-MAX_REMARKS:]:
-            if evidence.author.lower() not in ignored and evidence.kind != "org-request":
-                branch = repo.default_branch if evidence.branch in defaults else evidence.branch
-                by_branch[branch][evidence.id] = evidence
-        return stored.keys() - {evidence.id for evidence in live[-MAX_REMARKS:]}
-
-    if purged := await asyncio.to_thread(sort_out):
-        await services.redis.hdel(evidence_key(repo.id), *purged)
+    for each in kept:
+        if each.author.lower() not in ignored and each.kind != "org-request":
+            branch = repo.default_branch if each.branch in defaults else each.branch
+            by_branch[branch][each.id] = each
     return by_branch
 
 
@@ -180,15 +172,10 @@ def stamp_of(evidence: Iterable[Evidence]) -> str:
     return stamp([(each.id, each.path, each.text) for each in evidence])
 
 
-async def _log_changes(
-    services: Services,
-    repo: Repo,
-    before: Mapping[str, BranchState],
-    after: Mapping[str, BranchState],
-) -> None:
+async def _log_changes(redis: Redis, repo_id: int, before: States, after: States) -> None:
     was = {old.rule.id: old.rule.status for state in before.values() for old in state.rules}
     for branch, state in after.items():
         for rule in (tracked.rule for tracked in state.rules):
             if was.get(rule.id) != rule.status:
                 fields = {"rule": rule.id, "status": rule.status, "branch": branch}
-                await record_event(services.redis, repo.id, "learned_rule", **fields)
+                await record_event(redis, repo_id, "learned_rule", **fields)

@@ -5,100 +5,76 @@ from contextlib import aclosing
 
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.decoding import to_text
-from bot.evidence.model import Evidence, Links, SymbolLink
+from bot.evidence.model import Evidence, Links, SymbolLink, in_time
 from bot.forge.client import ignoring
 from bot.forge.repos import file_history
 from bot.forge.tree import ForgeTree
+from bot.learning.symbols import signatures
 
 MAX_SOURCE_BYTES = 512 * 1024
 PARSE_SECONDS = 1
+FILES_GONE = "The files that it is linked to are gone."
+NOT_THERE = SymbolLink(blob="", signatures=())
 
 
 async def check_links(head: ForgeTree, rules: Sequence[Sequence[Evidence]], known: Links) -> Links:
     """`rules` holds the evidence of each rule, and `known` is the result of the last check."""
-    check = _Check(head, known)
+    files, symbols, outdated = set(), {}, dict(known.outdated)
+    too_costly: set[str] = set()  # Blobs, each of which much evidence may be about.
     for evidence in rules:
-        await check.symbols_of(evidence)
-        await check.files_of(evidence)
-    files = frozenset(check.files)
-    return Links(head=head.sha, files=files, symbols=check.symbols, outdated=check.outdated)
-
-
-class _Check:
-    def __init__(self, head: ForgeTree, known: Links) -> None:
-        self._head, self._known = head, known
-        self.files: set[str] = set()
-        self.symbols: dict[str, SymbolLink] = {}
-        self.outdated = dict(known.outdated)
-        self._too_costly: set[str] = set()  # Blobs, each of which much evidence may be about.
-
-    async def symbols_of(self, evidence: Sequence[Evidence]) -> None:
-        for seen in (e for e in evidence if e.symbol):
-            then = self._known.symbols.get(seen.id) or await self._when_observed(seen)
-            now = await self._link(self._head, seen, then)
+        for seen in (each for each in evidence if each.symbol):
+            then = known.symbols.get(seen.id, NOT_THERE)
+            if seen.commit and seen.id not in known.symbols:
+                with ignoring(400, 404):  # The commit was rebased away and collected.
+                    then = await _link(head.at(seen.commit), seen, then, too_costly)
+            now = await _link(head, seen, then, too_costly)
             # One more overload changes nothing, and a symbol never seen may be unpushed work.
-            if now is None or set(then.signatures) <= set(now.signatures):
-                self.symbols[seen.id] = now or then
+            if set(then.signatures) <= set(now.signatures):
+                symbols[seen.id] = now
             else:
                 change = "changed its signature" if now.signatures[1:] else "was renamed or removed"
-                self.outdated[seen.id] = f"`{seen.symbol}` in {seen.path} {change}."
-
-    async def files_of(self, evidence: Sequence[Evidence]) -> None:
-        """A convention outlives any one of its files, so only the loss of all of them counts."""
-        newest = {e.path: e for e in sorted(evidence, key=lambda e: e.at)}
+                outdated[seen.id] = f"`{seen.symbol}` in {seen.path} {change}."
+        # A convention outlives any one of its files, so only the loss of all of them counts.
+        newest = {each.path: each for each in sorted(evidence, key=in_time)}
         if "" in newest:
-            return
-        for path in sorted(newest, key=lambda path: path not in self._known.files):
-            if (await self._head.resolve(path)).entry:
-                self.files.add(path)
-                return
-        # A file that was never on the branch may still come with the pull request that adds it.
-        for path in reversed(newest):
-            if not await self._was_deleted(newest[path]):
-                return
-        for gone in evidence:
-            self.outdated.setdefault(gone.id, "The files that it is linked to are gone.")
+            continue
+        if path := await _first_there(head, sorted(newest, key=lambda p: p not in known.files)):
+            files.add(path)
+        elif await _were_deleted(head, [e for e in newest.values() if e.path not in known.files]):
+            outdated = dict.fromkeys((each.id for each in evidence), FILES_GONE) | outdated
+    return Links(head=head.sha, files=frozenset(files), symbols=symbols, outdated=outdated)
 
-    async def _was_deleted(self, about: Evidence) -> bool:
-        if about.path in self._known.files:
-            return True
-        head = self._head
+
+async def _first_there(head: ForgeTree, paths: Sequence[str]) -> str | None:
+    for path in paths:
+        if (await head.resolve(path)).entry:
+            return path
+    return None
+
+
+async def _were_deleted(head: ForgeTree, evidence: Sequence[Evidence]) -> bool:
+    """A file that was never on the branch may still come with the pull request that adds it."""
+    for about in reversed(evidence):
         history = file_history(head.forge, head.repo, head.sha, about.path)
         async with aclosing(history):  # type: ignore[type-var]
             last = await anext(history, None)
-        return last is not None and last.created >= about.at.replace(microsecond=0)
-
-    async def _when_observed(self, seen: Evidence) -> SymbolLink:
-        unseen = SymbolLink(blob="", signatures=())
-        if seen.commit is not None:
-            with ignoring(400, 404):  # The commit was rebased away and collected.
-                return await self._link(self._head.at(seen.commit), seen, None) or unseen
-        return unseen
-
-    async def _link(
-        self, tree: ForgeTree, seen: Evidence, last: SymbolLink | None
-    ) -> SymbolLink | None:
-        """Find the symbol's signatures in a tree. None when the file is too large to tell."""
-        entry = (await tree.resolve(seen.path)).entry
-        if entry is None or not entry.is_file:
-            return SymbolLink(blob="", signatures=())
-        if last and last.blob == entry.sha:
-            return last
-        if entry.size > MAX_SOURCE_BYTES:
-            return None
-        if entry.sha not in self._too_costly:
-            source = to_text(await tree.read(entry))
-            try:
-                with allowance(tree.repo.id, PARSE_SECONDS):
-                    found = await bounded(_signatures, entry.path, source, seen.symbol or "")
-                return SymbolLink(blob=entry.sha, signatures=found)
-            except TooCostly:
-                self._too_costly.add(entry.sha)
-        # With this blob, so that the file is not tried again until it changes.
-        return SymbolLink(blob=entry.sha, signatures=last.signatures if last else ())
+        if last is None or last.created < about.at.replace(microsecond=0):
+            return False
+    return True
 
 
-def _signatures(path: str, source: str, symbol: str) -> tuple[str, ...]:
-    from bot.learning.symbols import signatures  # Only workers load its 45 MB of grammars.
-
-    return signatures(path, source, symbol)
+async def _link(tree: ForgeTree, seen: Evidence, last: SymbolLink, costly: set[str]) -> SymbolLink:
+    """Find the symbol's signatures in a tree. Where that cannot be told, the last ones stand."""
+    entry = (await tree.resolve(seen.path)).entry
+    if entry is None or not entry.is_file:
+        return NOT_THERE
+    found = last.signatures
+    if entry.sha != last.blob and entry.size <= MAX_SOURCE_BYTES and entry.sha not in costly:
+        source = to_text(await tree.read(entry))
+        try:
+            with allowance(tree.repo.id, PARSE_SECONDS):
+                found = await bounded(signatures, entry.path, source, seen.symbol or "")
+        except TooCostly:
+            costly.add(entry.sha)
+    # With this blob, so that the file is not tried again until it changes.
+    return SymbolLink(blob=entry.sha, signatures=found)

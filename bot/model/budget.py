@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from bot.base.settings import PREFIX
-from bot.model.errors import BudgetSpent
+from bot.model.errors import ModelUnavailable
 from bot.store.keys import MODEL_TOKENS
 
 Purpose = Literal["learning", "report", "review"]
@@ -35,12 +35,12 @@ class DailyBudget:
     async def charge(self, tokens: int, even_if_spent: bool = False) -> date:
         """Count a call before it is sent, so that it counts however it ends. Returns its day.
 
-        Raises `BudgetSpent`. Counting and reading are one step, so only one call can overdraw.
+        Raises `ModelUnavailable`. Counting and reading are one step, so only one call can overdraw.
         """
         day = _today()
         if self._is_spent(*await self._add(day, tokens)) and not even_if_spent:
             await self.correct(day, -tokens)
-            raise BudgetSpent(
+            raise ModelUnavailable(
                 f"Today's share of {PREFIX}MODEL_TOKENS_PER_DAY for {self.purpose} is spent. "
                 "Work goes on at 00:00 UTC."
             )

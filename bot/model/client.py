@@ -12,7 +12,7 @@ from bot.base.metrics import MODEL_CALLS, MODEL_TOKENS
 from bot.base.settings import PREFIX, ModelSettings
 from bot.model.budget import DailyBudget
 from bot.model.endpoint import TIMED_OUT, CallFailed, Completion, Endpoint, NotSent, OptionRefused
-from bot.model.errors import BadReply, ModelFailure, ModelUnavailable, RefusedPrompt, TooLarge
+from bot.model.errors import BadReply, ModelFailure, ModelUnavailable, TooLarge
 from bot.model.replies import Reply, SameAsExample, final_answer, without_example_numbers
 
 RETRIES = 2
@@ -114,7 +114,7 @@ class ModelClient:
                 lane.outage = outage
                 raise ModelUnavailable(outage) from None
             if failure.status not in TOO_SLOW:
-                raise RefusedPrompt(str(failure)) from None
+                raise BadReply(str(failure)) from None
             lane.slow_prompt = tokens_in(instructions + data)
             lane.slow_until = time.monotonic() + SLOW_FOR
             raise TooLarge(str(failure)) from None
@@ -173,7 +173,7 @@ def _require_whole(completion: Completion, prompt: str) -> None:
     if completion.ended in ("length", "model_length"):
         raise TooLarge(f"The model's reply was cut off. {_CHECK_CONTEXT}")
     if completion.ended in ("content_filter", "refusal"):
-        raise RefusedPrompt("The endpoint's content filter withheld the model's reply.")
+        raise BadReply("The endpoint's content filter withheld the model's reply.")
     # Ollama drops the start of a prompt that exceeds its context, and says so only by this count.
     if SHORTEST_CUT_PROMPT <= (completion.read or 0) < len(prompt) / MAX_TOKEN_LENGTH:
         raise TooLarge(f"The model read only a part of the prompt. {_CHECK_CONTEXT}")

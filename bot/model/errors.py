@@ -8,19 +8,11 @@ class ModelFailure(Failure):
 
 
 class ModelUnavailable(ModelFailure):
-    """No prompt would get an answer now: the endpoint, the account or a setting is at fault."""
-
-
-class BudgetSpent(ModelUnavailable):
-    """Today's tokens are used up."""
+    """No prompt would get an answer now, because of the endpoint, the budget or a setting."""
 
 
 class BadReply(ModelFailure):
     """This prompt got no usable answer, but another may. The message never repeats the reply."""
-
-
-class RefusedPrompt(BadReply):
-    """The endpoint takes other prompts, but not this one."""
 
 
 class TooLarge(BadReply):

@@ -8,6 +8,7 @@ import pytest
 from bot.base.metrics import MODEL_TOKENS
 from bot.model.batches import Session
 from bot.model.client import SMALLEST_PROMPT, tokens_in
+from bot.model.endpoint import TIMED_OUT
 from bot.model.errors import ModelUnavailable
 from tests.support.model import ADD, THREE, FakeModel, Sum, refusal
 
@@ -48,8 +49,8 @@ async def test_a_model_too_slow_for_a_full_batch_gets_smaller_ones_and_every_cal
         await model.ask(ADD, "".join(batch), Sum)
 
     item = "x" * 2000
-    fake.answer = lambda _, data: asyncio.Event().wait() if len(data) > 4 * len(item) else THREE
-    async with fake.client(model_timeout_seconds=1) as model:
+    fake.answer = lambda _, data: refusal(TIMED_OUT) if len(data) > 4 * len(item) else THREE
+    async with fake.client() as model:
         await Session(model).work_through("Adding", 24, [[item] * 8] * 3, ask, in_turn=True)
     assert [len(data) // len(item) for _, data in fake.asked] == [8, 0, *[4] * 6]
     full = tokens_in(ADD + item * 8)

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from bot.model.client import tokens_in
-from bot.model.errors import BadReply, ModelUnavailable, RefusedPrompt, TooLarge
+from bot.model.errors import BadReply, ModelUnavailable, TooLarge
 from tests.support.model import ADD, THREE, Sum, completion, refusal
 
 REQUIRED = {"model", "messages"}
@@ -114,11 +114,11 @@ async def test_what_fails_every_prompt_is_not_blamed_on_one(fake, reply, says):
 @pytest.mark.parametrize(
     ("reply", "failure", "says"),
     [
-        (lambda: refusal(403, "Your input was flagged"), RefusedPrompt, r"flagged\)\.$"),
-        (lambda: refusal(400, "exceeds the available context size"), RefusedPrompt, "context"),
-        (lambda: refusal(500, "Context size has been exceeded"), RefusedPrompt, "Context"),
-        (lambda: web.Response(status=413, text="Too large"), RefusedPrompt, "413"),
-        (lambda: completion(None, "content_filter"), RefusedPrompt, "content filter"),
+        (lambda: refusal(403, "Your input was flagged"), BadReply, r"flagged\)\.$"),
+        (lambda: refusal(400, "exceeds the available context size"), BadReply, "context"),
+        (lambda: refusal(500, "Context size has been exceeded"), BadReply, "Context"),
+        (lambda: web.Response(status=413, text="Too large"), BadReply, "413"),
+        (lambda: completion(None, "content_filter"), BadReply, "content filter"),
         (lambda: completion("x" * 2**21), BadReply, "too long"),
         (lambda: completion(None), BadReply, "not the JSON object"),
         (lambda: completion(THREE, "length"), TooLarge, "cut off.*MODEL_CONTEXT_TOKENS"),
@@ -130,8 +130,9 @@ async def test_what_fails_one_prompt_is_not_blamed_on_the_account(
     fake, model, reply, failure, says
 ):
     fake.answer = lambda _, data: reply() if data == LONG else THREE
-    with pytest.raises(failure, match=says):
+    with pytest.raises(failure, match=says) as raised:
         await model.ask(ADD, LONG, Sum)
+    assert raised.type is failure
     assert await model.ask(ADD, "1 2", Sum) == Sum(sum=3)
 
 

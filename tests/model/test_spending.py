@@ -19,7 +19,7 @@ from bot.learning.llm.study import study
 from bot.model.answers import RedisAnswers, answers_in
 from bot.model.batches import Session
 from bot.model.budget import DailyBudget
-from bot.model.errors import BadReply, BudgetSpent, ModelUnavailable
+from bot.model.errors import BadReply, ModelUnavailable
 from bot.rulebook.consent import model_for
 from bot.rulebook.model import ConfigFile
 from bot.rules.config import OrgConfig, parse_config
@@ -91,7 +91,7 @@ async def test_a_backfill_that_fills_its_slots_does_not_hold_up_a_review(gate, f
 async def test_no_purpose_starves_another_and_the_limit_caps_them_all(redis):
     async def spend_all(purpose):
         budget, spent = DailyBudget(redis, purpose, 1000), 0
-        with suppress(BudgetSpent):
+        with suppress(ModelUnavailable):
             while True:
                 await budget.charge(10)
                 spent += 10
@@ -116,7 +116,7 @@ async def test_the_budget_counts_all_that_was_sent_and_nothing_else(fake, redis)
     fake.answer = lambda *_: THREE if len(fake.asked) == 2 else refusal(503)
     async with fake.client(budget) as model:
         await model.ask(ADD, "1 2", Sum)
-        with pytest.raises(BudgetSpent):
+        with pytest.raises(ModelUnavailable, match="is spent"):
             await model.ask(ADD, "x" * 3000, Sum)
     assert await counted() == model.tokens > 1000
     assert len(fake.asked) == model.calls == 3

@@ -84,14 +84,13 @@ async def forget_others(answers: LearningAnswers, keyed: Keyed) -> None:
             left = tuple(lesson for lesson in known.lessons if lesson in live)
             shrunk[group_id] = known.model_copy(update={"lessons": left}) if left else None
     await answers.groups.write(shrunk)
-    await answers.judgements.write(
-        {
-            case_id: None
-            for case_id, judgement in answers.judgements.items()
-            if case_id.removesuffix(WITH_OBSERVATIONS) not in answers.groups
-            or not judgement.stands_on(keyed)
-        }
-    )
+    fallen = [
+        case_id
+        for case_id, judgement in answers.judgements.items()
+        if case_id.removesuffix(WITH_OBSERVATIONS) not in answers.groups
+        or not judgement.stands_on(keyed)
+    ]
+    await answers.judgements.write(dict.fromkeys(fallen))
 
 
 def _cases(answers: LearningAnswers, keyed: Keyed) -> list[Case]:
