@@ -29,19 +29,27 @@ POOL_LESSONS = [
 SOURCES = [f"src/billing/{name}.py" for name in ("invoice", "refund", "ledger", "export")]
 
 
-async def open_pulls(repo, count, by):
+async def open_pulls(repo, count, by, close=False):
     """Pull requests that share one commit, since a commit is what costs the forge most."""
     code = "created = datetime.now()\nprint(created)\n"
     code += "pass\n" * 20  # Gitea 1.27 fails on a comment past the end of a file.
     await repo.commit(dict.fromkeys(SOURCES, code), new_branch="topic-0", by=by)
-    numbers = []
+    numbers, head = [], "topic-0"
     for index in range(count):
-        if index:
-            branch = {"new_branch_name": f"topic-{index}", "old_branch_name": "topic-0"}
+        if index and not close:
+            head = f"topic-{index}"
+            branch = {"new_branch_name": head, "old_branch_name": "topic-0"}
             await repo.api("POST", "/branches", branch, by)
-        fields = {"head": f"topic-{index}", "base": "main", "title": f"Billing, part {index + 1}"}
+        fields = {"head": head, "base": "main", "title": f"Billing, part {index + 1}"}
         numbers.append((await repo.api("POST", "/pulls", fields, by))["number"])
+        if close:
+            await repo.api("PATCH", f"/issues/{numbers[-1]}", {"state": "closed"}, by)
     return numbers
+
+
+async def closed_pulls(repo, count, by):
+    """These still take comments, and neither the forge nor the bot checks them at every push."""
+    return await open_pulls(repo, count, by, close=True)
 
 
 async def review(repo, number, by, *remarks, path=SOURCES[0], line=1):

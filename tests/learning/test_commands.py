@@ -4,7 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bot.learning.commands import answer_comment, read_commands
-from tests.learning.history import open_pulls, remark, say
+from tests.learning.history import closed_pulls, remark, say
 
 
 def outcomes(body, **more):
@@ -47,7 +47,7 @@ async def test_commands_are_answered_in_one_comment_but_never_by_a_backfill(
     start_bot, org, people, subtests
 ):
     web = await org.repo("web", {"README.md": "Web"}, private=False)
-    (number,) = await open_pulls(web, 1, people.dev)
+    (number,) = await closed_pulls(web, 1, people.dev)
     await say(web, number, people.dev, "/rulekeeper forget everything")
     bot = await start_bot()
 

@@ -13,8 +13,8 @@ from bot.weekly.organisation import is_widespread
 from tests.learning.history import (
     LOGGER_REMARKS,
     UTC_REMARKS,
+    closed_pulls,
     learned,
-    open_pulls,
     remark,
     review,
     say,
@@ -55,7 +55,7 @@ async def test_shared_advice_is_proposed_once_and_private_words_stay_home(
         *(org.repo(name, {"main.py": ""}, name == "vault") for name in ("web", "api", "vault")),
     )
     for repo, secret in ((api, ""), (vault, " Ask the quoll.")):
-        for number in await open_pulls(repo, 2, people.dev):
+        for number in await closed_pulls(repo, 2, people.dev):
             await review(repo, number, people.reviewer, UTC_REMARKS[number] + secret)
     bot = await start_bot()
     texts = enumerate([*UTC_REMARKS, *LOGGER_REMARKS], 101)

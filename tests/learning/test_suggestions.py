@@ -3,7 +3,7 @@
 from bot.evidence.store import today_key
 from bot.learning.suggestions import MAX_A_DAY
 from tests.agents.test_mcp import call, connected
-from tests.learning.history import SOURCES, learned, observe, open_pulls, review
+from tests.learning.history import SOURCES, closed_pulls, learned, observe, review
 
 # No two share a word that matters, so nothing is found without a model.
 REMARKS = [
@@ -18,7 +18,7 @@ RULE = {"title": "Keep money in whole cents", "text": "Never a float.\n\n## Ask 
 async def test_an_agent_s_suggestion_becomes_a_rule_only_by_a_merge(bot, org, people, subtests):
     rules = await org.repo(".rules", {"rulekeeper.toml": "model = true"})
     web = await org.repo("web", {"README.md": "Web"}, private=False)
-    numbers = await open_pulls(web, 4, people.dev)
+    numbers = await closed_pulls(web, 4, people.dev)
     for number, path, remark in zip(numbers, SOURCES, REMARKS, strict=True):
         await review(web, number, people.reviewer, remark, path=path)
     await bot.delivered("pull_request_comment", count=4)

@@ -19,9 +19,9 @@ from bot.weekly.organisation import learn_together
 from tests.learning.history import (
     SOURCES,
     UTC_REMARKS,
+    closed_pulls,
     learned,
     observation,
-    open_pulls,
     plant,
     remark,
     review,
@@ -95,7 +95,7 @@ async def test_a_large_model_s_answers_become_a_rule_and_a_refusal_lasts(
     fake.answer = replaying(fake)
     await org.repo(".rules", {"rulekeeper.toml": "model = true", "RULES.md": IN_FORCE})
     web = await org.repo("web", {"src/billing/tax.py": ""})
-    numbers = await open_pulls(web, 4, people.dev)
+    numbers = await closed_pulls(web, 4, people.dev)
     await reviews(UTC_REMARKS, ASIDES, BINDING)
     bot = await start_bot(**fake.settings)
 
@@ -202,9 +202,7 @@ async def test_no_wording_outlives_a_prompt_whose_source_turned_private(start_bo
     assert await leaks() == [False]
 
 
-async def test_the_model_is_asked_only_where_and_when_it_may_be(
-    start_bot, org, people, fake, subtests
-):
+async def test_the_model_is_asked_only_where_and_when_it_may_be(start_bot, org, fake, subtests):
     settings = "[repos.web]\nmodel = true\n[repos.vault]\nmodel = false\n"
     settings += '[repos.".rules"]\nmodel = false'
     files = {"rulekeeper.toml": settings, "RULES.md": "## Falcon\nThe falcon flies at dawn."}
@@ -214,7 +212,6 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
         org.repo("vault", {"README.md": "Vault"}),
         org.repo("plain", {"README.md": "Plain"}),
     )
-    numbers = await open_pulls(web, 4, people.dev)
     bot = await start_bot(**fake.settings)
 
     with subtests.test("without model = true, nothing is read"):
@@ -225,9 +222,7 @@ async def test_the_model_is_asked_only_where_and_when_it_may_be(
 
     with subtests.test("an outage proposes nothing worse, and doctor says why"):
         fake.answer = lambda *_: http.Response(status=404)
-        for number in numbers:
-            await review(web, number, people.reviewer, "Please always call `sort()`.")
-        await bot.delivered("pull_request_comment", count=4)
+        await plant(bot, web, asking_for("sort", (104, 108, 112, 116)))
         await weekly_round(bot)
         assert (await proposals(web), await learned(bot, web)) == ([], [])
         events = [event for _, event, _ in await read_events(bot.redis, web.id)]

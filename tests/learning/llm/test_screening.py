@@ -12,7 +12,7 @@ from bot.learning.llm.selecting import WHY_NOT
 from bot.model.answers import AnswerCache
 from bot.proposals.model import Proof
 from bot.rules.model import Check
-from tests.learning.history import SOURCES, open_pulls, remark, review
+from tests.learning.history import SOURCES, closed_pulls, remark, review
 from tests.learning.llm.test_on_the_forge import proposals, weekly_round
 from tests.proposals.drafts import candidate
 from tests.support.bot import run_command
@@ -92,7 +92,7 @@ async def test_a_merged_rule_s_check_flags_the_next_pull_request(start_bot, org,
     rules = await org.repo(".rules", {"rulekeeper.toml": "model = true"})
     web = await org.repo("web", {"ruff.toml": "select = ['E501']"})
     await web.commit({"src/old.py": "print('zebra')\n"})
-    for number, path in zip(await open_pulls(web, 4, people.dev), SOURCES, strict=True):
+    for number, path in zip(await closed_pulls(web, 4, people.dev), SOURCES, strict=True):
         await review(web, number, people.reviewer, "Please call `log()`.", path=path, line=2)
     bot = await start_bot(**fake.settings)
 
