@@ -92,6 +92,7 @@ async def plan_files(
     if skills is not None:
         targets = space.plan.targets or inputs.targets
         await write_skills(space, skills, targets or (await agents_in_use(space) if skills else ()))
+    space.plan.watched = tuple(sorted(space.read_through))
     return space.plan
 
 

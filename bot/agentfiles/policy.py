@@ -1,6 +1,7 @@
 """Whether a repository gets a block, and which rules that block may hold."""
 
 from enum import Enum
+from functools import cached_property
 
 from bot.forge.models import Repo
 from bot.rulebook.model import CachedRepo, org_config, scope_of
@@ -55,6 +56,10 @@ class Policy:
         self.org_rules = org_rules
         self.rulebook = rulebook or Rulebook(org_rules)
         self.config = org_config(org_rules)
+
+    @cached_property
+    def version(self) -> str:
+        return self.org_rules.version if self.org_rules else ""
 
     async def confirmed(self, services: Services, repo: Repo) -> "Policy":
         """Ask the forge who reads the repository. Until then, private rules count as withheld."""

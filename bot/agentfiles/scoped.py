@@ -41,6 +41,7 @@ async def write_scoped(space: Workspace, shares_files: bool) -> tuple[list[str],
     for patterns, rules in groups.items():
         paths = rules[0].paths
         if patterns in unmatched:
+            space.plan.unmatched += paths
             titles = (f"{code_span(rule.title)} in {place_of(rule, team)}" for rule in rules)
             pointers.append(f"{_before('add', paths)} {' and '.join(titles)}.")
             placed += rules

@@ -44,9 +44,12 @@ class BlockState(Value):
     codex_bytes: int = 0  # What Codex reads beside the rules; 0 where that is not known.
     codex_limit: int = 0  # 0 where Codex is not in use.
     awaits_automerge: bool = False
-    # The commit and the rules that this was found for. Empty while a job is at work, so that a
-    # crash cannot pass for a result.
-    seen: str = ""
+    commit: str | None = None
+    unmatched: tuple[str, ...] = ()  # As in the plan.
+    watched: tuple[str, ...] = ()
+    # Two stamps, both empty while a job is at work, so that a crash cannot pass for a result.
+    seen: str = ""  # Changes with any push. The bot then looks at the next one.
+    basis: str = ""  # Changes only with what the plan depends on.
 
 
 block_states = Records(blocks_key, BlockState)

@@ -71,6 +71,8 @@ class FilePlan:
     skill_notes: dict[str, str] = field(default_factory=dict)  # What becomes of each folder.
     codex_bytes: int = 0  # The most that Codex is given in any folder, beside the rules.
     codex_limit: int = 0  # 0 where it is not in use.
+    unmatched: tuple[str, ...] = ()  # The patterns of rules that apply to no file yet.
+    watched: tuple[str, ...] = ()  # The entries of the root through which files were read.
 
     @property
     def changes(self) -> tuple[PlannedChange, ...]:
@@ -100,6 +102,7 @@ class Workspace:
     forge_url: str = ""
     ignored: Ignored | None = None
     plan: FilePlan = field(default_factory=FilePlan)
+    read_through: set[str] = field(default_factory=set)  # Entries of the root.
     knows_all_files: bool = True
     _sizes: dict[str, int] | None = None
 
@@ -129,6 +132,7 @@ class Workspace:
         path = resolved.entry.path if resolved.entry else name
         if resolved.broken and resolved.links:
             path = await self._target_of(resolved.links[-1])  # It may be about to be made.
+        self.read_through.update(each.partition("/")[0] for each in (name, path, *resolved.links))
         for planned in (name, path):
             if change := self.plan.by_path.get(planned):
                 return OpenedFile(name, planned, change.after)

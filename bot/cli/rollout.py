@@ -1,5 +1,6 @@
 """`rulekeeper rollout`."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from bot.forge.issues import active_pulls
 from bot.forge.orgs import missing_scopes
 from bot.queue.due import for_each
 from bot.rollout.merging import merge_if_untouched
-from bot.rollout.preview import Preview
+from bot.rollout.preview import details, standing
 from bot.rollout.situation import read_situation
 from bot.rulebook.model import CachedRepo
 from bot.services import Services
@@ -57,15 +58,22 @@ async def _for_each(
 
 async def _preview(services: Services, org: str) -> bool:
     book, repos, unread = await read_org(services, org)
-    policy, preview = Policy(book.source), Preview()
+    policy, counts = Policy(book.source), Counter[str]()
 
     async def show(cached: CachedRepo) -> None:
         found = await read_situation(services, cached, policy, as_if_on=True)
         if cached.layer.scope == "repo" or found.plan.changes:
-            say("\n".join(await preview.lines(found)))
+            group, words = await standing(found)
+            counts[group] += 1
+            lines = (f"  {line}".rstrip() for line in details(found.plan))
+            say("\n".join([f"{cached.repo.full_name}: {words}", *lines]))
 
     is_whole = await _for_each(repos, show)
-    say(f"\n{preview.summary()} This was a preview; nothing was changed.")
+    say(
+        f"\n{count(counts['outdated'], 'repository', 'repositories')} to update, "
+        f"{counts['current']:,} current, {counts['left out']:,} left out. "
+        "This was a preview; nothing was changed."
+    )
     return is_whole and not unread
 
 

@@ -1,66 +1,46 @@
-"""Keeps one repository's block current, and tells from Redis alone which repositories need it."""
+"""Keeps one repository's pull request as it should be, and records where that leaves it."""
 
-from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-
-from redis.asyncio import Redis
+from functools import partial
 
 from bot.agentfiles.policy import Policy
-from bot.agentfiles.store import BlockState, block_states
-from bot.base.fingerprints import stamp
+from bot.agentfiles.store import BlockState, BlockStatus, block_states
 from bot.forge.client import ForgeError, Moved, NotFound
-from bot.publish.bot_pull import BRANCH_IN_THE_WAY, OutOfDate, Result
-from bot.rollout import daily_limit
-from bot.rollout.messages import KEEPS_FAILING, forge_refused
-from bot.rollout.pull_request import ensure_pull
-from bot.rollout.situation import read_situation
-from bot.rulebook.model import CachedRepo
+from bot.publish.bot_pull import BRANCH_IN_THE_WAY, BotPull, OutOfDate
+from bot.rollout import daily_limit, due, messages
+from bot.rollout.situation import BRANCH_PREFIX, WITHHELD, Situation, read_situation
+from bot.rulebook.instructions import Instructions, instruction_records, instructions_of
 from bot.rulebook.store import load_repo
 from bot.rulebook.sync import org_rules, sync_repo
 from bot.services import Services
+from bot.store.events import record_event
 
 # Branch protection, a quota, a repository archived just now: trying again would not help.
 FINAL_STATUSES = (403, 413, 423, BRANCH_IN_THE_WAY)
+_SHOWN = {"status", "pull", "error", "faults", "hidden", "exposed"}  # In the overview.
 
 
 def repo_lock(services: Services, repo_id: int) -> AbstractAsyncContextManager[None]:
     return services.lock(f"rollout:{repo_id}")
 
 
-async def due_repos(
-    redis: Redis, org: str, policy: Policy, repos: Sequence[CachedRepo], full: bool
-) -> list[int]:
-    states = await block_states(redis, org).load([cached.repo.id for cached in repos])
-    version, due, waiting = _version(policy), [], []
-    for cached in (c for c in repos if c.repo.id in states or policy.skip(c) is None):
-        state = states.get(cached.repo.id)
-        if full or state is None or state.seen != _seen(cached, version):
-            due.append(cached.repo.id)
-        elif state.status == "waiting":
-            waiting.append(cached.repo.id)
-    if waiting:
-        due += waiting[: await daily_limit.turns_left(redis, org, policy.config.agents_md_per_day)]
-    return due
-
-
-async def keep_current(services: Services, org: str, repo_id: int) -> bool:
-    """Returns whether the repository now stands differently."""
+async def keep_current(services: Services, org: str, repo_id: int, afresh: bool = True) -> bool:
+    """Returns whether it now stands differently. Unless `afresh`, an earlier plan may still do."""
     states = block_states(services.redis, org)
     async with repo_lock(services, repo_id):
         before = await states.get(repo_id)
-        cached = await load_repo(services.redis, repo_id)
-        state = None
-        if cached and cached.repo.org == org:
-            policy = Policy(await org_rules(services, org))
-            if before:
-                await states.save(repo_id, before.model_copy(update={"seen": ""}))
-            has_failed = before is not None and before.status == "failed"
-            state = await _work_on(services, cached, policy, has_failed)
+        try:
+            state = await _work_on(services, org, repo_id, before, afresh)
+        except (OutOfDate, NotFound, Moved):
+            if source := await org_rules(services, org):
+                await sync_repo(services, source.repo.id)
+            await sync_repo(services, repo_id)
+            state = await _work_on(services, org, repo_id, before, afresh=True)
         if state is None or (state.status == "off" and not state.exposed):
             await states.forget(repo_id)
             return before is not None
         await states.save(repo_id, state)
-        return before is None or _shown(before) != _shown(state)
+        return not before or before.model_dump(include=_SHOWN) != state.model_dump(include=_SHOWN)
 
 
 async def note_failure(services: Services, org: str, repo_id: int) -> None:
@@ -68,63 +48,93 @@ async def note_failure(services: Services, org: str, repo_id: int) -> None:
     if cached := await load_repo(services.redis, repo_id):
         states = block_states(services.redis, org)
         before = await states.get(repo_id)
-        seen = _seen(cached, _version(Policy(await org_rules(services, org))))
+        seen = due.seen(cached, Policy(await org_rules(services, org)))
         exposed = before.exposed if before else ()
-        state = BlockState(status="failed", error=KEEPS_FAILING, exposed=exposed, seen=seen)
+        state = BlockState(
+            status="failed", error=messages.KEEPS_FAILING, exposed=exposed, seen=seen
+        )
         await states.save(repo_id, state)
 
 
 async def _work_on(
-    services: Services, cached: CachedRepo, policy: Policy, has_failed: bool
+    services: Services, org: str, repo_id: int, before: BlockState | None, afresh: bool
 ) -> BlockState | None:
-    try:
-        return await _read_and_write(services, cached, policy, has_failed)
-    except (OutOfDate, NotFound, Moved):
-        if policy.org_rules:
-            await sync_repo(services, policy.org_rules.repo.id)
-        fresh = await sync_repo(services, cached.repo.id)
-    if fresh is None or fresh.repo.org != cached.repo.org:
+    redis = services.redis
+    # Read first, so that they are never of a later commit than the plan.
+    own = await instruction_records(redis, org).get(repo_id) or Instructions()
+    cached = await load_repo(redis, repo_id)
+    if cached is None or cached.repo.org != org:
         return None
-    policy = Policy(await org_rules(services, fresh.repo.org))
-    return await _read_and_write(services, fresh, policy, has_failed)
-
-
-async def _read_and_write(
-    services: Services, cached: CachedRepo, policy: Policy, has_failed: bool
-) -> BlockState:
+    policy = Policy(await org_rules(services, org))
+    if not afresh and before is None and policy.skip(cached):
+        return None
+    now = {"commit": cached.layer.commit, "seen": due.seen(cached, policy)}
+    if before and not afresh and await due.still_holds(services, before, cached, policy, own):
+        return before.model_copy(update=now)
+    if before:
+        unsettled = before.model_copy(update={"seen": "", "basis": ""})
+        await block_states(redis, org).save(repo_id, unsettled)
     found = await read_situation(services, cached, policy)
+    state = await _publish(services, found, has_failed=bool(before and before.status == "failed"))
+    if state.status != "failed":  # After a failure, any push is a reason to try again.
+        now["basis"] = await due.basis(redis, cached, policy, own, state.watched)
+    return state.model_copy(update=now)
+
+
+async def _publish(services: Services, found: Situation, has_failed: bool) -> BlockState:
+    plan, error = found.plan, ""
     try:
-        status, result, error = *await ensure_pull(services, found), ""
+        status, pull = await _ensure_pull(services, found)
     except ForgeError as refusal:
         # Branch protection can answer with a bare 500, which at first looks like an outage.
         if refusal.status not in FINAL_STATUSES and not (has_failed and refusal.status == 500):
             raise
-        await daily_limit.give_back(services.redis, cached.repo.org, found.turn)
-        status, result = "failed", Result()
-        error = KEEPS_FAILING if refusal.status == 500 else forge_refused(refusal)
+        await daily_limit.give_back(services.redis, found.repo.org, found.turn)
+        status, pull = "failed", None
+        error = messages.KEEPS_FAILING if refusal.status == 500 else messages.forge_refused(refusal)
     return BlockState(
         status=status,
-        pull=result.pull.number if result.pull else None,
+        pull=pull,
         error=error,
-        faults=found.plan.faults,
-        hidden=found.plan.hidden,
-        exposed=tuple(pull.number for pull in found.pulls if found.sources_of(pull)),
-        codex_bytes=found.plan.codex_bytes,
-        codex_limit=found.plan.codex_limit,
+        faults=plan.faults,
+        hidden=plan.hidden,
+        exposed=tuple(each.number for each in found.pulls if found.sources_of(each)),
+        codex_bytes=plan.codex_bytes,
+        codex_limit=plan.codex_limit,
         awaits_automerge=status == "open" and found.may_automerge,
-        seen=_seen(cached, _version(policy)),
+        unmatched=plan.unmatched,
+        watched=plan.watched,
     )
 
 
-def _version(policy: Policy) -> str:
-    return policy.org_rules.version if policy.org_rules else ""
-
-
-def _seen(cached: CachedRepo, org_version: str) -> str:
-    """Stamp what the rules are merged from, since merging them at every sweep takes too long."""
-    repo = cached.repo.model_dump_json(exclude={"updated_at"})
-    return stamp(org_version, cached.layer.commit, repo)
-
-
-def _shown(state: BlockState) -> BlockState:
-    return state.model_copy(update={"seen": "", "codex_bytes": 0})
+async def _ensure_pull(services: Services, found: Situation) -> tuple[BlockStatus, int | None]:
+    redis, repo, config, files = services.redis, found.repo, found.policy.config, found.plan.files
+    if not found.pulls and not files:
+        return found.status_without_changes, None
+    own = await instructions_of(services, found.cached) if files else None
+    wanted = BotPull(
+        found.base,
+        BRANCH_PREFIX,
+        files=None if found.is_held else files,
+        title=messages.title(found.plan),
+        body=await messages.pull_body(found, own.rules) if own else None,
+        reviewers=config.for_repo(repo.name).reviewers,
+        sources=found.policy.sources_of_block(repo) if files else frozenset(),
+        shares=lambda _: config.share_private,
+        sources_of=found.sources_of,
+        variant=WITHHELD if found.withholds else "",
+        why_closed=messages.why_closed(found),
+        is_covered_by=found.was_offered_in,
+        may_open=partial(
+            daily_limit.take_turn, redis, repo.org, config.agents_md_per_day, found.turn
+        ),
+    )
+    try:
+        result = await wanted.reconcile(found.pulls)
+    except OutOfDate:
+        await daily_limit.give_back(redis, repo.org, found.turn)
+        raise
+    for verb, number in result.did:
+        await record_event(redis, repo.id, f"agents-md {verb}", pull=number)
+    status = result.state if files and result.state != "none" else found.status_without_changes
+    return status, result.pull.number if result.pull else None

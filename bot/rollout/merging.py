@@ -56,7 +56,7 @@ async def merge_if_untouched(
             return Attempt(pull, "a person has changed it, so it needs a review")
         if found.is_held:
             return Attempt(pull, "a rule file is invalid; see `rulekeeper doctor`", is_failure=True)
-        if not found.files or not await branch.holds(found.files):
+        if not found.plan.files or not await branch.holds(found.plan.files):
             return Attempt(pull, "it is out of date; is the bot running?", is_failure=True)
         if found.needs_review:
             return Attempt(pull, "it may undo somebody's edit, so it needs a review")

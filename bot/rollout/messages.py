@@ -12,7 +12,7 @@ from bot.base.wording import context_tokens, count
 from bot.forge.client import ForgeError
 from bot.publish.comments import marker
 from bot.publish.text import alert, cell, fenced, listed, span, within
-from bot.rollout.changed_rules import changed_rules
+from bot.rollout.changed_rules import changed_rules, copies_of
 from bot.rollout.situation import Situation
 from bot.rules.block import setup_of
 from bot.rules.instructions import Instruction
@@ -54,16 +54,12 @@ def forge_refused(error: ForgeError) -> str:
     return f"{reason}; {_PROTECTED}" if error.status == 403 else reason
 
 
-async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str:
-    plan = found.plan
+async def pull_body(found: Situation, instructions: Sequence[Instruction]) -> str:
+    plan, rules = found.plan, found.inputs.rules.rules if found.inputs else ()
     scoped = [change for change in plan.changes if has_our_name(change.path)]
     old = [plan.old_block, *(to_text(change.before or b"") for change in scoped)]
     new = [plan.block, *(to_text(change.after or b"") for change in scoped)]
-    in_force = (
-        {rule.title for rule in found.inputs.rules.rules if rule.paths and rule.body}
-        if found.inputs
-        else set()
-    )
+    in_force = {rule.title for rule in rules if rule.paths and rule.body}
     changes = [
         (title, _ONLY_NAMED if change == "Removed" and title in in_force else change)
         for title, change in await bounded(changed_rules, old, new)
@@ -77,7 +73,7 @@ async def pull_body(found: Situation, copies: Sequence[Instruction] = ()) -> str
         *what_changes(plan),
         _about_skills(plan),
         _about_the_section(plan),
-        *_copies(copies),
+        *_copies(copies_of(rules, instructions)),
         *_what_connecting_does(found),
         _what_to_do(found),
     ]

@@ -1,52 +1,48 @@
 """`rulekeeper rollout`: what the bot would change in each repository, for a terminal."""
 
 import difflib
+from collections.abc import Iterator
 
-from bot.agentfiles.workspace import PlannedChange
+from bot.agentfiles.workspace import FilePlan, PlannedChange
 from bot.base.decoding import to_text
-from bot.base.wording import count
+from bot.publish.pull_branch import was_refused
 from bot.publish.text import as_plain
 from bot.rollout.situation import Situation
 
 
-class Preview:
-    """Describes one repository after another, and counts them."""
+async def standing(found: Situation) -> tuple[str, str]:
+    """Say whether the repository is "left out", "current" or "outdated", and then what follows."""
+    if found.skip:
+        return "left out", f"skipped. {as_plain((found.skip.value,))}"
+    if found.is_held:
+        return "left out", "held back until its invalid rule file is fixed; see `rulekeeper doctor`"
+    if found.plan.changes:
+        return "outdated", f"outdated; {await _next_step(found)}"
+    if found.plan.faults:
+        return "left out", "cannot be changed safely"
+    return "current", "current" if found.policy.wants_first_block(found.cached) else "has no rules"
 
-    def __init__(self) -> None:
-        self._stale = self._current = self._left_out = 0
 
-    async def lines(self, found: Situation) -> list[str]:
-        plan = found.plan
-        lines = [f"{found.repo.full_name}: {await self._standing(found)}"]
-        lines += [f"  {note.path} is not changed: {note.message}" for note in plan.faults]
-        lines += [f"  warning: {note.path} {note.message}" for note in plan.warnings]
-        lines += [
-            f"  warning: this may undo somebody's edit to {edit.path}" for edit in plan.undone
-        ]
-        lines += [f"  {folder} {what}" for folder, what in plan.skill_notes.items()]
-        for change in plan.other_changes:
-            lines += [f"  {line}".rstrip() for line in _diff(change)]
-        return lines
+async def _next_step(found: Situation) -> str:
+    if not found.policy.is_on(found.repo):
+        return "with `agents_md = true` it would get a pull request"
+    if found.open_pulls:
+        return f"see {found.open_pulls[0].html_url}"
+    for last in found.pulls[:1]:
+        if await was_refused(found.base.forge, found.repo, last) and await found.was_offered_in(
+            last
+        ):
+            return f"a person declined {last.html_url}"
+    return "gets a pull request"
 
-    def summary(self) -> str:
-        stale = count(self._stale, "repository", "repositories")
-        return f"{stale} to update, {self._current:,} current, {self._left_out:,} left out."
 
-    async def _standing(self, found: Situation) -> str:
-        if reason := _why_left_out(found):
-            self._left_out += 1
-            return reason
-        if not found.plan.changes:
-            self._current += 1
-            return "current" if found.policy.wants_first_block(found.cached) else "has no rules"
-        self._stale += 1
-        if not found.policy.is_on(found.repo):
-            return "outdated; with `agents_md = true` it would get a pull request"
-        if found.open_pulls:
-            return f"outdated; see {found.open_pulls[0].html_url}"
-        if refusal := await found.standing_refusal():
-            return f"outdated; a person declined {refusal.html_url}"
-        return "outdated; gets a pull request"
+def details(plan: FilePlan) -> Iterator[str]:
+    yield from (f"{note.path} is not changed: {note.message}" for note in plan.faults)
+    yield from (f"warning: {note.path} {note.message}" for note in plan.warnings)
+    yield from (f"warning: this may undo somebody's edit to {edit.path}" for edit in plan.undone)
+    yield from (f"{folder} {what}" for folder, what in plan.skill_notes.items())
+    for change in plan.other_changes:
+        yield from _diff(change)
 
 
 def _diff(change: PlannedChange) -> list[str]:
@@ -56,11 +52,3 @@ def _diff(change: PlannedChange) -> list[str]:
     diff = list(difflib.unified_diff(before, after, lineterm="", n=2))[2:]
     name = f"{change.path} (a new file):" if change.before is None else f"{change.path}:"
     return [name, *(f"  {line}" for line in diff)]
-
-
-def _why_left_out(found: Situation) -> str:
-    if found.skip:
-        return f"skipped. {as_plain((found.skip.value,))}"
-    if found.is_held:
-        return "held back until its invalid rule file is fixed; see `rulekeeper doctor`"
-    return "cannot be changed safely" if found.plan.faults and not found.plan.changes else ""

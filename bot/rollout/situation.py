@@ -9,12 +9,13 @@ from bot.agentfiles.hand_edits import restored_by
 from bot.agentfiles.loading import blocks_kept
 from bot.agentfiles.plan import RolloutInputs, plan_files
 from bot.agentfiles.policy import Policy, Skip
+from bot.agentfiles.store import BlockStatus
 from bot.agentfiles.updates import default_branch_tree
 from bot.agentfiles.workspace import FilePlan, Workspace
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull, last_head
 from bot.forge.tree import ForgeTree
-from bot.publish.pull_branch import Files, edits_for, our_pulls, was_refused
+from bot.publish.pull_branch import edits_for, our_pulls
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.skills import Skill, read_skill
 from bot.rules.block import setup_of
@@ -55,8 +56,10 @@ class Situation:
         return f"{self.repo.id} after {self.pulls[0].number if self.pulls else 0}"
 
     @property
-    def files(self) -> Files:
-        return self.plan.files
+    def status_without_changes(self) -> BlockStatus:
+        if self.skip or self.is_held:
+            return "off" if self.skip else "held"
+        return "blocked" if self.plan.faults else "current"
 
     @property
     def needs_review(self) -> bool:
@@ -68,12 +71,7 @@ class Situation:
         is_rule_text = all(change.is_rule_text for change in self.plan.changes)
         is_on = self.policy.config.for_repo(self.repo.name).automerge
         is_safe = not (self.needs_review or self.plan.cut_off)
-        return is_on and is_rule_text and bool(self.files) and is_safe
-
-    @property
-    def sources(self) -> frozenset[int]:
-        """The id of `.rules`, if the planned block holds any of its text."""
-        return self.policy.sources_of_block(self.repo) if self.files else frozenset()
+        return is_on and is_rule_text and bool(self.plan.changes) and is_safe
 
     def sources_of(self, pull: Pull) -> frozenset[int]:
         """Name `.rules` for a pull request that offered its rules where they are now withheld."""
@@ -96,13 +94,6 @@ class Situation:
         return not self.plan.other_changes or _offer(self.plan.block, self.inputs.rules.digest) in [
             _offer(block.text, block.digest) for _, block in offered
         ]
-
-    async def standing_refusal(self) -> Pull | None:
-        for pull in self.pulls[:1]:
-            refused = await was_refused(self.base.forge, self.repo, pull)
-            if refused and await self.was_offered_in(pull):
-                return pull
-        return None
 
 
 def _offer(block: str, digest: str | None) -> object:
