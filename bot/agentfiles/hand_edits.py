@@ -12,7 +12,8 @@ from bot.forge.repos import last_changes
 from bot.forge.tree import ForgeTree, Found, Tree
 from bot.rules.block import KIND_HEADINGS, START, render_rules, setup_of
 from bot.rules.edits import Edits, checksum_in, find_edits, is_as_written, without_old_frame
-from bot.rules.splice import Block, SpliceError, find_block
+from bot.rules.model import Invalid
+from bot.rules.splice import Block, find_block
 from bot.rules.text import with_lf
 
 MAX_VERSIONS = 20  # How far back the bot looks for what it wrote.
@@ -101,7 +102,7 @@ async def earlier_versions(tree: Tree, path: str) -> AsyncIterator[bytes]:
 
 
 def _block_text(data: bytes) -> str:
-    with suppress(SpliceError):
+    with suppress(Invalid):
         if block := find_block(data):
             return block.text
     return ""

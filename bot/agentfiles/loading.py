@@ -27,9 +27,10 @@ from bot.rules.block import END, START
 from bot.rules.config import Target
 from bot.rules.formatting import says_the_same
 from bot.rules.instructions import LEAD
+from bot.rules.model import Invalid
 from bot.rules.native import AGENT_NAMES, CLAUDE_LOADER
 from bot.rules.parse import MAX_FILE_BYTES
-from bot.rules.splice import Block, SpliceError, find_block, splice, without_block
+from bot.rules.splice import Block, find_block, splice, without_block
 
 CLAUDE_LOCAL = "CLAUDE.local.md"
 MAX_IMPORT_HOPS = 4
@@ -48,7 +49,7 @@ async def block_in(file: OpenedFile) -> Block | None:
     """Raises `LeftAlone` for a file in which the block cannot be kept."""
     try:
         return await bounded(find_block, file.data) if file.data else None
-    except SpliceError as error:
+    except Invalid as error:
         # Quoted on the forge a marker is defused, and somebody might copy it in that form.
         reason = str(error).replace(START, "the start marker").replace(END, "the end marker")
         raise LeftAlone(reason) from None
@@ -130,7 +131,7 @@ async def put_block(
             rest = await bounded(without_block, content)
             content = await bounded(splice, rest, block, "", True)
             why = "gets the rules at its top, since Codex does not read as far as its end"
-    except SpliceError as error:
+    except Invalid as error:
         raise LeftAlone(str(error)) from None
     if len(content) > MAX_FILE_BYTES:
         raise LeftAlone(f"the rules would make it {len(content):,} bytes; the limit is 1 MiB")

@@ -14,10 +14,6 @@ _DIGEST_LINE = re.compile(r"^digest: (\S+)[ \t]*$", re.MULTILINE)
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
-class SpliceError(ValueError):
-    """The file can't be changed safely. The message names the line and the cause."""
-
-
 @dataclass(frozen=True)
 class Block:
     start_line: int  # Of the start marker, from 1.
@@ -28,7 +24,7 @@ class Block:
 
 
 def find_block(current: bytes) -> Block | None:
-    """Raises `SpliceError` for a file that `splice` would refuse."""
+    """Raises `Invalid` for a file that cannot be changed safely, as `splice` does."""
     markers = _marker_lines(current)
     if not markers:
         return None
@@ -66,7 +62,7 @@ def splice(current: bytes | None, block: str, kept: str = "", at_top: bool = Fal
         result = current + newline * 2 + new
     if find_block(result) is None:
         line = old.start_line if old else len(current.splitlines())
-        raise SpliceError(f"line {line}: the text above would turn the rules into code")
+        raise Invalid("block-in-code", line, "the text above would turn the rules into code")
     return result
 
 
@@ -92,16 +88,16 @@ def without_block(current: bytes, kept: str = "") -> bytes | None:
 
 def _marker_lines(current: bytes) -> range:
     if decoded(current).encoding != "utf-8":
-        raise SpliceError("the file is not UTF-8, so the rules cannot join it; save it as UTF-8")
-    try:
-        markdown = Markdown(read_text(current))
-        block = block_lines(markdown)
-    except Invalid as invalid:
-        raise SpliceError(str(invalid)) from None
+        message = "the file is not UTF-8, so the rules cannot join it; save it as UTF-8"
+        raise Invalid("not-utf8", None, message)
+    markdown = Markdown(read_text(current))
+    block = block_lines(markdown)
     for fence in markdown.unclosed_fences():
         # After a whole block it does no harm; otherwise it hides, or would hide, a marker.
         if fence.level == 0 and not block:
-            raise SpliceError(f"line {span(fence).start + 1}: this code fence is never closed")
+            raise Invalid(
+                "unclosed-fence", span(fence).start + 1, "this code fence is never closed"
+            )
     return block
 
 

@@ -14,9 +14,9 @@ from bot.rules.block import END, START, Setup, render_block, setup_of
 from bot.rules.formatting import essence, says_the_same
 from bot.rules.headings import heading_key
 from bot.rules.layout import SLOTS
-from bot.rules.model import Layer
+from bot.rules.model import Invalid, Layer
 from bot.rules.native import has_our_name
-from bot.rules.splice import Block, SpliceError, find_block, splice
+from bot.rules.splice import Block, find_block, splice
 from bot.rules.text import quoted
 from bot.services import Services
 from bot.warnings.diffs import hunks, lines_of
@@ -72,7 +72,7 @@ def _spliced(block: str, changes: PullChanges) -> Iterator[tuple[str, bytes]]:
     homes = {opened[name].path for name in ("AGENTS.md", "CLAUDE.md") if name in opened}
     for file in changes.files:
         if file.path in {"AGENTS.md", *homes} or START.encode() in (file.before or b""):
-            with suppress(SpliceError):
+            with suppress(Invalid):
                 yield file.path, splice(file.before, block)
 
 
@@ -141,5 +141,5 @@ def _find(data: bytes | None) -> tuple[Block | None, str | None]:
         return None, None
     try:
         return find_block(data), None
-    except SpliceError as error:
+    except Invalid as error:
         return None, str(error)

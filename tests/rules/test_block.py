@@ -6,8 +6,9 @@ from markdown_it import MarkdownIt
 from bot.rules.block import END, START, render_block
 from bot.rules.edits import checksum_in
 from bot.rules.merge import merge
+from bot.rules.model import Invalid
 from bot.rules.parse import parse
-from bot.rules.splice import SpliceError, find_block, splice
+from bot.rules.splice import find_block, splice
 from tests.rules.layers import org, repo
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
@@ -164,5 +165,5 @@ def test_where_the_block_is():
     ],
 )
 def test_a_file_that_cannot_be_changed_safely_is_refused(data, message):
-    with pytest.raises(SpliceError, match=message):
+    with pytest.raises(Invalid, match=message):
         splice(data, NEW)
