@@ -16,7 +16,7 @@ from bot.report.jobs import yet_to_compare
 from bot.report.messages import terminal_text
 from bot.report.report import Report, load_report
 from bot.report.scans import scan
-from bot.rulebook.in_force import InForce, in_force_with
+from bot.rulebook.in_force import InForce, in_force
 from bot.rulebook.instructions import instructions_of, stored_instructions
 from bot.rulebook.store import load_org, load_repos
 from bot.rulebook.sync import sweep_repos
@@ -83,7 +83,7 @@ async def _in_force(services: Services, org: str, failures: list[Failure]) -> In
     except ForgeError as error:
         failures.append(error)
     _say_left("Files such as AGENTS.md were not read", len(behind[READ_AT_MOST:]), org)
-    return await asyncio.to_thread(in_force_with, rulebook, repos, known)
+    return await asyncio.to_thread(in_force, rulebook, repos, known)
 
 
 def _say_left(work: str, repos: int, org: str) -> None:

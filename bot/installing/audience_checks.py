@@ -31,8 +31,7 @@ async def check_audience(services: Services, org: str, only: str = "") -> AsyncI
     if not is_public(rules.repo):
         home, *closed = await with_each_ones_readers(services.forge, [rules.repo, *closed])
         rulebook = rulebook.knowing(home, *closed)
-        found = {repo.id: rulebook.obstacle_to_quoting(repo) for repo in closed}
-        await note_obstacles(services.redis, home.org, found)
+        await note_obstacles(services.redis, home.org, rulebook, closed)
         async for line in _check_teams(services, home, closed):
             yield line
         if rulebook.config.share_private:

@@ -145,7 +145,7 @@ def build_overview(org: str, facts: OrgFacts) -> Overview:
             if rule.overrides_org and (title := titles.get((rule.kind, heading_key(rule.title)))):
                 overview.group(Topic.OVERRIDES, title, repo)
     for withheld in facts.withheld:
-        overview.group(Topic.WITHHELD, f"{withheld.why} {withheld.fix}", withheld.repo)
+        overview.group(Topic.WITHHELD, withheld.advice, withheld.repo)
     for each, problem in facts.problems:
         place = file_link(each.home.repo, each.rule.source.path)
         line = (Quote(each.rule.title), " in ", place, " ", *problem.line)

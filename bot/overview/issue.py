@@ -23,7 +23,7 @@ from bot.report.scans import scan
 from bot.rulebook.in_force import InForce, load_in_force
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import load_org, load_repos, obstacles_key
+from bot.rulebook.store import load_org, load_repos, obstacles
 from bot.rulebook.sync import confirmed, org_rules
 from bot.rulebook.tallies import load_tallies, stored_tallies
 from bot.rulebook.withheld import withheld
@@ -66,8 +66,8 @@ async def is_due(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -
 
 
 async def _inputs(redis: Redis, rules: CachedRepo, repos: Sequence[CachedRepo]) -> str:
-    org, records = rules.repo.org, (block_states, looks, comparisons)
-    keys = [*(each.key(org) for each in records), obstacles_key(org), OPEN_PROPOSALS]
+    org, records = rules.repo.org, (block_states, looks, comparisons, obstacles)
+    keys = [*(each.key(org) for each in records), OPEN_PROPOSALS]
     return stamp(
         rules.version,
         [(c.layer.commit, c.repo.model_dump_json(exclude={"updated_at"})) for c in repos],

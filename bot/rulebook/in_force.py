@@ -42,7 +42,7 @@ class RepoInForce:
     cached: CachedRepo
     rules: list[RuleInForce]  # In the order in which they are served, then the instructions.
     preambles: tuple[Preamble, ...]
-    skills: dict[str, int] = field(default_factory=dict)  # The tokens that each always costs.
+    skills: dict[str, int]  # The tokens that each always costs.
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class InForce:
 def in_force(
     rulebook: Rulebook,
     repos: Iterable[CachedRepo],
-    instructions: Mapping[int, Sequence[Instruction]] | None = None,
+    instructions: Mapping[int, Instructions] | None = None,
 ) -> InForce:
     """Merge each repository's rules. A bare heading that switches a rule off is no rule."""
     shared: dict[str, RuleInForce] = {}
@@ -78,13 +78,15 @@ def in_force(
             for rule in merged.rules
             if not rule.opts_out
         ]
-        for section in (instructions or {}).get(cached.repo.id, ()):
+        own = (instructions or {}).get(cached.repo.id, Instructions())
+        for section in own.rules:
             rules.append(RuleInForce(as_rule(section, cached.layer), cached, is_instruction=True))
         for each in rules:
             each.repos.append(cached.repo)
             if each.home is cached:
                 found.rules[each.key] = each
-        found.repos[cached.repo.id] = RepoInForce(cached, rules, merged.preambles)
+        skills = {name: skill.tokens for name, skill in own.skills.items()}
+        found.repos[cached.repo.id] = RepoInForce(cached, rules, merged.preambles, skills)
     return found
 
 
@@ -108,17 +110,7 @@ def as_rule(instruction: Instruction, layer: Layer) -> Rule:
 async def load_in_force(redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]) -> InForce:
     """Merge the rules, with the instructions that were last read."""
     stored = await stored_instructions(redis, repos)
-    return await asyncio.to_thread(in_force_with, rulebook, repos, stored)
-
-
-def in_force_with(
-    rulebook: Rulebook, repos: Sequence[CachedRepo], read: Mapping[int, Instructions]
-) -> InForce:
-    found = in_force(rulebook, repos, {repo_id: each.rules for repo_id, each in read.items()})
-    for repo_id in found.repos.keys() & read.keys():
-        for name, skill in read[repo_id].skills.items():
-            found.repos[repo_id].skills[name] = skill.tokens
-    return found
+    return await asyncio.to_thread(in_force, rulebook, repos, stored)
 
 
 async def in_force_around(services: Services, home: CachedRepo) -> InForce:
@@ -127,5 +119,5 @@ async def in_force_around(services: Services, home: CachedRepo) -> InForce:
         repos = await load_repos(services.redis, home.repo.org)
         return await asyncio.to_thread(in_force, Rulebook(home), repos)
     rulebook = await rulebook_of(services, home.repo.org)
-    instructions = {home.repo.id: (await instructions_of(services, home)).rules}
+    instructions = {home.repo.id: await instructions_of(services, home)}
     return await asyncio.to_thread(in_force, rulebook, [home], instructions)

@@ -36,7 +36,8 @@ _NEARLY_MD = (".md", ".markdown", ".mdc", ".txt")
 
 async def read_layer(tree: ForgeTree, previous: Layer | None = None) -> Layer:
     found = await read_rule_files(tree, scope_of(tree.repo), previous)
-    return _placed(found, tree.repo, tree.sha)
+    place = {"repository": tree.repo.full_name, "branch": tree.repo.default_branch}
+    return found.model_copy(update={**place, "commit": tree.sha or None})
 
 
 async def read_rule_files(tree: Tree, scope: Scope, previous: Layer | None = None) -> Layer:
@@ -45,7 +46,7 @@ async def read_rule_files(tree: Tree, scope: Scope, previous: Layer | None = Non
     files = [file for slot in SLOTS[scope] for file in await reader.slot(slot)]
     files += await reader.folder(SET_FOLDERS[scope], "set")
     files += _with_repeats_named(await reader.folder(TRIGGER_FOLDERS[scope], "trigger"))
-    return Layer(scope=scope, files=tuple(files))
+    return Layer(scope=scope, files=tuple(files), parser=PARSER_VERSION)
 
 
 def _with_repeats_named(files: list[RuleFile]) -> Iterator[RuleFile]:
@@ -65,17 +66,6 @@ async def near_misses(tree: Tree, path: str) -> dict[str, Problem]:
     folder = posixpath.dirname(path)
     names = sorted(name for name in await tree.folder(folder) if is_near_miss(path, name))
     return {posixpath.join(folder, name): near_miss(path, name) for name in names}
-
-
-def empty_layer(repo: Repo) -> Layer:
-    slots = SLOTS[scope_of(repo)]
-    files = [RuleFile(path=p, format=s.format, kind=s.kind) for s in slots for p in s.paths]
-    return _placed(Layer(scope=scope_of(repo), files=tuple(files)), repo, None)
-
-
-def _placed(layer: Layer, repo: Repo, commit: str | None) -> Layer:
-    place = {"repository": repo.full_name, "branch": repo.default_branch, "commit": commit}
-    return layer.model_copy(update={**place, "parser": PARSER_VERSION})
 
 
 async def _parse(

@@ -27,7 +27,6 @@ class ServedCounter:
     def __init__(self, services: Services) -> None:
         self._redis = services.redis
         self._answers: Counter[_Answer] = Counter()
-        self._unsaved: Counter[tuple[int, str]] = Counter()
         self._closing = asyncio.Event()
         self._saver = asyncio.create_task(self._keep_saving())
         services.cleanup.push_async_callback(self._close)
@@ -39,9 +38,7 @@ class ServedCounter:
     async def save(self) -> None:
         """Add what was counted to Redis. Through an outage, the counts wait in memory."""
         answers, self._answers = self._answers, Counter()
-        counts, self._unsaved = self._unsaved, Counter()
-        if answers:
-            counts.update(await asyncio.to_thread(_by_rule, answers))
+        counts = await asyncio.to_thread(_by_rule, answers)
         try:
             async with self._redis.pipeline() as pipeline:
                 for (home, rule_id), times in counts.items():
@@ -50,7 +47,7 @@ class ServedCounter:
                     pipeline.expire(served_key(home), KEPT_SECONDS)
                 await pipeline.execute()
         except RedisError:
-            self._unsaved.update(counts)
+            self._answers.update(answers)
 
     async def _keep_saving(self) -> None:
         is_last = False

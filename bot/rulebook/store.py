@@ -5,7 +5,7 @@ Merged rules are not stored. A reader merges when one of the two versions has ch
 before the forge was read, and loses to a later ticket.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,17 @@ from pydantic import TypeAdapter, ValidationError
 from redis.asyncio import Redis
 
 from bot.access.audience import Obstacle
+from bot.forge.models import Repo
 from bot.forge.tree import Listings
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.store import keys
-from bot.store.records import CHUNK, ask_each
+from bot.store.records import CHUNK, Records, ask_each
 
 _LISTINGS = TypeAdapter(Listings)
-_OBSTACLE = TypeAdapter(Obstacle)
+
+# Why `.rules` could not be quoted in a repository, when the forge was last asked.
+obstacles: Records[str, Obstacle] = Records(f"{keys.ORG_PREFIX}{{}}:withheld".format, Obstacle)
 
 _SAVE_LAYER = """
 local repo = KEYS[1]
@@ -110,7 +113,7 @@ async def forget_layer(redis: Redis, ticket: int, repo_id: int, org: str = "") -
     await redis.register_script(_SAVE_LAYER)(
         [keys.repo(repo_id)], [keys.ORG_PREFIX, repo_id, ticket, "", 0, "", org]
     )
-    await note_obstacles(redis, org, {repo_id: None})
+    await obstacles(redis, org).forget(repo_id)
 
 
 async def note_no_rules_repo(redis: Redis, ticket: int, org: str) -> None:
@@ -192,21 +195,9 @@ async def load_last_sync(redis: Redis, repo_id: int) -> tuple[CachedRepo | None,
     return opened(state), _LISTINGS.validate_json(listings or "{}")
 
 
-def obstacles_key(org: str) -> str:
-    """Hash: why `.rules` could not be quoted in a repository, when the forge was last asked."""
-    return f"{keys.org(org)}:withheld"
-
-
-async def note_obstacles(redis: Redis, org: str, found: Mapping[int, Obstacle | None]) -> None:
-    pipeline, key = redis.pipeline(transaction=False), obstacles_key(org)
-    for repo_id, obstacle in found.items():
-        if obstacle:
-            pipeline.hset(key, str(repo_id), _OBSTACLE.dump_json(obstacle))
-        else:
-            pipeline.hdel(key, str(repo_id))
-    await pipeline.execute()
-
-
-async def load_obstacles(redis: Redis, org: str) -> dict[int, Obstacle]:
-    stored = await redis.hgetall(obstacles_key(org))
-    return {int(repo_id): _OBSTACLE.validate_json(text) for repo_id, text in stored.items()}
+async def note_obstacles(redis: Redis, org: str, book: Rulebook, repos: Iterable[Repo]) -> None:
+    """Remember the answers of a rulebook that has just learned who reads these repositories."""
+    records = obstacles(redis, org)
+    for repo in repos:
+        obstacle = book.obstacle_to_quoting(repo)
+        await (records.save(repo.id, obstacle) if obstacle else records.forget(repo.id))

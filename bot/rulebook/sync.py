@@ -1,7 +1,6 @@
 """Makes the cache say what the forge says, about one repository or a whole organisation."""
 
 import asyncio
-import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -15,8 +14,7 @@ from bot.forge.orgs import collaborators, is_member, repo_teams, with_readers
 from bot.forge.repos import find_branch, org_repos, repo_by_id, repo_by_name
 from bot.forge.tree import ForgeTree, TreeTooLarge
 from bot.rulebook.history import config_in_force, layer_in_force
-from bot.rulebook.layers import empty_layer
-from bot.rulebook.model import CachedRepo, ConfigFile, scope_of
+from bot.rulebook.model import CachedRepo, scope_of
 from bot.rulebook.rulebook import HIDDEN, Rulebook
 from bot.rulebook.store import (
     forget_layer,
@@ -43,7 +41,7 @@ OUTAGE_AFTER = 20  # Failures in a row that mean the forge is at fault, not one 
 
 def listing_stamp(repo: Repo) -> str:
     """Hash all that a listing tells of a repository: its last push, name, topics and so on."""
-    return hashlib.sha256(f"{PARSER_VERSION}{repo.model_dump_json()}".encode()).hexdigest()[:16]
+    return fingerprint(PARSER_VERSION, repo.model_dump_json())
 
 
 async def sync_repo(services: Services, repo_id: int, listed_in: str = "") -> CachedRepo | None:
@@ -115,8 +113,7 @@ async def confirmed(
     if undecided():
         rulebook = rulebook.knowing(await with_readers(forge, home))
         rulebook = rulebook.knowing(*await with_each_ones_readers(forge, undecided()))
-    obstacles = {repo.id: rulebook.obstacle_to_quoting(repo) for repo in into}
-    await note_obstacles(services.redis, org, obstacles)
+    await note_obstacles(services.redis, org, rulebook, into)
     return rulebook
 
 
@@ -150,20 +147,18 @@ async def _sync(services: Services, ticket: int, repo: Repo) -> CachedRepo:
     branch = await find_branch(forge, repo, repo.default_branch) if has_code else None
     if has_code and branch is None and previous and previous.layer.commit:
         raise ForgeError(f"The forge cannot find the default branch of {repo.full_name}.")
-    tree = ForgeTree(forge, repo, branch.sha, known) if branch else None
-    layer = empty_layer(repo)
-    if tree:
-        with suppress(TreeTooLarge):
-            await tree.files(".forgejo")  # One call lists the folder with all that is in it.
-        layer = await layer_in_force(tree, previous.layer if previous else None)
+    # Without a commit, the tree is one empty folder.
+    tree = ForgeTree(forge, repo, branch.sha if branch else "", known if branch else {"": {}})
+    with suppress(TreeTooLarge):
+        await tree.files(".forgejo")  # One call lists the folder with all that is in it.
+    layer = await layer_in_force(tree, previous.layer if previous else None)
     cached = CachedRepo(repo=repo, layer=layer)
     if layer.scope == "org":
-        earlier = previous.config_file if previous else None
-        config_file = await config_in_force(tree, earlier) if tree else ConfigFile()
+        config_file = await config_in_force(tree, previous.config_file if previous else None)
         access = await _access_stamp(forge, repo)
         cached = CachedRepo(repo=repo, layer=layer, config_file=config_file, access=access)
     seen = listing_stamp(repo) if settled else ""
-    await save_layer(services.redis, ticket, cached, tree.listings if tree else {}, seen)
+    await save_layer(services.redis, ticket, cached, tree.listings, seen)
     return cached
 
 

@@ -1,7 +1,7 @@
 """Says which repositories are not given the private rules of `.rules`, and how to change that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from redis.asyncio import Redis
 
@@ -9,7 +9,7 @@ from bot.access.audience import Cause, Obstacle
 from bot.forge.models import Repo
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import load_obstacles
+from bot.rulebook.store import obstacles
 from bot.rules.layout import RULES_REPO
 
 _PUBLISH = "move harmless rules to a file in `rules/` that has `public: true` in its frontmatter"
@@ -34,18 +34,13 @@ ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Withheld:
+class Withheld(NamedTuple):
     repo: Repo
     obstacle: Obstacle
 
     @property
-    def why(self) -> str:
-        return ADVICE[self.obstacle.cause][0]
-
-    @property
-    def fix(self) -> str:
-        return ADVICE[self.obstacle.cause][1]
+    def advice(self) -> str:
+        return " ".join(ADVICE[self.obstacle.cause])
 
 
 async def withheld(redis: Redis, rulebook: Rulebook, repos: Sequence[CachedRepo]) -> list[Withheld]:
@@ -63,7 +58,7 @@ async def known_obstacles(
     """The same, whether or not `.rules` has a private rule for the repository."""
     if rulebook.source is None:
         return []
-    remembered, found = await load_obstacles(redis, rulebook.source.repo.org), []
+    remembered, found = await obstacles(redis, rulebook.source.repo.org).all(), []
     for repo in repos:
         obstacle = rulebook.obstacle_to_quoting(repo)
         if obstacle and obstacle.cause == Cause.UNKNOWN:

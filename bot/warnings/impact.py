@@ -102,7 +102,7 @@ async def with_impact(
     ]
     for each in await withheld(services.redis, now, reached):
         if any(selects(file.document.selector, identity_of(each.repo)) for file in private):
-            barred[f"{each.why} {each.fix}"].add(each.repo.id)
+            barred[each.advice].add(each.repo.id)
 
     by_rule = (ids for fates in effects.by_rule.values() for ids in fates.values())
     lists = [oversize, *barred.values(), *sorted(by_rule, key=len)]

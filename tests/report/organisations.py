@@ -5,6 +5,7 @@ from itertools import combinations
 
 from bot.rulebook.duplicates import exact_duplicates
 from bot.rulebook.in_force import in_force, load_in_force
+from bot.rulebook.instructions import Instructions
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import rulebook_of
@@ -29,7 +30,8 @@ def organisation(shared="", settings="", private=(), agents_md="", **repos):
     rules, *others = (
         cached(n, *each) for n, each in enumerate({".rules": shared, **repos}.items(), 1)
     )
-    return in_force(Rulebook(rules), others, {2: read_sections("AGENTS.md", agents_md)})
+    own = Instructions(rules=read_sections("AGENTS.md", agents_md))
+    return in_force(Rulebook(rules), others, {2: own})
 
 
 async def in_force_for(bot):

@@ -122,7 +122,7 @@ def test_where_rules_are_withheld_is_said_with_how_to_allow_them():
     rules, site = cached_of(".rules", 1, RULES), cached_of("site", 2, **PUBLIC)
     withheld = Withheld(site.repo, Rulebook(rules).obstacle_to_quoting(site.repo))
     body = issue_body(report_of(rules, [site], withheld=[withheld]), {1})
-    assert f"- 1 repository: {withheld.why} {withheld.fix}" in body
+    assert f"- 1 repository: {withheld.advice}" in body
 
 
 def test_a_thousand_repositories_stay_within_the_cap():

@@ -5,9 +5,9 @@ import random
 import re
 from dataclasses import dataclass, replace
 
-from bot.rulebook.layers import empty_layer
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import AgentFiles
+from bot.rules.model import Layer
 from bot.warnings.inspection import judge
 from bot.warnings.model import CheckReport
 from bot.warnings.reading import read_base, read_pull
@@ -239,7 +239,7 @@ async def reading_of(clone, base, head, *styles, is_forgejo=False):
     """Read a pull request in a repository that allows these styles."""
     repo = REPO.model_copy(update=allowing(*styles))
     surveyed = await read_base(clone, repo, base, AgentFiles(scope="repo"), {})
-    cached = CachedRepo(repo=repo, layer=empty_layer(repo))
+    cached = CachedRepo(repo=repo, layer=Layer(scope="repo", repository=repo.full_name, files=()))
 
     async def ever_used():
         return set()
