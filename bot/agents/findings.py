@@ -5,26 +5,21 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, StringConstraints, field_validator
 
-from bot.access.callers import Grant, Refusal
+from bot.access.callers import Refusal
 from bot.agents.briefs import make_brief
 from bot.base.redaction import redact
 from bot.findings.jobs import findings_job
-from bot.findings.model import Claim, Finding, GivenReview, GivenRule, Quote, Verdict
+from bot.findings.model import MAX_TEXT, Claim, Finding, GivenReview, GivenRule, Quote, Verdict
 from bot.findings.quotes import quoted_passages
-from bot.findings.reconcile import record_round
+from bot.findings.reconcile import PullFindings
 from bot.forge.client import Forge, ignoring
 from bot.forge.models import Repo
 from bot.forge.repos import find_commit
 from bot.operations import Call, Path, operation
-from bot.publish.text import shorten
 from bot.rulebook.reader import View
-from bot.rules.model import Rule
 from bot.store.events import record_event
 
-MAX_TITLE = 200
-
 MAX_FINDINGS = 100
-MAX_TEXT = 2000
 MAX_NUMBER = 2**31 - 1
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
@@ -100,14 +95,16 @@ async def report_findings(call: Call, request: FindingsRequest) -> FindingsReply
     )
     commit = await _full_sha(services.callers.forge_for(grant), repo, request.commit, brief.head)
     reviewer = f"name:{request.reviewer.casefold()}" if request.reviewer else None
+    home = view.rulebook.private_home
     review = GivenReview(
         reviewer=reviewer or await services.callers.person(grant),
         commit=commit,
-        rules=tuple(_as_given(rule, grant, view) for rule in brief.approved.rules),
+        rules=tuple(GivenRule.of(rule, home(rule) or repo.id) for rule in brief.approved.rules),
     )
     claims = [_claim(finding, review) for finding in request.findings]
     claims = await asyncio.to_thread(with_quotes, claims, view)
-    record, findings = await record_round(services, repo, request.pull, review, claims, brief.head)
+    pull = PullFindings(services, repo, request.pull)
+    record, findings = await pull.record_round(review, claims, brief.head)
     await call.queue.put([findings_job(repo.org, repo.id, request.pull)])
     rules = [rule.id for rule in review.rules]
     cited = zip(findings, request.findings, strict=True)
@@ -133,12 +130,6 @@ async def _full_sha(forge: Forge, repo: Repo, reviewed: str | None, head: str) -
             return commit.sha
     message = "The forge does not know `commit`. Leave it out to mean the pull request's head."
     raise Refusal(400, "bad_commit", message)
-
-
-def _as_given(rule: Rule, grant: Grant, view: View) -> GivenRule:
-    title = shorten(rule.title, MAX_TITLE)
-    repo_id = view.rulebook.private_home(rule) or grant.repo.id
-    return GivenRule(id=rule.id, title=title, scope=rule.scope, repo_id=repo_id)
 
 
 def with_quotes(claims: list[Claim], view: View) -> list[Claim]:
@@ -176,6 +167,6 @@ def _numbered(finding: Finding) -> NumberedFinding:
         path=finding.path,
         line=finding.line,
         text=finding.text,
-        decision=finding.decision.verdict if finding.decision else None,
+        decision=finding.verdict,
         reason=finding.decision.reason if finding.decision else None,
     )

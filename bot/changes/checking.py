@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 from bot.base.redaction import redact
 from bot.changes.unified import DiffLine, FileDiff, Hunk
 from bot.rules.agent_files import kind_of
-from bot.rules.checks import Checker, Match
+from bot.rules.checks import Checker, Match, needs_whole_file
 from bot.rules.code_patterns import language_of
+from bot.rules.globs import matches_any
 from bot.rules.instruction_files import MARKDOWN
 from bot.rules.layout import classify
 from bot.rules.model import Rule, Scope
@@ -49,6 +50,13 @@ def check_diff(
             found.append(Breach(rule, file.path, line, code, redact(text.strip()), "check"))
     wording = "\n".join(text for rule in rules for text in (rule.title, rule.body))
     return Checked(without_generated(found, wording, {}), unread)
+
+
+def needs_text(rules: Sequence[Rule], scope: Scope, file: FileDiff) -> bool:
+    """Could the checks find more in the whole file than in the diff's lines?"""
+    has_own_rules = (matches_any(rule.paths, [file.path]) for rule in rules if rule.paths)
+    meets_new_checks = file.old_path and (classify(file.old_path, scope) or any(has_own_rules))
+    return bool(meets_new_checks) or not file.is_utf8 or needs_whole_file(rules, file.path)
 
 
 def _matches(checker: Checker, scope: Scope, file: FileDiff, text: str | None) -> Iterator[Match]:

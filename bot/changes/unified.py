@@ -4,13 +4,15 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from itertools import takewhile
+from typing import NamedTuple
 
 from bot.base.errors import WrongUse
 
 _HUNK = re.compile(r"@@ -\d{1,9}(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@ ?(.*)")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*)"')
 _PREFIX = re.compile(r"\A[abciow]/")  # The other letters come from `diff.mnemonicPrefix`.
+_LEFT_OUT = re.compile(r"Only in .+: .+|Binary files .+ differ")  # By `diff -r`.
 
 
 class DiffLine(NamedTuple):
@@ -30,7 +32,7 @@ class FileDiff:
     old_path: str | None = None  # Only if it was renamed or copied. Then only edits are hunks.
     is_deleted: bool = False
     hunks: list[Hunk] = field(default_factory=list)
-    unread: Literal["binary", "too large"] | None = None  # Why its lines are missing.
+    unread: bool = False  # Its lines are missing, since it is binary or too large.
 
     @property
     def added(self) -> list[DiffLine]:
@@ -39,7 +41,7 @@ class FileDiff:
     @property
     def is_binary(self) -> bool:
         """Whether it is no use to a reader. Its lines can be searched all the same."""
-        return self.unread == "binary" or any("\0" in line.text for line in self.added)
+        return self.unread or any("\0" in line.text for line in self.added)
 
     @property
     def is_utf8(self) -> bool:
@@ -52,15 +54,24 @@ def parse_diff(text: str) -> list[FileDiff]:
     lines = (line.removesuffix("\r") for line in text.removesuffix("\n").split("\n"))
     files: list[FileDiff] = []
     in_header, is_past_hunk, previous = False, False, ""
+    from_git, of_folders = "diff --git " in text, False
     for line in lines:
         if line.startswith("diff --git "):
             files.append(FileDiff(_name_in_header(line.removeprefix("diff --git "))))
             in_header = True
+        elif not from_git and _LEFT_OUT.fullmatch(line):
+            raise WrongUse(
+                f"The diff leaves a file out: {line[:200]!r}. Make it with `diff -ruNa`."
+            )
+        elif line.startswith("diff "):
+            of_folders = True
         elif line.startswith("+++ ") and previous.startswith("--- "):
             old, new = _name(previous[4:]), _name(line[4:])
             if not in_header:
                 named = old if new == "/dev/null" else new
                 files.append(FileDiff(_PREFIX.sub("", named) if old != new else new))
+            if (in_header or of_folders) and not files[-1].old_path:
+                files[-1].path = _below_both(old, new) or files[-1].path
             files[-1].is_deleted, in_header = new == "/dev/null", False
         elif line.startswith("@@"):
             if not (files and (header := _HUNK.fullmatch(line))):
@@ -88,7 +99,7 @@ def _note(file: FileDiff, line: str) -> None:
         case ["deleted", "file", _]:
             file.is_deleted = True
         case ["Binary", "files", _] | ["GIT", "binary", "patch"]:
-            file.unread = "binary"
+            file.unread = True
 
 
 def _hunk(header: re.Match[str], lines: Iterator[str], path: str) -> Iterator[DiffLine]:
@@ -109,6 +120,13 @@ def _name_in_header(names: str) -> str:
     """Take the name that stands there twice. Where the two differ, `rename to` follows."""
     old, new = _name(names[: len(names) // 2]), _name(names[len(names) // 2 + 1 :])
     return new if old == new else _PREFIX.sub("", new)
+
+
+def _below_both(old: str, new: str) -> str:
+    """Take off the two folders that were compared: `old/src/a` and `new/src/a` give `src/a`."""
+    ends = zip(reversed(old.split("/")), reversed(new.split("/")), strict=False)
+    shared = [name for name, _ in takewhile(lambda pair: pair[0] == pair[1], ends)]
+    return "/".join(reversed(shared))
 
 
 def _name(text: str) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -15,21 +16,22 @@ from bot.base.settings import PREFIX, ClientSettings, ModelSettings
 from bot.base.wording import count
 from bot.changes.checking import Breach, as_new_file, check_diff
 from bot.changes.clone import BATCH_MEGABYTES, opened
+from bot.changes.diff import link_targets
 from bot.changes.git import Git
 from bot.changes.unified import FileDiff, parse_diff
 from bot.cli.asking import ask_bot
 from bot.cli.checkout import checkout_layers, checkout_root
 from bot.cli.running import run, say
 from bot.forge.ignored import Ignored
-from bot.forge.tree import DiskTree, Found, Tree
+from bot.forge.tree import DiskTree, Tree
 from bot.model.answers import AnswerCache
 from bot.model.client import ModelClient
 from bot.review.api import DiffFinding, InheritedRules
-from bot.review.excerpts import CONTEXT_LINES, handwritten, rules_to_read
+from bot.review.by_model import attributes_in
+from bot.review.excerpts import handwritten, rules_to_read, surrounding_lines
 from bot.review.reading import folded, read_change, together
 from bot.rulebook.instructions import find_instructions
 from bot.rulebook.layers import config_at
-from bot.rules.headings import heading_key
 from bot.rules.layout import RULES_REPO
 from bot.rules.merge import merge
 from bot.rules.model import Layer, Rule
@@ -38,7 +40,7 @@ from bot.rules.model import Layer, Rule
 _DIFF = (
     *("-c", "diff.interHunkContext=0", "diff", "--text", "--no-color", "--no-ext-diff"),
     *("--no-textconv", "--find-renames", "--diff-algorithm=myers", "--submodule=short"),
-    *("--src-prefix=a/", "--dst-prefix=b/", f"--unified={CONTEXT_LINES}"),
+    *("--src-prefix=a/", "--dst-prefix=b/"),
 )
 
 
@@ -94,9 +96,9 @@ async def _review(
     if base is None:
         has_commits = _git(root, "rev-list", "--ignore-missing", "-1", "HEAD", "--")
         since = "HEAD" if has_commits else _word(root, "hash-object", "-t", "tree", os.devnull)
-        return await _against(DiskTree(root), root, _changed(root, since, staged), gaps)
+        return await _against(DiskTree(root), root, await _changed(root, since, staged), gaps)
     commit = _word(root, "rev-list", "-1", "--end-of-options", base, "--")
-    change = _changed(root, _word(root, "merge-base", commit, "HEAD"), staged)
+    change = await _changed(root, _word(root, "merge-base", commit, "HEAD"), staged)
     folder = Path(_word(root, "rev-parse", "--absolute-git-dir"))
     async with opened(Git(folder, BATCH_MEGABYTES)) as clone:
         return await _against(clone.tree(commit), root, change, gaps)
@@ -106,36 +108,40 @@ async def _against(tree: Tree, root: Path, change: _Change, gaps: list[str]) -> 
     """Review the change against the tree's rules. What is left unreviewed is added to `gaps`."""
     layers, inherited = await checkout_layers(tree, root), await _inherited(root, gaps)
     # Any repository can have a RULES.md at its root, but `.rules` inherits nothing.
-    layer = next(each for each in layers if each.scope == "repo" or not inherited.rules)
+    layer = next(each for each in layers if each.scope == "repo" or not inherited.layer)
     gaps += [f"{f.path} is invalid: {f.document.error}" for f in layer.files if f.document.error]
-    rules = _merged(layer, inherited)
+    for path in inherited.layer.with_unread_checks if inherited.layer else ():
+        gaps.append(f"The checks in {path} of .rules cannot run, since that file is invalid.")
+    rules = merge(layer, inherited.layer or "not_found", inherited.locked).rules
     checked, unread = check_diff(rules, layer.scope, *change)
     gaps += [f"{path} was not checked: make the diff with `git diff --text`." for path in unread]
-    # A checkout's own `.env` must not choose where its code goes.
-    if not os.environ.get(f"{PREFIX}MODEL_URL"):
+    if not _has_model():
         checks = count(sum(len(rule.checks) for rule in rules), "check")
         say(f"Ran {checks}. Rules without a check need a model: set {PREFIX}MODEL_URL.", error=True)
         return together(checked, ())
-
     may_send = inherited.model
     if layer.scope == "org":
         may_send = (await config_at(tree)).config.for_repo(RULES_REPO).model
     if not may_send and any(rule.scope == "org" for rule in rules):
         say("The shared rules go to no model: .rules lacks `model = true`.", error=True)
-        rules = [rule for rule in rules if rule.scope == "repo"]
+        rules = tuple(rule for rule in rules if rule.scope == "repo")
+    return together(checked, await _by_model(tree, layer, rules, change, gaps))
+
+
+async def _by_model(
+    tree: Tree, layer: Layer, rules: Sequence[Rule], change: _Change, gaps: list[str]
+) -> list[Breach]:
     ignored = Ignored(tree) if isinstance(tree, DiskTree) else None
     instructions = await find_instructions(tree, ignored=ignored)
     gaps += [f"Not read: {each}" for each in instructions.unread]
-    attributes = await tree.read_file(".gitattributes")
-    marks = to_text(attributes.data) if isinstance(attributes, Found) else ""
-    files = handwritten(*change, layer.scope, marks)
+    files = handwritten(*change, layer.scope, await attributes_in(tree))
     async with ModelClient(ModelSettings.load()) as model:
         to_read = rules_to_read(rules, instructions.rules, layer)
         reading = await read_change(model, AnswerCache(), files, to_read)
     say(f"The model used {model.tokens:,} tokens in {count(model.calls, 'call')}.", error=True)
     if reading.unread:
         gaps.append(f"The model did not read {', '.join(reading.unread)}. {reading.why}")
-    return together(checked, reading.breaches)
+    return reading.breaches
 
 
 async def _inherited(root: Path, gaps: list[str]) -> InheritedRules:
@@ -157,30 +163,31 @@ async def _inherited(root: Path, gaps: list[str]) -> InheritedRules:
     return inherited
 
 
-def _merged(layer: Layer, inherited: InheritedRules) -> list[Rule]:
-    """Of two rules with one heading, the checkout's counts, unless the other is locked."""
-    shared = [rule.model_copy(update={"checks": checks}) for rule, checks in inherited.rules]
-    locked = {(rule.kind, heading_key(rule.title)) for rule in shared if rule.locked}
-    own = merge(layer, "not_found").rules
-    return [
-        *(r for r in shared if r.locked or (r.kind, heading_key(r.title)) not in layer.headings),
-        *(r for r in own if (r.kind, heading_key(r.title)) not in locked),
-    ]
-
-
-def _changed(root: Path, since: str, staged: bool) -> _Change:
-    printed = _git(root, *_DIFF, *(["--cached"] if staged else []), since, "--")
-    files = parse_diff(printed.decode(errors="replace"))
+async def _changed(root: Path, since: str, staged: bool) -> _Change:
+    around = surrounding_lines(ModelSettings.load().model_context_tokens) if _has_model() else 3
+    printed = _git(root, *_DIFF, f"-U{around}", *(["--cached"] if staged else []), since, "--")
     others = b"" if staged else _git(root, "ls-files", "-z", "--others", "--exclude-standard")
-    untracked, texts = os.fsdecode(others).split("\0")[:-1], {}
-    for path in [*(file.path for file in files if not file.is_deleted), *untracked]:
-        with suppress(OSError, WrongUse):  # A submodule has no text.
+    untracked = dict.fromkeys(os.fsdecode(others).split("\0")[:-1])
+    files = [*parse_diff(printed.decode(errors="replace")), *map(FileDiff, untracked)]
+    links, change = await link_targets(DiskTree(root), files), _Change([], {})
+    for file in files:
+        path = links.get(file.path, file.path)
+        with suppress(OSError, WrongUse):  # A submodule or a deleted file has no text.
             if staged:
-                texts[path] = to_text(_git(root, "cat-file", "blob", f":0:{path}"))
+                change.texts[file.path] = to_text(_git(root, "cat-file", "blob", f":0:{path}"))
             elif not (root / path).is_symlink():
-                texts[path] = to_text((root / path).read_bytes())
-    new = [as_new_file(whole_characters(path), texts[path]) for path in untracked if path in texts]
-    return _Change(files + new, texts)
+                change.texts[file.path] = to_text((root / path).read_bytes())
+        if file.path in links:  # It is checked as a copy of its target.
+            file = FileDiff(file.path, path)
+        elif path in untracked:
+            file = as_new_file(whole_characters(path), change.texts.get(path, ""))
+        change.files.append(file)
+    return change
+
+
+def _has_model() -> bool:
+    # A checkout's own `.env` must not choose where its code goes.
+    return bool(os.environ.get(f"{PREFIX}MODEL_URL"))
 
 
 def _word(root: Path, *arguments: str) -> str:

@@ -1,17 +1,17 @@
 """When the answers to findings are read and their comment is written."""
 
 import time
-from collections.abc import Iterable, Sequence
-
-from redis.asyncio import Redis
+from collections.abc import Iterable
+from functools import partial
 
 from bot.base.fingerprints import fingerprint
-from bot.findings.reconcile import reconcile
-from bot.findings.store import pulls_changed_since, quoting
+from bot.findings.reconcile import PullFindings
+from bot.findings.status import settle_status
+from bot.findings.store import changed_since, load_record, quoting, reviewed_pulls
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
+from bot.forge.repos import repo_by_id
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
-from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.sync import confirmed
 from bot.rulebook.withheld import known_obstacles
@@ -52,17 +52,31 @@ def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
 @wiring.on_synced
 async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     due = await overexposed(services, synced)
-    if synced.full:
-        due |= await recently_changed(services.redis, synced.repos)
+    if synced.full:  # By itself, that sweep finds only open pull requests.
+        ids = [cached.repo.id for cached in synced.repos]
+        due |= await changed_since(services.redis, ids, time.time() - RECHECKED_SECONDS)
     return [findings_job(synced.org, repo_id, pull) for repo_id, pull in sorted(due)]
 
 
 @wiring.job(FINDINGS)
 async def findings(services: Services, job: Job, follow_up: FollowUp) -> None:
-    async def mine() -> None:
-        await follow_up(wiring.jobs_after(News.FINDING_DECIDED, job))
-
-    await reconcile(services, job.repo_id, job.number, mine)
+    redis, repo_id, pull = services.redis, job.repo_id, job.number
+    record = await load_record(redis, repo_id, pull)
+    reviewed = await reviewed_pulls(redis, repo_id).get(pull)
+    if record is None:
+        # Also after a wipe, when the old comment is all that is left and so stays as it is.
+        await quoting(redis, repo_id).forget(pull)
+    repo = await repo_by_id(services.forge, repo_id) if record or reviewed else None
+    if not (repo and services.settings.serves(repo.org) and repo.takes_pull_requests):
+        return
+    # New line comments wait for the model's, so that all come in one review.
+    head = reviewed.head if reviewed and reviewed.model.state != "due" else ""
+    try:
+        if record:
+            learn = partial(follow_up, wiring.jobs_after(News.FINDING_DECIDED, job))
+            await PullFindings(services, repo, pull).reconcile(record, head, learn)
+    finally:  # A comment that cannot be written must not keep the status from failing.
+        await settle_status(services, repo, pull)
 
 
 async def overexposed(services: Services, synced: Synced) -> set[tuple[int, int]]:
@@ -76,9 +90,7 @@ async def overexposed(services: Services, synced: Synced) -> set[tuple[int, int]
     is_idle = synced.sweep and not synced.full
     if is_idle and await redis.hget(keys.org(synced.org), _SETTLED) == audiences:
         return set()
-    quoted = {
-        id_: pulls for id_, pulls in (await quoting.of_each(redis, [*writable])).items() if pulls
-    }
+    quoted = await quoting.of_each(redis, [*writable])
     if quoted and (synced.full or synced.sweep):
         rulebook = await confirmed(services, rulebook, *(writable[id_] for id_ in quoted))
         barred = {id_ for id_ in quoted if not rulebook.may_quote(writable[id_])}
@@ -91,10 +103,3 @@ async def overexposed(services: Services, synced: Synced) -> set[tuple[int, int]
     if synced.sweep and not due:
         await redis.hset(keys.org(synced.org), _SETTLED, audiences)
     return due
-
-
-async def recently_changed(redis: Redis, repos: Sequence[CachedRepo]) -> set[tuple[int, int]]:
-    """For the full sweep, which by itself finds only open pull requests."""
-    ids = [cached.repo.id for cached in repos]
-    pulls = await pulls_changed_since(redis, ids, time.time() - RECHECKED_SECONDS)
-    return {(repo_id, pull) for repo_id, numbers in pulls.items() for pull in numbers}

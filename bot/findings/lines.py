@@ -1,6 +1,5 @@
 """The bot's own findings as line comments, and the answers in their threads."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from bot.findings.messages import LINE_TOPIC, SETTLED, line_comment, review_body
@@ -14,8 +13,6 @@ from bot.publish.comments import marker
 
 MAX_LINE_COMMENTS = 10  # Of findings that still hold.
 
-_WITHOUT_NUMBER = re.compile(r"(?i)/rulekeeper[ \t\xa0]+(?=accept|reject|waive)")
-
 
 def _ours(
     comments: Sequence[LineComment], bot: Accounts, record: Record
@@ -25,20 +22,19 @@ def _ours(
     return [(comment, finding) for comment, finding in marked if finding and comment.user in bot]
 
 
-def as_answers(
+def threads_of(
     comments: Sequence[LineComment], bot: Accounts, record: Record
-) -> Iterator[IssueComment]:
-    """Give line comments the form of the conversation's. In its thread, a finding needs no number.
+) -> dict[int, list[int]]:
+    """Give for each comment's id the numbers of the findings in whose thread it stands."""
+    threads = [(ours.thread, finding.number) for ours, finding in _ours(comments, bot, record)]
+    return {each.id: [n for thread, n in threads if thread == each.thread] for each in comments}
 
-    A locked rule's does, since a writer could edit the bot's comment to stand for another finding.
-    """
-    threads = [(ours.thread, f) for ours, f in _ours(comments, bot, record) if not f.locked_to]
+
+def as_conversation(comments: Sequence[LineComment]) -> Iterator[IssueComment]:
     for comment in comments:
-        named = ", ".join(finding.id for thread, finding in threads if thread == comment.thread)
-        body = _WITHOUT_NUMBER.sub(f"/rulekeeper {named} ", comment.body)
-        edited = {"body": body, "updated_at": comment.updated_at or comment.created_at}
         if comment.user:
-            yield IssueComment.model_validate(dict(comment) | edited)
+            edited = comment.updated_at or comment.created_at
+            yield IssueComment.model_validate(dict(comment, updated_at=edited))
 
 
 async def publish_lines(

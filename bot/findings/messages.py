@@ -9,7 +9,7 @@ from bot.findings.model import STATUS, Decision, Finding, GivenRule, Record, Ver
 from bot.findings.privacy import WITHHELD
 from bot.forge.models import Repo
 from bot.publish.comments import marker
-from bot.publish.text import fenced, file_url, fitting, listed, prose, span
+from bot.publish.text import alert, details, fenced, file_url, fitting, listed, prose, span
 
 TOPIC, LINE_TOPIC = "findings", "finding"
 SETTLED = "☑️"
@@ -25,6 +25,8 @@ _ADVICE: dict[Cause, str] = {
     "no_verdict": "the number must be followed by `accepted`, `rejected` or `waived`",
     "under_quote": "it is part of the quote above it, so put an empty line between them",
     "own_pull": "the rule is locked, so another project member has to answer",
+    "own_push": "the rule is locked, so a member who did not push the line has to answer",
+    "no_number": "the rule is locked, so write a new comment that names the finding's number",
     "edited": "the rule is locked, so the answer has to be a new comment, not an edited one",
 }
 _WHO = {"check": "Rulekeeper's checks", "model": "a language model"}
@@ -51,8 +53,7 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
     if gone:
         are_fixed = [finding.is_fixed for finding in record.findings if not finding.is_current]
         state = "fixed" if all(are_fixed) else "no longer reported"
-        summary = f"<summary>{count(len(are_fixed), 'finding')} {state}</summary>"
-        gone = [f"<details>{summary}", *gone, "</details>"]
+        gone = [details(f"{count(len(are_fixed), 'finding')} {state}", "\n\n".join(gone))]
     if shortened or len(entries) < len(record.findings):
         after.insert(
             0,
@@ -71,7 +72,7 @@ def _headline(record: Record) -> str:
     waiting = sum(finding.decision is None for finding in current)
     states = [f"{waiting:,} to answer"] if waiting else []
     for verdict in _SIGNS:
-        if number := sum(bool(f.decision and f.decision.verdict == verdict) for f in current):
+        if number := sum(finding.verdict == verdict for finding in current):
             states.append(f"{number:,} {verdict}")
     agents = sum(review.reviewer not in _WHO for review in record.reviews)
     who = "A reviewing agent reports" if agents == 1 else "Reviewing agents report"
@@ -183,13 +184,13 @@ def _numbered_first(rule: GivenRule) -> tuple[bool, int, str]:
 
 def _mistakes(mistakes: Sequence[Mistake]) -> list[str]:
     lines = [
-        f"> The [answer to F{m.number}]({m.url}) by {span(m.by)} is not recorded: "
-        f"{_ADVICE[m.cause]}."
+        f"The [answer to F{m.number}]({m.comment.html_url}) by {span(m.comment.user.login)} "
+        f"is not recorded: {_ADVICE[m.cause]}."
         for m in mistakes[-LISTED_MISTAKES:]
     ]
     if earlier := len(mistakes) - len(lines):
-        lines.append(f"> The same goes for {count(earlier, 'earlier answer')}.")
-    return ["\n>\n".join(["> [!WARNING]\n" + lines[0], *lines[1:]])] if lines else []
+        lines.append(f"The same goes for {count(earlier, 'earlier answer')}.")
+    return [alert("WARNING", "\n\n".join(lines))] if lines else []
 
 
 def _masked(record: Record) -> list[str]:
@@ -222,7 +223,7 @@ def _footer(repo: Repo, record: Record) -> str:
     if not waiting:
         return note
     why = "The team's answers show which rules are worth keeping."
-    if failing := [f.id for f in record.findings if f.by == "check" and f.is_open]:
+    if failing := [finding.id for finding in record.open_by("check")]:
         why = (
             f"The status `{STATUS}` fails until you fix {listed(failing, 5)}, or a project member "
             "answers `rejected` or `waived`. An accepted finding must still be fixed."

@@ -1,14 +1,16 @@
 """What is stored about the findings on one pull request."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
-from bot.rules.model import Scope, Value
+from bot.publish.text import shorten
+from bot.rules.model import Rule, Scope, Value
 
 Verdict = Literal["accepted", "rejected", "waived"]
 Finder = Literal["agent", "check", "model"]  # The last two are the bot's own review.
 
 STATUS = "rulekeeper/review"
+MAX_TITLE, MAX_TEXT = 200, 2000
 
 
 class GivenRule(Value):
@@ -20,6 +22,11 @@ class GivenRule(Value):
     repo_id: int  # Whose readers may see its id and title: `.rules`, or the pull request's.
     url: str = ""
     wording: str = ""  # Changes with its text.
+
+    @classmethod
+    def of(cls, rule: Rule, repo_id: int, **more: str) -> Self:
+        title = shorten(rule.title, MAX_TITLE)
+        return cls(id=rule.id, title=title, scope=rule.scope, repo_id=repo_id, **more)
 
     @property
     def key(self) -> tuple[Scope, str]:
@@ -62,6 +69,7 @@ class Finding(Claim):
     reported_at: datetime  # By the forge's clock, to compare with the times of comments.
     decision: Decision | None = None
     is_fixed: bool = False  # One of the bot's own that is gone, though its rule is not.
+    first_commit: str = ""  # The one in which the bot first found the line.
 
     @property
     def id(self) -> str:
@@ -72,8 +80,12 @@ class Finding(Claim):
         return bool(self.reviewers)
 
     @property
+    def verdict(self) -> Verdict | None:
+        return self.decision.verdict if self.decision else None
+
+    @property
     def is_open(self) -> bool:
-        return self.is_current and not (self.decision and self.decision.verdict != "accepted")
+        return self.is_current and self.verdict in (None, "accepted")
 
 
 class GivenReview(Value):
@@ -93,6 +105,23 @@ class Record(Value):
     shown_revision: int = 0
     commented_up_to: int = 0  # No finding up to this number gets a line comment any more.
 
+    def open_by(self, finder: Finder) -> list[Finding]:
+        return [finding for finding in self.findings if finding.by == finder and finding.is_open]
+
+
+class ChecksResult(Value):
+    has_checks: bool = False
+    has_findings: bool = False  # Without their record, the status cannot pass.
+    failure: str = ""  # Why the status fails, whatever the findings and their answers.
+    note: str = ""  # What the checks left out.
+
+
+class ModelProgress(Value):
+    request: str = ""  # Changes when the model should read again.
+    state: Literal["due", "unfinished", "done"] | None = None
+    note: str = ""
+    runs: int = 0
+
 
 class ReviewedPull(Value):
     """How far the bot's own review of an open pull request has come."""
@@ -100,11 +129,5 @@ class ReviewedPull(Value):
     head: str
     stamp: str = ""
     asked: int = 0  # The id of the last comment that asked for a review.
-    request: str = ""  # Changes when the model should read again.
-    has_checks: bool = False
-    has_findings: bool = False  # Of the checks. Without their record, the status cannot pass.
-    failure: str = ""  # Why the status fails, whatever the findings and their answers.
-    note: str = ""  # What the checks left out.
-    model: Literal["due", "unfinished", "done"] | None = None
-    model_note: str = ""
-    model_runs: int = 0
+    checks: ChecksResult = ChecksResult()
+    model: ModelProgress = ModelProgress()

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import count
 
 from bot.findings.model import Claim, Finding, GivenReview, Record
@@ -13,6 +13,7 @@ MAX_REVIEWERS = 20
 MAX_GONE = 100  # Of the bot's own findings that no longer hold, the newest are kept.
 OWN_REVIEWERS = ("check", "model")
 
+_LONG_AGO = datetime.fromtimestamp(0, UTC)
 # Nothing looser: a near match would hand the answer to one finding to another.
 _INCIDENTAL = re.compile(r"\blines? \d+(?:[-\u2013]\d+)?|[.!]+$")
 
@@ -27,18 +28,13 @@ class Taken:
 
     def record(self) -> Record:
         """Start a record. After a wipe, the bot's findings wait in it, empty, for their lines."""
-        blank = {
-            "path": "",
-            "line": None,
-            "text": "",
-            "commit": "",
-            "reviewers": (),
-            "reported_at": 0,
-        }
-        findings = ({**blank, "number": n, "key": key} for n, key in self.keys.items())
+        blank = Finding(
+            path="", line=None, text="", number=0, commit="", reviewers=(), reported_at=_LONG_AGO
+        )
+        findings = (blank.model_copy(update={"number": n, "key": k}) for n, k in self.keys.items())
         lost = (n for n in range(self.shown_up_to, 0, -1) if n not in self.keys)
         return Record(
-            findings=tuple(map(Finding.model_validate, findings)),
+            findings=tuple(findings),
             last_number=max([self.shown_up_to, *self.answered, *self.keys]),
             lost_up_to=next(lost, 0),
             commented_up_to=max(self.keys, default=0),
@@ -57,26 +53,20 @@ def add_round(
     record = stored or taken.record()
     last_number = max(record.last_number, taken.shown_up_to)
     free = (number for number in count(last_number + 1) if number not in taken.answered)
-    known = _match(record.findings, claims, review)
+    distinct: dict[object, Claim] = {}
+    firsts = [distinct.setdefault((_subject(c), c.line, c.rule), c) for c in claims]
+    known = _match(record.findings, distinct.values(), review)
     findings = {f.number: f if f.path in unread else _without(f, review) for f in record.findings}
     numbers: dict[Claim, int] = {}
-    for claim, first in _first_of_equals(claims):
-        if first not in numbers:
-            if earlier := known.get(first):
-                finding = _reported_again(earlier, first, review)
-            else:
-                finding = Finding(
-                    **dict(first),
-                    number=next(free),
-                    commit=review.commit,
-                    reviewers=(review.reviewer,),
-                    reported_at=now,
-                )
-            findings[finding.number], numbers[first] = finding, finding.number
-        numbers[claim] = numbers[first]
+    for claim in distinct.values():
+        earlier = known.get(claim) or Finding(
+            **dict(claim), number=next(free), commit=review.commit, reviewers=(), reported_at=now
+        )
+        findings[earlier.number] = _reported(earlier, claim, review)
+        numbers[claim] = earlier.number
 
-    reviews = record.reviews
-    if review.reviewer in OWN_REVIEWERS:
+    is_own, reviews = review.reviewer in OWN_REVIEWERS, record.reviews
+    if is_own:
         review = review.model_copy(update={"rules": ()})
         gone = [n for n, f in findings.items() if f.key and f.path and not f.is_current]
         for number in gone[:-MAX_GONE]:
@@ -90,40 +80,27 @@ def add_round(
         "last_number": max([last_number, *findings]),
     }
     changed = record.model_copy(update=changes)
-    is_same = review.reviewer in OWN_REVIEWERS and changed.last_number == record.last_number
-    if changed != record and not is_same:
-        changed = changed.model_copy(update={"revision": record.revision + 1})
-    return changed, [numbers[claim] for claim in claims]
+    # Every push gives the bot's own findings a new commit, so there only a new number is news.
+    is_news = changed.last_number != record.last_number if is_own else changed != record
+    changed = changed.model_copy(update={"revision": record.revision + is_news})
+    return changed, [numbers[claim] for claim in firsts]
 
 
-def _subject(claim: Claim) -> tuple[str, str]:
+def _subject(claim: Claim) -> object:
+    """Say what must be equal for two claims to be one. No agent can take over the bot's own."""
     words = " ".join(claim.text.replace("`", "").casefold().split())
-    return claim.path, _INCIDENTAL.sub("", words)
-
-
-def _first_of_equals(claims: Sequence[Claim]) -> Iterator[tuple[Claim, Claim]]:
-    firsts: dict[object, Claim] = {}
-    for claim in claims:
-        yield claim, firsts.setdefault((_subject(claim), claim.line, claim.rule, claim.key), claim)
+    return claim.key or (claim.path, _INCIDENTAL.sub("", words))
 
 
 def _match(
-    findings: Sequence[Finding], claims: Sequence[Claim], review: GivenReview
+    findings: Iterable[Finding], claims: Iterable[Claim], review: GivenReview
 ) -> dict[Claim, Finding]:
-    if review.reviewer in OWN_REVIEWERS:
-        by_key = {finding.key: finding for finding in findings}
-        return {claim: by_key[claim.key] for claim in claims if claim.key in by_key}
-    earlier: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    alike: dict[object, tuple[list[Finding], list[Claim]]] = defaultdict(lambda: ([], []))
     for finding in findings:
-        if not finding.key:  # No agent can take over one of the bot's own.
-            earlier[_subject(finding)].append(finding)
-    reported: dict[tuple[str, str], list[Claim]] = defaultdict(list)
-    for first in dict.fromkeys(first for _, first in _first_of_equals(claims)):
-        reported[_subject(first)].append(first)
-    matches: dict[Claim, Finding] = {}
-    for subject, alike in reported.items():
-        matches |= _pair(earlier[subject], alike, review)
-    return matches
+        alike[_subject(finding)][0].append(finding)
+    for claim in claims:
+        alike[_subject(claim)][1].append(claim)
+    return dict(pair for group in alike.values() for pair in _pair(*group, review).items())
 
 
 def _pair(
@@ -154,7 +131,7 @@ def _line(claim: Claim) -> int:
 
 
 def _may_be(finding: Finding, claim: Claim, review: GivenReview) -> bool:
-    if finding.rule and claim.rule and finding.rule.key != claim.rule.key:
+    if not claim.key and finding.rule and claim.rule and finding.rule.key != claim.rule.key:
         return False
     # Within one commit nothing moves, so another reviewer's other line is another place.
     anothers = finding.is_current and review.reviewer not in finding.reviewers
@@ -170,9 +147,11 @@ def _without(finding: Finding, review: GivenReview) -> Finding:
     return finding.model_copy(update={"reviewers": others, "is_fixed": is_fixed})
 
 
-def _reported_again(finding: Finding, claim: Claim, review: GivenReview) -> Finding:
+def _reported(finding: Finding, claim: Claim, review: GivenReview) -> Finding:
     if claim.key:
         again = dict(claim, commit=review.commit, reviewers=(review.reviewer,), is_fixed=False)
+        if not finding.is_current:
+            again["first_commit"] = review.commit
         if finding.decision and finding.rule and claim.rule:  # It was about the earlier wording.
             again["rule"] = claim.rule.model_copy(update={"wording": finding.rule.wording})
         return finding.model_copy(update=again)

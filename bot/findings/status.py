@@ -10,22 +10,21 @@ from bot.services import Services
 
 def verdict(reviewed: ReviewedPull, record: Record | None) -> tuple[bool, str]:
     """Say whether the status fails, and why."""
-    current = [f for f in record.findings if f.key and f.is_current] if record else []
-    failing = sum(finding.is_open and finding.by == "check" for finding in current)
-    advised = sum(finding.is_open and finding.by == "model" for finding in current)
-    if reviewed.failure:
-        return True, reviewed.failure
-    if reviewed.has_findings and record is None:
+    checks = reviewed.checks
+    if checks.failure:
+        return True, checks.failure
+    if checks.has_findings and record is None:
         return True, "The bot has lost its findings. To check again, comment /rulekeeper review"
-    if failing:
-        said = [f"{count(failing, 'finding')} to fix or answer: see Rulekeeper's comment."]
-    elif any(finding.by == "check" for finding in current):
+    record = record or Record()
+    if failing := record.open_by("check"):
+        said = [f"{count(len(failing), 'finding')} to fix or answer: see Rulekeeper's comment."]
+    elif checks.has_findings:
         said = ["The checks' findings are waived or rejected."]
     else:
-        said = ["The checks found nothing." if reviewed.has_checks else "No checks to run."]
-    if advised:
-        said.append(f"A model has {count(advised, 'suggestion')}.")
-    return bool(failing), " ".join(filter(None, [*said, reviewed.note, reviewed.model_note]))
+        said = ["The checks found nothing." if checks.has_checks else "No checks to run."]
+    if advised := record.open_by("model"):
+        said.append(f"A model has {count(len(advised), 'suggestion')}.")
+    return bool(failing), " ".join(filter(None, [*said, checks.note, reviewed.model.note]))
 
 
 async def settle_status(services: Services, repo: Repo, number: int) -> None:

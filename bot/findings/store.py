@@ -45,13 +45,14 @@ async def change_record(
     await redis.transaction(attempt, record_key(repo_id, pull))
 
 
-async def pulls_changed_since(
+async def changed_since(
     redis: Redis, repo_ids: Sequence[int], since: float
-) -> dict[int, list[int]]:
+) -> set[tuple[int, int]]:
+    """Find the repository and number of each pull request whose record was written since then."""
     rows = await ask_each(
         redis, repo_ids, lambda ask, repo_id: ask.zrangebyscore(pulls_key(repo_id), since, "+inf")
     )
-    return {repo_id: [int(pull) for pull in pulls] for repo_id, pulls in rows.items() if pulls}
+    return {(repo_id, int(pull)) for repo_id, pulls in rows.items() for pull in pulls}
 
 
 async def finding_rows(redis: Redis, repo_id: int) -> AsyncIterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from bot.operations import Call, operation
 from bot.rulebook.consent import may_read
 from bot.rulebook.reader import View
 from bot.rulebook.sync import org_rules
-from bot.rules.model import Check, Rule, Scope
+from bot.rules.model import Layer, Rule, Scope
 from bot.services import Services
 
 MAX_LISTED = 200
@@ -81,13 +81,21 @@ def _check_text(rules: tuple[Rule, ...], scope: Scope, diff: str) -> Checked:
 class InheritedRules(BaseModel):
     """What a repository gets from `.rules`, as far as the caller may read it."""
 
-    rules: list[tuple[Rule, tuple[Check, ...]]] = []  # A rule's JSON leaves its checks out.
+    layer: Layer | None = None
+    locked: tuple[str, ...] = ()
     model: bool = False  # A model may read them.
     withheld: bool = False
 
     @classmethod
     async def of(cls, services: Services, view: View) -> Self:
-        source = await org_rules(services, view.cached.repo.org)
-        rules = [(r, r.checks) for r in view.rules.rules if r.scope != view.cached.layer.scope]
-        may_send = bool(rules and source and may_read(source, source.repo))
-        return cls(rules=rules, model=may_send, withheld=view.rulebook.is_hidden)
+        book, source = view.rulebook, await org_rules(services, view.cached.repo.org)
+        if not (source and (inherited := book.inherited_by(view.cached.repo))):
+            return cls(withheld=book.is_hidden)
+        # These are the sets for this repository, whose topics a checkout does not know.
+        files = tuple(file.changed(selector=None) for file in inherited.layer.files)
+        return cls(
+            layer=inherited.layer.model_copy(update={"files": files}),
+            locked=book.config.locked,
+            model=may_read(source, source.repo),
+            withheld=book.is_hidden,
+        )

@@ -1,7 +1,7 @@
 """Chooses what a model reads of a change, and against which rules. No I/O."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +22,6 @@ from bot.rules.layout import classify
 from bot.rules.model import Layer, Rule, Scope
 from bot.rules.native import is_named_for_us
 
-CONTEXT_LINES = 15  # Unchanged lines on each side of a change.
 MAX_LINE = 1000  # Characters. The rest of a longer line is data rather than code.
 
 _NOT_HANDWRITTEN = re.compile(
@@ -33,6 +32,9 @@ _NOT_HANDWRITTEN = re.compile(
 _NOTICE = re.compile(r"(?im)^\W*(?:@generated\b|.*generated\b.*\bdo not (?:edit|modify))")
 # A line of a private key, whose first line may be in another excerpt or in none.
 _KEY_LINE = re.compile(r"(?m)(?<= )(?=\S*[a-z])(?=\S*[A-Z])[A-Za-z0-9+/]{64,76}$")
+_KEY_START = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY")
+# What may follow that: one word among quotes and signs, a long run of base64, or a header.
+_KEY_BODY = re.compile(r"\W*+[\w+/=]*+(?:\\[rn])*+\W*$|.*[\w+/]{32}|\W*+(?:Proc-Type|DEK-Info):")
 _MARKED = re.compile(r"(?m)^(\S+)[ \t].*(?<!\S)linguist-(?:generated|vendored)(?:=true)?(?!\S)")
 
 
@@ -52,8 +54,17 @@ class Excerpt:
 
     @cached_property
     def text(self) -> str:
-        text = "\n".join([f"@@ {self.heading}".rstrip(), *map(_shown, self.lines)])
-        return redact(_KEY_LINE.sub(REDACTED, text))
+        lines = [f"@@ {self.heading}".rstrip(), *map(_shown, _without_keys(self.lines))]
+        # Line by line, or the start of a private key would hide all the code after it.
+        return "\n".join(redact(_KEY_LINE.sub(REDACTED, line)) for line in lines)
+
+
+def surrounding_lines(context_tokens: int) -> int:
+    """Say how many unchanged lines a model gets on each side of a change.
+
+    A small context spreads long rules over several calls, and each of those repeats the code.
+    """
+    return 15 if context_tokens >= 16_000 else 5
 
 
 def rules_to_read(
@@ -81,9 +92,7 @@ def handwritten(
         path, text = file.path, texts.get(file.path, "")
         is_ours = classify(path, scope) or is_named_for_us(path) or START in text
         is_marked = _NOTICE.search(text[:500]) or any(spec.match_file(path) for spec in marked)
-        if not (
-            file.unread or file.is_binary or is_ours or is_marked or _NOT_HANDWRITTEN.search(path)
-        ):
+        if not (file.is_binary or is_ours or is_marked or _NOT_HANDWRITTEN.search(path)):
             kept.append(file)
     return kept
 
@@ -100,6 +109,15 @@ def excerpts_of(files: Iterable[FileDiff], rules: Sequence[Rule], tokens: int) -
                     key = fingerprint(subject, [(s, text) for s, _, text in lines if s != " "])
                     found.append(Excerpt(file.path, hunk.heading, tuple(lines), own, key))
     return found
+
+
+def _without_keys(lines: Iterable[DiffLine]) -> Iterator[DiffLine]:
+    in_key = False
+    for line in lines:
+        text = line.text[:MAX_LINE]
+        is_body = in_key and _KEY_BODY.match(text)
+        in_key = bool(is_body or _KEY_START.search(text))
+        yield line._replace(text=re.sub(r"[\w+/=]{4,}", REDACTED, text)) if is_body else line
 
 
 def _shown(line: DiffLine) -> str:

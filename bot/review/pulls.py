@@ -1,76 +1,98 @@
-"""Reads a pull request's change from the clone, and runs the checks on it."""
+"""One pull request under review: the rules that it has, and how breaches become its findings."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+from urllib.parse import quote
 
-from bot.agentfiles.plan import RolloutInputs, plan_files
-from bot.agentfiles.updates import default_branch_tree
-from bot.base.bounded import bounded
-from bot.base.decoding import to_text
-from bot.changes.checking import Breach, check_diff, may_be_generated, without_generated
+from bot.base.bounded import Result
+from bot.base.fingerprints import fingerprint
+from bot.changes.checking import Breach
 from bot.changes.clone import Clone
 from bot.changes.clones import on_clone
-from bot.changes.diff import MAX_FILE_MEGABYTES, pull_diff, texts_of
-from bot.changes.unified import FileDiff
+from bot.findings.model import MAX_TEXT, Claim, Finder, GivenReview, GivenRule, Quote
+from bot.findings.reconcile import PullFindings
+from bot.findings.store import load_record
 from bot.forge.pulls import Pull
-from bot.forge.tree import Found
-from bot.review.excerpts import CONTEXT_LINES, handwritten
-from bot.rulebook.layers import read_rule_files
+from bot.publish.text import shorten
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
-from bot.rules.block import render_block
-from bot.rules.checks import needs_whole_file
-from bot.rules.model import Rule, RuleFile
+from bot.rulebook.sync import confirmed, rulebook_of
+from bot.rulebook.tallies import wording_of
+from bot.rules.headings import slug
+from bot.rules.model import Rule
 from bot.services import Services
 
-_TOO_LARGE = (
-    f"This file has over {MAX_FILE_MEGABYTES} MiB, so the checks could not be run on it. "
-    "Make sure yourself that it keeps to the rules, and then waive this finding."
-)
+MAX_FINDINGS = 200  # Of the checks, and as many of the model.
 
 
-async def run_checks(
-    services: Services, cached: CachedRepo, rulebook: Rulebook, pull: Pull, rules: Sequence[Rule]
-) -> list[Breach]:
-    """Raises `TooCostly` and `TreeTooLarge`."""
+@dataclass(frozen=True)
+class PullReview:
+    services: Services
+    cached: CachedRepo
+    pull: Pull
+    rulebook: Rulebook
+    quotable: Rulebook  # The part that may be quoted in the pull request. No more is run.
+    rules: tuple[Rule, ...]
 
-    async def check(clone: Clone) -> list[Breach]:
-        files, head = (
-            await pull_diff(clone, pull.base.sha, pull.head.sha),
-            clone.tree(pull.head.sha),
-        )
-        whole = [f for f in files if f.old_path or not f.is_utf8 or needs_whole_file(rules, f.path)]
-        texts = await texts_of(head, [file.path for file in whole if not file.unread])
-        found, unread = await bounded(check_diff, rules, cached.layer.scope, files, texts)
-        if any(may_be_generated(breach.path) for breach in found):
-            proposed = await read_rule_files(head, cached.layer.scope, cached.layer)
-            for rule_files in (cached.layer.files, tuple(proposed.files)):
-                found = without_generated(found, *await generated(rule_files))
-        for path, rule in unread.items():
-            entry = await head.entry(path)  # A waiver then covers this version of it alone.
-            found.append(Breach(rule, path, 0, entry.sha if entry else "", _TOO_LARGE, "check"))
-        return found
+    @classmethod
+    async def of(cls, services: Services, cached: CachedRepo, pull: Pull) -> Self:
+        rulebook = await confirmed(services, await rulebook_of(services, pull.repo.org), pull.repo)
+        quotable = rulebook.quotable_in(pull.repo)
+        return cls(services, cached, pull, rulebook, quotable, quotable.rules_for(cached).rules)
 
-    async def generated(files: tuple[RuleFile, ...]) -> tuple[str, dict[str, str]]:
-        """Work out what the bot would write for these rule files."""
-        layer = cached.layer.model_copy(update={"files": files})
-        merged = rulebook.for_block(pull.repo).rules_for(cached, layer)
-        inputs = RolloutInputs.of(rulebook, pull.repo, merged, services.settings)
-        plan = await plan_files(await default_branch_tree(services, cached), inputs)
-        block = plan.block + await bounded(render_block, merged, pull.repo.forge_url)
-        return block, {path: to_text(data) for path, data in plan.files.items() if data}
+    @property
+    def uses_model(self) -> bool:
+        return self.rulebook.config_for(self.pull.repo).model_review
 
-    return await on_clone(services, pull.repo, (pull.base.sha, pull.head.sha), check)
+    async def on_clone(self, work: Callable[[Clone], Awaitable[Result]]) -> Result:
+        commits = self.pull.base.sha, self.pull.head.sha
+        return await on_clone(self.services, self.pull.repo, commits, work)
 
+    async def record(
+        self,
+        by: Finder,
+        rules: Sequence[Rule] = (),
+        breaches: Sequence[Breach] = (),
+        unread: Sequence[str] = (),
+    ) -> None:
+        """Store what the checks or the model found, having been given these rules."""
+        services, pull = self.services, self.pull
+        # A clean pull request then costs no look at its conversation.
+        if (
+            breaches
+            or pull.comments
+            or await load_record(services.redis, pull.repo.id, pull.number)
+        ):
+            given = tuple(map(self._given, rules))
+            review = GivenReview(reviewer=by, commit=pull.head.sha, rules=given)
+            claims = [*self._claims(breaches[:MAX_FINDINGS], rules if by == "model" else ())]
+            findings = PullFindings(services, pull.repo, pull.number)
+            await findings.record_round(review, claims, review.commit, unread)
 
-async def files_for_model(services: Services, cached: CachedRepo, pull: Pull) -> list[FileDiff]:
-    """Raises `TooCostly` and `TreeTooLarge`."""
-    marks = await (await default_branch_tree(services, cached)).read_file(".gitattributes")
-    attributes = to_text(marks.data) if isinstance(marks, Found) else ""
+    def _given(self, rule: Rule) -> GivenRule:
+        repo, source = self.pull.repo, rule.source
+        place = f"{source.repository}/src/branch/{quote(source.branch)}/{quote(source.path)}"
+        url = f"{repo.forge_url}/{place}#{quote(slug('rules', rule.title))}"
+        home = self.rulebook.private_home(rule) or repo.id
+        return GivenRule.of(rule, home, url=url, wording=wording_of(rule.title, rule.body))
 
-    async def read(clone: Clone) -> list[FileDiff]:
-        files = await pull_diff(clone, pull.base.sha, pull.head.sha, CONTEXT_LINES)
-        paths = [file.path for file in files if file.added and not file.is_binary]
-        texts = await texts_of(clone.tree(pull.head.sha), paths)
-        return await bounded(handwritten, files, texts, cached.layer.scope, attributes)
-
-    return await on_clone(services, pull.repo, (pull.base.sha, pull.head.sha), read)
+    def _claims(self, breaches: Iterable[Breach], prompted: Iterable[Rule]) -> Iterator[Claim]:
+        """A model's words may repeat any of the `prompted` rules, and so share their audience."""
+        homes = set(map(self.rulebook.private_home, prompted))
+        seen = Counter[object]()
+        for rule, path, line, code, text, by in breaches:
+            subject = by, rule.id, path, code.strip()
+            seen[subject] += 1  # A waiver does not cover a further copy of its line.
+            text, private = shorten(text, MAX_TEXT), {*homes, self.rulebook.private_home(rule)}
+            yield Claim(
+                path=path,
+                line=line or None,
+                text=text,
+                rule=self._given(rule),
+                quotes=tuple(Quote(text=text, repo_id=home) for home in private if home),
+                by=by,
+                key=fingerprint(subject, seen[subject]),
+                locked_to=self.pull.user.id if rule.locked else None,
+            )

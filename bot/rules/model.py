@@ -13,6 +13,7 @@ Status = Literal["found", "not_found", "not_readable", "invalid"]
 Priority = Literal["high", "medium", "low"]
 
 _NUMBER = re.compile(r"R[0-9]+")
+_NOT_READ = ("too-large", "too-complex", "too-many-sets")
 
 
 class Value(BaseModel):
@@ -84,6 +85,7 @@ class Document(Value):
     error: Problem | None = None
     warnings: tuple[Problem, ...] = ()
     last_valid: str | None = None  # With an error, the commit whose rules these are.
+    has_check_lines: bool = False  # With an error: whether it was meant to have checks.
 
     @property
     def error_report(self) -> str | None:
@@ -136,6 +138,16 @@ class Layer(Value):
     @property
     def headings(self) -> set[tuple[Kind, str]]:
         return {(file.kind, rule.key) for file in self.files for rule in file.document.sections}
+
+    @property
+    def with_unread_checks(self) -> list[str]:
+        """List the invalid files that have checks, or may have, and no valid version in force."""
+        return [
+            file.path
+            for file in self.files
+            if file.is_team and (error := file.document.error) and not file.document.last_valid
+            if file.document.has_check_lines or error.code in _NOT_READ
+        ]
 
 
 class Source(Value):

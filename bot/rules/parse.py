@@ -1,5 +1,7 @@
 """From a rule file's bytes to a `Document`. A bad file gives an invalid one; nothing raises."""
 
+import re
+
 from bot.base.decoding import decoded, to_text
 from bot.rules.hidden import CRITICAL_CODES, find_hidden
 from bot.rules.model import Document, Format, Invalid, Kind, Problem, Scope
@@ -16,6 +18,8 @@ PARSER_VERSION = 4
 MAX_FILE_BYTES = 1024 * 1024
 MAX_WARNINGS = 50
 
+_CHECK_LINE = re.compile(r"(?im)^[^\w\n]*+forbid(?:[ _-]code)?[*_` ]*+:")
+
 
 def parse(data: bytes, format: Format, kind: Kind = "rules", scope: Scope = "org") -> Document:
     text = ""
@@ -23,7 +27,8 @@ def parse(data: bytes, format: Format, kind: Kind = "rules", scope: Scope = "org
         text = read_text(data, MAX_FILE_BYTES)
         document = _read(text, format, kind, scope)
     except Invalid as invalid:
-        document = Document(error=invalid.problem)
+        has_checks = _CHECK_LINE.search(text) is not None
+        document = Document(error=invalid.problem, has_check_lines=has_checks)
     found = find_hidden(text, enough=MAX_WARNINGS + 1)
     # Agents are served these warnings, so what the hidden text spells stays out of them.
     hidden = [Problem(code=h.code, line=h.line, message=h.message) for h in found]

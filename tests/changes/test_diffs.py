@@ -3,7 +3,7 @@
 import pytest
 
 from bot.base.errors import WrongUse
-from bot.changes.diff import pull_diff
+from bot.changes.diff import diff_in_parts
 from bot.changes.unified import parse_diff
 from tests.changes.local import Commits, Git
 from tests.support.forge import Link
@@ -25,7 +25,7 @@ def added(files):
 async def diff_of(git, log, base, head):
     shas = git.write_all(log)
     async with git.cloned(shas[base], shas[head]) as clone:
-        return await pull_diff(clone, shas[base], shas[head])
+        return [f async for part in diff_in_parts(clone, shas[base], shas[head]) for f in part]
 
 
 async def test_nothing_in_a_pull_request_keeps_a_line_out_of_its_diff(git, monkeypatch):
@@ -51,13 +51,28 @@ async def test_nothing_in_a_pull_request_keeps_a_line_out_of_its_diff(git, monke
         "header.py": [(1, "++ b/other")],
         "new.py": [(10, "secret")],
         "turns": [(1, "new.py")],
-        **{name: [] for name in ("gone.py", "huge.py", "big", "big/inside.py")},
+        **{name: [] for name in ("gone.py", "huge.py", "big/inside.py")},
     }
     by_path = {file.path: file for file in files}
     assert {f.path for f in files if f.unread} == {"huge.py", "big/inside.py"}
     assert by_path["new.py"].old_path == "old.py" and by_path["gone.py"].is_deleted
-    assert [file.path for file in files if file.is_binary] == ["nul.py"]
+    assert [file.path for file in files if file.is_binary and not file.unread] == ["nul.py"]
     assert by_path["gone.py"].hunks == []  # So no deletion is too large to check.
+
+
+async def test_binary_files_come_in_parts_and_those_past_the_limit_are_unread(git, monkeypatch):
+    monkeypatch.setattr("bot.changes.git.OUTPUT_MEGABYTES", 2)
+    monkeypatch.setattr("bot.changes.diff.MAX_FILE_MEGABYTES", 1)
+    monkeypatch.setattr("bot.changes.diff.BINARY_PARTS", 4)
+    log = Commits({"old.png": f"\0\n{TEXT}"})
+    photos = {f"{n}.jpg": "\0" + f"{n}" * 600_000 for n in range(5)}
+    moved = {"old.png": None, "0.png": f"\0\n{TEXT}secret\n"}
+    files = await diff_of(git, log, 0, log.on(0, photos | moved))
+    assert added(files) == {path: [(1, text)] for path, text in photos.items()} | {
+        "4.jpg": [],
+        "0.png": [(22, "secret")],
+    }
+    assert [file.path for file in files if file.unread] == ["4.jpg"]
 
 
 async def test_with_two_merge_bases_the_diff_has_the_line_that_lands(git):
@@ -102,6 +117,8 @@ HUNK = "@@ -4,3 +4,3 @@ def f():\n a\n\n--- b\n+++ c\n\\ No newline at end of fi
         f"diff --git b/x.py b/x.py\n--- b/x.py\n+++ b/x.py\n{HUNK}",
         f"diff --git i/b/x.py w/b/x.py\n--- i/b/x.py\n+++ w/b/x.py\n{HUNK}".replace("\n", "\r\n"),
         f"--- b/x.py\t2026-01-01\n+++ b/x.py\t2026-01-02\n{HUNK}",
+        f"diff -ru old/b/x.py /t/new/b/x.py\n--- old/b/x.py\t1\n+++ /t/new/b/x.py\t2\n{HUNK}",
+        f"diff --git a/one/b/x.py b/2/b/x.py\n--- a/one/b/x.py\n+++ b/2/b/x.py\n{HUNK}",
         f"Subject: x\n\n+1\n---\n--- a/b/x.py\n+++ b/b/x.py\n{HUNK}-- \n2.39.5\n\nFrom 1\n\n+1\n",
     ],
 )
@@ -116,6 +133,8 @@ def test_a_diff_is_read_however_it_was_made(text):
         ("--- a/x\n+++ b/x\n@@ -1 +1,3 @@\n a\n+b\n", "other lines"),
         ("--- a/x\n+++ b/x\n@@ -0,0 +1 @@\n+a\n+secret\n", "more lines"),
         ("--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+a\n b\n+secret\n", "more lines"),
+        (f"Only in new: y\n--- old/x\n+++ new/x\n{HUNK}", "leaves a file out"),
+        (f"--- old/x\n+++ new/x\n{HUNK}Binary files old/y and new/y differ\n", "leaves a file out"),
         ("diff --cc x\n--- a/x\n+++ b/x\n@@@ -1 -1 +1 @@@\n++a\n", "not the start of a hunk"),
     ],
 )
@@ -126,5 +145,5 @@ def test_a_broken_diff_is_refused(text, cause):
 
 def test_a_file_whose_lines_the_diff_leaves_out_says_so():
     text = "diff --git a/x b/x\nindex 1..2\nBinary files a/x and b/x differ\n"
-    assert [(file.path, file.unread) for file in parse_diff(text)] == [("x", "binary")]
+    assert [(file.path, file.unread) for file in parse_diff(text)] == [("x", True)]
     assert parse_diff("") == []

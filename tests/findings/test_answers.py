@@ -2,8 +2,9 @@ import pytest
 
 from bot.findings.answers import answers_in, decide, with_decisions
 from bot.findings.commands import Command, parse_commands
+from bot.forge.issues import TimelineEntry
 from bot.forge.models import Accounts
-from tests.findings.samples import BOT, DEV, OUTSIDER, claim, comment, reviewed
+from tests.findings.samples import BOT, DEV, NOW, OUTSIDER, claim, comment, reviewed
 
 RECORD, _ = reviewed(None, claim("One"), claim("Two"))
 
@@ -81,3 +82,39 @@ def test_a_mistake_is_named_until_a_later_answer_mends_it():
     ]
     _, mistakes = decided(slips, comment(2, "/rulekeeper F1 F2 accepted"))
     assert [mistake.number for mistake in mistakes] == [7]
+
+
+def locked(commit):
+    """A record whose one finding first came with this commit, in a pull request of `OUTSIDER`."""
+    found = claim("Locked").model_copy(update={"by": "check", "key": "k", "locked_to": OUTSIDER.id})
+    record, _ = reviewed(None, found, by="check", commit=commit)
+    return reviewed(record, found, by="check", commit="f")[0]
+
+
+@pytest.mark.parametrize(
+    ("pushes", "causes"),
+    [
+        ([(1, OUTSIDER, "a"), (2, DEV, "b")], ["own_push"]),
+        ([(1, DEV, "a"), (2, OUTSIDER, "b")], ["own_push"]),  # The bot saw only the second.
+        ([(1, OUTSIDER, "a"), (2, DEV, "c")], ["own_push"]),  # A force push took the entry away.
+        ([(1, OUTSIDER, "b"), (2, DEV, "c")], []),  # As by "Update branch".
+        ([(1, OUTSIDER, "a"), (9, DEV, "b")], []),  # The answer came first.
+    ],
+)
+def test_who_may_have_pushed_a_line_cannot_clear_its_locked_finding(pushes, causes):
+    entries = [
+        TimelineEntry(id=n, type="pull_push", user=by, body=commit * 40, created_at=NOW)
+        for n, by, commit in pushes
+    ]
+    answers = answers_in([comment(5, "/rulekeeper F1 waived")], Accounts(BOT))
+    decisions, mistakes = decide(locked("b"), answers, [DEV.id], entries)
+    assert ([mistake.cause for mistake in mistakes], bool(decisions)) == (causes, not causes)
+
+
+def test_in_its_thread_only_a_locked_finding_needs_its_number():
+    said = [comment(5, "/rulekeeper waived: fine\n/rulekeeper review")]
+    assert answers_in(said, Accounts(BOT)) == []
+    answers = answers_in(said, Accounts(BOT), {5: [1]})
+    assert decide(RECORD, answers, [DEV.id])[0][1].reason == "fine"
+    decisions, (mistake,) = decide(locked("a"), answers, [DEV.id])
+    assert (decisions, mistake.cause) == ({}, "no_number")

@@ -38,6 +38,10 @@ async def test_the_command_in_a_checkout(tmp_path, model):
     git(tmp_path, "checkout", "-b", "topic")
     write(tmp_path, {"src/a.py": "thing = 1\nprint(thing)\n"})
     assert await review(tmp_path, "--staged") == (0, [])
+    write(tmp_path, {"tool.py": "x = 1\nprint(x)\n"})
+    (tmp_path / "src/b.py").symlink_to("../tool.py")
+    assert ("use-the-logger", "src/b.py", 2, "check") in (await review(tmp_path))[1]
+    (tmp_path / "src/b.py").unlink()
     git(tmp_path, "add", ".")
     check = ("use-the-logger", "src/a.py", 2, "check")
     assert await review(tmp_path / "src", "--staged") == (1, [check])

@@ -4,11 +4,12 @@ import asyncio
 
 from aiohttp import web
 
-from bot.changes import diff
+from bot.base.bounded import allowance, bounded
+from bot.changes import diff, git
 from bot.findings.model import STATUS
-from bot.review import jobs
+from bot.review import by_checks
 from tests.review.samples import LOGGER, NAMES, NO_EVAL, OWN, objecting
-from tests.support.forge import Repo
+from tests.support.forge import Link, Repo
 from tests.support.waiting import eventually
 
 
@@ -98,6 +99,10 @@ async def test_a_breach_is_shown_once_then_fixed_or_waived_also_after_a_wipe(bot
     await bot.redis.flushdb()
     await bot.sweep(full=True)
     assert (await status(repo, head))[0] == "success"
+    # A call that failed halfway leaves a draft, which must not be published with the next review.
+    lines = [{"path": "src/a.py", "new_position": 1, "body": "Left over."}]
+    draft = {"event": "PENDING", "body": "A draft.", "comments": lines}
+    await repo.api("POST", f"/pulls/{number}/reviews", draft, people.bot)
     # The waiver is for that line, and not for a copy of it.
     head = await repo.commit({"src/a.py": "# Top\nlog(1)\nprint(2)\nprint(2)\n"}, "topic")
     await becomes(repo, head, "failure", "1 finding to")
@@ -124,7 +129,8 @@ async def test_nothing_in_a_pull_request_gets_round_a_check(bot, org, people, mo
         "src/tool.py": moved,
         "call.py": "eval(\n" + "  1,\n" * 10 + "  2,\n" + "  1,\n" * 10 + ")\n",
         "large.txt": "BEEP\n" * 300_000,
-        "many.txt": "BEEP\n" * 7,
+        "many.txt": "BEEP\n" * 6,
+        "link.txt": Link(OWN),
         "ansi.txt": "TÖNE\n".encode("cp1252"),
     }
     head = await repo.push(files, "topic", start="lax")
@@ -134,7 +140,9 @@ async def test_nothing_in_a_pull_request_gets_round_a_check(bot, org, people, mo
     await becomes(repo, head, "failure", "15 findings")
     shown = (await findings_comment(repo, pull["number"]))["body"]
     places = ("vendor/x.min.js:2", "zero.txt:2", "wide.txt:2", "AGENTS.md:3", "src/tool.py:21")
-    assert [p for p in (*places, "call.py:12", "large.txt") if f"[`{p}`]" not in shown] == []
+    assert [
+        p for p in (*places, "call.py:12", "large.txt", "link.txt:2") if f"[`{p}`]" not in shown
+    ] == []
     assert [len(review) for review in await reviews(repo, pull["number"])] == [10]
 
     # A pull request in which the same commit adds nothing does not turn it green.
@@ -144,9 +152,21 @@ async def test_nothing_in_a_pull_request_gets_round_a_check(bot, org, people, mo
     await repo.api("PATCH", f"/pulls/{pull['number']}", {"state": "closed"})
     await becomes(repo, head, "success")
 
-    monkeypatch.setattr(jobs, "MAX_FINDINGS", 3)
+    monkeypatch.setattr(by_checks, "MAX_FINDINGS", 3)
     await repo.api("PATCH", f"/pulls/{pull['number']}", {"state": "open"})
     await becomes(repo, head, "failure", "15 lines break a rule. The first 3 are listed.")
+
+    async def briefly(*arguments):
+        with allowance("this test", seconds=0.02):
+            return await bounded(*arguments)
+
+    monkeypatch.setattr(diff, "MAX_FILE_MEGABYTES", 2)
+    monkeypatch.setattr(by_checks, "bounded", briefly)
+    await say(repo, pull["number"], "/rulekeeper review", people.dev)
+    await becomes(repo, head, "failure", "Too large to check: it takes more than 0.02 seconds")
+    monkeypatch.setattr(git, "OUTPUT_MEGABYTES", 1)
+    await say(repo, pull["number"], "/rulekeeper review", people.dev)
+    await becomes(repo, head, "failure", "Too large to check: it takes more than 1 MB")
 
 
 async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
@@ -196,13 +216,30 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
     await say(repo, number, "/rulekeeper F1 rejected: a false alarm", people.reviewer)
     await becomes(repo, head, "success")
 
+    # Whoever pushes to the pull request is the author of that line.
+    head = await repo.commit({"src/c.py": "print(4)\n"}, pull["head"]["ref"], by=people.reviewer)
+    await becomes(repo, head, "failure", "1 finding")
+    await say(repo, number, "/rulekeeper F2 waived: mine", people.reviewer)
+    await is_refused("a member who did not push the line")
+    _, (line,) = await reviews(repo, number)
+    await reply(repo, number, line, "/rulekeeper waived: fine", people.owner)
+    await is_refused("names the finding's number")
+    await say(repo, number, "/rulekeeper F2 waived: fine", people.owner)
+    await becomes(repo, head, "success")
 
-async def test_a_new_check_is_counted_and_spares_what_the_bot_writes(bot, org):
+
+async def test_an_invalid_check_fails_until_mended_and_spares_what_the_bot_writes(bot, org):
     files = {"src/a.py": "print(1)\nprint(2)\n", "src/b.py": "print(3)\n", "c.py": "print(4)\n"}
-    repo = await org.repo("web", files | {"CLAUDE.md": "Hello.\n"}, private=False)
+    files |= {"CLAUDE.md": "Hello.\n", OWN: "## Use the logger\nforbid: print(\nLog.\n"}
+    repo = await org.repo("web", files, private=False)
+    other = (await repo.open_pull({"d.py": "x = 1\n"}))["head"]["sha"]
+    await becomes(repo, other, "failure", f"The checks in {OWN} of {repo.full_name} cannot run")
     pull = await repo.open_pull({OWN: LOGGER})
+    await becomes(repo, pull["head"]["sha"], "success", "An invalid rule file")
     (comment,) = await eventually(lambda: repo.comments(pull["number"]))
     assert "`Use the logger` match **3 lines in 2 files** today" in comment["body"]
+    await repo.merge(pull["number"])
+    assert await becomes(repo, other, "success") == "The checks found nothing."
 
     shared = {
         "RULES.md": "## No words\nforbid: \\w\nWrite none.\n\n## Scoped\npaths: src/**\nNo.\n",

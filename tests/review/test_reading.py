@@ -9,7 +9,7 @@ import pytest
 from bot.base.decoding import to_text
 from bot.changes.checking import as_new_file, check_diff
 from bot.changes.unified import parse_diff
-from bot.findings.model import Record, ReviewedPull
+from bot.findings.model import ChecksResult, Record, ReviewedPull
 from bot.findings.numbering import Taken
 from bot.findings.seal import Seal
 from bot.findings.status import verdict
@@ -17,7 +17,9 @@ from bot.model.answers import AnswerCache, answers_in
 from bot.model.client import tokens_in
 from bot.review.excerpts import excerpts_of, handwritten
 from bot.review.reading import INSTRUCTIONS, folded, read_change
-from tests.review.samples import NAMES, rules_in
+from bot.rules.model import Layer, RuleFile
+from bot.rules.parse import parse
+from tests.review.samples import NAMES, OWN, rules_in
 
 
 def change(line):
@@ -146,9 +148,36 @@ def test_a_private_key_is_masked_also_in_an_excerpt_without_its_first_line(width
     assert [line for line in body for excerpt in excerpts if line in excerpt.text] == []
 
 
+@pytest.mark.parametrize("line", ["{}", '    "{}\\n" +', "# {}"])
+def test_a_private_key_hides_its_own_lines_and_no_code_after_them(line):
+    key = ["-----BEGIN " + "PRIVATE KEY-----", "Proc-Type: 4,ENCRYPTED", "MIIE" * 12, "c2hvcnQ="]
+    code = ["thing = load(path)", "print(thing)"]
+    text = "\n".join([*map(line.format, key), *code, "-----END PRIVATE KEY-----", *code])
+    (excerpt,) = excerpts_of([as_new_file("a.py", text)], rules_in(NAMES), 2000)
+    assert [each for each in key if each in excerpt.text] == []
+    assert excerpt.text.splitlines()[5:7] == [f"5+ {code[0]}", f"6+ {code[1]}"]
+
+
+@pytest.mark.parametrize(
+    ("text", "fails"),
+    [
+        ("## A\nforbid: (\nNo.\n", True),
+        ("## A\n**Forbid-code:** `eval($$$)`\nNo.\n```\n" + "x" * 2**20, True),
+        ("## " + "A" * 3000 + "\nWe forbid: nothing.\n", False),
+    ],
+    ids=["bad pattern", "too large", "no check"],
+)
+def test_an_invalid_file_counts_against_the_status_only_if_it_may_have_checks(text, fails):
+    file = RuleFile(path=OWN, format="team", document=parse(text.encode(), "team", scope="repo"))
+    assert file.document.error
+    assert bool(Layer(scope="repo", files=(file,)).with_unread_checks) == fails
+    assert not Layer(scope="repo", files=(file.changed(last_valid="a"),)).with_unread_checks
+
+
 def test_the_status_fails_when_redis_has_lost_only_the_findings():
-    assert not verdict(ReviewedPull(head="a", has_checks=True), None)[0]
-    assert verdict(ReviewedPull(head="a", has_checks=True, has_findings=True), None)[0]
+    clean, found = (ChecksResult(has_checks=True, has_findings=each) for each in (False, True))
+    assert not verdict(ReviewedPull(head="a", checks=clean), None)[0]
+    assert verdict(ReviewedPull(head="a", checks=found), None)[0]
 
 
 def test_only_the_bots_own_list_ties_numbers_to_lines():
