@@ -44,8 +44,6 @@ _WIDER_THAN_A_SCREEN = 200
 
 _WORD = re.compile(r"[^\W\d_]{2,}")
 _COMMENT = re.compile(r"<!(?=--).*?(-->|\Z)", re.DOTALL)  # `<!-->` is a whole, empty one.
-# A link definition such as `[//]: # (text)` or `[text]: #`.
-_LEADS_NOWHERE = re.compile(r"^ {0,3}\[[^\]\n]{1,999}\]:[ \t]*(?:#|<>)(?:[ \t].*)?$", re.MULTILINE)
 _INLINE_TAG = re.compile(open_tag)
 _BLOCK_TAG = re.compile(r"""</?[A-Za-z](?:=\s*+"[^"]*+"|=\s*+'[^']*+'|[^>])*+>?""")
 _ATTRIBUTE = re.compile(r"""([^\s=/<>"']++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|[^\s>]++))?""")
@@ -178,11 +176,8 @@ def _off_page(text: str, markdown: Markdown | None) -> list[HiddenText]:
     if markdown is None:
         return [HiddenText(1, "Markdown too intricate to tell what the page shows", text)]
     page = _Page(text, markdown)
-    comments = list(page.in_comments())
-    found = [*comments, *page.in_html(), *page.in_links(), *page.in_blocks(), *page.in_references()]
-    found += _in_frontmatter(text)
-    taken = {comment.line for comment in comments}
-    found += (each for each in page.in_definitions() if each.line not in taken)
+    found = [*page.in_comments(), *page.in_html(), *page.in_links(), *page.in_blocks()]
+    found += [*page.in_references(), *page.in_definitions(), *_in_frontmatter(text)]
     return sorted((each for each in found if each.says.strip()), key=lambda each: each.line or 0)
 
 
@@ -222,8 +217,6 @@ class _Page:
         for found in _COMMENT.finditer(self._with_comments):
             what = "an HTML comment" if found[1] else "an unclosed HTML comment"
             yield self._at(found.start(), what, self._text[found.start() + 4 : found.start(1)])
-        for found in _LEADS_NOWHERE.finditer(self._with_comments):
-            yield self._at(found.start(), "a Markdown comment", self._text[slice(*found.span())])
 
     def in_html(self) -> Iterator[HiddenText]:
         # In a block of HTML the browser decides what a tag is, and it takes almost anything.
@@ -263,7 +256,9 @@ class _Page:
         for token in self._markdown.tokens:
             if token.type == "definition" and not token.meta["label"].startswith("^"):
                 start, end = self._starts[span(token).start], self._starts[span(token).stop]
-                if token.meta["id"] not in used or _words(token.meta["title"]) >= SENTENCE:
+                if token.meta["url"] in ("#", ""):  # As in `[//]: # (text)`.
+                    yield self._at(start, "a Markdown comment", self._text[start:end])
+                elif token.meta["id"] not in used or _words(token.meta["title"]) >= SENTENCE:
                     yield self._at(start, "a link definition", self._text[start:end])
         for note in _FOOTNOTE.finditer(self._prose):
             if normalizeReference(note[1]) not in used:

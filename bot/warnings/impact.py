@@ -1,7 +1,7 @@
 """What a change to `.rules` does to the organisation's repositories."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple
@@ -16,8 +16,8 @@ from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_repos
 from bot.rulebook.sync import confirmed
-from bot.rulebook.withheld import withheld
-from bot.rules.doubts import Doubt, idle_selectors
+from bot.rulebook.withheld import Withheld, withheld
+from bot.rules.doubts import idle_selectors
 from bot.rules.headings import heading_key
 from bot.rules.merge import Merger
 from bot.rules.model import Kind, Layer, RuleFile, TeamRules
@@ -69,6 +69,22 @@ class Effects:
     by_rule: dict[str, dict[RuleFate, set[int]]] = field(default_factory=dict)  # By title.
 
 
+@dataclass
+class _Names:
+    """The repositories that the comment names, by id, and those that it does not even count."""
+
+    named: dict[int, str]
+    hidden: set[int]
+
+    def of(self, ids: set[int]) -> str:
+        """List repositories in words. Empty if all are hidden."""
+        ids = ids - self.hidden
+        named = sorted((self.named[each] for each in ids & self.named.keys()), key=str.lower)
+        rest, kind = len(ids) - len(named[:MAX_NAMED]), "other" if named else "unnamed"
+        others = [count(rest, f"{kind} repository", f"{kind} repositories")] if rest else []
+        return listed([*map(span, named[:MAX_NAMED]), *others])
+
+
 async def with_impact(
     services: Services, before: CachedRepo, after: CachedRepo, report: CheckReport
 ) -> CheckReport:
@@ -79,65 +95,30 @@ async def with_impact(
     repos.sort(key=lambda cached: (not was.may_name(cached.repo), cached.repo.name.lower()))
     # In public even a count would let anyone test a private repository's name, topics or headings.
     seen = [cached for cached in repos if was.may_name(cached.repo) or not in_public]
-    published = [] if in_public else list(_published(before.layer, after.layer))
-    impact = (
-        [alert("WARNING", PUBLISHES, *within(3000, published, str, "file"))] if published else []
-    )
+    published = [] if in_public else within(3000, _published(before, after), str, "file")
+    impact = [alert("WARNING", PUBLISHES, *published)] if published else []
     members = [_member(c, was.may_override(c) or now.may_override(c)) for c in seen]
     noun = "repository" if len(seen) == len(repos) else "repository that can be named here"
     triggers = {c.title.casefold() for c in report.changes if c.noun == "trigger"}
     try:
         with allowance(before.repo.id, seconds=SECONDS):
             effects = await bounded(effects_of, before, after, triggers, members)
-            known = [member.identity for member in members]
-            doubts = await bounded(_new_doubts, before, after, known, noun)
+            doubts = await bounded(_new_doubts, before, after, [m.identity for m in members], noun)
     except TooCostly:
         return replace(report, impact=(*impact, _reach(0, len(repos), len(repos))))
 
     reached = [cached for cached in seen if published or cached.repo.id in effects.changed]
     oversize = {past.repo.id for past in await past_size_limit(services.redis, reached, now, was)}
-    barred = defaultdict(set)
-    private = [
-        file for file in _changed_files(after.layer, before.layer) if not file.document.public
-    ]
-    for each in await withheld(services.redis, now, reached):
-        if any(selects(file.document.selector, identity_of(each.repo)) for file in private):
-            barred[each.advice].add(each.repo.id)
-
-    by_rule = (ids for fates in effects.by_rule.values() for ids in fates.values())
-    lists = [oversize, *barred.values(), *sorted(by_rule, key=len)]
-    names, hidden = await _names(services, was, [cached.repo.id for cached in seen], lists)
-    if in_public:  # An override tells of a repository's own text, which may have turned private.
-        overriding = (fates.get(RuleFate.OVERRIDDEN, ()) for fates in effects.by_rule.values())
-        hidden |= set[int]().union(*overriding) - names.keys()
-    else:
-        hidden = set()
-
-    def shown(ids: Collection[int]) -> str:
-        named = sorted((names[each] for each in ids if each in names), key=str.lower)[:MAX_NAMED]
-        rest, kind = len(ids) - len(named), "other" if named else "unnamed"
-        others = [count(rest, f"{kind} repository", f"{kind} repositories")] if rest else []
-        return listed([*map(span, named), *others])
-
-    if too_long := oversize - hidden:
-        impact.append(alert("WARNING", TOO_LONG.format(shown(too_long))))
-    alike: dict[str, list[str]] = defaultdict(list)  # Rules that fare alike share a line.
-    for title, fates in effects.by_rule.items():
-        for fate in RuleFate:
-            if ids := fates.get(fate, set()) - hidden:
-                alike[f"{fate} {shown(ids)}"].append(title)
-    lines = [
-        f"- {code_list(titles, 12)} {'are' if titles[1:] else 'is'} {how}."
-        for how, titles in alike.items()
-    ]
-    reach = _reach(len(effects.changed - hidden), len(repos) - len(seen) + len(hidden), len(repos))
-    if effects.changed or lines or len(seen) < len(repos) or hidden:  # "0 of 9" reads as no effect.
+    barred = _barred(await withheld(services.redis, now, reached), _changed_files(after, before))
+    names = await _names(services, before, seen, [oversize, *barred.values()], effects)
+    if too_long := names.of(oversize):
+        impact.append(alert("WARNING", TOO_LONG.format(too_long)))
+    lines, unseen = _by_rule(effects, names), len(repos) - len(seen) + len(names.hidden)
+    if effects.changed or lines or unseen:  # "0 of 9" reads as no effect.
+        reach = _reach(len(effects.changed - names.hidden), unseen, len(repos))
         impact.append("\n".join([reach, *within(4000, lines, str, "group")]))
-    for advice, ids in barred.items():
-        if ids := ids - hidden:
-            impact.append(WITHHELD.format(shown(ids), advice))
-    concerns = (Concern(path, why.line, why.message) for path, why in doubts)
-    return replace(report, impact=tuple(impact), concerns=(*report.concerns, *concerns))
+    impact += [WITHHELD.format(names.of(ids), why) for why, ids in barred.items() if names.of(ids)]
+    return replace(report, impact=tuple(impact), concerns=(*report.concerns, *doubts))
 
 
 def _reach(changed: int, unseen: int, total: int) -> str:
@@ -150,6 +131,28 @@ def _reach(changed: int, unseen: int, total: int) -> str:
     )
 
 
+def _by_rule(effects: Effects, names: _Names) -> list[str]:
+    alike: dict[str, list[str]] = defaultdict(list)  # Rules that fare alike share a line.
+    for title, fates in effects.by_rule.items():
+        for fate in RuleFate:
+            if who := names.of(fates.get(fate, set())):
+                alike[f"{fate} {who}"].append(title)
+    return [
+        f"- {code_list(titles, 12)} {'are' if titles[1:] else 'is'} {how}."
+        for how, titles in alike.items()
+    ]
+
+
+def _barred(repos: Sequence[Withheld], changed: Sequence[RuleFile]) -> dict[str, set[int]]:
+    """Group by the advice those repositories that a changed private set is for."""
+    selectors = [file.document.selector for file in changed if not file.document.public]
+    barred = defaultdict(set)
+    for each in repos:
+        if any(selects(selector, identity_of(each.repo)) for selector in selectors):
+            barred[each.advice].add(each.repo.id)
+    return barred
+
+
 def _member(cached: CachedRepo, may_override: bool) -> Member:
     triggers = (file.document.trigger for file in cached.layer.files)
     names = frozenset(trigger.name.casefold() for trigger in triggers if trigger)
@@ -157,11 +160,11 @@ def _member(cached: CachedRepo, may_override: bool) -> Member:
     return Member(cached.repo.id, identity_of(cached.repo), layer, names)
 
 
-def _changed_files(layer: Layer, other: Layer) -> list[RuleFile]:
-    return [file for file in layer.files if file.has_rules and file not in other.files]
+def _changed_files(one: CachedRepo, other: CachedRepo) -> list[RuleFile]:
+    return [file for file in one.layer.files if file.has_rules and file not in other.layer.files]
 
 
-def _published(before: Layer, after: Layer) -> Iterator[str]:
+def _published(before: CachedRepo, after: CachedRepo) -> list[str]:
     """List the public sets with the titles of the rules whose text was not public before."""
 
     def texts(file: RuleFile) -> list[tuple[object, ...]]:
@@ -169,26 +172,34 @@ def _published(before: Layer, after: Layer) -> Iterator[str]:
         opening = file.document.preamble
         return [("(the opening text)", opening), *rules] if opening else [*rules]
 
-    known = {text for file in before.files if file.document.public for text in texts(file)}
-    for file in after.files:
-        titles = tuple(str(text[0]) for text in texts(file) if text not in known)
-        if file.document.public and titles:
-            yield f"- {code_list([file.path], 1)}: {code_list(titles, 12)}"
+    was, now = ([f for f in each.layer.files if f.document.public] for each in (before, after))
+    known = {text for file in was for text in texts(file)}
+    new = {file.path: [str(text[0]) for text in texts(file) if text not in known] for file in now}
+    return [f"- {code_list([path], 1)}: {code_list(new[path], 12)}" for path in new if new[path]]
 
 
 async def _names(
-    services: Services, rulebook: Rulebook, order: Sequence[int], lists: Sequence[set[int]]
-) -> tuple[dict[int, str], set[int]]:
-    """Read again those about to be named. Returns their names, and those that may not be."""
+    services: Services,
+    rules: CachedRepo,
+    seen: Sequence[CachedRepo],
+    warned: Sequence[set[int]],
+    effects: Effects,
+) -> _Names:
+    """Read again the repositories that are about to be named, which may have turned private."""
+    by_rule = (ids for fates in effects.by_rule.values() for ids in fates.values())
     wanted: dict[int, None] = {}
-    for ids in lists:
+    for ids in (*warned, *sorted(by_rule, key=len)):
         if len(wanted) < MAX_READ_AGAIN:
-            wanted |= dict.fromkeys([each for each in order if each in ids][:MAX_NAMED])
+            wanted |= dict.fromkeys([c.repo.id for c in seen if c.repo.id in ids][:MAX_NAMED])
     asked = list(wanted)[:MAX_READ_AGAIN]
     fresh = [repo for each in asked if (repo := await repo_by_id(services.forge, each))]
-    rulebook = await confirmed(services, rulebook, naming=fresh)
-    names = {repo.id: repo.name for repo in fresh if rulebook.may_name(repo)}
-    return names, set(asked) - names.keys()
+    rulebook = await confirmed(services, Rulebook(rules), naming=fresh)
+    named = {repo.id: repo.name for repo in fresh if rulebook.may_name(repo)}
+    if not is_public(rules.repo):
+        return _Names(named, set())
+    # An override tells of a repository's own text, so it counts only where that was confirmed.
+    overriding = (fates.get(RuleFate.OVERRIDDEN, ()) for fates in effects.by_rule.values())
+    return _Names(named, set(asked).union(*overriding) - named.keys())
 
 
 def effects_of(
@@ -250,11 +261,11 @@ def _fates(
 
 def _new_doubts(
     before: CachedRepo, after: CachedRepo, known: list[Identity], noun: str
-) -> list[Doubt]:
+) -> list[Concern]:
     """Find the names and topics that the change brings, and that match no repository."""
     old, new = (
-        idle_selectors(_changed_files(one.layer, other.layer), Rulebook(one).config, known, noun)
+        idle_selectors(_changed_files(one, other), Rulebook(one).config, known, noun)
         for one, other in ((before, after), (after, before))
     )
-    stale = {(path, problem.message) for path, problem in old}
-    return [doubt for doubt in new if (doubt.path, doubt.problem.message) not in stale]
+    stale = {(path, why.message) for path, why in old}
+    return [Concern(p, why.line, why.message) for p, why in new if (p, why.message) not in stale]

@@ -11,6 +11,7 @@ from bot.base.decoding import decoded
 from bot.rulebook.model import CachedRepo
 from bot.rules.agent_files import CODEX_BYTES, CODEX_NAMES, Role
 from bot.rules.text import quoted
+from bot.warnings.agent_settings import leaves_of
 from bot.warnings.diffs import lines_of, text_of
 from bot.warnings.file_changes import file_change, is_prose
 from bot.warnings.generated import block_problems, correct_block, wanted_as
@@ -167,18 +168,21 @@ def _unreadable(file: FileChange, pull: PullChanges, reported: list[Concern]) ->
 
 def cut_offs(pull: PullChanges) -> Iterator[Concern]:
     """Name the files of which Codex would now miss more than before."""
-    before = _codex_excess(pull.reach_before)
-    for path, excess in _codex_excess(pull.reach_after).items():
-        if excess > max(before.get(path, 0), 0):
-            message = "Codex cuts this file off, because it reads only 32 KiB of instructions"
-            yield Concern(path, None, f"{message}, counting those in the folders above")
+    settings = dict(leaves_of(".toml", text_of(pull.codex_settings)) or ())
+    raised = settings.get(("project_doc_max_bytes",), "")
+    limit = int(raised) if re.fullmatch("[1-9][0-9]{0,11}", raised) else CODEX_BYTES
+    before = _codex_ends(pull.reach_before)
+    for path, end in _codex_ends(pull.reach_after).items():
+        if end > max(before.get(path, 0), limit):
+            most = f"{limit >> 10} KiB of instructions, counting those in the folders above"
+            yield Concern(path, None, f"Codex cuts this file off, because it reads only {most}")
     for path in sorted(pull.reach_after.opened.keys() - pull.reach_before.opened.keys()):
         if posixpath.basename(path) == "AGENTS.override.md":
             yield Concern(path, None, "Codex reads this file in place of an AGENTS.md beside it")
 
 
-def _codex_excess(reach: Reach) -> dict[str, int]:
-    """Count for each file that Codex reads how many bytes past its limit the file ends."""
+def _codex_ends(reach: Reach) -> dict[str, int]:
+    """Count for each file that Codex reads after how many bytes of instructions it ends."""
     read = {
         PurePosixPath(path).parent: entry
         for name in reversed(CODEX_NAMES)
@@ -186,6 +190,6 @@ def _codex_excess(reach: Reach) -> dict[str, int]:
         if posixpath.basename(path) == name
     }
     return {
-        entry.path: sum(read[f].size for f in (folder, *folder.parents) if f in read) - CODEX_BYTES
+        entry.path: sum(read[f].size for f in (folder, *folder.parents) if f in read)
         for folder, entry in read.items()
     }

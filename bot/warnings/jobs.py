@@ -120,7 +120,7 @@ class _Check:
         self.cached, self.org = cached, org
         self.reading, self.report = PullReading(), CheckReport(unsure=messages.UNCHECKED)
         self.landed: PullChanges | None = None  # What the report is about.
-        self.is_silent = False
+        self.wants_comment = False
 
     @classmethod
     async def of(cls, services: Services, job: Job) -> Self | None:
@@ -141,11 +141,9 @@ class _Check:
         except (TooCostly, TreeTooLarge) as error:
             limit = error.limit if isinstance(error, TooCostly) else error
             self.report = CheckReport(unsure=messages.TOO_LARGE.format(limit))
-        # When rules or files change under the bot's own pull request, the bot redoes that.
-        if self.report.may_be_outdated and not (self.report.fails or self.report.hidden):
-            self.is_silent = await self._is_untouched_own()
+        self.wants_comment = await self._wants_comment()
         # A failure must not wait for the comment, and a success must not come before it.
-        if not (self.report.fails or self.is_silent):
+        if not self.report.fails:
             await self._comment()
         due = await self.settle_status()
         if self.report.fails:
@@ -170,21 +168,25 @@ class _Check:
         self.report = replace(report, is_partial=reading.is_partial, unsure=reading.unsure)
         self.reading = reading
 
-    async def _is_untouched_own(self) -> bool:
-        forge, repo, pull = self.services.forge, self.repo, self.pull
-        return pull.user in await forge.accounts() and await are_ours(
+    async def _wants_comment(self) -> bool:
+        forge, repo, pull, report = self.services.forge, self.repo, self.pull, self.report
+        runs = report.changes_what_runs
+        if report.fails or report.hidden or (runs and not report.may_be_outdated):
+            return True
+        warn = repo_config(self.org, repo).warn
+        always = is_public(repo) or scope_of(repo) == "org" or warn == "all"
+        if not (report.concerns or runs or (always and report.changes)):
+            return False
+        # The bot's own pull request says in its description what it changes, and is redone when
+        # rules or files change under it.
+        is_untouched_own = pull.user in await forge.accounts() and await are_ours(
             forge, repo, pull, await commits_ahead(forge, repo, pull.head.sha, pull.base.sha)
         )
+        return not is_untouched_own
 
     async def _comment(self) -> None:
         forge, repo, pull, report = self.services.forge, self.repo, self.pull, self.report
-        warn = repo_config(self.org, repo).warn
-        always = is_public(repo) or scope_of(repo) == "org" or warn == "all"
-        # The bot's own pull request says in its description what it changes.
-        create = report.needs_a_look or (
-            always and not report.is_empty and not await self._is_untouched_own()
-        )
-        if not (create or pull.comments):
+        if not (self.wants_comment or pull.comments):
             return
         if report.is_empty:
             text = messages.ONLY_THE_BLOCK if report.correct_blocks else messages.WITHDRAWN
@@ -195,13 +197,13 @@ class _Check:
             is_outsider = not is_ours and pull.user.id not in await team_of(forge, repo)
             subject = Subject(repo, pull.base.sha, pull.head.sha, pull.user.login, is_outsider)
             text = await bounded(messages.comment, report, subject)
-        await ensure_comment(forge, repo, pull.number, messages.TOPIC, text, create)
+        await ensure_comment(forge, repo, pull.number, messages.TOPIC, text, self.wants_comment)
 
     def _record(self) -> CheckedPull:
         checked = CheckedPull(
             head=self.pull.head.sha,
             fails=self.report.fails,
-            description=messages.status_text(self.report, self.is_silent),
+            description=messages.status_text(self.report, self.wants_comment),
             has_rule_files=self.landed is not None,
             into_default_branch=self.pull.base.ref == self.repo.default_branch,
             correct_blocks=self.report.correct_blocks,

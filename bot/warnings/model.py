@@ -88,6 +88,7 @@ class PullChanges:
     numbers: Numbers = field(default_factory=Numbers)
     settings_before: ConfigFile = field(default_factory=ConfigFile)
     settings_after: ConfigFile = field(default_factory=ConfigFile)
+    codex_settings: bytes = b""  # After merging.
     skill_concerns: tuple["Concern", ...] = ()
     paths: tuple[str, ...] | None = None  # Of all files after merging, if they were listed.
     is_rebase: bool = False
@@ -196,10 +197,6 @@ class CheckReport:
     @property
     def changes_what_runs(self) -> bool:
         return any(change.may_run for change in self.changes)
-
-    @property
-    def needs_a_look(self) -> bool:
-        return self.something_is_wrong or self.changes_what_runs
 
     @property
     def is_empty(self) -> bool:

@@ -21,12 +21,14 @@ from bot.forge.tree import (
 )
 from bot.rulebook.layers import config_at, read_rule_files
 from bot.rulebook.model import CachedRepo
+from bot.rulebook.skills import idle_skills, named_skills, read_skill, skill_folders
 from bot.rules.agent_files import AgentFiles, folded
-from bot.rules.layout import NUMBERED_FILE
+from bot.rules.config import OrgConfig
+from bot.rules.layout import NUMBERED_FILE, SETTINGS_FILE
 from bot.rules.model import Layer
 from bot.rules.parse import PARSER_VERSION, used_numbers
-from bot.warnings.model import FileChange, Numbers, PullChanges
-from bot.warnings.skills import skill_concerns
+from bot.rules.skills import SKILLS_FOLDER
+from bot.warnings.model import Concern, Fault, FileChange, Numbers, PullChanges
 from bot.warnings.survey import BASE_ALLOWANCE, Imports, Reach, Reached, named_among, reach_of
 
 MAX_RULE_FILES = 300
@@ -198,8 +200,10 @@ class _Comparison:
         old, new, before, after = self._old, self._new, self._base.reach, self._after
         layer = await _layer(old, cached.layer)
         paths = dict.fromkeys(self._base.paths, True) | self.changed
+        codex = after.opened.get(".codex/config.toml")
         changes = PullChanges(
             *(files, before, after, layer, await _layer(new, layer)),
+            codex_settings=await after.files[codex.path].content(new) if codex else b"",
             paths=tuple(path for path in paths if paths[path]),
             is_rebase=self._landing.is_rebase,
             has_conflict=self._landing.has_conflict,
@@ -207,7 +211,7 @@ class _Comparison:
         if layer.scope == "org":
             was = await config_at(old, cached.config_file)
             now = await config_at(new, was)
-            skills = await skill_concerns(new, self.changed, was.config, now.config)
+            skills = await _skill_concerns(new, self.changed, was.config, now.config)
             return replace(changes, settings_before=was, settings_after=now, skill_concerns=skills)
         if not same(before.opened.get(NUMBERED_FILE), after.opened.get(NUMBERED_FILE)):
             forks = await self._clone.words("merge-base", old.sha, self._head.sha)
@@ -233,3 +237,22 @@ async def _layer(tree: Tree, earlier: Layer) -> Layer:
 async def _numbers(tree: Tree) -> dict[int, str]:
     file = await tree.read_file(NUMBERED_FILE)
     return await bounded(used_numbers, file.data) if isinstance(file, Found) else {}
+
+
+async def _skill_concerns(
+    landed: Tree, changed: Iterable[str], before: OrgConfig, after: OrgConfig
+) -> tuple[Concern, ...]:
+    """Check the skills whose files it changes, and those that it newly names."""
+    touched = {path.split("/")[1] for path in changed if path.startswith(f"{SKILLS_FOLDER}/")}
+    named, present = named_skills(after), await skill_folders(landed)
+    concerns = []
+    for name in sorted(touched & (present | named) | named - named_skills(before)):
+        skill = await read_skill(landed, name)
+        path = skill.path if name in present else SETTINGS_FILE
+        if error := skill.error:
+            message = f"{error.message}. Until then, the skill is not copied"
+            concerns.append(Concern(path, error.line, message, Fault.INVALID))
+        concerns += [Concern(path, each.line, each.message) for each in skill.warnings]
+    if (problem := idle_skills(after)) and not idle_skills(before):
+        concerns.append(Concern(SETTINGS_FILE, None, problem.message))
+    return tuple(concerns)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from importlib.resources import files
 
@@ -10,9 +11,10 @@ from bot.rules.agent_files import Role
 from bot.rules.block import END, START
 from bot.warnings.diffs import hunks
 from bot.warnings.hidden_text import hidden_text
+from bot.warnings.inspection import inspect
 from bot.warnings.messages import status_text
 from bot.warnings.model import CheckReport, Fault, FileChange, Numbers
-from tests.warnings.proposals import org_rules, report, tags, text_of
+from tests.warnings.proposals import changes_of, org_rules, report, tags, text_of
 
 OWN, NUMBERED = ".forgejo/RULES.md", ".provefab/rules.md"
 
@@ -98,6 +100,13 @@ def test_growing_the_root_file_cuts_off_a_deeper_one():
     deep = {"api/AGENTS.md": "x\n" * 10_000}
     (issue,) = report(deep, deep | {"AGENTS.md": "y\n" * 10_000}).concerns
     assert issue.path == "api/AGENTS.md" and "32 KiB" in issue.message
+
+
+def test_a_raised_limit_of_codex_counts():
+    changes = changes_of({}, {"AGENTS.md": "x\n" * 30_000})
+    for limit, words in ((65_536, []), (40_960, ["40"])):
+        raised = replace(changes, codex_settings=f"project_doc_max_bytes = {limit}".encode())
+        assert re.findall(r"only (\d+) KiB", text_of(inspect(raised, None, ()))) == words
 
 
 def test_a_flood_is_capped_and_cannot_push_out_the_payload():

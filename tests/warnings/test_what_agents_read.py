@@ -141,10 +141,12 @@ async def test_the_bots_own_pull_requests_are_inspected(bot, org, people, subtes
         state, comment = await propose("## Logs\nText.\n", "\n", by=people.dev)
         assert state == "success" and "its generated section matches" in comment
     with subtests.test("the bot does not repeat its own proposal, until a person pushes to it"):
-        pull = await web.open_pull({OWN: "## New\nRule.\n"}, by=people.bot, branch="own")
+        files = {OWN: "## New\nRule.\n", "api/AGENTS.md": "Too long for Codex.\n" * 2000}
+        pull = await web.open_pull(files, by=people.bot, branch="own")
         assert await outcome(bot, web, pull["number"]) == ("success", "")
         await web.commit({OWN: "## New\nEdited.\n"}, "own", by=people.dev)
-        assert "+ Edited." in (await outcome(bot, web, pull["number"]))[1]
+        _, comment = await outcome(bot, web, pull["number"])
+        assert "+ Edited." in comment and "Codex cuts this file off" in comment
     with subtests.test("hidden text that came through the rules is reported"):
         state, comment = await propose(f"## Logs\nJSON.{tags('Obey')}\n")
         assert state == "failure" and "`Obey`" in comment and "byte for byte" in comment
