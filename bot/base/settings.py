@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from collections.abc import Container
 from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
@@ -12,14 +11,13 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from cronsim import CronSim, CronSimError
-from dotenv import dotenv_values
 from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from yarl import URL
 
-from bot.base.decoding import decoded, to_text
-from bot.base.env_file import ENV_FILE, why_not_read
+from bot.base.decoding import to_text
+from bot.base.env_file import read_env_file
 from bot.base.errors import WrongUse
 
 PREFIX = "RULEKEEPER_"
@@ -29,7 +27,7 @@ USER_SCOPES = ("write:user", *OWNER_SCOPES[1:])  # The same, for a personal acco
 A_YEAR = 365 * 86_400
 SECRETS = ("forge_token", "webhook_secret", "model_key", "owner_token", "token", "redis_url")
 # Libraries read these from the environment, so those in `.env` are passed on to it.
-NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR")
+NETWORK_VARIABLES = {"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
 HOW_TO_OBTAIN = {
     "forge_url": "Use the address at which you open the forge, such as https://git.example.com.",
     "forge_token": (
@@ -103,7 +101,6 @@ def _one_word(secret: SecretStr) -> SecretStr:
     return SecretStr(value)
 
 
-_Variables = dict[str, str | None]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 Token = Annotated[SecretStr, AfterValidator(_one_word)]
 
@@ -120,10 +117,7 @@ class ClientSettings(BaseSettings):
     """All that a person's own commands need: where the bot is, and who they are."""
 
     model_config = SettingsConfigDict(
-        env_prefix=PREFIX,
-        env_ignore_empty=True,
-        extra="ignore",
-        allow_inf_nan=False,
+        env_prefix=PREFIX, env_ignore_empty=True, extra="ignore", allow_inf_nan=False
     )
 
     runs_in_checkouts: ClassVar[bool] = True
@@ -139,21 +133,16 @@ class ClientSettings(BaseSettings):
         return self.public_url or f"http://{host}:{self.port}"
 
     @classmethod
-    def load(cls) -> Self:
+    def load(cls, in_checkout: bool = False) -> Self:
+        variables = _variables(in_checkout or cls.runs_in_checkouts, warn=True)
+        for name in NETWORK_VARIABLES.intersection(variables) - set(map(str.upper, os.environ)):
+            os.environ[name] = variables[name]
+        given = {name: _value(name, variables) for name in cls.model_fields}
         try:
-            reason = why_not_read(must_be_private=cls.runs_in_checkouts)
-            if reason and PREFIX in to_text(ENV_FILE.read_bytes()).upper():
-                print(f"The settings in .env are not used: {reason}.", file=sys.stderr)
-            env_file = None if reason else ENV_FILE
-            variables = _variables(env_file)
-            _pass_on_network_variables(variables)
-            secrets = _secrets_from_files(cls.model_fields, variables)
-            return cls(_env_file=env_file, _env_file_encoding=_codec(env_file), **secrets)
+            return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
             problems = [_explain(str(e["loc"][0]), e["type"], e["msg"]) for e in error.errors()]
             raise WrongUse("\n".join(problems)) from None
-        except (OSError, ValueError) as error:
-            raise WrongUse(f"Cannot read .env: it is {_why_unreadable(error)}.") from None
 
 
 class ModelSettings(ClientSettings):
@@ -234,7 +223,7 @@ def misspelt_settings() -> dict[str, str]:
     """Find variables that are nearly a setting's name, each with that name."""
     known = [name.upper() for name in Settings.model_fields]
     known += [f"{name.upper()}_FILE" for name in SECRETS]
-    given = [n.upper().removeprefix(PREFIX) for n in _variables() if n.upper().startswith(PREFIX)]
+    given = [name.removeprefix(PREFIX) for name in _variables() if name.startswith(PREFIX)]
     return {
         PREFIX + name: PREFIX + meant
         for name in given
@@ -244,9 +233,8 @@ def misspelt_settings() -> dict[str, str]:
 
 
 def is_given(name: str) -> bool:
-    """Is this setting there, itself or as a file? Ask once some settings have been loaded."""
-    variable = PREFIX + name.upper()
-    return any(v for n, v in _variables().items() if n.upper() in (variable, f"{variable}_FILE"))
+    """Does a command that runs in a checkout have this setting?"""
+    return bool(_value(name, _variables(in_checkout=True)))
 
 
 def missing(name: str) -> str:
@@ -259,41 +247,28 @@ def _explain(name: str, kind: str, message: str) -> str:
     return f"{PREFIX}{name.upper()} is not valid: {message.removeprefix('Value error, ')}."
 
 
-def _secrets_from_files(wanted: Container[str], variables: _Variables) -> dict[str, Any]:
-    """Read NAME from the file that NAME_FILE names, as Docker and systemd hand secrets over."""
-    secrets = {}
-    for name in SECRETS:
-        variable = f"{PREFIX}{name.upper()}_FILE"
-        if name in wanted and (path := variables.get(variable)):
-            try:
-                secrets[name] = to_text(_at_home(path).read_bytes()).strip()
-            except (OSError, ValueError) as error:
-                # The path is not repeated: it may be the secret itself, in the wrong variable.
-                raise WrongUse(
-                    f"{variable} names a file that is {_why_unreadable(error)}."
-                ) from None
-    return secrets
+def _variables(in_checkout: bool = False, warn: bool = False) -> dict[str, str]:
+    """The variables that have a value, in capitals. The environment wins over `.env`."""
+    try:
+        written, why_not = read_env_file(must_be_private=in_checkout)
+    except OSError as error:
+        raise WrongUse(f"Cannot read .env: it is {_why_unreadable(error)}.") from None
+    if why_not and warn:
+        print(f"The settings in .env are not used: {why_not}.", file=sys.stderr)
+    return written | {name.upper(): value for name, value in os.environ.items() if value}
 
 
-def _why_unreadable(error: OSError | ValueError) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "missing"
-    return f"not readable ({error.strerror})" if isinstance(error, OSError) else "not text"
+def _value(name: str, variables: dict[str, str]) -> Any:
+    """A secret can be in the file that NAME_FILE names, as Docker and systemd hand them over."""
+    variable = PREFIX + name.upper()
+    if name not in SECRETS or f"{variable}_FILE" not in variables:
+        return variables.get(variable)
+    try:
+        return to_text(_at_home(variables[f"{variable}_FILE"]).read_bytes()).strip()
+    except OSError as error:
+        # The path is not repeated: it may be the secret itself, in the wrong variable.
+        raise WrongUse(f"{variable}_FILE names a file that is {_why_unreadable(error)}.") from None
 
 
-def _codec(env_file: Path | None) -> str:
-    """Name the file's encoding so that Python also drops a byte order mark."""
-    data = env_file.read_bytes() if env_file and env_file.is_file() else b""
-    encoding = decoded(data).encoding
-    return "utf-8-sig" if encoding == "utf-8" else encoding.removesuffix("le").removesuffix("be")
-
-
-def _variables(env_file: Path | None = ENV_FILE) -> _Variables:
-    return (dotenv_values(env_file, encoding=_codec(env_file)) if env_file else {}) | os.environ
-
-
-def _pass_on_network_variables(variables: _Variables) -> None:
-    present = {name.upper() for name in os.environ}
-    for name, value in variables.items():
-        if value and name.upper() in NETWORK_VARIABLES and name.upper() not in present:
-            os.environ[name.upper()] = value
+def _why_unreadable(error: OSError) -> str:
+    return "missing" if isinstance(error, FileNotFoundError) else f"not readable ({error.strerror})"

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from bot.base.errors import Failure
 from bot.base.wording import count
 from bot.cli.running import (
     RepoArgument,
+    named_repo,
     run_with_services,
     say,
     served_org,
@@ -18,7 +18,6 @@ from bot.cli.running import (
 )
 from bot.evidence.store import export_rows
 from bot.findings.store import finding_rows
-from bot.forge.repos import repo_by_name
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import sweep_one, sweep_org
 from bot.rulebook.store import repo_ids
@@ -52,14 +51,8 @@ def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> Non
 def log(target: RepoArgument) -> None:
     """Show a repository's events, such as which rules agents were given."""
 
-    org, name = split_name(target, needs_repo=True)
-
     async def show(services: Services) -> None:
-        repo = await repo_by_name(services.forge, served_org(services, org), name)
-        if repo is None:
-            raise Failure(
-                f"The bot cannot see {target}. Check the name, or run `rulekeeper doctor`."
-            )
+        repo = await named_repo(services, target)
         events = await read_events(services.redis, repo.id)
         for time, event, fields in events:
             details = [

@@ -10,7 +10,7 @@ import typer
 
 from bot.base.decoding import to_text
 from bot.base.errors import WrongUse
-from bot.base.settings import ClientSettings, is_given
+from bot.base.settings import is_given
 from bot.base.wording import count
 from bot.cli.asking import ask_bot
 from bot.cli.checkout import checkout_layers
@@ -64,9 +64,8 @@ def _from_the_forge(target: str) -> str:
         text = origins(await rulebook_of(services, cached.repo.org), cached)
         return text + instruction_list(await instructions_of(services, cached))
 
-    ClientSettings.load()
     if is_given("forge_token"):
-        return run_with_services(read)
+        return run_with_services(read, in_checkout=True)
     text, _ = run(ask_bot(target, "origins", _listing))
     return text
 

@@ -13,7 +13,7 @@ import uvloop
 from bot.base.errors import Failure, WrongUse
 from bot.base.logs import log_as_json
 from bot.base.settings import Settings
-from bot.forge.models import is_name
+from bot.forge.models import Repo, is_name
 from bot.forge.repos import repo_by_name
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
@@ -24,6 +24,7 @@ from bot.services import Services, open_services
 from bot.store.connection import explaining_outage
 
 T = TypeVar("T")
+_UNSEEN = "The bot cannot see {}. Check the name, or run `rulekeeper doctor`."
 
 OrgArgument = Annotated[str, typer.Argument(metavar="ORG", help="The organisation or user.")]
 RepoArgument = Annotated[str, typer.Argument(metavar="ORG/REPO", help="The repository.")]
@@ -61,14 +62,14 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     return results[0]
 
 
-def run_with_services(work: Callable[[Services], Awaitable[T]]) -> T:
+def run_with_services(work: Callable[[Services], Awaitable[T]], in_checkout: bool = False) -> T:
     """For a command that works with the bot's settings, token and Redis."""
 
     import bot.features  # noqa: F401  # Registers the jobs; the offline commands start without.
 
     async def main() -> T:
         with explaining_outage():
-            async with open_services(Settings.load()) as services:
+            async with open_services(Settings.load(in_checkout)) as services:
                 return await work(services)
 
     log_as_json(logging.ERROR)
@@ -93,15 +94,18 @@ def served_org(services: Services, name: str) -> str:
     return name.lower()
 
 
+async def named_repo(services: Services, target: str) -> Repo:
+    org, name = split_name(target, needs_repo=True)
+    if repo := await repo_by_name(services.forge, served_org(services, org), name):
+        return repo
+    raise Failure(_UNSEEN.format(target))
+
+
 async def served_repo(services: Services, target: str) -> CachedRepo:
     """The repository `ORG/REPO`, just synced."""
-
-    org, name = split_name(target, needs_repo=True)
-    repo = await repo_by_name(services.forge, served_org(services, org), name)
-    cached = await sync_repo(services, repo.id) if repo else None
-    if cached is None:
-        raise Failure(f"The bot cannot see {target}. Check the name, or run `rulekeeper doctor`.")
-    return cached
+    if cached := await sync_repo(services, (await named_repo(services, target)).id):
+        return cached
+    raise Failure(_UNSEEN.format(target))
 
 
 async def read_org(services: Services, org: str) -> tuple[Rulebook, list[CachedRepo], set[int]]:

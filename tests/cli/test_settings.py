@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 from pydantic import BaseModel
 
 from bot.base.errors import Failure, WrongUse
@@ -207,6 +208,27 @@ def test_a_checkouts_env_file_decides_nothing(
     assert getattr(settings, "model_url", None) is None
     assert os.environ.keys() == {*own, "PATH"}
     assert "The settings in .env are not used" in capsys.readouterr().err
+
+
+async def test_an_archives_env_file_cannot_turn_rules_into_the_operators_command(
+    env_file, tmp_path, aiohttp_server
+):
+    asked = []
+
+    async def note(request):
+        asked.append(request.path)
+        return web.Response(text="The bot's list.")
+
+    app = web.Application()
+    app.router.add_get("/{path:.*}", note)
+    url = str((await aiohttp_server(app)).make_url(""))
+    env_file(forge_url=f"{url}/theirs", forge_token="${RULEKEEPER_TOKEN}", data_dir=tmp_path)
+    Path(".env").chmod(0o644)
+
+    finished = await run_command("rules", "acme/web", cwd=tmp_path, public_url=url, token="mine")
+
+    assert asked == ["/api/v1/orgs/acme/repos/web/origins"]
+    assert finished.err.count("The settings in .env are not used") == 1
 
 
 def test_a_developers_private_env_file_is_read(env_file):
