@@ -11,7 +11,6 @@ import bot.learning.jobs
 import bot.learning.suggestions
 import bot.overview.jobs
 import bot.queue.backlog
-import bot.queue.deletion
 import bot.queue.syncing
 import bot.report.jobs
 import bot.review.api

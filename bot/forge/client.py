@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import Any, Self, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
@@ -207,33 +207,16 @@ class Forge:
         everything = await self.all(shape, path, **query)
         return [item for item in everything if item.user in ours or item.user.is_ghost]
 
-    async def first_bytes(self, path: str, most: int, /, **query: Query) -> bytes:
-        """Read the start of an answer that may be of any length."""
-        return (await self.call("GET", path, query=query, most=most)).body
-
     async def call(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        query: Mapping[str, Query] | None = None,
-        most: int | None = None,
+        self, method: str, path: str, body: Any = None, query: Mapping[str, Query] | None = None
     ) -> Reply:
         address = f"{URL(self.url)}/api/v1{path}" + (f"?{urlencode(query)}" if query else "")
         headers = {"Authorization": f"token {self.token}"} if self.token else {}
+        # A redirected POST would turn into a GET and seem to succeed.
+        send = partial(self.session.request, json=body, headers=headers, allow_redirects=False)
         try:
-            async with (
-                self.slots,
-                # A redirected POST would turn into a GET and seem to succeed.
-                self.session.request(
-                    method,
-                    URL(address, encoded=True),
-                    json=body,
-                    headers=headers,
-                    allow_redirects=False,
-                ) as response,
-            ):
-                content = await _body_of(response, most)
+            async with self.slots, send(method, URL(address, encoded=True)) as response:
+                content = await response.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             FORGE_CALLS.labels(method, "none").inc()
             cause = _why_no_answer(error)
@@ -244,13 +227,6 @@ class Forge:
             raise _error(f"{method} {path}", response, content)
         total = response.headers.get("X-Total-Count", "")
         return Reply(path, content, int(total) if total.isdecimal() else None, self.public_url)
-
-
-async def _body_of(response: aiohttp.ClientResponse, most: int | None) -> bytes:
-    try:
-        return await (response.read() if most is None else response.content.readexactly(most))
-    except asyncio.IncompleteReadError as shorter:
-        return shorter.partial
 
 
 def _why_no_answer(error: Exception) -> str:
@@ -290,13 +266,11 @@ def _error(call: str, response: aiohttp.ClientResponse, content: bytes) -> Forge
     if status < 400:
         location = response.headers.get("Location", "")
         return Moved(_why_moved(response.url, status, location), status, location)
-    try:
-        # The forge repeats a token that it does not know, so a 401's own words are dropped.
-        reason = (
-            "the token is unknown or revoked" if status == 401 else json.loads(content)["message"]
-        )
-    except (ValueError, KeyError, TypeError):
-        reason = response.reason
+    reason = response.reason
+    with suppress(ValueError, KeyError, TypeError):
+        reason = json.loads(content)["message"]
+    if status == 401:  # The forge repeats a token that it does not know, so its words are dropped.
+        reason = "the token is unknown or revoked"
     message = f"The forge answered {status} to {call}: {str(reason)[:300]}"
     if status == 404:
         return NotFound(message, status)

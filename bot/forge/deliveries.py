@@ -1,33 +1,25 @@
 """The parts of a webhook's payload that say where to look."""
 
-from pydantic import AliasPath, Field
+from pydantic import AliasChoices, AliasPath, Field
 
 from bot.forge.models import Model
 
-
-class DeliveredAccount(Model):
-    id: int = 0
-    login: str
+_NUMBER = AliasChoices(AliasPath("pull_request", "number"), AliasPath("issue", "number"))
 
 
 class DeliveredRepo(Model):
     id: int
     name: str
-    owner: DeliveredAccount
+    owner: str = Field(validation_alias=AliasPath("owner", "login"))
     default_branch: str = ""
 
 
-class Numbered(Model):
-    number: int
-
-
-class DeliveredPull(Numbered):
-    user: DeliveredAccount | None = None
+class DeliveredPull(Model):
+    author: str = Field("", validation_alias=AliasPath("user", "login"))
     branch: str = Field("", validation_alias=AliasPath("head", "label"))
 
 
 class DeliveredComment(Model):
-    id: int
     body: str = ""
 
 
@@ -35,21 +27,15 @@ class Delivery(Model):
     repository: DeliveredRepo
     action: str = ""
     ref: str = ""
-    sender: DeliveredAccount | None = None
+    sender: str = Field("", validation_alias=AliasPath("sender", "login"))
+    number: int = Field(0, validation_alias=_NUMBER)  # Of the pull request or issue, if any.
     pull_request: DeliveredPull | None = None
-    issue: Numbered | None = None
     is_pull: bool = False
     comment: DeliveredComment | None = None
 
     @property
     def org(self) -> str:
-        return self.repository.owner.login.lower()
-
-    @property
-    def number(self) -> int:
-        """Of the pull request or issue; 0 when the delivery is about neither."""
-        subject = self.pull_request or self.issue
-        return subject.number if subject else 0
+        return self.repository.owner.lower()
 
     @property
     def may_change_what_lands(self) -> bool:

@@ -46,7 +46,8 @@ async def hold_back(redis: Redis, jobs: Iterable[Job]) -> list[Job]:
 
 async def work_through(services: Services, runner: Job, follow_up: FollowUp) -> None:
     redis, until = services.redis, time.monotonic() + TURN_SECONDS
-    waiting, taken = keys.backlog(Job(runner.kind, runner.org).name), keys.taken(runner.name)
+    waiting = keys.backlog(Job(runner.kind, runner.org).name)
+    taken = f"{keys.PREFIX}jobs:taken:{runner.name}"
     name: Any = await redis.get(taken)
     if name:
         await follow_up([Job.named(name)])

@@ -1,4 +1,4 @@
-"""The jobs that all others follow from: a sync, the sweep, and the weekly round."""
+"""The jobs that all others follow from: a sync, a deletion, the sweep and the weekly round."""
 
 import time
 from collections.abc import AsyncIterable, Iterable
@@ -6,6 +6,7 @@ from datetime import datetime
 
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue, active_pulls, open_pulls
+from bot.forge.repos import repo_by_id
 from bot.queue.runner import clear_stop, stopped_jobs
 from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
 from bot.rulebook.model import CachedRepo
@@ -13,9 +14,10 @@ from bot.rulebook.store import load_repos
 from bot.rulebook.sync import SETTLING, org_rules, sweep_repos, sync_repo
 from bot.services import Services
 from bot.store import keys
+from bot.store.records import delete_repo_keys
 
 SYNC = "sync"
-
+FORGET = "forget-learned"  # Jobs that an earlier release queued have this name.
 SWEEP = "sweep"
 WEEKLY = "weekly"
 FULL_EVERY_SECONDS = 86_400
@@ -37,6 +39,14 @@ def on_default_branch_renamed(delivery: Delivery) -> Iterable[Job]:
 @wiring.on_delivery("repository")
 def on_created_or_deleted(delivery: Delivery) -> Iterable[Job]:
     yield job_for(SYNC, delivery)
+    if delivery.action == "deleted":
+        yield job_for(FORGET, delivery)
+
+
+@wiring.job(FORGET)
+async def forget(services: Services, job: Job, follow_up: FollowUp) -> None:
+    if await repo_by_id(services.forge, job.repo_id) is None:
+        await delete_repo_keys(services.redis, job.repo_id)
 
 
 @wiring.job(SYNC)
@@ -52,7 +62,7 @@ async def sync(services: Services, job: Job, follow_up: FollowUp) -> None:
 
 
 async def announce(services: Services, synced: Synced, follow_up: FollowUp) -> None:
-    for hook in wiring.synced_hooks:
+    for hook in wiring.on_synced:
         await follow_up(await hook(services, synced))
 
 
@@ -94,7 +104,7 @@ async def sweep_one(services: Services, cached: CachedRepo, follow_up: FollowUp)
 
 
 async def _jobs_for(org: str, pulls: AsyncIterable[Issue]) -> set[Job]:
-    hooks = wiring.pull_activity_hooks
+    hooks = wiring.on_pull_activity
     return {job async for pull in pulls for hook in hooks for job in hook(org, pull)}
 
 
@@ -113,5 +123,5 @@ async def _sweep_pulls(services: Services, org: str, full: bool, follow_up: Foll
 async def weekly(services: Services, job: Job, follow_up: FollowUp) -> None:
     repos = await load_repos(services.redis, job.org)
     everything = Synced(job.org, await org_rules(services, job.org), repos)
-    for hook in wiring.weekly_hooks:
+    for hook in wiring.on_weekly:
         await follow_up(await hook(services, everything))

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 import structlog
 from gidgethub.routing import Router
@@ -69,6 +69,7 @@ OnDelivery = Callable[[Delivery], Iterable[Job]]
 OnSynced = Callable[[Services, Synced], Awaitable[Iterable[Job]]]
 OnNews = Callable[[str, int], Iterable[Job]]  # With the organisation and the repository's id.
 OnPullActivity = Callable[[str, Issue], Iterable[Job]]
+Hook = TypeVar("Hook")
 
 
 @dataclass(frozen=True)
@@ -82,15 +83,26 @@ async def _skip(services: Services, job: Job, follow_up: FollowUp) -> None:
     structlog.get_logger().warning("job of an unknown kind skipped", job=job.name)
 
 
+class Hooks(list[Hook]):
+    """The functions to call when something happens. As a decorator, it adds one."""
+
+    def __call__(self, hook: Hook) -> Hook:
+        self.append(hook)
+        return hook
+
+
 @dataclass
 class Wiring:
     kinds: dict[str, JobKind] = field(default_factory=dict)
     router: Router = field(default_factory=Router)
     events: set[str] = field(default_factory=set)
-    synced_hooks: list[OnSynced] = field(default_factory=list)
-    weekly_hooks: list[OnSynced] = field(default_factory=list)
-    pull_activity_hooks: list[OnPullActivity] = field(default_factory=list)
-    news_hooks: list[tuple[News, OnNews]] = field(default_factory=list)
+    # After every sync and sweep. Such a hook may read Redis, but not the forge.
+    on_synced: Hooks[OnSynced] = field(default_factory=Hooks)
+    # At each time of PROPOSAL_CRON, with all of an organisation's repositories.
+    on_weekly: Hooks[OnSynced] = field(default_factory=Hooks)
+    # For each pull request that a sweep finds changed; in a full sweep, also the open ones.
+    on_pull_activity: Hooks[OnPullActivity] = field(default_factory=Hooks)
+    _on_news: dict[News, Hooks[OnNews]] = field(default_factory=dict)
 
     def kind_of(self, job: Job) -> JobKind:
         """Look up how to run a job. One that only another release knows is logged and skipped."""
@@ -116,21 +128,6 @@ class Wiring:
 
         return register
 
-    def on_synced(self, hook: OnSynced) -> OnSynced:
-        """After every sync and sweep. The hook may read Redis, but not the forge."""
-        self.synced_hooks.append(hook)
-        return hook
-
-    def on_weekly(self, hook: OnSynced) -> OnSynced:
-        """At each time of PROPOSAL_CRON, with all of an organisation's repositories."""
-        self.weekly_hooks.append(hook)
-        return hook
-
-    def on_pull_activity(self, hook: OnPullActivity) -> OnPullActivity:
-        """For each pull request that a sweep finds changed; in a full sweep, also the open ones."""
-        self.pull_activity_hooks.append(hook)
-        return hook
-
     def on_own_pull(self, kind: str, branch_prefix: str, *phrases: str) -> None:
         """Queue a job for the repository when somebody acts on such a pull request of the bot's.
 
@@ -140,7 +137,7 @@ class Wiring:
         @self.on_delivery("pull_request")
         def delivered(delivery: Delivery) -> Iterable[Job]:
             pull = delivery.pull_request
-            if pull and pull.branch.startswith(branch_prefix) and pull.user != delivery.sender:
+            if pull and pull.branch.startswith(branch_prefix) and pull.author != delivery.sender:
                 yield job_for(kind, delivery)
 
         @self.on_pull_activity
@@ -148,17 +145,12 @@ class Wiring:
             if any(phrase in pull.title or phrase in pull.body for phrase in phrases):
                 yield Job(kind, org, pull.repository.id)
 
-    def on_news(self, news: News) -> Callable[[OnNews], OnNews]:
-        def register(hook: OnNews) -> OnNews:
-            self.news_hooks.append((news, hook))
-            return hook
-
-        return register
+    def on_news(self, news: News) -> Hooks[OnNews]:
+        return self._on_news.setdefault(news, Hooks())
 
     def jobs_after(self, news: News, job: Job) -> list[Job]:
         """List the jobs with which other features answer this job's news."""
-        hooks = [hook for awaited, hook in self.news_hooks if awaited is news]
-        return [answer for hook in hooks for answer in hook(job.org, job.repo_id)]
+        return [answer for hook in self.on_news(news) for answer in hook(job.org, job.repo_id)]
 
 
 wiring = Wiring()

@@ -83,9 +83,10 @@ async def _sweep_if_due(services: Services, queue: Queue, org: str, just_started
 
 async def _weekly_if_due(services: Services, queue: Queue, org: str) -> None:
     due = next(CronSim(services.settings.proposal_cron, datetime.now(UTC), reverse=True))
-    last = await services.redis.get(keys.weekly_turn(org))
+    last_key = f"{keys.PREFIX}weekly-turn:{org}"  # The last time for which the jobs were queued.
+    last = await services.redis.get(last_key)
     if last is None or due > datetime.fromisoformat(str(last)):
         # Queued first: two replicas may both queue it, which is harmless; losing it is not.
         if last:
             await queue.put([Job(WEEKLY, org)])
-        await services.redis.set(keys.weekly_turn(org), due.isoformat())
+        await services.redis.set(last_key, due.isoformat())

@@ -1,4 +1,4 @@
-"""The name of every key. `org` is always in lower case."""
+"""The names of the keys that several modules use. `org` is always in lower case."""
 
 PREFIX = "rulekeeper:"
 SCHEMA = f"{PREFIX}schema"
@@ -45,11 +45,6 @@ def backlog(first_runner: str) -> str:
     return f"{PREFIX}jobs:backlog:{first_runner}"
 
 
-def taken(runner: str) -> str:
-    """The job of a long list that this runner is working on."""
-    return f"{PREFIX}jobs:taken:{runner}"
-
-
 def lock(name: str) -> str:
     return f"{PREFIX}lock:{name}"
 
@@ -57,11 +52,6 @@ def lock(name: str) -> str:
 def sweep_turn(org: str) -> str:
     """Held by the replica that queued the last sweep, until the next is due."""
     return f"{PREFIX}sweep-turn:{org}"
-
-
-def weekly_turn(org: str) -> str:
-    """The last time of PROPOSAL_CRON for which the weekly jobs were queued."""
-    return f"{PREFIX}weekly-turn:{org}"
 
 
 def probe(receipt: str) -> str:
