@@ -19,8 +19,7 @@ from bot.report.comparing import (
     report_answers,
     rules_to_compare,
 )
-from bot.report.counting import count_repo
-from bot.report.effect import count_records
+from bot.report.effect import count_records, count_repo
 from bot.report.obsolete import judge_missing
 from bot.report.scans import load_missing, scan, scan_records
 from bot.rulebook.consent import has_budget, may_read, model_for

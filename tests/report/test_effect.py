@@ -2,8 +2,7 @@
 
 from datetime import timedelta
 
-from bot.report.counting import tally
-from bot.report.history import LONG_AGO
+from bot.report.effect import LONG_AGO, tally
 from tests.learning.history import NOW, remark
 
 

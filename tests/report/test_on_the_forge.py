@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from bot.report.history import adoptions_in, history_key
+from bot.report.effect import adoptions_in, history_key
 from bot.report.report import load_report
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo

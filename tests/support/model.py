@@ -14,7 +14,7 @@ from bot.base.settings import ModelSettings
 from bot.evidence.model import Evidence
 from bot.learning.llm import comparing, distilling, finishing, grouping, judging, proving, selecting
 from bot.model.client import PROBE, ModelClient
-from bot.report.counting import MATCHING
+from bot.report.effect import MATCHING
 
 STEPS = {
     PROBE[0]: "probe",
