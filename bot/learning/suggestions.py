@@ -18,9 +18,9 @@ from bot.forge.client import ignoring
 from bot.learning.lifecycle import verdict_on_text
 from bot.learning.rule_text import MAX_REQUEST, scope_of
 from bot.operations import Call, Name, operation, prompt
+from bot.proposals.editing import is_writable
 from bot.proposals.model import Draft
 from bot.proposals.proposer import why_not_here
-from bot.proposals.rule_file import is_writable
 from bot.proposals.verdicts import MAX_IDS, Verdicts, load_verdicts
 from bot.publish.text import shorten
 from bot.rulebook.model import repo_config

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from bot.proposals.editing import is_writable
 from bot.proposals.model import MAX_RULES, Draft, Known, LeftOut, SameAdvice, Selection
-from bot.proposals.rule_file import is_writable
 from bot.proposals.verdicts import Verdicts
 from bot.rules.headings import heading_key
 from bot.rules.instructions import Instruction

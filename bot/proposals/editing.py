@@ -1,16 +1,24 @@
 """Appends, removes and rewords rules in a file. Its other bytes, encoding and line ends stay."""
 
+import itertools
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from bot.base.decoding import decoded
 from bot.base.errors import Failure
+from bot.base.wording import count
+from bot.proposals.model import MAX_RULES, Draft, in_order
+from bot.rules import numbered_format, team_format
 from bot.rules.model import Check, Document, Format, Rule, Scope, Section
 from bot.rules.parse import parse
 from bot.rules.rule_body import field_lines
 from bot.rules.text import with_lf
 
+MAX_SOURCES = 8
+
+_NUMBER = re.compile(r"(?<=^## R)\d+", re.M)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 
 
@@ -31,17 +39,24 @@ def said_by(rule: Section | Rule) -> Said:
     return Said(rule.title, rule.body, rule.paths, rule.checks)
 
 
-def written(rule: Said, sources: str = "", number: str | None = None) -> str:
-    """Write a rule in the team format or, with a number such as `R3`, in the numbered format."""
-    if number:
-        paths = [f"paths: {', '.join(rule.paths)}"] if rule.paths else []
-        head, fields, gap = f"## {number}: {rule.title}", paths, "\n"
-    else:
-        # A formatter that wraps text joins lines that have no blank line between them.
-        head, fields, gap = f"## {rule.title}", field_lines(rule.paths, rule.checks), "\n\n"
-    if sources:
-        fields.append(f"sources: {sources}")
-    return f"{head}\n{gap.join(fields)}\n\n{rule.body}\n" if fields else f"{head}\n\n{rule.body}\n"
+@dataclass(frozen=True)
+class Target:
+    """The file that gets new rules."""
+
+    path: str  # Where the bytes are, after any symbolic link.
+    content: bytes = b""
+    blob: str | None = None  # None when the file is new.
+    next_number: int | None = None  # None in the team format.
+
+    @property
+    def format(self) -> Format:
+        return "numbered" if self.next_number else "team"
+
+    def sections(self) -> tuple[Section, ...]:
+        document = parse(self.content, self.format)
+        if document.error:
+            raise Unwritable(f"{self.path} is invalid ({document.error}). Mend it first.")
+        return document.sections
 
 
 class RuleText:
@@ -75,29 +90,80 @@ class RuleText:
         return next((n for n in range(end, 0, -1) if self.lines[n - 1].strip()), 0)
 
 
-def valid(content: bytes, format: Format, path: str) -> Document:
-    document = parse(content, format)
-    if document.error:
-        raise Unwritable(f"{path} is invalid ({document.error}). Mend it first.")
-    return document
+def room_in(target: Target) -> int:
+    """How many rules one proposal may add."""
+    limit = numbered_format.MAX_RULES if target.next_number else team_format.MAX_RULES
+    room = limit - len(target.sections())
+    if room <= 0:
+        raise Unwritable(f"{target.path} is full: its format allows {limit:,} rules.")
+    return min(room, MAX_RULES)
 
 
-def append(content: bytes, format: Format, path: str, added: str, meant: Sequence[Said]) -> bytes:
-    """Add written rules to the end, if they are then read as meant. Raises `Unwritable`."""
-    before, file = valid(content, format, path), RuleText(content, path)
+def is_writable(rule: Draft) -> bool:
+    """Does it come back from a file unchanged, and without hidden text?"""
+    document = parse(_written(rule, "team").encode(), "team")
+    hidden = any(warning.code.startswith("hidden") for warning in document.warnings)
+    return not hidden and _are_as_meant(document.sections, [_said(rule)])
+
+
+def append_rules(target: Target, rules: Sequence[Draft]) -> bytes:
+    added = "\n".join(_written(rule, target.format) for rule in rules)
+    return _append(target, added, list(map(_said, rules)))
+
+
+def carry_over(added: str, target: Target) -> bytes:
+    """Append rules that the bot has written before."""
+    return _append(target, added, list(map(said_by, parse(added.encode(), target.format).sections)))
+
+
+def _append(target: Target, added: str, meant: Sequence[Said]) -> bytes:
+    """Add rules to the end, under free numbers, if they are then read as meant."""
+    path, before, file = target.path, target.sections(), RuleText(target.content, target.path)
+    if target.next_number:
+        numbers = itertools.count(target.next_number)
+        added = _NUMBER.sub(lambda _: str(next(numbers)), added)
     gap = "\n" if file.lines and file.lines[-1].strip() else ""
     edited = file.replaced(len(file.lines), len(file.lines), gap + added)
-    after = parse(edited, format)
+    after = parse(edited, target.format)
     if after.error:
         raise Unwritable(f"With the new rules, {path} would be invalid: {after.error}.")
-    kept, new = after.sections[: len(before.sections)], after.sections[len(before.sections) :]
-    # A title comes back without its Markdown, so it is not compared.
-    if kept != before.sections or [said_by(rule)[1:] for rule in new] != [m[1:] for m in meant]:
+    kept, new = after.sections[: len(before)], after.sections[len(before) :]
+    if kept != before or not _are_as_meant(new, meant):
         raise Unwritable(
             f"A rule added to the end of {path} would not be read as one. "
             "Look there for a code fence or an HTML comment that is never closed."
         )
     return edited
+
+
+def _are_as_meant(read: Sequence[Section], meant: Sequence[Said]) -> bool:
+    # A title comes back without its Markdown, so it is not compared.
+    return [said_by(each)[1:] for each in read] == [each[1:] for each in meant]
+
+
+def _said(rule: Draft) -> Said:
+    return Said(rule.title, rule.text, rule.paths, (rule.proof.check,) if rule.proof else ())
+
+
+def _written(rule: Draft, format: Format) -> str:
+    """A numbered rule gets its number when it is appended."""
+    if format == "numbered":
+        paths = [f"paths: {', '.join(rule.paths)}"] if rule.paths else []
+        head, fields, gap = f"## R0: {rule.title}", paths, "\n"
+    else:
+        # A formatter that wraps text joins lines that have no blank line between them.
+        head, fields, gap = f"## {rule.title}", field_lines(rule.paths, _said(rule).checks), "\n\n"
+    return f"{head}\n{gap.join([*fields, f'sources: {_sources(rule)}'])}\n\n{rule.text}\n"
+
+
+def _sources(rule: Draft) -> str:
+    """For people; the id at its end also tells the bot which rule this is after any rewording."""
+    named = [f"PR {each.repo}#{each.pull}" for each in in_order(rule.pulls[:MAX_SOURCES])]
+    if more := len(rule.pulls[MAX_SOURCES:]):
+        named.append(count(more, "more pull request"))
+    if rule.sessions:
+        named.append(count(rule.sessions, "agent session"))
+    return f"{', '.join(named)} (learned rule {rule.id})"
 
 
 def added_rules(content: bytes, format: Format, ids: Collection[str]) -> str:

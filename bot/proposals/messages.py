@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from bot.base.wording import context_tokens, count
 from bot.evidence.model import Evidence
 from bot.forge.models import Repo
+from bot.proposals.editing import Target
 from bot.proposals.model import Draft, Proof, Pruning, Selection, in_order
-from bot.proposals.rule_file import Target
 from bot.publish.text import as_markdown, cell, listed, prose, span
 from bot.rulebook.model import scope_of
 

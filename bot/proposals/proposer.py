@@ -20,8 +20,8 @@ from bot.forge.tree import ForgeTree
 from bot.proposals import messages
 from bot.proposals.chooser import Chooser
 from bot.proposals.dropping import record_drops
-from bot.proposals.editing import Unwritable, added_rules
-from bot.proposals.generated import generated_files
+from bot.proposals.editing import Target, Unwritable, added_rules, append_rules, carry_over, room_in
+from bot.proposals.files import find_target, generated_files, prune
 from bot.proposals.model import (
     BRANCH_PREFIX,
     KEPT_FOR_PRUNING,
@@ -31,7 +31,6 @@ from bot.proposals.model import (
     SameAdvice,
     Selection,
 )
-from bot.proposals.rule_file import Target, append_rules, carry_over, find_target, prune, room_in
 from bot.proposals.store import note_state
 from bot.proposals.verdicts import (
     commit_message,

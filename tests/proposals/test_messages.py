@@ -5,10 +5,10 @@ from markdown_it import MarkdownIt
 
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
+from bot.proposals.editing import Target
 from bot.proposals.messages import proposal_body
 from bot.proposals.model import Selection
 from bot.proposals.proposer import sources_of
-from bot.proposals.rule_file import Target
 from bot.publish.bot_pull import TEAM_ONLY
 from bot.publish.text import prose
 from bot.rulebook.model import CachedRepo

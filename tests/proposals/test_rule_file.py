@@ -1,7 +1,18 @@
+from dataclasses import replace
+
 import pytest
 
-from bot.proposals.editing import Said, Unwritable, added_rules, append, edit, said_by, written
-from bot.proposals.rule_file import Target, append_rules, carry_over, is_writable, room_in
+from bot.proposals.editing import (
+    Target,
+    Unwritable,
+    added_rules,
+    append_rules,
+    carry_over,
+    edit,
+    is_writable,
+    room_in,
+)
+from bot.proposals.model import Proof
 from bot.proposals.verdicts import commit_message, recorded_rules
 from bot.rules.model import Check
 from bot.rules.parse import MAX_FILE_BYTES, parse
@@ -92,12 +103,18 @@ def test_a_text_that_the_encoding_cannot_hold_is_not_written():
         append_rules(Target("RULES.md", b"caf\xe9"), [candidate(text="A \u2192 B")])
 
 
-def test_patterns_are_written_in_backticks():
-    checks = (Check(kind="forbid", pattern="`.*` "), Check(kind="forbid-code", pattern="f($$$)"))
-    rule = Said("A", "Text.", ("a/*.py", "b/*.py"), checks)
-    content = append(b"", "team", "RULES.md", written(rule), [rule])
-    assert content == (
-        b"## A\npaths: `a/*.py`, `b/*.py`\n\nforbid: `` `.*`  ``\n\n"
-        b"forbid-code: `f($$$)`\n\nText.\n"
+@pytest.mark.parametrize(
+    ("check", "line"),
+    [
+        (Check(kind="forbid", pattern="`.*` "), b"forbid: `` `.*`  ``"),
+        (Check(kind="forbid-code", pattern="f($$$)"), b"forbid-code: `f($$$)`"),
+    ],
+)
+def test_patterns_are_written_in_backticks(check, line):
+    rule = replace(candidate("A", "Text.", ("a/*.py", "b/*.py")), proof=Proof(check, 3, 4, 9, 0, 0))
+    content = append_rules(Target("RULES.md"), [rule])
+    assert (
+        content == b"## A\npaths: `a/*.py`, `b/*.py`\n\n" + line + b"\n\n" + SOURCES + b"\nText.\n"
     )
-    assert said_by(parse(content, "team").sections[0]) == rule
+    (read,) = parse(content, "team").sections
+    assert (read.title, read.body, read.paths, read.checks) == ("A", "Text.", rule.paths, (check,))

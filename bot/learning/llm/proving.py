@@ -16,8 +16,8 @@ from bot.learning.llm.excerpts import MAX_LINE, cut
 from bot.model.answers import AnswerCache
 from bot.model.batches import line
 from bot.model.client import ModelClient
+from bot.proposals.editing import is_writable
 from bot.proposals.model import Draft, Proof
-from bot.proposals.rule_file import is_writable
 from bot.rules.checks import Checker, check_error
 from bot.rules.model import Check, Rule
 
