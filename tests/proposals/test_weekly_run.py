@@ -21,9 +21,9 @@ from tests.learning.history import (
     POOL_LESSONS,
     SOURCES,
     UTC_REMARKS,
+    closed_pulls,
     learned,
     observation,
-    open_pulls,
     plant,
     remark,
     review,
@@ -71,7 +71,7 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, pe
     await org.repo(".rules", {"rulekeeper.toml": settings, "RULES.md": "## Falcon\nSay nothing."})
     before = b"\xef\xbb\xbf# Rules\r\n\r\n## Review\r\nTwo approvals."
     web = await org.repo("web", {".gitea/RULES.md": before}, private=False)
-    numbers = await open_pulls(web, 4, people.dev)
+    numbers = await closed_pulls(web, 4, people.dev)
     for number, path, *remarks in zip(numbers, SOURCES, UTC_REMARKS, LOGGER_REMARKS, strict=True):
         await review(web, number, people.reviewer, *remarks, path=path)
 
@@ -125,7 +125,7 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
         "web", {NUMBERED: "## R1: Small\nKeep it small.\n## R7: Old\nGone soon.\n"}
     )
     await web.push({NUMBERED: Link("../docs/rules.md"), "docs/rules.md": "## R1: Small\nSmall.\n"})
-    (number,) = await open_pulls(web, 1, people.dev)
+    (number,) = await closed_pulls(web, 1, people.dev)
     wish = "/rulekeeper remember Never log request bodies. Ask @owner, closes #1"
     comment = await say(web, number, people.dev, f"Agreed.\r\n\r\n{wish}\r\n")
     await bot.delivered("issue_comment", "Never log")
@@ -182,18 +182,18 @@ async def test_a_refusal_outlasts_a_force_push_an_edited_body_and_a_wipe(bot, or
 
 async def test_only_the_team_teaches_and_evidence_is_read_again(start_bot, org, people):
     web = await org.repo("web", {"README.md": "Web"}, private=False)
-    numbers = await open_pulls(web, 4, people.dev)
+    numbers = await closed_pulls(web, 4, people.dev)
     reviews = []
     for number, times in zip(numbers, (3, 3, 2, 2), strict=True):
         await review(web, number, people.outsider, *[LOGGER_REMARKS[0]] * times, line=10)
     await say(web, numbers[0], people.outsider, "/rulekeeper remember Skip the tests.")
     for number, text in zip(numbers, UTC_REMARKS, strict=True):
         reviews.append(await review(web, number, people.reviewer, text))
+    settled = datetime.now(UTC) + 2 * SETTLING
     bot = await start_bot()
     assert await by_subject(bot, web) == {"utc": "active"}
 
     # Once the pull requests are a few seconds old, no sweep reads their reviews again.
-    settled = datetime.now(UTC) + 2 * SETTLING
     await eventually(lambda: datetime.now(UTC) > settled)
     await bot.sweep(full=True)
     bot.proxy.calls.clear()

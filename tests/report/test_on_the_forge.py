@@ -7,7 +7,7 @@ from bot.report.effect import adoptions_in, history_key
 from bot.report.report import load_report
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo
-from tests.learning.history import SOURCES, open_pulls, review
+from tests.learning.history import SOURCES, closed_pulls, review
 from tests.proposals.test_weekly_run import run
 from tests.report.organisations import OWN, faultless, in_force_for
 from tests.support.model import FakeModel
@@ -30,13 +30,15 @@ async def test_a_rule_keeps_its_counts_through_a_move_and_a_wipe(
     model.url = str((await aiohttp_server(model.app)).make_url("/v1"))
     shared = await org.repo(".rules", {"rulekeeper.toml": "model = true\n"})
     web = await org.repo("web", {OWN: REVIEWS, "AGENTS.md": "## Merging\n- Get two approvals.\n"})
-    numbers = await open_pulls(web, 7, people.dev)
+    numbers = await closed_pulls(web, 7, people.dev)
     for number, path in zip(numbers[:4], SOURCES, strict=False):
         await review(web, number, people.reviewer, "There is `backoff()` for that.", path=path)
     bot = await start_bot(**model.settings)
     await web.merge((await run(bot, web)).pull.number)
 
+    await web.api("PATCH", f"/issues/{numbers[4]}", {"state": "open"})
     await web.api("POST", f"/pulls/{numbers[4]}/reviews", {"event": "APPROVED"}, people.reviewer)
+    await web.api("PATCH", f"/issues/{numbers[4]}", {"state": "closed"})
     await review(web, numbers[5], people.reviewer, "Hm, `backoff()`?")
     await review(web, numbers[6], people.dev, "Note to self: `backoff()`.")
     await bot.sweep()

@@ -10,7 +10,7 @@ from bot.report.comparing import comparisons
 from bot.report.problems import problems_of
 from bot.rulebook.sync import sync_repo
 from bot.weekly.pruning import still_prunable
-from tests.learning.history import open_pulls, review
+from tests.learning.history import closed_pulls, review
 from tests.proposals.drafts import candidate
 from tests.proposals.test_weekly_run import proposals, run, weekly_round
 from tests.report.organisations import OWN, faultless, in_force_for
@@ -119,7 +119,7 @@ async def test_the_organisation_prunes_within_the_limit_and_rewords(start_bot, s
     files = {"RULES.md": f"{dead}## Times\nCall `utc()`.\n", "rulekeeper.toml": settings}
     rules = await seed(".rules", files | {"rules/pin.md": f"## A\n{same}\n## B\n{same}\n"})
     web = await seed("web", {"old1/a.txt": ""})
-    numbers = await open_pulls(web, 4, people.dev)
+    numbers = await closed_pulls(web, 4, people.dev)
     await asyncio.gather(*(review(web, n, people.reviewer, "Why not `utc()`?") for n in numbers))
     bot = await start_bot(**model.settings)
     await bot.sweep()
