@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import AsyncIterable
+from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 import typer
@@ -12,13 +12,13 @@ from bot.base.settings import HOW_TO_OBTAIN, Settings, missing
 from bot.base.wording import count
 from bot.cli.running import OrgArgument, run, run_with_services, say, served_org, split_name
 from bot.forge.client import Forge
-from bot.installing.checks import Line
 from bot.installing.doctor import check_bot, check_org
 from bot.installing.install import Installation
 from bot.installing.login import offer_login
 from bot.installing.model_checks import check_model
 from bot.installing.moving import claim_redis
-from bot.installing.uninstall import uninstall_from
+from bot.installing.report import Report
+from bot.installing.uninstall import Uninstallation
 from bot.overview.issue import overview_lines
 from bot.services import Services, open_forge, open_redis
 from bot.store import keys
@@ -45,20 +45,16 @@ def install(
     Run it again to let new teams read .rules, or to rotate the webhook's secret.
     """
 
-    async def work(services: Services) -> int:
-        name = served_org(services, org)
-        installation = await Installation.inspect(services, as_owner(services), name)
-        failures = await report(installation.preview() if dry_run else installation.carry_out())
+    async def work(services: Services, report: Report) -> None:
+        name, owner = served_org(services, org), as_owner(services)
+        await Installation(services, owner, name, report, dry_run).run()
         if oauth:
-            failures += await report(offer_login(services, installation.owner, name, dry_run))
-        if dry_run:
-            return failures
-        # The bot has just been let in, so what it swept before was not everything.
-        await services.redis.hdel(keys.org(name), "fully_swept_at")
-        await services.redis.delete(keys.sweep_turn(name))
-        return failures
+            await offer_login(services, owner, name, report, dry_run)
+        if not dry_run:  # The bot has just been let in, so what it swept before was not everything.
+            await services.redis.hdel(keys.org(name), "fully_swept_at")
+            await services.redis.delete(keys.sweep_turn(name))
 
-    raise typer.Exit(1 if run_with_services(work) else 0)
+    _run_reporting(work)
 
 
 def uninstall(
@@ -69,17 +65,15 @@ def uninstall(
 ) -> None:
     """Remove the webhook and the bot's access, and close its pull requests. The rules stay."""
 
-    async def work(services: Services) -> int:
-        return await report(uninstall_from(services, as_owner(services), org.lower(), remove_files))
+    async def work(services: Services, report: Report) -> None:
+        await Uninstallation(services, as_owner(services), org.lower(), report, remove_files).run()
 
-    if run_with_services(work):
-        raise typer.Exit(1)
+    _run_reporting(work)
 
 
 def doctor(
     target: Annotated[
-        str | None,
-        typer.Argument(metavar="[ORG[/REPO]]", help="By default, all that it serves."),
+        str | None, typer.Argument(metavar="[ORG[/REPO]]", help="By default, all that it serves.")
     ] = None,
     read_only: Annotated[
         bool, typer.Option("--read-only", help="Write nothing, and leave the webhook untested.")
@@ -90,23 +84,22 @@ def doctor(
     To prove that webhooks arrive, it makes a branch in .rules and deletes it again.
     """
 
-    async def work(services: Services) -> int:
+    async def work(services: Services, report: Report) -> None:
         named, repo = split_name(target) if target else ("", "")
         orgs = [served_org(services, named)] if named else services.settings.orgs
-        failures = await report(check_bot(services))
+        await check_bot(services, report)
         for org in orgs:
             say(f"\n{org}")
-            failures += await report(check_org(services, org, repo, read_only))
+            await check_org(services, org, report, repo, read_only)
             if not repo:
                 say(f"\nOverview of the rules in {org}")
                 say("\n".join(await overview_lines(services, org)))
         say("\nThe language model")
-        failures += await report(check_model(services, orgs, repo))
-        if failures:
-            say(f"\n{count(failures, 'problem')} to fix, marked FAIL above.")
-        return failures
+        await check_model(services, orgs, repo, report)
+        if report.failures:
+            say(f"\n{count(len(report.failures), 'problem')} to fix, marked FAIL above.")
 
-    raise typer.Exit(1 if run_with_services(work) else 0)
+    _run_reporting(work)
 
 
 def claim() -> None:
@@ -126,13 +119,10 @@ def claim() -> None:
     run(main())
 
 
-async def report(lines: AsyncIterable[Line]) -> int:
-    """Print the lines as they come. Returns how many are failures."""
-    failures = 0
-    async for line in lines:
-        say(str(line))
-        failures += line.mark == "FAIL"
-    return failures
+def _run_reporting(work: Callable[[Services, Report], Awaitable[None]]) -> None:
+    report = Report(say)
+    run_with_services(lambda services: work(services, report))
+    raise typer.Exit(1 if report.failures else 0)
 
 
 def as_owner(services: Services) -> Forge:

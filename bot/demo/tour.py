@@ -27,6 +27,7 @@ from bot.forge.reviews import all_line_comments
 from bot.forge.tree import ForgeTree
 from bot.installing import welcome
 from bot.installing.install import Installation
+from bot.installing.report import Report
 from bot.proposals.proposer import propose_job
 from bot.publish.pull_branch import our_pulls
 from bot.publish.text import listed
@@ -76,10 +77,11 @@ class Tour:
     async def _install(self) -> Lines:
         org = self.web.org
         yield f"The owner of {org} runs `rulekeeper install {org}`."
-        installation = await Installation.inspect(self.services, self.cast.owner, org)
-        async for line in installation.carry_out():
-            if line.mark == "FAIL":
-                raise Failure(str(line))
+        report = Report()
+        await Installation(self.services, self.cast.owner, org, report).run()
+        if report.failures:
+            raise Failure(str(report.failures[0]))
+        for line in report.lines:
             yield str(line)
 
     async def _merge_starter(self) -> Lines:

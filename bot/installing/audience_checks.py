@@ -1,7 +1,7 @@
 """What `doctor` says about who reads the organisation's rules, and where they are withheld."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from bot.access.audience import Cause, Obstacle, is_public, obstacle
@@ -9,8 +9,8 @@ from bot.agentfiles.sizes import past_size_limit
 from bot.forge import orgs
 from bot.forge.client import ForgeError
 from bot.forge.models import Repo
-from bot.installing.checks import Line
 from bot.installing.readers import FORMER_TEAM, MOST_NAMED, teams_lacking, teams_named
+from bot.installing.report import Line, Report
 from bot.publish.text import listed
 from bot.rulebook.store import load_repos, note_obstacles
 from bot.rulebook.sync import rulebook_of, with_each_ones_readers
@@ -19,7 +19,7 @@ from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.services import Services
 
 
-async def check_audience(services: Services, org: str, only: str = "") -> AsyncIterator[Line]:
+async def check_audience(services: Services, org: str, report: Report, only: str = "") -> None:
     """Ask the forge who reads each repository, or the one named. All were listed a moment ago."""
     rulebook, repos = await rulebook_of(services, org), await load_repos(services.redis, org)
     if (rules := rulebook.source) is None:
@@ -32,19 +32,17 @@ async def check_audience(services: Services, org: str, only: str = "") -> AsyncI
         home, *closed = await with_each_ones_readers(services.forge, [rules.repo, *closed])
         rulebook = rulebook.knowing(home, *closed)
         await note_obstacles(services.redis, home.org, rulebook, closed)
-        async for line in _check_teams(services, home, closed):
-            yield line
+        await _check_teams(services, home, closed, report)
         if rulebook.config.share_private:
-            yield _exposure(home, closed)
+            report.add(_exposure(home, closed))
     by_cause = defaultdict(list)
     for each in await withheld(services.redis, rulebook, served):
         by_cause[each.obstacle.cause].append(_with_names(each.repo, each.obstacle))
     for cause, names in by_cause.items():
         text = f"The private rules of {RULES_REPO} are withheld from {listed(names, MOST_NAMED)}."
-        yield Line("note", text, "\n".join(ADVICE[cause]))
+        report.note(text, "\n".join(ADVICE[cause]))
     for over in await past_size_limit(services.redis, served, rulebook):
-        yield Line(
-            "note",
+        report.note(
             f"{over.repo.full_name} has about {over.size:,} bytes of instructions, and "
             f"Codex reads only the first {over.limit:,}.",
             "Shorten its AGENTS.md, or give rules a `paths:` line so that they load when needed.",
@@ -52,14 +50,13 @@ async def check_audience(services: Services, org: str, only: str = "") -> AsyncI
 
 
 async def _check_teams(
-    services: Services, rules: Repo, others: Sequence[Repo]
-) -> AsyncIterator[Line]:
+    services: Services, rules: Repo, others: Sequence[Repo], report: Report
+) -> None:
     if rules.readers is None or not rules.private:
         return
     on_rules, again = rules.readers.teams, f"Run `rulekeeper install {rules.org}`"
     if any(team.name.lower() == FORMER_TEAM for team in on_rules):
-        yield Line(
-            "note",
+        report.note(
             f"The team {FORMER_TEAM} keeps people in the organisation when they leave their team.",
             f"{again}. It lets people's own teams read {RULES_REPO}, and deletes that one.",
         )
@@ -68,8 +65,7 @@ async def _check_teams(
     with suppress(ForgeError):  # The bot need not be a member to be an administrator.
         teams |= {team.id: team for team in await orgs.teams(services.forge, rules.org)}
     if lacking := teams_lacking(list(teams.values()), on_rules):
-        yield Line(
-            "note",
+        report.note(
             f"{rules.full_name} is not open to {teams_named(lacking)}. A member who cannot read "
             "it through another team gets only the public rules.",
             f"{again}, or add teams at {rules.html_url}/settings/collaboration. Leave out teams "

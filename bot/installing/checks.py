@@ -1,9 +1,6 @@
-"""The lines that `install`, `uninstall` and `doctor` print, and the checks that they share."""
+"""The checks that `install`, `uninstall` and `doctor` share."""
 
-from collections.abc import AsyncIterator
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Literal
 
 from bot.base.errors import Failure
 from bot.base.settings import BOT_SCOPES, HOW_TO_OBTAIN, OWNER_SCOPES, USER_SCOPES
@@ -14,19 +11,7 @@ from bot.forge.models import Repo
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import Branch, find_branch
 from bot.forge.version import OLDEST, forge_version
-
-Mark = Literal["ok", "done", "would", "note", "FAIL"]
-
-
-@dataclass(frozen=True)
-class Line:
-    mark: Mark
-    text: str
-    fix: str = ""
-
-    def __str__(self) -> str:
-        advice = [f"{'':7}{line}" for line in self.fix.splitlines()]
-        return "\n".join([f"{self.mark:<6} {self.text}", *advice])
+from bot.installing.report import Line, Mark, Report
 
 
 async def require_bot_token(forge: Forge, org: str, read_only: bool = False) -> None:
@@ -77,24 +62,23 @@ async def check_version(forge: Forge) -> Line:
     return Line("ok", f"The forge is {version}.")
 
 
-async def check_protection(forge: Forge, rules: Repo) -> AsyncIterator[Line]:
+async def check_protection(forge: Forge, rules: Repo, report: Report, fault: Mark) -> None:
     """Asked as the bot, and with `rules` as it sees them: it can do what any writer can."""
     branch = await find_branch(forge, rules, rules.default_branch)
     if branch is None:
-        yield Line("note", f"{rules.full_name} is empty.", "Push a RULES.md, then protect it.")
+        report.note(f"{rules.full_name} is empty.", "Push a RULES.md, then protect it.")
     elif rules.mirror or rules.archived:
-        yield Line("ok", f"{rules.full_name} is read-only here.")
+        report.ok(f"{rules.full_name} is read-only here.")
     else:
-        yield _who_can_change(rules, branch)
+        report.add(_who_can_change(rules, branch, fault))
         if not branch.requires(STATUS_CONTEXT):
-            yield Line(
-                "note",
+            report.note(
                 f"A pull request to {rules.full_name} can be merged with a typo or hidden text.",
                 f"At {rules.html_url}/settings/branches, require the status {STATUS_CONTEXT}.",
             )
 
 
-def _who_can_change(rules: Repo, branch: Branch) -> Line:
+def _who_can_change(rules: Repo, branch: Branch, fault: Mark) -> Line:
     if branch.protected and not branch.user_can_push:
         if not branch.user_can_merge:
             return Line("ok", f"The default branch of {rules.full_name} is protected.")
@@ -105,7 +89,7 @@ def _who_can_change(rules: Repo, branch: Branch) -> Line:
             text = f"{rules.full_name} is protected, but the bot's account may merge there."
             return Line("note", text, "Give the bot an ordinary account, so that it can tell.")
     return Line(
-        "FAIL",
+        fault,
         f"Any writer can change {rules.full_name}, and so instruct every agent.",
         f"At {rules.html_url}/settings/branches, protect {branch.name}:\n"
         "disable pushes, and allow only owners to merge.",

@@ -1,6 +1,6 @@
 """The bot's access to a personal account. It is a collaborator on each repository there."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from bot.base.wording import count
 from bot.forge import orgs
@@ -8,8 +8,8 @@ from bot.forge.client import Forge, NotFound
 from bot.forge.deliveries import Delivery
 from bot.forge.models import Repo
 from bot.forge.repos import org_repos
-from bot.installing.checks import Line
 from bot.installing.readers import MOST_NAMED
+from bot.installing.report import Line, Report
 from bot.publish.text import listed
 from bot.services import Services
 from bot.store import keys
@@ -44,7 +44,7 @@ async def admit_bot(services: Services, owner: Forge, name: str, dry_run: bool) 
     return Line("done", f"Added {what}", "Run this again when you have made a new repository.")
 
 
-async def check_reach(services: Services, name: str) -> AsyncIterator[Line]:
+async def check_reach(services: Services, name: str, report: Report) -> None:
     """Name the repositories without the bot. Of a private one it knows only by the webhook."""
     forge, seen = services.forge, await _seen_by_bot(services, name)
     ids, created = {str(repo.id) for repo in seen}, await services.redis.hgetall(_created_key(name))
@@ -53,8 +53,7 @@ async def check_reach(services: Services, name: str) -> AsyncIterator[Line]:
     if (more := await orgs.repo_count(forge, name) - len(seen) - len(unseen)) > 0:
         lacking.append(count(more, "private repository", "private repositories"))
     if lacking:
-        yield Line(
-            "note",
+        report.note(
             f"The bot has no access to {listed(lacking, MOST_NAMED)}, so it does nothing there.",
             f"Run `rulekeeper install {name}` again. Or add {(await forge.me()).login} as a "
             "collaborator with write access, in the repository's settings.",

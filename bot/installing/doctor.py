@@ -1,7 +1,6 @@
 """What is well and what is not, each with its fix."""
 
 import time
-from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from bot.access.audience import is_public
@@ -12,11 +11,12 @@ from bot.forge.client import ForgeError
 from bot.forge.orgs import find_org, is_personal
 from bot.forge.repos import repo_by_name
 from bot.installing.audience_checks import check_audience
-from bot.installing.checks import Line, check_protection, check_version, require_bot_token
+from bot.installing.checks import check_protection, check_version, require_bot_token
 from bot.installing.collaborators import check_reach
 from bot.installing.git_checks import check_fetching, check_git
 from bot.installing.redis_checks import check_redis
 from bot.installing.replicas import live_replicas
+from bot.installing.report import Line, Report
 from bot.installing.webhook import no_delivery, prove_delivery
 from bot.queue.runner import stopped_jobs
 from bot.rulebook.model import CachedRepo
@@ -28,18 +28,17 @@ from bot.services import Services
 from bot.store import keys
 
 
-async def check_bot(services: Services) -> AsyncIterator[Line]:
+async def check_bot(services: Services, report: Report) -> None:
     """Check what all organisations share."""
     for given, meant in misspelt_settings().items():
-        yield Line("note", f"{given} is no setting, and is ignored. Did you mean {meant}?")
-    yield await check_redis(services.redis)
-    yield await check_git(services.settings)
-    yield _check_running([replica.role for replica in await live_replicas(services.redis)])
+        report.note(f"{given} is no setting, and is ignored. Did you mean {meant}?")
+    report.add(await check_redis(services.redis))
+    report.add(await check_git(services.settings))
+    report.add(_check_running([replica.role for replica in await live_replicas(services.redis)]))
     with suppress(ForgeError):  # Each organisation's first line gives the cause.
-        yield await check_version(services.forge)
+        report.add(await check_version(services.forge))
         if former := (await services.forge.accounts()).former:
-            yield Line(
-                "note",
+            report.note(
                 f"What these former accounts wrote counts as the bot's: {', '.join(former)}.",
                 "If a person uses one, list it in RULEKEEPER_FORMER_ACCOUNTS as -LOGIN.",
             )
@@ -57,48 +56,42 @@ def _check_running(roles: list[str]) -> Line:
 
 
 async def check_org(
-    services: Services, org: str, only: str = "", read_only: bool = False
-) -> AsyncIterator[Line]:
+    services: Services, org: str, report: Report, only: str = "", read_only: bool = False
+) -> None:
     """Check one organisation. With the forge out of reach, its repositories are shown as cached."""
     try:
-        async for line in _check_forge(services, org, read_only):
-            yield line
-        async for line in check_audience(services, org, only):
-            yield line
+        await _check_forge(services, org, read_only, report)
+        await check_audience(services, org, report, only)
         can_prove = not read_only and await services.redis.exists(keys.REPLICAS)
-        yield await (prove_delivery if can_prove else _last_delivery)(services, org)
+        report.add(await (prove_delivery if can_prove else _last_delivery)(services, org))
     except Failure as failure:
-        yield Line("FAIL", str(failure))
-    yield await _check_sweep(services, org)
+        report.fail(str(failure))
+    report.add(await _check_sweep(services, org))
 
     rulebook = Rulebook((await load_org(services.redis, org)).rules)
     repos = sorted(await load_repos(services.redis, org), key=lambda c: c.repo.name.lower())
-    async for line in _check_jobs(services, org, repos):
-        yield line
+    await _check_jobs(services, org, repos, report)
     shown = [cached for cached in repos if only.lower() in ("", cached.repo.name.lower())]
     if only and not shown:
         advice = f"Check the name, or run `rulekeeper install {org}` again."
-        yield Line("FAIL", f"The bot cannot see {org}/{only}.", advice)
+        report.fail(f"The bot cannot see {org}/{only}.", advice)
     for cached in shown:
-        yield _describe(cached, rulebook)
+        report.add(_describe(cached, rulebook))
     if any(is_public(cached.repo) for cached in shown):
         advice = "Review pull requests that change their rule files closely."
-        yield Line(
-            "note", "On public repositories, anyone can propose a change to the rules.", advice
-        )
+        report.note("On public repositories, anyone can propose a change to the rules.", advice)
 
 
-async def _check_forge(services: Services, org: str, read_only: bool) -> AsyncIterator[Line]:
+async def _check_forge(services: Services, org: str, read_only: bool, report: Report) -> None:
     forge = services.forge
     await require_bot_token(forge, org, read_only)
     bot = await forge.me()
     if read_only:
-        yield Line("note", f"{bot.login} can read. Its writes and the webhook are not tried.")
+        report.note(f"{bot.login} can read. Its writes and the webhook are not tried.")
     else:
-        yield Line("ok", f"The token of {bot.login} has the scopes that it needs.")
+        report.ok(f"The token of {bot.login} has the scopes that it needs.")
     if await is_personal(forge, org):
-        async for line in check_reach(services, org):
-            yield line
+        await check_reach(services, org, report)
     elif await find_org(forge, org) is None:
         raise Failure(
             f"The bot sees no organisation or user {org}. Check the name in RULEKEEPER_ORGS. "
@@ -106,17 +99,18 @@ async def _check_forge(services: Services, org: str, read_only: bool) -> AsyncIt
         )
     await require_membership(services, org)
     for failure in (await sweep_repos(services, org, full=False)).values():
-        yield Line("FAIL", str(failure))
+        report.fail(str(failure))
     if rules := await repo_by_name(forge, org, RULES_REPO):
-        async for line in check_protection(forge, rules):
-            yield line
+        await check_protection(forge, rules, report, "FAIL")
     else:
         advice = f"`rulekeeper install {org}` creates it, or lets the bot read it."
-        yield Line("note", f"The bot sees no {org}/{RULES_REPO}, so no rules are shared.", advice)
+        report.note(f"The bot sees no {org}/{RULES_REPO}, so no rules are shared.", advice)
     if filled := [
         cached for cached in await load_repos(services.redis, org) if cached.layer.commit
     ]:
-        yield await check_fetching(services, min(filled, key=lambda c: c.repo.name != RULES_REPO))
+        report.add(
+            await check_fetching(services, min(filled, key=lambda c: c.repo.name != RULES_REPO))
+        )
 
 
 async def _last_delivery(services: Services, org: str) -> Line:
@@ -137,15 +131,16 @@ async def _check_sweep(services: Services, org: str) -> Line:
     return Line("ok", text)
 
 
-async def _check_jobs(services: Services, org: str, repos: list[CachedRepo]) -> AsyncIterator[Line]:
+async def _check_jobs(
+    services: Services, org: str, repos: list[CachedRepo], report: Report
+) -> None:
     names = {str(cached.repo.id): cached.repo.full_name for cached in repos}
     for job, stop in (await stopped_jobs(services.redis)).items():
         kind, owner, repo_id, number = job.split(":")
         if owner == org:
             subject = names.get(repo_id, org) + ("" if number == "0" else f"#{number}")
             when = "within minutes" if stop.outage else "once a day"
-            yield Line(
-                "FAIL",
+            report.fail(
                 f"The job {kind} for {subject} stopped {_ago(stop.at.timestamp())}: {stop.reason}",
                 f"It is tried again {when}, or now by `rulekeeper refresh {org}`.",
             )

@@ -8,7 +8,7 @@ from bot.base.errors import Failure
 from bot.base.settings import Settings
 from bot.changes.clones import git_for
 from bot.changes.git import Git
-from bot.installing.checks import Line
+from bot.installing.report import Line
 from bot.rulebook.model import CachedRepo
 from bot.services import Services
 

@@ -1,26 +1,20 @@
 """Sets an owner up. Each step looks first, so a second run finishes or changes nothing."""
 
-from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bot.access.audience import is_public
 from bot.base.errors import Failure
 from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import pin_issue, timeline
-from bot.forge.models import Repo, Team, User
+from bot.forge.models import Repo, Team
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import repo_by_id, repo_by_name
 from bot.installing import welcome
-from bot.installing.checks import (
-    Line,
-    check_protection,
-    check_version,
-    require_bot_token,
-    require_owner,
-)
+from bot.installing.checks import check_protection, check_version, require_bot_token, require_owner
 from bot.installing.collaborators import admit_bot
 from bot.installing.readers import DESCRIPTION, admit_teams, made_by_install
+from bot.installing.report import Line, Report
 from bot.installing.webhook import ensure_webhook, our_hooks, webhook_url
 from bot.overview.issue import ensure_overview
 from bot.publish.pull_branch import our_pulls
@@ -31,145 +25,138 @@ from bot.services import Services
 BOT_TEAM = "rulekeeper"
 
 
+async def bot_team(owner: Forge, org: str) -> Team | None:
+    return next((t for t in await orgs.teams(owner, org) if t.name.lower() == BOT_TEAM), None)
+
+
 @dataclass(frozen=True)
 class Installation:
     services: Services
     owner: Forge
     name: str
-    bot: User
-    teams: dict[str, Team]
-    rules: Repo | None
-    is_personal: bool
+    report: Report
+    dry_run: bool = False
 
-    @classmethod
-    async def inspect(cls, services: Services, owner: Forge, name: str) -> "Installation":
-        await require_bot_token(services.forge, name)
-        if (version := await check_version(services.forge)).mark == "FAIL":
+    async def run(self) -> None:
+        services, owner, name, report = self.services, self.owner, self.name, self.report
+        await self._require_tokens()
+        is_personal = await orgs.is_self(owner, name)
+        team = None if is_personal else await self._put_bot_on_team()
+        rules = await self._rules_repo(is_personal)
+        if is_personal:
+            report.add(await admit_bot(services, owner, name, self.dry_run))
+        if self.dry_run or rules is None:
+            await self._preview_the_rest(rules)
+            return
+        if team and not team.includes_all_repositories:
+            await orgs.add_team_repo(owner, team, rules)
+            report.note(f"The bot sees only the repositories of the team {BOT_TEAM}.")
+        if await made_by_install(owner, rules):
+            await self._secure(rules)
+        else:
+            await self._advise(rules)
+        await ensure_webhook(services, owner, name, report)
+        await sweep_repos(services, name, full=False)
+        await self._welcome(rules)
+
+    async def _require_tokens(self) -> None:
+        forge = self.services.forge
+        await require_bot_token(forge, self.name)
+        if (version := await check_version(forge)).mark == "FAIL":
             raise Failure(f"{version.text} {version.fix}")
-        await require_owner(owner, name)
-        teams = {team.name.lower(): team for team in await orgs.teams(owner, name)}
-        if BOT_TEAM in teams and not teams[BOT_TEAM].can_push:
+        await require_owner(self.owner, self.name)
+        if (await forge.me()).login.lower() == self.name:
+            raise Failure("RULEKEEPER_FORGE_TOKEN is your own. Register an account for the bot.")
+
+    async def _put_bot_on_team(self) -> Team | None:
+        """Returns the team if it was there before."""
+        owner, bot = self.owner, await self.services.forge.me()
+        team = await bot_team(owner, self.name)
+        if team and not team.can_push:
             raise Failure(
-                f"{name} has a team {BOT_TEAM} already, without write access. "
+                f"{self.name} has a team {BOT_TEAM} already, without write access. "
                 "Rename it, or let it write code, issues and pull requests."
             )
-        rules = await repo_by_name(owner, name, RULES_REPO)
-        bot, is_personal = await services.forge.me(), await orgs.is_self(owner, name)
-        if bot.login.lower() == name.lower():
-            raise Failure("RULEKEEPER_FORGE_TOKEN is your own. Register an account for the bot.")
-        return cls(services, owner, name.lower(), bot, teams, rules, is_personal)
 
-    async def preview(self) -> AsyncIterator[Line]:
-        if self.is_personal:
-            yield await admit_bot(self.services, self.owner, self.name, dry_run=True)
-        elif not await self._bot_is_on_team():
-            yield Line("would", f"Give {self._access}.")
-        if self.rules is None:
-            terms = "your teams can read it, and only an owner's merge changes it"
-            terms = "only your merge changes it" if self.is_personal else terms
-            yield Line("would", f"Create the private repository {self.name}/{RULES_REPO}: {terms}.")
-            yield Line(
-                "would", "Open a pull request there with starter rules, and pin an overview."
-            )
+        async def is_on(team: Team) -> bool:
+            return any(member.id == bot.id for member in await orgs.team_members(owner, team))
+
+        access = f"the account {bot.login} write access, through the team {BOT_TEAM}"
+        if team and await is_on(team):
+            self.report.ok(f"The account {bot.login} is on the team {BOT_TEAM}.")
+        elif self.dry_run:
+            self.report.would(f"Give {access}.")
         else:
-            yield self._exists(self.rules)
-            if await made_by_install(self.owner, self.rules):
-                async for line in admit_teams(self.owner, self.rules, dry_run=True):
-                    yield line
-            head = await welcome.head_of(self.owner, self.rules)
-            if head and await welcome.missing_starters(head):
-                yield Line("would", "Offer the starter files that it lacks, unless that was done.")
+            purpose = "Lets the bot comment, set statuses and open pull requests."
+            joined = team or await orgs.create_team_of_writers(owner, self.name, BOT_TEAM, purpose)
+            await orgs.add_team_member(owner, joined, bot.login)
+            if not await is_on(joined):
+                raise Failure(
+                    f"The forge has only invited {bot.login} to the team {BOT_TEAM}. "
+                    "Sign in as that account, accept the invitation, and run this again."
+                )
+            self.report.done(f"Gave {access}.")
+        return team
+
+    async def _rules_repo(self, is_personal: bool) -> Repo | None:
+        if rules := await repo_by_name(self.owner, self.name, RULES_REPO):
+            self.report.ok(f"{rules.full_name} exists, and its files are left as they are.")
+        elif self.dry_run:
+            terms = "your teams can read it, and only an owner's merge changes it"
+            terms = "only your merge changes it" if is_personal else terms
+            self.report.would(f"Create the private repository {self.name}/{RULES_REPO}: {terms}.")
+            self.report.would("Open a pull request there with starter rules, and pin an overview.")
+        else:
+            rules = await orgs.create_repo(
+                self.owner, self.name, RULES_REPO, DESCRIPTION, private=True
+            )
+            self.report.done(f"Created {rules.html_url}")
+        return rules
+
+    async def _preview_the_rest(self, rules: Repo | None) -> None:
+        if rules and await made_by_install(self.owner, rules):
+            await admit_teams(self.owner, rules, self.report, dry_run=True)
+        head = await welcome.head_of(self.owner, rules) if rules else None
+        if head and head.repo.takes_pull_requests and await welcome.missing_starters(head):
+            self.report.would("Offer the starter files that it lacks, unless that was done.")
         hook, former = await our_hooks(self.services, self.owner, self.name)
         if hook is None:
             verb = "Replace" if former else "Create"
-            yield Line("would", f"{verb} the webhook to {webhook_url(self.services)}.")
-        yield Line("would", "Test the webhook, by making a branch and deleting it again.")
+            self.report.would(f"{verb} the webhook to {webhook_url(self.services)}.")
+        self.report.would("Test the webhook, by making a branch and deleting it again.")
 
-    async def carry_out(self) -> AsyncIterator[Line]:
-        if not self.is_personal:
-            yield await self._ensure_bot_team()
-        rules = self.rules or await orgs.create_repo(
-            self.owner, self.name, RULES_REPO, DESCRIPTION, private=True
-        )
-        yield self._exists(rules) if self.rules else Line("done", f"Created {rules.html_url}")
-        if self.is_personal:
-            yield await admit_bot(self.services, self.owner, self.name, dry_run=False)
-        elif (team := self.teams.get(BOT_TEAM)) and not team.includes_all_repositories:
-            await orgs.add_team_repo(self.owner, team, rules)
-            yield Line("note", f"The bot sees only the repositories of the team {BOT_TEAM}.")
-        is_ours = await made_by_install(self.owner, rules)
-        async for line in self._secure(rules) if is_ours else self._advise(rules):
-            yield line
-        async for line in ensure_webhook(self.services, self.owner, self.name):
-            yield line
-        await sweep_repos(self.services, self.name, full=False)
-        async for line in self._welcome(rules):
-            yield line
-
-    @property
-    def _access(self) -> str:
-        return f"the account {self.bot.login} write access, through the team {BOT_TEAM}"
-
-    def _exists(self, rules: Repo) -> Line:
-        return Line("ok", f"{rules.full_name} exists, and its files are left as they are.")
-
-    async def _bot_is_on_team(self) -> bool:
-        team = self.teams.get(BOT_TEAM)
-        members = await orgs.team_members(self.owner, team) if team else []
-        return any(member.id == self.bot.id for member in members)
-
-    async def _ensure_bot_team(self) -> Line:
-        if await self._bot_is_on_team():
-            return Line("ok", f"The account {self.bot.login} is on the team {BOT_TEAM}.")
-        purpose = "Lets the bot comment, set statuses and open pull requests."
-        team = self.teams.get(BOT_TEAM) or await orgs.create_team_of_writers(
-            self.owner, self.name, BOT_TEAM, purpose
-        )
-        await orgs.add_team_member(self.owner, team, self.bot.login)
-        if all(member.id != self.bot.id for member in await orgs.team_members(self.owner, team)):
-            raise Failure(
-                f"The forge has only invited {self.bot.login} to the team {BOT_TEAM}. "
-                "Sign in as that account, accept the invitation, and run this again."
-            )
-        return Line("done", f"Gave {self._access}.")
-
-    async def _secure(self, rules: Repo) -> AsyncIterator[Line]:
+    async def _secure(self, rules: Repo) -> None:
         # Only until the first run has finished: whoever lifts the protection later has decided.
         has_finished = await our_pulls(self.services.forge, rules, welcome.BRANCH_PREFIX)
         if not (has_finished or await orgs.protections(self.owner, rules)):
             await orgs.protect_default_branch(self.owner, rules, STATUS_CONTEXT)
-            yield Line(
-                "done",
+            self.report.done(
                 f"Protected {rules.default_branch}: only an owner can change it, by merging a "
-                "pull request that the bot has checked.",
+                "pull request that the bot has checked."
             )
-        async for line in admit_teams(self.owner, rules, dry_run=False):
-            yield line
+        await admit_teams(self.owner, rules, self.report, dry_run=False)
 
-    async def _advise(self, rules: Repo) -> AsyncIterator[Line]:
-        forge = self.services.forge
-        async for line in check_protection(forge, await repo_by_id(forge, rules.id) or rules):
-            yield replace(line, mark="note") if line.mark == "FAIL" else line
+    async def _advise(self, rules: Repo) -> None:
+        forge, report = self.services.forge, self.report
+        await check_protection(forge, await repo_by_id(forge, rules.id) or rules, report, "note")
         if is_public(rules):
-            yield Line("note", "It is public: anyone can read the rules and propose changes.")
+            report.note("It is public: anyone can read the rules and propose changes.")
         elif rules.private:
             advice = f"`rulekeeper doctor {self.name}` says where its rules are withheld."
-            yield Line("note", "You made it yourself, so its readers are left as they are.", advice)
+            report.note("You made it yourself, so its readers are left as they are.", advice)
 
-    async def _welcome(self, rules: Repo) -> AsyncIterator[Line]:
-        forge = self.services.forge
+    async def _welcome(self, rules: Repo) -> None:
+        forge, report = self.services.forge, self.report
         offer = await welcome.keep_welcome(self.services, rules.id, may_open=True)
         overview = await ensure_overview(self.services, self.name)
         # Once only: whoever unpins it has decided.
         if overview and all(e.type != "pin" for e in await timeline(forge, rules, overview)):
             try:
                 await pin_issue(self.owner, rules, overview.number)
-                yield Line("done", f"Pinned an overview of the rules: {overview.html_url}")
+                report.done(f"Pinned an overview of the rules: {overview.html_url}")
             except ForgeError:
-                yield Line("note", f"Could not pin the overview of the rules: {overview.html_url}")
+                report.note(f"Could not pin the overview of the rules: {overview.html_url}")
         if offer.pull and offer.pull.is_open:
-            yield Line(
-                "done" if offer.did else "ok",
-                "A pull request with starter rules and settings is open.",
-                f"Next, read and merge it: {offer.pull.html_url}",
-            )
+            text = "A pull request with starter rules and settings is open."
+            advice = f"Next, read and merge it: {offer.pull.html_url}"
+            report.add(Line("done" if offer.did else "ok", text, advice))

@@ -1,14 +1,12 @@
 """`install --oauth`: the forge's OAuth application, through which agents' users log in."""
 
-from collections.abc import AsyncIterator
-
 from bot.access.login import CLAUDE_CALLBACK, codex_callback
 from bot.base.wording import count
 from bot.forge.client import Forge, ForgeError, is_outage
 from bot.forge.models import Model
 from bot.forge.orgs import is_self
 from bot.forge.repos import org_repos
-from bot.installing.checks import Line
+from bot.installing.report import Line, Report
 from bot.services import Services
 
 NAME = "Rulekeeper"
@@ -23,8 +21,8 @@ class Application(Model):
 
 
 async def offer_login(
-    services: Services, owner: Forge, org: str, dry_run: bool
-) -> AsyncIterator[Line]:
+    services: Services, owner: Forge, org: str, report: Report, dry_run: bool
+) -> None:
     """Create the application, or let it know new repositories. Its secret is never needed."""
     settings = services.settings
     repos = [repo for repo in await org_repos(owner, org) if not repo.archived]
@@ -36,23 +34,23 @@ async def offer_login(
         new = [uri for uri in callbacks if not (found and uri in found.redirect_uris)]
         change = f"the OAuth application {NAME}, with {count(len(new), 'new redirect URI')}."
         if found is None and settings.oauth_client_id:  # It belongs to someone else.
-            yield by_hand
+            report.add(by_hand)
         elif not new:
-            yield Line("ok", f"The OAuth application {NAME} knows every repository.")
+            report.ok(f"The OAuth application {NAME} knows every repository.")
         elif dry_run:
-            yield Line("would", f"Save {change}")
+            report.would(f"Save {change}")
         else:
             found = await _save(owner, found, new)
-            yield Line("done", f"Saved {change}")
+            report.done(f"Saved {change}")
     except ForgeError as error:
         if is_outage(error) or error.status not in (403, 404):
             raise
-        yield by_hand
+        report.add(by_hand)
         return
     if found and found.client_id != settings.oauth_client_id:
         setting = f"RULEKEEPER_OAUTH_CLIENT_ID={found.client_id}"
         advice = "It is no secret. `connect` then writes it into the clients' settings."
-        yield Line("note", f"Set {setting} and restart the bot.", advice)
+        report.note(f"Set {setting} and restart the bot.", advice)
 
 
 def _ours(applications: list[Application], client_id: str | None) -> Application | None:

@@ -1,12 +1,12 @@
 """What `doctor` says about the language model."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
 from bot.base.settings import PREFIX
 from bot.evidence.store import with_progress
-from bot.installing.checks import Line, Mark
+from bot.installing.report import Line, Mark, Report
 from bot.model.batches import line
 from bot.model.client import ModelClient, tokens_in
 from bot.model.errors import BadReply, ModelUnavailable
@@ -26,7 +26,7 @@ class Birds(BaseModel):
     birds: list[str]
 
 
-async def check_model(services: Services, orgs: Sequence[str], only: str) -> AsyncIterator[Line]:
+async def check_model(services: Services, orgs: Sequence[str], only: str, report: Report) -> None:
     """Try the model out, and say where it may read."""
     allowed: list[CachedRepo] = []
     for org in orgs:
@@ -35,21 +35,20 @@ async def check_model(services: Services, orgs: Sequence[str], only: str) -> Asy
         named = (cached for cached in repos if only.lower() in ("", cached.repo.name.lower()))
         allowed += [cached for cached in named if may_read(rules_repo, cached.repo)]
     where = listed([cached.repo.full_name for cached in allowed], 20) or "no repository"
-    yield Line("ok", f"`model = true` lets a model read {where}.")
+    report.ok(f"`model = true` lets a model read {where}.")
     if not services.settings.model_url:
-        yield Line(
-            "note",
+        report.note(
             f"{PREFIX}MODEL_URL is not set, so the bot itself uses no model.",
             "Rulekeeper finds only advice that reviewers repeat in nearly the same words.",
         )
         return
-    yield Line("note", "The model gets one long prompt, which can take a slow one some minutes.")
+    report.note("The model gets one long prompt, which can take a slow one some minutes.")
     async with ModelClient(services.settings) as model:
-        yield await try_out(model, "FAIL" if allowed else "note")
+        report.add(await try_out(model, "FAIL" if allowed else "note"))
     for cached, progress in await with_progress(services.redis, allowed):
         if progress.stalled:
             text = f"Learning in {cached.repo.full_name} waits. {progress.stalled.reason}"
-            yield Line("note", text, "Nothing is lost, and it goes on by itself.")
+            report.note(text, "Nothing is lost, and it goes on by itself.")
 
 
 async def try_out(model: ModelClient, fault: Mark) -> Line:

@@ -1,12 +1,12 @@
 """Lets an organisation's own teams read the `.rules` that `install` made."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 
 from bot.forge import orgs
 from bot.forge.client import Forge
 from bot.forge.models import Repo, Team
 from bot.forge.orgs import Protection
-from bot.installing.checks import Line
+from bot.installing.report import Line, Report
 from bot.publish.text import listed
 from bot.rules.layout import RULES_REPO
 
@@ -47,7 +47,7 @@ def could_change(team: Team, protection: Protection | None) -> bool:
     return team.can_push and not (protection and protection.keeps_out(team))
 
 
-async def admit_teams(owner: Forge, rules: Repo, dry_run: bool) -> AsyncIterator[Line]:
+async def admit_teams(owner: Forge, rules: Repo, report: Report, dry_run: bool) -> None:
     """Give `.rules` to everyone who works on code, through their own teams."""
     lacking = teams_lacking(await orgs.teams(owner, rules.org), await orgs.repo_teams(owner, rules))
     protection = await orgs.default_branch_protection(owner, rules)
@@ -55,10 +55,11 @@ async def admit_teams(owner: Forge, rules: Repo, dry_run: bool) -> AsyncIterator
     if to_add := [team for team in lacking if team not in too_strong]:
         for team in () if dry_run else to_add:
             await orgs.add_team_repo(owner, team, rules)
-        yield Line("would" if dry_run else "done", f"Let {teams_named(to_add)} read {RULES_REPO}.")
+        report.add(
+            Line("would" if dry_run else "done", f"Let {teams_named(to_add)} read {RULES_REPO}.")
+        )
     if too_strong:
-        yield Line(
-            "note",
+        report.note(
             f"{RULES_REPO} is not given to {teams_named(too_strong)}, whose members could then "
             "change the rules without an owner.",
             "Until they can read it, their agents get only the public rules. Add those people to "
@@ -66,14 +67,13 @@ async def admit_teams(owner: Forge, rules: Repo, dry_run: bool) -> AsyncIterator
         )
     if (former := await _former_team(owner, rules)) and dry_run:
         leaving = "Anyone who is in no other team leaves the organisation."
-        yield Line("would", f"Delete the team {FORMER_TEAM}. {leaving}")
+        report.would(f"Delete the team {FORMER_TEAM}. {leaving}")
     elif former:
         before = await orgs.members(owner, rules.org)
         await orgs.delete_team(owner, former)
         remaining = {user.id for user in await orgs.members(owner, rules.org)}
         gone = listed([user.login for user in before if user.id not in remaining])
-        yield Line(
-            "done",
+        report.done(
             f"Deleted the team {FORMER_TEAM}: people read {RULES_REPO} through their own teams.",
             f"These were in no other team, and have left the organisation: {gone}." if gone else "",
         )

@@ -3,7 +3,7 @@
 from redis.asyncio import Redis
 from redis.exceptions import ResponseError
 
-from bot.installing.checks import Line
+from bot.installing.report import Line
 from bot.store.connection import REDIS_ERRORS, check_usable, trouble_with_redis
 
 AT_STAKE = "queued jobs, observations and findings"

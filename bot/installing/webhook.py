@@ -7,7 +7,6 @@ call, so a branch is made to provoke a delivery.
 import asyncio
 import hmac
 import secrets
-from collections.abc import AsyncIterator
 
 from yarl import URL
 
@@ -16,7 +15,7 @@ from bot.forge.client import Forge, ForgeError
 from bot.forge.orgs import Hook
 from bot.forge.repos import create_branch, delete_branch, org_repos
 from bot.forge.version import ForgeVersion, forge_version
-from bot.installing.checks import Line
+from bot.installing.report import Line, Report
 from bot.rules.layout import RULES_REPO
 from bot.services import Services
 from bot.store import keys
@@ -74,26 +73,26 @@ async def our_hooks(services: Services, owner: Forge, org: str) -> tuple[Hook | 
     return current, [hook for hook in ours if hook is not current]
 
 
-async def ensure_webhook(services: Services, owner: Forge, org: str) -> AsyncIterator[Line]:
+async def ensure_webhook(services: Services, owner: Forge, org: str, report: Report) -> None:
     url, secret = webhook_url(services), services.settings.webhook_secret.get_secret_value()
     hook, former = await our_hooks(services, owner, org)
     if hook and (proof := await prove_delivery(services, org)).mark != "FAIL":
-        yield Line("ok", f"The webhook to {url} is in place.")
+        report.ok(f"The webhook to {url} is in place.")
     else:
         if hook:  # Somebody may have edited its secret, which the forge does not show.
             await orgs.delete_hook(owner, org, hook)
         hook = await orgs.create_hook(owner, org, url, secret)
         await _remember(services, org, hook, former)
-        yield Line("done", f"Created the webhook to {url}.")
+        report.done(f"Created the webhook to {url}.")
         proof = await prove_delivery(services, org)
-    yield proof
+    report.add(proof)
     if former and proof.mark == "FAIL":
-        yield Line("note", "The earlier webhook stays until the new one works.")
+        report.note("The earlier webhook stays until the new one works.")
     elif former:
         for old in former:
             await orgs.delete_hook(owner, org, old)
         await _remember(services, org, hook, [])
-        yield Line("done", "Removed the earlier webhook; its secret is no longer in use.")
+        report.done("Removed the earlier webhook; its secret is no longer in use.")
 
 
 async def _remember(services: Services, org: str, hook: Hook, former: list[Hook]) -> None:

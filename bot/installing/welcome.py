@@ -41,8 +41,7 @@ wiring.on_own_pull(WELCOME, BRANCH_PREFIX, TITLE)
 
 
 async def head_of(forge: Forge, repo: Repo) -> ForgeTree | None:
-    takes_one = repo.takes_pull_requests
-    branch = await find_branch(forge, repo, repo.default_branch) if takes_one else None
+    branch = None if repo.empty else await find_branch(forge, repo, repo.default_branch)
     return ForgeTree(forge, repo, branch.sha) if branch else None
 
 
@@ -59,7 +58,7 @@ async def keep_welcome(services: Services, repo_id: int, may_open: bool) -> Resu
     async with services.lock(f"onboarding:{repo_id}"):
         cached = await sync_repo(services, repo_id)
         head = await head_of(services.forge, cached.repo) if cached else None
-        if cached is None or head is None:
+        if not (cached and head and cached.repo.takes_pull_requests):
             return Result()
         known = await our_pulls(services.forge, cached.repo, BRANCH_PREFIX)
         is_wanted = any(pull.is_open for pull in known) or (may_open and not known)

@@ -1,16 +1,12 @@
 """`rulekeeper uninstall --remove-files`: a pull request that takes out what the bot wrote."""
 
-from bot.agentfiles.plan import plan_removal
-from bot.agentfiles.workspace import NO_RULES, FilePlan
-from bot.forge import pulls, repos
-from bot.forge.client import Forge
-from bot.forge.models import Repo
+from bot.agentfiles.workspace import FilePlan
+from bot.forge import pulls
 from bot.forge.pulls import Pull
 from bot.forge.tree import ForgeTree
 from bot.publish.bot_pull import commit_on_new_branch
 from bot.publish.pull_branch import edits_for
 from bot.rollout.messages import peoples_edits, what_changes
-from bot.rules.model import TeamRules
 
 BRANCH_PREFIX = "rulekeeper/remove"
 TITLE = "Remove what Rulekeeper wrote"
@@ -19,18 +15,6 @@ _OPENING = (
     "has uninstalled that bot, so the copy would go out of date. Your own text stays as it is."
 )
 _WHAT_TO_DO = "Merge to remove the copy, and agents stop following those rules. Close to keep it."
-
-
-async def read_removal(
-    forge: Forge, repo: Repo, rules: TeamRules | None
-) -> tuple[ForgeTree, FilePlan] | None:
-    """None where the bot has written nothing. `rules` help to tell its text from people's."""
-    head = None if repo.empty else await repos.find_branch(forge, repo, repo.default_branch)
-    if head is None:
-        return None
-    tree = ForgeTree(forge, repo, head.sha)
-    plan = await plan_removal(tree, rules or NO_RULES, repo.forge_url)
-    return (tree, plan) if plan.changes or plan.faults else None
 
 
 async def offer_removal(tree: ForgeTree, plan: FilePlan) -> Pull:

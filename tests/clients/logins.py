@@ -9,6 +9,7 @@ import pytest
 
 from bot.base.settings import OWNER_SCOPES
 from bot.installing.login import offer_login
+from bot.installing.report import Report
 from tests.clients.agents import Claude, Codex
 from tests.clients.sessions import connected
 from tests.support.waiting import eventually
@@ -43,7 +44,9 @@ async def test_a_login_reaches_private_rules(start_bot, forge, people, client, a
 
     async def install():
         owner = bot.services.forge.acting_as(token.token)
-        return str([line async for line in offer_login(bot.services, owner, bot.org.name, False)])
+        report = Report()
+        await offer_login(bot.services, owner, bot.org.name, report, dry_run=False)
+        return str(report)
 
     client_id = re.search(r"RULEKEEPER_OAUTH_CLIENT_ID=([\w-]+)", await install())[1]
     bot.services.settings.oauth_client_id = client_id  # As a restart with that setting would.

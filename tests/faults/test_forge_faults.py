@@ -1,9 +1,9 @@
 import asyncio
 
-from bot.installing.doctor import check_org
 from bot.queue.runner import MAX_DEATHS
 from bot.queue.wiring import Job
 from bot.store import keys
+from tests.installing.running import examine
 from tests.support.waiting import eventually
 
 
@@ -46,7 +46,7 @@ async def test_a_job_that_always_fails_stops_and_doctor_shows_it(start_bot, org)
     await bot.pushed(await web.commit({".forgejo/RULES.md": "## A\n"}))
 
     assert sum("/web/branches/" in call for call in bot.proxy.calls) == 2
-    report = "\n".join([str(line) async for line in check_org(bot.services, org.name)])
+    report = str(await examine(bot.services, org))
     assert f"The job sync for {web.full_name} stopped" in report
     assert "rulekeeper_stopped_jobs 1.0" in (await bot.http("GET", "/metrics")).text
 

@@ -10,12 +10,13 @@ from bot.forge.issues import own_issues
 from bot.forge.repos import repo_by_name
 from bot.forge.version import forge_version
 from bot.installing.audience_checks import check_audience
-from bot.installing.install import Installation
+from bot.installing.report import Report
 from bot.installing.welcome import BRANCH_PREFIX
 from bot.publish.comments import ensure_comment
 from bot.publish.pull_branch import our_pulls
 from bot.services import open_services
 from bot.store import keys
+from tests.installing.running import install
 from tests.learning.history import observe
 from tests.support.forge import Repo
 
@@ -28,18 +29,12 @@ async def org(forge):
         await org.api("DELETE", f"/hooks/{hook['id']}")
 
 
-async def install(services, org, people):
-    owner = services.forge.acting_as(people.owner.token)
-    installation = await Installation.inspect(services, owner, org.name)
-    return "\n".join([str(line) async for line in installation.carry_out()])
-
-
 async def test_refusals_comments_and_the_overview_outlive_the_bots_account(
     start_bot, forge, org, people, variables, subtests
 ):
     first, rules = await forge.new_account(*BOT_SCOPES), Repo(forge, org.name, ".rules", 0)
     bot = await start_bot(admitted=False, forge_token=first.token)
-    await install(bot.services, org, people)
+    await install(bot.services, org, people.owner.token)
     repo = await repo_by_name(bot.services.forge, org.name, ".rules")
     (pull,) = await rules.pulls()
     await ensure_comment(bot.services.forge, repo, pull["number"], "topic", "Before")
@@ -55,7 +50,7 @@ async def test_refusals_comments_and_the_overview_outlive_the_bots_account(
 
     with subtests.test("Redis remembers the former account"):
         async with successor() as services:
-            await install(services, org, people)
+            await install(services, org, people.owner.token)
             await ensure_comment(services.forge, repo, pull["number"], "topic", "After")
             assert await inherited(services) == (1, 1)
         assert await rules.pulls() == []
@@ -82,7 +77,7 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
     bot = await start_bot(admitted=False, forge_public_url=public)
     web = await org.repo("web", {".forgejo/RULES.md": "## Own\nYes.\n", "RULES.md": ""})
     await org.repo("broken", {".provefab/rules.md": "## R0: Zero\n"})
-    installed = await install(bot.services, org, people)
+    installed = await install(bot.services, org, people.owner.token)
     (pull,) = await rules.pulls()
     ours = {"RULES.md": "## Osprey\nYes.\n", "rulekeeper.toml": "share_private = true\n"}
     await rules.commit(ours, pull["head"]["ref"])
@@ -90,7 +85,9 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
     await bot.sweep(full=True)
 
     async def doctor():
-        return "\n".join([str(line) async for line in check_audience(bot.services, org.name)])
+        report = Report()
+        await check_audience(bot.services, org.name, report)
+        return str(report)
 
     async def team_names():
         return {team["name"] for team in await rules.api("GET", "/teams")}
@@ -122,7 +119,7 @@ async def test_access_to_the_rules_follows_peoples_own_teams(
         assert f"may see its rules in {web.full_name} (team web)." in said
         assert "The team rules-readers keeps people" in said
     with subtests.test("install lets it in, but not a team that could lift the protection"):
-        said = await install(bot.services, org, people)
+        said = await install(bot.services, org, people.owner.token)
         assert await team_names() == {"Owners", "rulekeeper", "writers", "web"}
         assert "is not given to the team admins" in said
         assert f"have left the organisation: {leaver.login}." in said
@@ -139,7 +136,7 @@ async def test_an_invitation_is_not_taken_for_access(start_bot, org, people):
     for status in (204, 409):
         bot.proxy.fail(r"PUT /teams/\d+/members", status, times=1)
         with pytest.raises(Failure, match="accept the invitation"):
-            await install(bot.services, org, people)
+            await install(bot.services, org, people.owner.token)
 
 
 async def test_a_token_for_some_repositories_gets_what_it_lists(bot, forge, org, people):

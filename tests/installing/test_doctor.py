@@ -5,8 +5,7 @@ from structlog.testing import capture_logs
 
 from bot.forge.orgs import create_hook
 from bot.installing import webhook
-from bot.installing.doctor import check_org
-from bot.installing.install import Installation
+from tests.installing.running import examine, install
 from tests.support.waiting import eventually
 
 
@@ -40,9 +39,9 @@ async def test_doctor_gives_each_problem_with_its_fix(bot, org):
 
 
 async def test_doctor_names_the_allow_list_when_nothing_was_ever_delivered(bot, org):
-    lines = [str(line) async for line in check_org(bot.services, org.name, "nope", read_only=True)]
+    report = await examine(bot.services, org, only="nope", read_only=True)
 
-    failures = [line for line in lines if line.startswith("FAIL")]
+    failures = list(map(str, report.failures))
     assert "ALLOWED_HOST_LIST" in failures[0]
     assert f"cannot see {org.name}/nope" in failures[1]
 
@@ -54,16 +53,14 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
     bot = await start_bot(admitted=False)
     services, owner = bot.services, bot.services.forge.acting_as(people.owner.token)
 
-    async def install():
+    async def install_patiently():
         with monkeypatch.context() as patient:
             patient.setattr(webhook, "WAIT_SECONDS", 30)
-            installation = await Installation.inspect(services, owner, org.name)
-            assert "FAIL" not in [line.mark async for line in installation.carry_out()]
+            assert "FAIL" not in await install(services, org, people.owner.token)
         await bot.idle()
 
     async def failures():
-        lines = [line async for line in check_org(services, org.name)]
-        return "\n".join(str(line) for line in lines if line.mark == "FAIL")
+        return "\n".join(map(str, (await examine(services, org)).failures))
 
     async def delete_hooks():
         for hook in await org.api("GET", "/hooks"):
@@ -72,7 +69,7 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
     async def refused():
         return [line for line in logs if line["event"] == "delivery refused"]
 
-    await install()
+    await install_patiently()
     with subtests.test("all is well, and --read-only writes nothing"):
         bot.proxy.calls.clear()
         finished = await bot.command("doctor", "--read-only")
@@ -87,7 +84,7 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
         refusals = await eventually(refused)
         assert "signature does not match" in refusals[0]["reason"]
     with subtests.test("install mends that"):
-        await install()
+        await install_patiently()
         assert len(await org.api("GET", "/hooks")) == 1
     with subtests.test("the organisation is renamed"):
         await delete_hooks()

@@ -7,9 +7,10 @@ import pytest
 from bot.base.errors import Failure
 from bot.base.settings import OWNER_SCOPES
 from bot.installing import webhook as probe
-from bot.installing.install import Installation
-from bot.installing.uninstall import uninstall_from
+from bot.installing.report import Report
+from bot.installing.uninstall import Uninstallation
 from bot.rules.config import OrgConfig, parse_config
+from tests.installing.running import install
 from tests.support.forge import Repo
 from tests.support.waiting import eventually
 
@@ -30,13 +31,6 @@ async def bot(start_bot, org):
 
 async def hook_ids(org):
     return [hook["id"] for hook in await org.api("GET", "/hooks")]
-
-
-async def install_here(bot, owner_token):
-    """Without a process of its own."""
-    owner = bot.services.forge.acting_as(owner_token)
-    installation = await Installation.inspect(bot.services, owner, bot.org.name)
-    return "\n".join([str(line) async for line in installation.carry_out()])
 
 
 async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people, owner_token):
@@ -80,7 +74,7 @@ async def test_from_install_to_served_rules_to_uninstall(bot, forge, org, people
 
     hooks = await hook_ids(org)
     await org.add_team("newcomers", people.outsider, repos=[web])
-    second = await install_here(bot, owner_token)
+    second = await install(bot.services, org, owner_token)
     assert [line for line in second.splitlines() if not line.startswith("ok")] == [
         "done   Let the team newcomers read .rules."
     ]
@@ -107,7 +101,7 @@ async def test_an_existing_rules_repository_gets_advice_and_only_missing_files(
     rules = await org.repo(".rules", {"RULES.md": "## Ours\n"}, private=False)
     await org.add_team("contractors", repos=[])
 
-    report = await install_here(bot, owner_token)
+    report = await install(bot.services, org, owner_token)
 
     assert "Any writer can change" in report
     assert "require the status rulekeeper/rules" in report
@@ -121,24 +115,24 @@ async def test_an_existing_rules_repository_gets_advice_and_only_missing_files(
     await rules.api("PATCH", f"/pulls/{pull['number']}", {"state": "closed"})
     await bot.redis.flushall()
     await rules.api("POST", "/branch_protections", {"rule_name": "main", "required_approvals": 2})
-    assert "needs 2 approvals" in await install_here(bot, owner_token)
+    assert "needs 2 approvals" in await install(bot.services, org, owner_token)
     assert await rules.pulls() == []
     assert len(await org.api("GET", "/hooks")) == 1
 
 
 async def test_a_new_secret_replaces_the_webhook_once_it_works(bot, org, owner_token, monkeypatch):
-    await install_here(bot, owner_token)
+    await install(bot.services, org, owner_token)
     (old,) = await hook_ids(org)
     secret = type(bot.services.settings.webhook_secret)
     monkeypatch.setattr(bot.services.settings, "webhook_secret", secret("a-new-secret"))
     with monkeypatch.context() as unreachable:
         unreachable.setattr(probe, "WAIT_SECONDS", 1)
         unreachable.setattr(bot.services.settings, "public_url", f"{bot.url}/nowhere")
-        failed = await install_here(bot, owner_token)
+        failed = await install(bot.services, org, owner_token)
     assert "ALLOWED_HOST_LIST" in failed
     assert old in await hook_ids(org)
 
-    rotated = await install_here(bot, owner_token)
+    rotated = await install(bot.services, org, owner_token)
 
     assert "FAIL" not in rotated
     (new,) = await hook_ids(org)
@@ -169,12 +163,13 @@ async def test_a_team_that_people_use_is_neither_trusted_nor_deleted(bot, org, p
         await bot.forge.api(people.owner, "PUT", f"{members}/{member.login}")
 
     with pytest.raises(Failure, match="without write access"):
-        await install_here(bot, owner_token)
+        await install(bot.services, org, owner_token)
 
     owner = bot.services.forge.acting_as(owner_token)
     for expected in ("Took rulekeeper off the team", "stays, because it holds outsider"):
-        lines = [line async for line in uninstall_from(bot.services, owner, org.name)]
-        assert any(expected in line.text for line in lines)
+        report = Report()
+        await Uninstallation(bot.services, owner, org.name, report).run()
+        assert expected in str(report)
     assert len(await bot.forge.api(people.owner, "GET", members)) == 1
 
 

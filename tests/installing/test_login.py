@@ -3,6 +3,7 @@ import re
 from bot.access.login import CLAUDE_CALLBACK
 from bot.base.settings import OWNER_SCOPES
 from bot.installing.login import offer_login
+from bot.installing.report import Report
 
 
 async def test_the_application_is_made_if_the_token_may_and_else_described(bot, forge, org, people):
@@ -12,8 +13,9 @@ async def test_the_application_is_made_if_the_token_may_and_else_described(bot, 
 
     async def offer(token, dry_run=False):
         owner = bot.services.forge.acting_as(token.token)
-        lines = offer_login(bot.services, owner, org.name, dry_run)
-        return "\n".join([str(line) async for line in lines])
+        report = Report()
+        await offer_login(bot.services, owner, org.name, report, dry_run)
+        return str(report)
 
     async def applications():
         listed = await forge.api(people.owner, "GET", "/user/applications/oauth2")
