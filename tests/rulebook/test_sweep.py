@@ -87,26 +87,22 @@ async def test_an_idle_sweep_reads_no_repository(bot, org):
     await eventually(calls_of_a_sweep, lambda calls: calls == listings)
 
 
-async def test_a_bot_that_lost_its_team_forgets_nothing(bot, forge, org, people):
+async def test_a_sweep_that_cannot_read_forgets_nothing(bot, org, people, subtests):
     web = await org.repo("web")
     await bot.pushed(await web.commit({OWN: "## Kept\nYes.\n"}))
-    await org.api("DELETE", f"/members/{people.bot.login}")
 
-    failures = await sweep_repos(bot.services, org.name, full=True)
+    with subtests.test("a forge that is down fails the sweep"):
+        bot.proxy.fail(".", 503)
+        with pytest.raises(ForgeError):
+            await bot.sweep(full=True)
+        bot.proxy.faults.clear()
+        assert (await cached(bot)).keys() == {"web"}
 
-    assert "rulekeeper install" in str(failures[web.id])
-    assert await bot.bodies(web) == {"Kept": "Yes."}
-
-
-async def test_a_forge_that_is_down_fails_the_sweep(bot, org):
-    await org.repo("web")
-    await bot.delivered("repository")
-    bot.proxy.fail(".", 503)
-
-    with pytest.raises(ForgeError):
-        await bot.sweep(full=True)
-
-    assert (await cached(bot)).keys() == {"web"}
+    with subtests.test("a bot that lost its team"):
+        await org.api("DELETE", f"/members/{people.bot.login}")
+        failures = await sweep_repos(bot.services, org.name, full=True)
+        assert "rulekeeper install" in str(failures[web.id])
+        assert await bot.bodies(web) == {"Kept": "Yes."}
 
 
 async def test_refresh_returns_when_the_cache_is_current(bot, org):
