@@ -48,7 +48,7 @@ from bot.learning.lifecycle import verdict_on_text
 from bot.proposals.model import BRANCH_PREFIX
 from bot.proposals.proposer import why_not_quoted
 from bot.proposals.verdicts import load_verdicts
-from bot.publish.comments import keep_comment
+from bot.publish.comments import ensure_comment
 from bot.rulebook.model import repo_config, scope_of
 from bot.rulebook.sync import SETTLING, cached_repo, org_rules
 from bot.rules.commands import commands_in
@@ -225,7 +225,7 @@ class Collector:
             if self._answers and pull and any(read.answers.values()):
                 answers = [answer for answer in due if shown[answer.key]]
                 text = answer_comment(answers) if answers else ""
-                await keep_comment(forge, repo, number, TOPIC, text)
+                await ensure_comment(forge, repo, number, TOPIC, text)
         return [e for e, obstacle in requests.items() if not obstacle and e.id not in last.evidence]
 
     async def _read(

@@ -13,7 +13,7 @@ from bot.forge.pulls import Pull
 from bot.forge.tree import ForgeTree
 from bot.proposals.messages import recounted
 from bot.proposals.verdicts import DROPPED, dropped_from, recorded_rules, title_for, verb_of
-from bot.publish.comments import keep_comment, marker
+from bot.publish.comments import ensure_comment, marker
 from bot.publish.pull_branch import PullBranch
 from bot.rules.commands import commands_in
 
@@ -59,7 +59,7 @@ async def record_drops(base: ForgeTree, pull: Pull) -> set[int]:
         title, body = without(pull, changes, dropped)
         await issues.edit_issue(forge, repo, pull.number, title=title, body=body)
     if mistakes or answered:
-        await keep_comment(forge, repo, pull.number, DROP, "\n".join(mistakes[-MAX_ANSWERS:]))
+        await ensure_comment(forge, repo, pull.number, DROP, "\n".join(mistakes[-MAX_ANSWERS:]))
     return done
 
 

@@ -2,7 +2,6 @@
 
 from bot.forge import issues
 from bot.forge.client import Forge
-from bot.forge.issues import IssueComment
 from bot.forge.models import Repo
 
 
@@ -10,37 +9,24 @@ def marker(topic: str) -> str:
     return f"<!-- rulekeeper:{topic} -->"
 
 
-async def our_comments(forge: Forge, repo: Repo, number: int, topic: str) -> list[IssueComment]:
-    """Anyone can paste the marker, so the author counts too."""
-    ours = await forge.accounts()
-    return [
-        comment
-        for comment in await issues.comments(forge, repo, number)
-        if comment.user in ours and comment.body.startswith(marker(topic))
-    ]
-
-
 async def ensure_comment(
     forge: Forge, repo: Repo, number: int, topic: str, text: str, create: bool = True
 ) -> None:
-    """Call it from one job for each topic. Without `create`, only an earlier comment is edited."""
-    body = f"{marker(topic)}\n{text}".strip()
-    ours = await our_comments(forge, repo, number, topic)
-    if not ours:
-        if create:
-            await issues.add_comment(forge, repo, number, body)
-        return
-    if ours[0].body.strip() != body:
+    """Call it from one job for each topic. Without text, the comment is deleted.
+
+    Without `create`, only an earlier comment is edited.
+    """
+    body, bot = f"{marker(topic)}\n{text}".strip(), await forge.accounts()
+    # Anyone can paste the marker, so the author counts too.
+    ours = [
+        comment
+        for comment in await issues.comments(forge, repo, number)
+        if comment.user in bot and comment.body.startswith(marker(topic))
+    ]
+    if text and create and not ours:
+        await issues.add_comment(forge, repo, number, body)
+    elif text and ours and ours[0].body.strip() != body:
         await issues.edit_comment(forge, repo, ours[0].id, body)
     # A write that timed out can land after the one that was made in its place.
-    for twin in ours[1:]:
-        await issues.delete_comment(forge, repo, twin.id)
-
-
-async def keep_comment(forge: Forge, repo: Repo, number: int, topic: str, text: str) -> None:
-    """Like `ensure_comment`, but with nothing to say, delete the comment."""
-    if text:
-        await ensure_comment(forge, repo, number, topic, text)
-        return
-    for comment in await our_comments(forge, repo, number, topic):
-        await issues.delete_comment(forge, repo, comment.id)
+    for spare in ours[1:] if text else ours:
+        await issues.delete_comment(forge, repo, spare.id)
