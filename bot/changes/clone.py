@@ -9,16 +9,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from bot.base.bounded import TooCostly
 from bot.changes.git import OUTPUT_MEGABYTES, Git, GitError, send
-from bot.forge.tree import (
-    FOLDER,
-    SUBMODULE,
-    UNKNOWN_SIZE,
-    Entry,
-    Tree,
-    TreeTooLarge,
-    add_entry,
-)
+from bot.forge.tree import FOLDER, SUBMODULE, UNKNOWN_SIZE, Entry, Tree, add_entry
 
 FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "origin")
 READING_SECONDS = 600
@@ -99,7 +92,7 @@ class Clone:
             if (size := await self._ask(f"info {name}")) is None:
                 raise GitError(f"The clone lacks {name}.")
             if size > OUTPUT_MEGABYTES << 20:
-                raise TreeTooLarge(f"a file or folder of more than {OUTPUT_MEGABYTES} MB")
+                raise TooCostly(f"a file or folder of more than {OUTPUT_MEGABYTES} MB")
             await self._ask(f"contents {name}")
             return (await self._reader.stdout.readexactly(size + 1))[:-1]
 

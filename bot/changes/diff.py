@@ -22,7 +22,7 @@ BINARY_PARTS, FILES_A_PART = 20, 1000
 async def diff_in_parts(
     clone: Clone, base: str, head: str, context: int = 3
 ) -> AsyncGenerator[list[FileDiff], None]:
-    """Compare the head with where it left the base. Raises `TooCostly` and `TreeTooLarge`.
+    """Compare the head with where it left the base. Raises `TooCostly`.
 
     The text files come first. Binary files follow with their lines, a few megabytes at a time.
     The last part has the files that are left `unread`, such as those of over 8 MiB.

@@ -21,7 +21,7 @@ from bot.cli.history import read_history
 from bot.cli.running import progress_of, run, say
 from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule
 from bot.forge.ignored import Ignored
-from bot.forge.tree import DiskTree, TreeTooLarge
+from bot.forge.tree import DiskTree
 from bot.learning.lifecycle import Facts, track
 from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.model_learner import ModelLearner
@@ -140,7 +140,7 @@ async def _with_checks(rules: list[Draft], checkout: Path, learner: ModelLearner
     try:
         async with opened(Git(checkout / ".git", BATCH_MEGABYTES)) as clone:
             changes = await recent_changes(clone, *await clone.words("rev-parse", "HEAD"))
-    except (GitError, TooCostly, TreeTooLarge) as error:
+    except (GitError, TooCostly) as error:
         say(f"The rules get no checks, since the history could not be read: {error}", error=True)
         return rules
     return [await proven(rule, changes, learner.answers.replies, learner.model) for rule in rules]

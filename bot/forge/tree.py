@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
+from bot.base.bounded import TooCostly
 from bot.forge.client import Forge, ForgeError, repo_route
 from bot.forge.models import Model, Repo
 
@@ -86,8 +87,8 @@ class Unusable:
     entry: Entry | None = None
 
 
-class TreeTooLarge(Exception):
-    """Its text names the limit, as in "more than 20,000 files and folders"."""
+class TreeTooLarge(TooCostly):
+    """Past a limit such as "more than 20,000 files and folders"."""
 
 
 @dataclass

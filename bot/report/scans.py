@@ -16,7 +16,7 @@ from bot.changes.clones import on_clone
 from bot.changes.git import GitError
 from bot.forge.client import ForgeError, is_outage
 from bot.forge.ignored import Ignored
-from bot.forge.tree import ForgeTree, TreeTooLarge
+from bot.forge.tree import ForgeTree
 from bot.report.references import Reference, is_named, missing_from, references_of
 from bot.rulebook.in_force import InForce, RepoInForce, RuleInForce, RuleKey
 from bot.rulebook.model import CachedRepo
@@ -111,7 +111,7 @@ async def _scan_repo(
     try:
         with allowance(repo.id):
             lacking = await _lacking(services, cached, asked)
-    except (ForgeError, GitError, TreeTooLarge, TooCostly) as error:
+    except (ForgeError, GitError, TooCostly) as error:
         if isinstance(error, ForgeError) and is_outage(error):
             raise
         log.warning("repository not scanned", repository=repo.id, reason=str(error))

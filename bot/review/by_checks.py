@@ -13,7 +13,7 @@ from bot.changes.diff import diff_in_parts, link_targets, texts_of
 from bot.changes.merges import merge
 from bot.changes.unified import FileDiff
 from bot.findings.model import ChecksResult
-from bot.forge.tree import Tree, TreeTooLarge
+from bot.forge.tree import Tree
 from bot.review.pulls import MAX_FINDINGS, PullReview
 from bot.rulebook.layers import read_rule_files
 from bot.rulebook.model import CachedRepo
@@ -33,9 +33,8 @@ async def run_checks(review: PullReview) -> tuple[ChecksResult, list[Breach] | N
     try:
         found = await review.on_clone(partial(_breaches, review, rules)) if rules else []
         failure = await _why_some_cannot_run(review)
-    except (TooCostly, TreeTooLarge) as error:
-        limit = error.limit if isinstance(error, TooCostly) else error
-        failure = f"Too large to check: it takes {limit}. Split this pull request."
+    except TooCostly as error:
+        failure = f"Too large to check: it takes {error.limit}. Split this pull request."
         return ChecksResult(failure=failure), None
     if len(found) > MAX_FINDINGS:
         failure = f"{len(found):,} lines break a rule. The first {MAX_FINDINGS} are listed."

@@ -9,7 +9,7 @@ from bot.base.wording import count
 from bot.changes.clone import Clone
 from bot.changes.diff import pull_diff, texts_of
 from bot.changes.unified import FileDiff
-from bot.forge.tree import Found, Tree, TreeTooLarge
+from bot.forge.tree import Found, Tree
 from bot.model.answers import RedisAnswers
 from bot.review.excerpts import handwritten, rules_to_read, surrounding_lines
 from bot.review.pulls import PullReview
@@ -45,7 +45,7 @@ async def read_pull(review: PullReview) -> tuple[list[Rule], Reading, str]:
     try:
         files = await review.on_clone(lambda clone: _files(review, clone))
         reading = await read_change(model, cache, files, rules, TOKENS_A_RUN)
-    except (TooCostly, TreeTooLarge):
+    except TooCostly:
         return [], Reading([], []), "The change is too large for the model."
     if reading.unread:
         structlog.get_logger().warning("review left unfinished", reason=reading.why)

@@ -5,6 +5,7 @@ The look at each default branch stores them, from the files that it reads anyway
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from pydantic import Field
@@ -99,22 +100,20 @@ async def find_instructions(
     tree: Tree, earlier: Instructions | None = None, ignored: Ignored | None = None
 ) -> Instructions:
     """List a whole tree, and read its instructions. On disk, `ignored` leaves out what git does."""
-    try:
-        entries, is_whole = await tree.files(), True
-    except TreeTooLarge:
-        entries, is_whole = await top_files(tree, _NAMES), False
-    return await read_instructions(tree, entries, is_whole, earlier, ignored)
+    return await read_instructions(tree, *await list_files(tree, _NAMES), earlier, ignored)
 
 
-async def top_files(tree: Tree, names: AgentFiles) -> dict[str, Entry]:
-    """List only the top and the agents' own folders, for a tree that is too large to list."""
+async def list_files(tree: Tree, names: AgentFiles) -> tuple[dict[str, Entry], bool]:
+    """Also says whether they are all. Of too large a tree, it lists the top and agents' folders."""
+    with suppress(TreeTooLarge):
+        return await tree.files(), True
     files = {}
     for name, entry in (await tree.folder("")).items():
         if not entry.is_folder:
             files[name] = entry
         elif names.role(name, is_file=False):
             files |= await tree.files(name)
-    return files
+    return files, False
 
 
 async def read_instructions(

@@ -113,8 +113,8 @@ async def _entries(tree: Tree, folder: str) -> dict[str, Entry]:
         raise Invalid("missing-skill", None, message)
     try:
         found = list((await tree.files(folder)).values()) if top.is_folder else [top]
-    except TreeTooLarge as limit:
-        raise _unfit(f"the skill has {limit}; the limit is {MAX_FILES} files") from None
+    except TreeTooLarge as error:
+        raise _unfit(f"the skill has {error.limit}; the limit is {MAX_FILES} files") from None
     if len(found) > MAX_FILES:
         raise _unfit(f"the skill has {len(found):,} files; the limit is {MAX_FILES}")
     if link := next((entry for entry in found if not entry.is_file), None):

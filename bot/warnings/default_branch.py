@@ -8,15 +8,15 @@ from collections.abc import Iterable
 from bot.base.bounded import TooCostly, bounded
 from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.pulls import newest_status, post_status
-from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
+from bot.forge.tree import Allowance, ForgeTree
 from bot.publish.text import file_url
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rulebook.instructions import (
     Instructions,
     LeftOut,
     instruction_records,
+    list_files,
     read_instructions,
-    top_files,
 )
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_last_sync
@@ -118,21 +118,17 @@ async def _look_at(
 ) -> tuple[BranchLook, Instructions]:
     look = BranchLook(commit=tree.sha, stamp=_look_stamp(names))
     try:
-        try:
-            files, is_whole = await tree.files(), True
-        except TreeTooLarge:
-            files, is_whole = await top_files(tree, names), False
+        files, is_whole = await list_files(tree, names)
         named = await bounded(named_among, names, files)
         read = await AlreadyRead.load(services.redis, tree.repo.id) if known else AlreadyRead()
         reach = await reach_of(tree, names, named.values(), read.imports)
         alarms, clean = await _alarms(tree, reach, read.clean)
         await AlreadyRead(imports=reach.imports, clean=clean).save(services.redis, tree.repo.id)
         instructions = await read_instructions(tree, named, is_whole, known)
-    except (TreeTooLarge, TooCostly) as error:
-        limit = error.limit if isinstance(error, TooCostly) else error
-        alarm = Alarm(path="", what=f"not inspected, as that takes {limit}")
+    except TooCostly as error:
+        alarm = Alarm(path="", what=f"not inspected, as that takes {error.limit}")
         # The instructions that were last read stay, marked as out of date.
-        unread = LeftOut(path="", reason=f"reading its files takes {limit}", is_unread=True)
+        unread = LeftOut(path="", reason=f"reading its files takes {error.limit}", is_unread=True)
         update = {"commit": tree.sha, "left_out": (unread,)}
         last = (known or Instructions()).model_copy(update=update)
         return look.model_copy(update={"alarms": (alarm,)}), last
@@ -146,12 +142,8 @@ async def _alarms(
     files = {stamp(p, f.entry.sha, int(f.role)): f for p, f in sorted(reach.files.items())}
     due = [file for name, file in files.items() if name not in clean]
     await tree.read_ahead(file.entry for file in due if file.is_read)
-    added = []
-    for file in due:
-        data = await file.content(tree)
-        added.append(
-            FileChange(file.entry.path, file.role, None, data, data, file.form, file.read_as)
-        )
+    texts = [(file, await file.content(tree)) for file in due]
+    added = [FileChange(f.entry.path, f.role, None, t, t, f.form, f.read_as) for f, t in texts]
     alarms = []
     for start in range(0, len(added), AT_ONCE):
         alarms += await bounded(alarms_in, added[start : start + AT_ONCE])
@@ -165,17 +157,9 @@ def alarms_in(files: list[FileChange]) -> list[Alarm]:
     for file in map(as_text_or_binary, files):
         if file.role >= Role.INSTRUCTIONS and file.unread:
             alarms.append(Alarm(path=file.path, what=f"not inspected: {file.unread}"))
-        alarms += [
-            # What it spells stays out, since agents read issues too.
-            Alarm(
-                path=file.path,
-                line=h.line,
-                what=h.what,
-                text=fingerprint(h.says, h.context),
-            )
-            for h in hidden_text(file)
-            if h.critical
-        ][:MAX_ALARMS_IN_FILE]
+        for each in [each for each in hidden_text(file) if each.critical][:MAX_ALARMS_IN_FILE]:
+            text = fingerprint(each.says, each.context)  # Not the words: agents read issues too.
+            alarms.append(Alarm(path=file.path, line=each.line, what=each.what, text=text))
     return alarms
 
 

@@ -14,7 +14,6 @@ from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.forge.pulls import STATUS_CONTEXT, Pull
 from bot.forge.repos import commits_ahead, find_branch
-from bot.forge.tree import TreeTooLarge
 from bot.forge.version import forge_version
 from bot.publish.comments import ensure_comment, marker
 from bot.publish.pull_branch import are_ours
@@ -138,9 +137,8 @@ class _Check:
         decide = partial(self._decide, {*accepted})
         try:
             await on_clone(services, self.repo, (pull.base.sha, pull.head.sha), decide)
-        except (TooCostly, TreeTooLarge) as error:
-            limit = error.limit if isinstance(error, TooCostly) else error
-            self.report = CheckReport(unsure=messages.TOO_LARGE.format(limit))
+        except TooCostly as error:
+            self.report = CheckReport(unsure=messages.TOO_LARGE.format(error.limit))
         self.wants_comment = await self._wants_comment()
         # A failure must not wait for the comment, and a success must not come before it.
         if not self.report.fails:

@@ -11,7 +11,6 @@ from bot.changes.clone import Clone
 from bot.changes.clones import on_clone
 from bot.changes.diff import texts_of
 from bot.forge.pulls import Pull
-from bot.forge.tree import TreeTooLarge
 from bot.publish.text import span
 from bot.rulebook.cost import tokens_of
 from bot.rulebook.history import in_force_after
@@ -83,12 +82,12 @@ async def _matches_today(
         patterns = [pattern for rule in rules for pattern in rule.paths or ["**"]]
         paths = [path for path in await tree.files() if matches_any(patterns, [path])]
         if len(paths) > MAX_FILES:
-            raise TreeTooLarge
+            raise TooCostly(f"more than {MAX_FILES:,} files")
         return await bounded(_match_notes, rules[:MAX_RULES], await texts_of(tree, paths))
 
     try:
         return await on_clone(services, pull.repo, [pull.base.sha], search) if rules else []
-    except (TooCostly, TreeTooLarge):
+    except TooCostly:
         return ["The repository is too large to count the lines that the new checks match today."]
 
 

@@ -4,21 +4,11 @@ import posixpath
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, replace
 
-from bot.base.bounded import allowance, bounded
+from bot.base.bounded import TooCostly, allowance, bounded
 from bot.changes.clone import Clone, CloneTree
 from bot.changes.merges import Landing, branch_of, landings, without_markers
 from bot.forge.models import Repo
-from bot.forge.tree import (
-    LINK,
-    UNKNOWN_SIZE,
-    Allowance,
-    Entry,
-    Found,
-    Tree,
-    TreeTooLarge,
-    add_entry,
-    same,
-)
+from bot.forge.tree import LINK, UNKNOWN_SIZE, Allowance, Entry, Found, Tree, add_entry, same
 from bot.rulebook.layers import config_at, read_rule_files
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.skills import idle_skills, named_skills, read_skill, skill_folders
@@ -109,7 +99,7 @@ async def read_pull(
     ever_used: NumbersEverUsed,
     is_forgejo: bool,
 ) -> PullReading:
-    """Raises `TreeTooLarge` and `TooCostly`."""
+    """Raises `TooCostly`."""
     repo, branch = base.repo, await branch_of(clone, base.sha, head)
     styles = {"whole": repo.can_merge, "rebase": repo.can_rebase, "is_forgejo": is_forgejo}
     outcomes: list[PullChanges] = []
@@ -224,7 +214,7 @@ class _Comparison:
 
 def _require_few(rule_files: int) -> None:
     if rule_files > MAX_RULE_FILES:
-        raise TreeTooLarge(f"more than {MAX_RULE_FILES} changed rule files")
+        raise TooCostly(f"more than {MAX_RULE_FILES} changed rule files")
 
 
 async def _layer(tree: Tree, earlier: Layer) -> Layer:

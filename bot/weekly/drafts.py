@@ -17,7 +17,7 @@ from bot.evidence.store import (
     load_organisation,
     load_suggestions,
 )
-from bot.forge.tree import ForgeTree, TreeTooLarge
+from bot.forge.tree import ForgeTree
 from bot.learning.collecting import Collector
 from bot.learning.learner import consult, learn
 from bot.learning.llm.model_learner import ModelLearner
@@ -141,7 +141,7 @@ class Drafter:
             return rules
         try:
             changes = await on_clone(services, repo, [head], lambda c: recent_changes(c, head))
-        except (TooCostly, TreeTooLarge):
+        except TooCostly:
             return rules
         reader = model_for(services, "review", rules_repo, repo, repo)  # Only this may read code.
         return [await proven(rule, changes, self.model.answers.replies, reader) for rule in rules]

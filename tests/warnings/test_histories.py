@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 
 from bot.base.bounded import TooCostly
-from bot.forge.tree import TreeTooLarge
 from bot.warnings.model import Fault
 from tests.changes.local import Commits, Git, Submodule
 from tests.support.forge import Link
@@ -301,8 +300,8 @@ async def test_too_many_commits_matter_only_to_a_rebase(git, monkeypatch):
 
 async def test_too_many_rule_files_name_the_limit(git):
     files = {f".cursor/rules/{n}.mdc": "Rule\n" for n in range(301)}
-    with pytest.raises(TreeTooLarge, match="more than 300 changed rule files"):
+    with pytest.raises(TooCostly, match="more than 300 changed rule files"):
         await checked(git, lambda log: (0, log.on(0, files)))
     files = {f"{n}/AGENTS.md": str(n) * 10**6 for n in range(9)}
-    with pytest.raises(TreeTooLarge, match="8 MiB"):
+    with pytest.raises(TooCostly, match="8 MiB"):
         await checked(git, lambda log: (0, log.on(0, files)))
