@@ -12,7 +12,7 @@ from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, Field,
 
 from bot.base.decoding import to_text
 from bot.base.errors import Failure
-from bot.evidence.model import Evidence
+from bot.evidence.model import MAX_REMARKS, Evidence, in_time
 
 EXPECTED = "expected one JSON object a line, or GitHub's lists of them"
 
@@ -51,7 +51,7 @@ class Comment(BaseModel, defer_build=True):
 
 
 def read_history(file: Path) -> dict[str, list[Evidence]]:
-    """Return each repository's remarks, without replies, and authors' and bots' comments."""
+    """Return each repository's newest remarks, without replies, and authors' and bots' comments."""
     history: dict[str, dict[str, Evidence]] = defaultdict(dict)
     numbers: dict[str, int] = {}  # A file may give its pull requests any names.
     for comment in (each for each in _comments_in(file) if each.teaches):
@@ -66,7 +66,9 @@ def read_history(file: Path) -> dict[str, list[Evidence]]:
             pull=numbers.setdefault(comment.pr, len(numbers) + 1),
             diff_hunk=comment.diff_hunk or "",
         )
-    return {repo: list(remarks.values()) for repo, remarks in history.items()}
+    return {
+        repo: sorted(said.values(), key=in_time)[-MAX_REMARKS:] for repo, said in history.items()
+    }
 
 
 def _comments_in(file: Path) -> Iterator[Comment]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -77,36 +76,38 @@ async def _mine(file: Path, checkout: Path | None, answers: Path | None) -> None
     history, settings = read_history(file), ModelSettings.load()
     if checkout and len(history) > 1:
         raise WrongUse(f"--checkout is one repository, but {file} is about {len(history)}.")
-    if not settings.model_url:
-        rules = _printed([await _rows(repo, said, checkout) for repo, said in history.items()])
-        total = count(sum(map(len, history.values())), "review comment")
-        say(f"Read {total}, and found {count(rules, 'rule')}. {WITHOUT_A_MODEL}", error=True)
-        return
     problems: list[str] = []
 
-    async def with_model(repo: str) -> list[Row]:
-        """A failure in one repository leaves the others to be printed."""
+    async def rows_of(repo: str) -> list[Row]:
+        """A model's failure in one repository leaves the others to be printed."""
         session, rows = Session(model, progress_of(repo)), []
         learner = ModelLearner(model, session, await LearningAnswers.load(cache_of(repo)))
         try:
-            rows, problem = await _rows(repo, history[repo], checkout, learner), session.shortfall
+            rows = await _rows(history[repo], checkout, learner if settings.model_url else None)
+            problem = session.shortfall
         except ModelFailure as failure:
             problem = str(failure)
         if problem:
             problems.append(f"{repo}: {problem}")
-        return rows
+        return [{"repo": repo} | row for row in rows]
 
-    with answers_in(answers) as cache_of:
+    with answers_in(answers if settings.model_url else None) as cache_of:
         async with ModelClient(settings) as model:
-            _printed(await asyncio.gather(*map(with_model, history)))
-    say(f"The model used {model.tokens:,} tokens in {count(model.calls, 'call')}.", error=True)
+            rows = list(chain(*await asyncio.gather(*map(rows_of, history))))
+    for row in rows:
+        typer.echo(json.dumps(row))
+    if settings.model_url:
+        say(f"The model used {model.tokens:,} tokens in {count(model.calls, 'call')}.", error=True)
+    else:
+        total = count(sum(map(len, history.values())), "review comment")
+        say(f"Read {total}, and found {count(len(rows), 'rule')}. {WITHOUT_A_MODEL}", error=True)
     if problems:
         cure = "Run it again to go on." if answers else "With --answers FILE, a rerun can go on."
         raise Failure("\n".join([*problems, cure]))
 
 
 async def _rows(
-    repo: str, remarks: list[Evidence], checkout: Path | None, learner: ModelLearner | None = None
+    remarks: list[Evidence], checkout: Path | None, learner: ModelLearner | None
 ) -> list[Row]:
     """Learn, draft and choose as the bot does, but however old the remarks are."""
     tree = DiskTree(checkout) if checkout else None
@@ -131,7 +132,7 @@ async def _rows(
             chosen.rules = await _with_checks(chosen.rules, checkout, learner)
     else:
         chosen = await chooser.choose(drafts)
-    return [{"repo": repo} | _row(tracked, chosen) for tracked in found]
+    return [_row(tracked, chosen) for tracked in found]
 
 
 async def _with_checks(rules: list[Draft], checkout: Path, learner: ModelLearner) -> list[Draft]:
@@ -161,10 +162,3 @@ def _row(tracked: TrackedRule, chosen: Selection) -> Row:
         "proposed": draft is not None,
         "why_not": None if draft else reasons.get(rule.id, why_not),
     } | ({draft.proof.check.kind: draft.proof.check.pattern} if draft and draft.proof else {})
-
-
-def _printed(repos: Iterable[list[Row]]) -> int:
-    rows = list(chain(*repos))
-    for row in rows:
-        typer.echo(json.dumps(row))
-    return len(rows)

@@ -28,13 +28,11 @@ async def find_clusters(
     if model:
         return (*requested, *await asyncio.to_thread(model.clusters, evidence))
     remarks = [each for each in evidence if each.kind != "request"]
+    if len(remarks) < PENDING_AT:
+        return tuple(requested)
     # All mining shares one worker, which leaves the others to warnings and reads.
     with allowance("mining", MINING_SECONDS, MINING_MEGABYTES):
-        found = (
-            await bounded(find_recurring, remarks, MAX_CLUSTERS)
-            if len(remarks) >= PENDING_AT
-            else []
-        )
+        found = await bounded(find_recurring, remarks, MAX_CLUSTERS)
     return (*requested, *await asyncio.to_thread(with_inherited, found, stored, evidence))
 
 

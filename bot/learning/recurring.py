@@ -3,13 +3,11 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from bot.evidence.model import (
     MAX_EVIDENCE_TEXT,
-    MAX_REMARKS,
     PENDING_AT,
     Cluster,
     Evidence,
@@ -48,7 +46,7 @@ class Said(NamedTuple):
 def find_recurring(remarks: Iterable[Evidence], most: int | None = None) -> list[Cluster]:
     """Find what recurs in enough pull requests or sessions, the best supported first."""
     copies: dict[object, list[Said]] = defaultdict(list)
-    for remark in sorted(remarks, key=in_time)[-MAX_REMARKS:]:
+    for remark in sorted(remarks, key=in_time):
         for said in islice(_said_in(remark), MAX_SENTENCES):
             _, keywords, order, names, decisive, _ = said.sentence
             copies[keywords, order, decisive, *names.values()].append(said)
@@ -87,8 +85,8 @@ def _grouped(wordings: Iterable[list[Said]]) -> list[list[Said]]:
         rarest = sorted(sentence.keywords, key=lambda keyword: (frequency[keyword], keyword))
         keys = rarest[: len(rarest) // 2 + 1]
         alike = (n for key in keys for n, other in index[key] if nearly_same(sentence, other))
-        differs = partial(differ, sentence, both_may_add=True)
-        number = next((n for n in alike if not any(map(differs, compared[n]))), len(groups))
+        fitting = (n for n in alike if not any(differ(sentence, each) for each in compared[n]))
+        number = next(fitting, len(groups))
         if number == len(groups):
             groups.append([])
             compared.append([])

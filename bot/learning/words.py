@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 # "Indent with tabs" and "Indent with spaces" differ in one word, so that takes a longer sentence.
 SWAP_NEEDS_SHARED = 5
+ADDING_NEEDS_SHARED = 4  # Where each sentence adds words at a place of its own.
 MAX_TOKENS = 80
 NOT = "-"  # Before a keyword that the sentence negates.
 
@@ -56,10 +57,11 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Read a character at a t
 _TOKEN = re.compile(
     rf"`[^`]+`|[^\W{_UNSPACED}]+(?:[.'][^\W{_UNSPACED}]+)*|[{_UNSPACED}]|[=!]==?|[,;:\uff0c]"
 )
-# Addresses, mentions, commits, emoji, and a courtesy or "Same here" with the rest of its clause.
+# Addresses, mentions, commits and emoji; then courtesies, and openings such as "Same here".
 _NO_WORDS = re.compile(
     r"https?://\S+|(?<![\w`])@[\w-]+|\[redacted\]|\b(?=\d*[a-f])[0-9a-f]{7,}\b|(?<!\S):\w+:"
-    r"|(?:\b(?:thanks?|lgtm|looks? good|sorry)|^(?:nice|great|good|awesome|same))\b[^,;:-]*",
+    r"|\b(?:thanks?|lgtm|looks? good|sorry)\b[^,;:-]*"
+    r"|^(?:nice|great|good|awesome|same)(?: \w+){,2}(?![ ]?\w)",
     re.I,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\.[a-z]\.) +|(?<=\u3002)|\n+")
@@ -125,22 +127,20 @@ def nearly_same(one: Sentence, other: Sentence) -> bool:
     return (longer <= 2 * shared if shared > 2 else longer < 2 * shared) and not differ(one, other)
 
 
-def differ(one: Sentence, other: Sentence, both_may_add: bool = False) -> bool:
-    """Could they ask for different things? Words that only one of them adds are a detail.
-
-    With `both_may_add`, so are words that each adds at a place of its own.
-    """
+def differ(one: Sentence, other: Sentence) -> bool:
+    """Could they ask for different things? Words that only one of them adds are a detail."""
     shared = set(one.keywords).intersection(other.keywords)
     mine, theirs = _added(one, shared), _added(other, shared)
     is_respelled = any(other.names.get(stem, name) != name for stem, name in one.names.items())
     if one.decisive != other.decisive or mine.keys() & theirs.keys() or is_respelled:
         return True
-    are_details = both_may_add and len(shared) > 2 and {*mine.values()}.isdisjoint(theirs.values())
-    if mine and theirs and not are_details:
+    if mine and theirs:
+        is_swap = not set(mine.values()).isdisjoint(theirs.values())
+        needed = SWAP_NEEDS_SHARED if is_swap else ADDING_NEEDS_SHARED
         swaps_a_name = mine.keys() & one.names.keys() or theirs.keys() & other.names.keys()
         # As in "safe" and "unsafe", or "ascending" and "descending".
         swaps_a_prefix = {word[-3:] for word in mine} & {word[-3:] for word in theirs}
-        if len(shared) < SWAP_NEEDS_SHARED or swaps_a_name or swaps_a_prefix:
+        if len(shared) < needed or swaps_a_name or swaps_a_prefix:
             return True
     return _trade_places(one, other, shared)
 

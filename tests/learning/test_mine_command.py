@@ -57,6 +57,12 @@ def test_a_fourth_pull_request_makes_it_active(run):
     assert (rule["status"], rule["proposed"], rule["why_not"]) == ("active", True, None)
 
 
+def test_past_the_limit_the_newest_count(run, monkeypatch):
+    monkeypatch.setattr("bot.cli.history.MAX_REMARKS", 3)
+    lines = [comment(n, created_at=f"2026-01-0{n}") for n in (5, 1, 4, 2, 3)]
+    assert json.loads(run(lines).stdout)["evidence"] == ["c3", "c4", "c5"]
+
+
 def test_a_checkout_s_instructions_are_not_proposed_again(tmp_path):
     (tmp_path / "AGENTS.md").write_text("## Imports\nSort the imports by name.\n")
     file = tmp_path / "history.jsonl"

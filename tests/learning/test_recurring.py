@@ -6,7 +6,6 @@ from itertools import chain
 import pytest
 
 from bot.evidence.model import Cluster, Wording
-from bot.learning import recurring
 from bot.learning.clusters import find_clusters
 from bot.learning.recurring import find_recurring
 from bot.learning.words import repeats
@@ -47,10 +46,11 @@ ALIKE = [
         "Run imports inside a transaction",
     ],
     ["Wrap visible strings in `gettext()`", "Wrap this visible string in gettext."] * 2,
+    ["Good error messages name the cause.", "A good error message names its cause."] * 2,
     ["Please add a docstring.", "Add a docstring here"] * 2,
     ["When retrying, close the old socket.", "Close the old socket\nwhen retrying."] * 2,
     ["Bitte Zeitstempel in UTC speichern", "Zeitstempel bitte immer in UTC speichern."] * 2,
-    ["Добавьте тест для этой функции", "Пожалуйста, добавьте тест для этой функции"] * 2,
+    ["Добавьте тест для этой функции", "Пожалуйста, добавьте тест для функции"] * 2,
     ["请为这个函数添加单元测试", "为这个函数添加单元测试。"] * 2,
 ]
 
@@ -206,11 +206,6 @@ def test_the_best_supported_comes_first_in_any_order_of_the_input():
     found = remarks([*chain(*ALIKE), *UNRELATED, *["Pin every dependency."] * 6])
     assert find_recurring(random.Random(1).sample(found, len(found))) == find_recurring(found)
     assert [rule.units for rule in find_recurring(found)] == [6, *[4] * len(ALIKE)]
-
-
-def test_past_the_limit_the_newest_count(monkeypatch):
-    monkeypatch.setattr(recurring, "MAX_REMARKS", 4)
-    assert groups(UTC_REMARKS + LOGGER_REMARKS) == [[4, 5, 6, 7]]
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from bot.evidence.model import (
-    MAX_REMARKS,
-    PENDING_AT,
-    Cluster,
-    Evidence,
-    Wording,
-    in_time,
-    units_in,
-)
+from bot.evidence.model import PENDING_AT, Cluster, Evidence, Wording, in_time, units_in
 from bot.learning.llm.answers import Group, LearningAnswers
 from bot.learning.llm.distilling import distil, key_of
 from bot.learning.llm.grouping import group
@@ -64,8 +56,7 @@ def conventions(
 
 def by_key(remarks: Iterable[Evidence], model_name: str) -> Keyed:
     keyed: Keyed = defaultdict(list)
-    said = (remark for remark in remarks if remark.kind != "request")
-    for remark in sorted(said, key=in_time)[-MAX_REMARKS:]:
+    for remark in sorted((each for each in remarks if each.kind != "request"), key=in_time):
         keyed[key_of(remark, model_name)].append(remark)
     return dict(keyed)
 
