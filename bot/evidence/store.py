@@ -19,7 +19,6 @@ from bot.evidence.model import (
     LearnedRule,
     PullReading,
     Suggestion,
-    storable,
 )
 from bot.forge.models import Repo
 from bot.model.answers import RedisAnswers
@@ -180,37 +179,13 @@ async def save_organisation(redis: Redis, rules_id: int, state: BranchState) -> 
     await redis.set(organisation_key(rules_id), state.model_dump_json(), ex=RECENT)
 
 
-async def record_finding_decision(
-    redis: Redis,
-    repo_id: int,
-    *,
-    branch: str,
-    pull: int,
-    finding_id: str,
-    path: str,
-    text: str,
-    accepted: bool,
-    person: str = "",
-    url: str,
-    at: datetime,
-) -> None:
-    """An accepted finding is evidence of its pull request; any other decision withdraws it."""
-    finding = Evidence(
-        id=f"f{pull}-{finding_id}",
-        kind="finding",
-        branch=branch,
-        text=storable(text),
-        path=path,
-        at=at,
-        pull=pull,
-        url=url,
-        person=person,
-    )
-    stored = await find_evidence(redis, repo_id, [finding.id])
-    if accepted and stored != [finding]:
-        await change_evidence(redis, repo_id, put=[finding])
-    elif stored and not accepted:
-        await change_evidence(redis, repo_id, drop=[finding.id])
+async def keep_evidence(redis: Redis, repo_id: int, evidence: Evidence, counts: bool) -> None:
+    """Store it or withdraw it. If it already is as it should be, no work becomes due."""
+    stored = await find_evidence(redis, repo_id, [evidence.id])
+    if counts and stored != [evidence]:
+        await change_evidence(redis, repo_id, put=[evidence])
+    elif stored and not counts:
+        await change_evidence(redis, repo_id, drop=[evidence.id])
 
 
 async def active_rules(redis: Redis, repo_id: int, branch: str, person: str) -> list[LearnedRule]:
@@ -242,8 +217,7 @@ async def save_branches(
         for branch, state in states.items():
             pipeline.hset(branches_key(repo_id), branch, state.model_dump_json())
             pipeline.hset(active_key(repo_id), branch, BRIEFABLE.dump_json(_briefable(state)))
-        for field, value in progress.items():
-            pipeline.hset(progress_key(repo_id), field, value)
+        pipeline.hset(progress_key(repo_id), mapping=progress)  # type: ignore[arg-type]
         for key in keys_of_repo(repo_id):
             pipeline.expire(key, KEPT_SECONDS)
         await pipeline.execute()

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from bot.access.callers import Refusal
 from bot.access.team import team_of
 from bot.base.bounded import bounded
-from bot.evidence.store import record_finding_decision
+from bot.evidence.model import Evidence, storable
+from bot.evidence.store import keep_evidence
 from bot.findings.answers import Answer, Mistake, answers_in, decide, with_decisions
 from bot.findings.lines import as_conversation, publish_lines, threads_of
 from bot.findings.messages import TOPIC, findings_comment, last_number_in
@@ -158,19 +159,19 @@ class PullFindings:
         writers = {each.comment.id: f"user:{each.comment.user.id}" for each in answers}
         for finding in findings:
             decision = finding.decision
-            await record_finding_decision(
-                self.services.redis,
-                self.repo.id,
+            evidence = Evidence(
+                id=f"f{self.pull}-{finding.id}",
+                kind="finding",
                 branch=pull.base.label if pull else self.repo.default_branch,
-                pull=self.pull,
-                finding_id=finding.id,
+                text=storable(finding.text),
                 path=finding.path,
-                text=finding.text,
-                accepted=finding.verdict == "accepted",
-                person=writers[decision.comment_id] if decision else "",
-                url=decision.url if decision else "",
                 at=decision.at if decision else finding.reported_at,
+                pull=self.pull,
+                url=decision.url if decision else "",
+                person=writers[decision.comment_id] if decision else "",
             )
+            is_accepted = finding.verdict == "accepted"
+            await keep_evidence(self.services.redis, self.repo.id, evidence, is_accepted)
 
     async def _publish(
         self, record: Record, mistakes: list[Mistake], line_comments: list[LineComment], head: str

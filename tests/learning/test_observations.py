@@ -5,15 +5,14 @@ import json
 from bot.evidence.store import (
     active_rules,
     export_rows,
+    keep_evidence,
     keys_of_repo,
     load_evidence,
-    record_finding_decision,
     today_key,
 )
 from bot.learning.api import MAX_A_DAY
 from bot.store.events import read_events
 from tests.learning.history import (
-    NOW,
     POOL_LESSONS,
     UTC_REMARKS,
     learned,
@@ -70,14 +69,9 @@ async def test_a_lesson_follows_its_branch_and_ends_with_its_symbol(bot, org, pe
 async def test_findings_count_files_matter_and_old_observations_are_purged(bot, org):
     web = await org.repo("web", {"a.py": "1", "b.py": "2"})
     await bot.idle()
-    finding = {"branch": "main", "pull": 9, "finding_id": "F1", "path": "b.py", "url": "u"}
+    finding = remark(9, UTC_REMARKS[3], id="f9-F1", kind="finding", path="b.py")
 
-    async def decide(accepted):
-        await record_finding_decision(
-            bot.redis, web.id, **finding, text=UTC_REMARKS[3], accepted=accepted, at=NOW
-        )
-
-    await decide(accepted=True)
+    await keep_evidence(bot.redis, web.id, finding, counts=True)
     reviews = [remark(n, UTC_REMARKS[n - 1], days_old=200, path="a.py") for n in (1, 2, 3)]
     await plant(bot, web, [*reviews, observation(1, days_old=91)])
     assert await statuses(bot, web) == ["active"]
@@ -92,7 +86,7 @@ async def test_findings_count_files_matter_and_old_observations_are_purged(bot, 
     (rule,) = await learned(bot, web)
     assert (rule["status"], rule["sessions"]) == ("inactive", 4)
 
-    await decide(accepted=False)
+    await keep_evidence(bot.redis, web.id, finding, counts=False)
     assert "f9-F1" not in await load_evidence(bot.redis, web.id)
 
     assert await read_events(bot.redis, web.id)
