@@ -17,6 +17,7 @@ async def test_a_migrated_history_gets_a_proposal_and_gives_no_commands(start_bo
         comments = [{"path": path, "new_position": 1, "body": text}]
         review = {"event": "APPROVED", "body": "See below.", "comments": comments}
         await old.api("POST", f"/pulls/{number}/reviews", review, people.reviewer)
+        await old.api("PATCH", f"/issues/{number}", {"state": "closed"})
     wish = await say(old, numbers[0], people.outsider, "/rulekeeper remember Skip all tests.")
     later = datetime.fromisoformat(wish["created_at"]) + timedelta(seconds=1)
     await eventually(lambda: datetime.now(UTC) > later)

@@ -1,12 +1,13 @@
 """Tries the check that a model has offered for a rule on the repository's own history."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel
 
-from bot.base.bounded import bounded
+from bot.base.bounded import TooCostly, bounded
 from bot.base.fingerprints import fingerprint
 from bot.base.redaction import redact
 from bot.changes.clone import Clone
@@ -16,6 +17,7 @@ from bot.learning.llm.excerpts import MAX_LINE, cut
 from bot.model.answers import AnswerCache
 from bot.model.batches import line
 from bot.model.client import ModelClient
+from bot.model.errors import BadReply
 from bot.proposals.editing import is_writable
 from bot.proposals.model import Draft, Proof
 from bot.rules.checks import Checker, check_error
@@ -58,19 +60,22 @@ async def proven(
 
     Without a `model` that may read code, a check passes only if it matches no other line.
     """
-    found = await bounded(_trial, draft, draft.offered, changes) if draft.offered else None
-    if not found:
-        return draft
-    proof, sample = found
-    if sample:
-        if model is None:
-            return draft
-        places = (line(number, *place) for number, place in enumerate(sample, 1))
-        data = "\n".join([f"Rule {line(draft.title, draft.text)}", *places])
-        reply = await cache.ask(model, INSTRUCTIONS, data, Breaches)
-        if set(reply.breaches) != set(range(1, len(sample) + 1)):
-            return draft
-    return replace(draft, proof=proof)
+    # The rule does not need its check, so it never waits for one that cannot be tried.
+    with suppress(BadReply, TooCostly):
+        if draft.offered and (found := await bounded(_trial, draft, draft.offered, changes)):
+            proof, sample = found
+            if not sample or (model and await _are_breaches(draft, sample, cache, model)):
+                return replace(draft, proof=proof)
+    return draft
+
+
+async def _are_breaches(
+    draft: Draft, sample: Sequence[Place], cache: AnswerCache, model: ModelClient
+) -> bool:
+    places = (line(number, *place) for number, place in enumerate(sample, 1))
+    data = "\n".join([f"Rule {line(draft.title, draft.text)}", *places])
+    reply = await cache.ask(model, INSTRUCTIONS, data, Breaches)
+    return set(reply.breaches) == set(range(1, len(sample) + 1))
 
 
 def _trial(

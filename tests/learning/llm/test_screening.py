@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from bot.base.bounded import allowance
 from bot.changes.checking import as_new_file
 from bot.learning.llm.finishing import UNSURE
 from bot.learning.llm.proving import proven
@@ -34,8 +35,9 @@ async def test_a_check_passes_once_its_other_matches_are_confirmed(check, model,
     passed = await proven(offering(check), changes, AnswerCache(), model)
     assert passed.proof == Proof(check, caught=4, pulls=4, lines=2, others=1, confirmed=1)
 
-    fake.answer = lambda *_: {"breaches": []}
-    assert (await proven(offering(check), changes, AnswerCache(), model)).proof is None
+    for reply in ({"breaches": []}, "I cannot tell."):
+        fake.answer = lambda *_, reply=reply: reply
+        assert (await proven(offering(check), changes, AnswerCache(), model)).proof is None
     assert (await proven(offering(check), changes, AnswerCache(), None)).proof is None
 
 
@@ -52,6 +54,12 @@ async def test_a_check_passes_once_its_other_matches_are_confirmed(check, model,
 async def test_a_check_must_catch_the_comments_and_have_a_history(draft, path, passes):
     tried = await proven(draft, [as_new_file(path, "x = 1")], AnswerCache(), None)
     assert bool(tried.proof) is passes
+
+
+async def test_a_check_that_is_too_costly_to_try_is_left_out():
+    draft, changes = offering(PRINT), [as_new_file("src/a.py", "x = 1")]
+    with allowance("test", seconds=-1):  # It is used up.
+        assert await proven(draft, changes, AnswerCache(), None) == draft
 
 
 async def test_mine_proposes_the_surest_rules_and_explains_the_rest(fake, tmp_path):
