@@ -3,6 +3,7 @@ from markdown_it import MarkdownIt
 
 from bot.learning.clusters import cluster_of_request
 from bot.learning.rule_text import borne_out, scope_of
+from bot.rules.parse import parse
 from tests.learning.history import remark
 
 
@@ -39,7 +40,8 @@ def test_any_request_is_safe_in_a_rule_file(text):
     title, body = word_request(text)
     assert 0 < len(title) <= 80
     assert 0 < len(body) <= 2000
-    assert not body.lower().startswith(("paths:", "sources:"))
+    (read,) = parse(f"## Rule\n{body}".encode(), "team").sections
+    assert (read.body, read.paths, read.sources) == (body, (), "")
     blocks = [token.type for token in MarkdownIt().parse(f"## {title}\n{body}")]
     assert blocks[::3] == ["heading_open", "paragraph_open"]
 
