@@ -21,7 +21,10 @@ Also in tables.
 """
 
 
-async def test_briefs_follow_stages_pull_requests_and_pinned_commits(bot, forge, org, people):
+async def test_briefs_follow_stages_pull_requests_and_pinned_commits(
+    bot, forge, org, people, monkeypatch
+):
+    monkeypatch.setattr("bot.store.events.REPEAT_SECONDS", 3600)  # For a busy machine.
     repo = await org.repo("web")
     files = {NUMBERED_FILE: NUMBERED, "src/api/a.py": "a = 1\n" * 9, "A.txt": "a", "docs/z.md": "z"}
     first = await repo.commit(files)

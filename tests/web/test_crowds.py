@@ -70,7 +70,7 @@ async def test_strangers_neither_crowd_out_a_caller_nor_leave_work_behind(bot, o
 async def test_a_repeated_refusal_costs_the_forge_nothing_and_a_token_leaves_memory(
     start_bot, forge, org
 ):
-    bot = await start_bot(access_ttl_seconds=3)
+    bot = await start_bot(access_ttl_seconds=1)
     web = await org.repo("web")
     await bot.delivered("repository")
     bot.proxy.calls.clear()

@@ -74,8 +74,8 @@ async def test_unreadable_unknown_and_unserved_look_the_same(bot, forge, org, pe
     assert (await bot.get(web, "team-rules", None, headers={"Authorization": "x"})).status == 401
     assert (await bot.get(web, "team-rules?format=pdf", reader)).status == 400
 
-
-async def test_dots_as_a_name_never_reach_the_forge(bot, org, people):
+    # Dots as a name never reach the forge.
+    await bot.delivered("repository")
     bot.proxy.calls.clear()
     for name in ("..", "%2E%2E", "."):
         url = URL(f"{bot.url}/api/v1/orgs/{org.name}/repos/{name}/team-rules", encoded=True)
@@ -85,7 +85,7 @@ async def test_dots_as_a_name_never_reach_the_forge(bot, org, people):
 
 
 async def test_a_verdict_is_remembered_briefly_and_an_outage_fails_closed(start_bot, forge, org):
-    bot = await start_bot(access_ttl_seconds=2)
+    bot = await start_bot(access_ttl_seconds=0.3)
     web = await org.repo("web")
     await bot.delivered("repository")
     reader = await forge.new_token(forge.people.dev, "read:repository")

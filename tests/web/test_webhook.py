@@ -37,19 +37,20 @@ async def test_each_bad_delivery_gets_its_answer_and_the_rules_stay(bot, org):
         assert reply.status == status, name
         assert reply.json.keys() == ({"queued"} if status == 202 else {"error", "message"})
 
-    await bot.idle()
-    assert bot.proxy.calls == []
-    assert await bot.bodies(web) == {"Kept": "Yes."}
-
-
-async def test_an_oversized_body_without_a_length_is_refused_too(bot):
-    async def chunks():
+    async def without_a_length():
         for _ in range(6):
             yield b" " * 2**20
 
-    reply = await bot.http("POST", "/webhook", headers=signed(b""), data=chunks())
-
+    reply = await bot.http("POST", "/webhook", headers=signed(b""), data=without_a_length())
     assert (reply.status, reply.json["error"]) == (413, "too_large")
+    wrong = await bot.http("GET", "/webhook")
+    assert (wrong.status, wrong.headers["Allow"]) == (405, "POST")
+    headers = signed(b"{}") | {"Content-Encoding": "gzip"}
+    assert (await bot.http("POST", "/webhook", headers=headers, data=b"not gzip")).status == 400
+
+    await bot.idle()
+    assert bot.proxy.calls == []
+    assert await bot.bodies(web) == {"Kept": "Yes."}
 
 
 async def test_no_delivery_of_a_simultaneous_burst_is_lost(bot, org):
@@ -61,12 +62,3 @@ async def test_no_delivery_of_a_simultaneous_burst_is_lost(bot, org):
 
     await bot.idle()
     assert len({call for call in bot.proxy.calls if "/repositories/" in call}) == 150
-
-
-async def test_a_wrong_method_and_a_broken_encoding_are_the_callers_fault(bot):
-    wrong = await bot.http("GET", "/webhook")
-    headers = signed(b"{}") | {"Content-Encoding": "gzip"}
-    broken = await bot.http("POST", "/webhook", headers=headers, data=b"not gzip")
-
-    assert (wrong.status, wrong.headers["Allow"]) == (405, "POST")
-    assert broken.status == 400
