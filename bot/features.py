@@ -20,7 +20,7 @@ import bot.warnings.default_branch
 import bot.warnings.jobs
 import bot.weekly.jobs
 import bot.weekly.upkeep
-from bot.operations import PROMPTS, TOOLS
+from bot.operations import TOOLS
 from bot.queue.wiring import wiring
 
-__all__ = ["PROMPTS", "TOOLS", "wiring"]
+__all__ = ["TOOLS", "wiring"]

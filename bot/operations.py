@@ -2,8 +2,6 @@
 
 import posixpath
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_origin, get_type_hints
 
 from pydantic import AfterValidator, BaseModel, StringConstraints
@@ -39,41 +37,26 @@ class Call(NamedTuple):
     continues: bool = False  # It asks for a later page of an answer.
 
 
-@dataclass(frozen=True)
 class Operation:
-    tool: str
-    description: str
-    method: Literal["GET", "POST"]
-    route: str  # Below the repository; a `{name}` in it is a field of the request.
-    status: int
-    needs_push: bool
-    request: type[BaseModel]
-    reply: type[BaseModel]
-    run: Callable[[Call, Any], Awaitable[BaseModel]]
-    # For the MCP server that is bound to a repository: values for required fields.
-    defaults: Mapping[str, object]
-
-    def as_text(self, reply: BaseModel) -> str:
-        """Return what that server answers: the reply's own `as_text`, or else its JSON."""
-        own = getattr(reply, "as_text", None)
-        return str(own() if own else reply.model_dump_json(exclude_none=True))
-
-    @cached_property
-    def route_fields(self) -> list[str]:
-        return [name for name in self.request.model_fields if f"{{{name}}}" in self.route]
-
-    @cached_property
-    def optional_fields(self) -> list[str]:
-        return [name for name, f in self.request.model_fields.items() if not f.is_required()]
-
-    @cached_property
-    def list_fields(self) -> frozenset[str]:
-        fields = self.request.model_fields.items()
-        return frozenset(name for name, f in fields if get_origin(f.annotation) is list)
-
-    @property
-    def needs_token(self) -> bool:
-        return self.method == "POST" or self.needs_push
+    def __init__(
+        self,
+        run: Callable[[Call, Any], Awaitable[BaseModel]],
+        method: Literal["GET", "POST"],
+        route: str,
+        status: int,
+        needs_push: bool,
+        defaults: Mapping[str, object],
+    ) -> None:
+        self.run, self.tool = run, run.__name__
+        self.description = " ".join((run.__doc__ or "").split())
+        self.method, self.route, self.status, self.defaults = method, route, status, defaults
+        self.needs_push, self.needs_token = needs_push, needs_push or method == "POST"
+        self.request: type[BaseModel] = get_type_hints(run)["request"]
+        self.reply: type[BaseModel] = get_type_hints(run)["return"]
+        fields = self.request.model_fields
+        self.route_fields = [name for name in fields if f"{{{name}}}" in route]
+        self.optional_fields = [name for name in fields if not fields[name].is_required()]
+        self.list_fields = {name for name in fields if get_origin(fields[name].annotation) is list}
 
     def admit(self, grant: Grant) -> None:
         if grant.token is None and self.needs_token:
@@ -82,16 +65,7 @@ class Operation:
             raise Refusal(403, "forbidden", "This needs push access to the repository.")
 
 
-Prompt = Callable[[str, str], str]
-
 TOOLS: dict[str, Operation] = {}
-PROMPTS: dict[str, Prompt] = {}
-
-
-def prompt(words: Prompt) -> Prompt:
-    """Declare `def NAME(org: str, repo: str) -> str` as an MCP prompt, for a person to pick."""
-    PROMPTS[words.__name__] = words
-    return words
 
 
 def operation(
@@ -103,15 +77,13 @@ def operation(
 ) -> Callable[[Run], Run]:
     """Declare `async def TOOL(call: Call, request: Model) -> Model`.
 
-    Its docstring is what agents read to decide when to call it.
+    Its docstring is what agents read to decide when to call it. `route` is below the repository,
+    and a `{name}` in it is a field of the request. The MCP server that is bound to a repository
+    fills in the `defaults`, and answers with the reply's `as_text()` if it has one.
     """
 
     def register(run: Run) -> Run:
-        hints, description = get_type_hints(run), " ".join((run.__doc__ or "").split())
-        models = hints["request"], hints["return"]
-        TOOLS[run.__name__] = Operation(
-            run.__name__, description, method, route, status, needs_push, *models, run, defaults
-        )
+        TOOLS[run.__name__] = Operation(run, method, route, status, needs_push, defaults)
         return run
 
     return register

@@ -125,18 +125,12 @@ async def get_brief(call: Call, request: BriefRequest) -> BriefReply:
     for that step as text to follow, and what earlier work taught about those files. Pass the
     reply's ref to later calls and to report_findings, to keep the same rules through a task.
     """
-    brief = await make_brief(
-        *(call.services, call.grant, call.view),
-        stage=request.stage,
-        paths=request.path,
-        pull=request.pull,
-        ref=request.ref,
-    )
-    approved = brief.approved
+    brief = await make_brief(call, request.stage, request.path, request.pull, request.ref)
+    approved, briefer = brief.approved, call.services.shared(Briefer)
     if not call.continues:
-        await call.services.shared(Briefer).log(brief.view, request.stage, approved)
+        await briefer.log(brief.view, request.stage, approved)
     branch = request.branch and request.branch.removeprefix("refs/heads/")
-    active = await call.services.shared(Briefer).learned(call.grant, branch)
+    active = await briefer.learned(call.grant, branch)
     section, learned = project_rules(concerning(active, brief.paths, request.symbol))
     return BriefReply(
         text=GAP.join(filter(None, (approved.text, section))),

@@ -19,6 +19,7 @@ from bot.forge.models import Repo
 from bot.forge.pulls import find_pull, last_head
 from bot.forge.repos import default_branch_commit
 from bot.forge.tree import Allowance, ForgeTree, TreeTooLarge
+from bot.operations import Call
 from bot.rulebook.history import layer_in_force
 from bot.rulebook.reader import View
 from bot.rulebook.served import ServedCounter
@@ -49,24 +50,17 @@ class Brief:
 
 
 async def make_brief(
-    services: Services,
-    grant: Grant,
-    view: View,
-    *,
-    stage: Stage,
-    paths: Sequence[str] = (),
-    pull: int | None = None,
-    ref: str | None = None,
+    call: Call, stage: Stage, paths: Sequence[str], pull: int | None, ref: str | None
 ) -> Brief:
     """Raises `Refusal` for an unknown pull request or ref."""
-    paths, head = tuple(paths), ""
+    services, grant, paths, head = call.services, call.grant, tuple(paths), ""
     if pull is not None:
         head, changed = await _read_pull(services.callers.forge_for(grant), grant.repo, pull)
         if changed is None:
             stage = "plan"
         else:
             paths = tuple(sorted(changed.union(paths)))
-    view = await _pinned_view(services.forge, view, ref)
+    view = await _pinned_view(services.forge, call.view, ref)
     key = (view.etag, stage, () if stage == "plan" else paths)
     approved = _composed.get(key)
     if approved is None:

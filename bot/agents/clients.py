@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import Any, Literal
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, model_validator
@@ -153,11 +152,16 @@ class Client:
     tools: Mapping[str, Literal["read", "write", "shell", "delegate"]]
     moments: Mapping[str, Moment] = field(default_factory=_MOMENTS.copy)
     bare_subagents: tuple[str, ...] = ()
+    # How it is told to go on at a stop. With `deny`, that is how a tool is denied too.
+    decision: Literal["block", "deny"] | None = None
 
     def step(self, event: HookEvent) -> Step:
         """Raises `ValidationError` for a tool's input that cannot be read."""
-        moment = self.moments.get(event.hook_event_name, "other")
+        name = event.hook_event_name
+        moment = self.moments.get(name, "other")
         step = Step(moment, event.session_id, event.agent_id or "", event.cwd)
+        # Gemini CLI takes a denial before a tool runs, and context only afterwards.
+        step = replace(step, can_deny=name != "AfterTool", can_add_context=name != "BeforeTool")
         use = self.tools.get(event.tool_name or "")
         match moment:
             case "start":
@@ -177,13 +181,19 @@ class Client:
         return step
 
     def reply(self, event: HookEvent, step: Step, answer: HookAnswer) -> HookReply:
+        if answer == HookAnswer():
+            return HookReply()
+        if self.decision and (step.moment == "stop" or (answer.denial and self.decision == "deny")):
+            return HookReply(decision=self.decision, reason=answer.denial or answer.context)
         output = EventOutput(
             hook_event_name=event.hook_event_name,
             additional_context=answer.context or None,
             permission_decision="deny" if answer.denial else None,
             permission_decision_reason=answer.denial or None,
         )
-        return HookReply(hook_specific_output=output)
+        # Copilot CLI reads context at the top of a reply, and Copilot in VS Code in its inner part.
+        on_top = output.additional_context if self.target == "copilot" else None
+        return HookReply(hook_specific_output=output, additional_context=on_top)
 
 
 def _with_files(step: Step, use: str, given: Any) -> Step:
@@ -192,13 +202,9 @@ def _with_files(step: Step, use: str, given: Any) -> Step:
     named = tuple(dict.fromkeys(edit.path for edit in edits if edit.path))[:MAX_FILES]
     if use == "read" or (named and tool.command == "view"):
         return replace(step, reads=named)
-    if patched := [
-        found[1].strip() for found in islice(_PATCHED.finditer(tool.command), MAX_FILES)
-    ]:
-        added = _ADDED.findall(tool.command[-MAX_CHARACTERS:])
-        return replace(
-            step, writes=tuple(patched), text="\n".join(added), changes=_patch(tool.command)
-        )
+    if patch := _patch(tool.command):
+        added = "\n".join(_ADDED.findall(tool.command[-MAX_CHARACTERS:]))
+        return replace(step, writes=tuple(file.path for file in patch), text=added, changes=patch)
     if use == "shell":  # Codex has no other way to read a file.
         words = _WORD.findall(tool.command[:MAX_PATH_LENGTH])
         files = [word for word in words if re.search(r"[./\\]\w", word) and "://" not in word]
@@ -224,36 +230,6 @@ def _change(path: str, signed: list[str]) -> FileDiff:
     return FileDiff(path, hunks=[Hunk("", tuple(DiffLine(s[0], n, s[1:]) for n, s in new))])
 
 
-class _Codex(Client):
-    def reply(self, event: HookEvent, step: Step, answer: HookAnswer) -> HookReply:
-        if step.moment == "stop":
-            return HookReply(decision="block", reason=answer.context)
-        return super().reply(event, step, answer)
-
-
-class _Copilot(_Codex):
-    """Copilot CLI reads context at the top of a reply, and Copilot in VS Code in its inner part."""
-
-    def reply(self, event: HookEvent, step: Step, answer: HookAnswer) -> HookReply:
-        reply = super().reply(event, step, answer)
-        if step.moment == "stop":
-            return reply
-        return reply.model_copy(update={"additional_context": answer.context or None})
-
-
-class _Gemini(Client):
-    """It takes a denial before a tool runs, and context only afterwards."""
-
-    def step(self, event: HookEvent) -> Step:
-        is_before = event.hook_event_name == "BeforeTool"
-        return replace(super().step(event), can_deny=is_before, can_add_context=not is_before)
-
-    def reply(self, event: HookEvent, step: Step, answer: HookAnswer) -> HookReply:
-        if answer.denial or step.moment == "stop":
-            return HookReply(decision="deny", reason=answer.denial or answer.context)
-        return super().reply(event, step, answer)
-
-
 _FILE_TOOLS: dict[str, Literal["read", "write"]] = {
     "Read": "read",
     **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "write"),
@@ -267,9 +243,9 @@ _FILE_TOOLS: dict[str, Literal["read", "write"]] = {
 # By the last part of the hook's address.
 CLIENTS = {
     "claude-code": Client("claude", _FILE_TOOLS, bare_subagents=("Explore", "Plan")),
-    "codex": _Codex("codex", {"Bash": "shell", "apply_patch": "write"}),
-    "copilot": _Copilot("copilot", _FILE_TOOLS),
-    "gemini": _Gemini(
+    "codex": Client("codex", {"Bash": "shell", "apply_patch": "write"}, decision="block"),
+    "copilot": Client("copilot", _FILE_TOOLS, decision="block"),
+    "gemini": Client(
         "gemini",
         {
             "read_file": "read",
@@ -284,5 +260,6 @@ CLIENTS = {
             "AfterTool": "tool",
             "AfterAgent": "stop",
         },
+        decision="deny",
     ),
 }

@@ -90,9 +90,7 @@ async def report_findings(call: Call, request: FindingsRequest) -> FindingsReply
     services, grant, view, repo = call.services, call.grant, call.view, call.grant.repo
     if repo.archived:
         raise Refusal(409, "archived", "The repository is archived, so it takes no comments.")
-    brief = await make_brief(
-        services, grant, view, stage="review", pull=request.pull, ref=request.ref
-    )
+    brief = await make_brief(call, "review", (), request.pull, request.ref)
     commit = await _full_sha(services.callers.forge_for(grant), repo, request.commit, brief.head)
     reviewer = f"name:{request.reviewer.casefold()}" if request.reviewer else None
     home = view.rulebook.private_home

@@ -98,8 +98,6 @@ async def bounded(function: Callable[[*Arguments], Result], *arguments: *Argumen
         outcome = _Outcome(is_worn=True)  # Unless it answers.
         try:
             outcome = await worker.call((function, arguments, left, allowed.megabytes))
-        except (EOFError, ConnectionError):
-            raise WorkerLost from None
         finally:
             _pool.give_back(worker, outcome.is_worn)
         if allowed.is_shared:
@@ -129,7 +127,7 @@ class _Worker:
     pid: int = 0
 
     async def call(self, request: object) -> _Outcome:
-        with suppress(BrokenPipeError):  # The launcher may have said why it died.
+        with suppress(ConnectionError):  # The launcher may have said why it died.
             await asyncio.get_running_loop().sock_sendall(self.line, _framed(request))
         outcome: _Outcome = pickle.loads(await self._read(await self.read_number()))
         return outcome
@@ -140,10 +138,12 @@ class _Worker:
     async def _read(self, size: int) -> bytearray:
         data = bytearray()
         while len(data) < size:
-            part = await asyncio.get_running_loop().sock_recv(self.line, size - len(data))
+            part = b""
+            with suppress(ConnectionError):
+                part = await asyncio.get_running_loop().sock_recv(self.line, size - len(data))
             if not part:
                 self.pid = 0
-                raise EOFError
+                raise WorkerLost
             data += part
         return data
 
@@ -186,10 +186,8 @@ class _Pool:
         worker = _Worker(ours)
         try:
             worker.pid = await worker.read_number()
-        except BaseException as error:
+        except BaseException:
             ours.close()
-            if isinstance(error, (EOFError, ConnectionError)):
-                raise WorkerLost from None
             raise
         return worker
 

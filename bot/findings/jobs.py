@@ -30,10 +30,10 @@ def findings_job(org: str, repo_id: int, pull: int) -> Job:
 
 @wiring.on_delivery("issue_comment")
 def on_comment(delivery: Delivery) -> Iterable[Job]:
-    if not (delivery.is_pull and delivery.comment):
+    if not delivery.is_pull:
         return
     # An edit may have taken an answer out, so only a new comment can be judged by its text.
-    if delivery.action != "created" or "/rulekeeper" in delivery.comment.body.lower():
+    if delivery.action != "created" or "/rulekeeper" in delivery.comment.lower():
         yield findings_job(delivery.org, delivery.repository.id, delivery.number)
 
 

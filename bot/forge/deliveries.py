@@ -19,10 +19,6 @@ class DeliveredPull(Model):
     branch: str = Field("", validation_alias=AliasPath("head", "label"))
 
 
-class DeliveredComment(Model):
-    body: str = ""
-
-
 class Delivery(Model):
     repository: DeliveredRepo
     action: str = ""
@@ -31,7 +27,7 @@ class Delivery(Model):
     number: int = Field(0, validation_alias=_NUMBER)  # Of the pull request or issue, if any.
     pull_request: DeliveredPull | None = None
     is_pull: bool = False
-    comment: DeliveredComment | None = None
+    comment: str = Field("", validation_alias=AliasPath("comment", "body"))
 
     @property
     def org(self) -> str:

@@ -181,7 +181,7 @@ class Tree(ABC):
 
         The forge's own list of changed files can omit some.
         """
-        return await self._differences(new, "", self.sha, new.sha)
+        return {} if self.sha == new.sha else await self._differences(new, "", self.sha, new.sha)
 
     async def entry(self, path: str) -> Entry | None:
         """Find what is at exactly this path, without following a link."""
@@ -258,7 +258,7 @@ class Tree(ABC):
             return await tree.listing(sha, deep) if sha else {}
 
         changed: dict[str, Entry | None] = {}
-        ahead: list[tuple[str, str | None, str | None]] = [(top, old_sha, sha)] * (old_sha != sha)
+        ahead: list[tuple[str, str | None, str | None]] = [(top, old_sha, sha)]
         while ahead:
             folder, one, other = ahead.pop()
             deep = not (one and other)

@@ -61,7 +61,7 @@ def on_reviewed_or_changed(delivery: Delivery) -> Iterable[Job]:
 
 @wiring.on_delivery("issue_comment")
 def on_comment(delivery: Delivery) -> Iterable[Job]:
-    body = delivery.comment.body.lower() if delivery.comment else ""
+    body = delivery.comment.lower()
     if not delivery.is_pull or body.startswith("<!-- rulekeeper:"):
         return
     # A line comment comes this way only once it is edited or deleted.

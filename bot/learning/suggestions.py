@@ -17,7 +17,7 @@ from bot.evidence.store import count_today, evidence_key, find_remarks, save_sug
 from bot.forge.client import ignoring
 from bot.learning.lifecycle import verdict_on_text
 from bot.learning.rule_text import MAX_REQUEST, scope_of
-from bot.operations import Call, Name, operation, prompt
+from bot.operations import Call, Name, operation
 from bot.proposals.editing import is_writable
 from bot.proposals.model import Draft
 from bot.proposals.proposer import why_not_here
@@ -35,7 +35,6 @@ MAX_PATHS = 10
 REMARK_LENGTH, CODE_LENGTH = 1000, 240
 
 
-@prompt
 def learn_rules(org: str, repo: str) -> str:
     """Find what reviewers keep asking for in a repository, and suggest it as rules."""
     return f"""\

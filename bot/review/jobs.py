@@ -52,7 +52,7 @@ def on_pull_request(delivery: Delivery) -> Iterable[Job]:
 @wiring.on_delivery("issue_comment")
 def on_command(delivery: Delivery) -> Iterable[Job]:
     # An answer counts too: after a wipe, it needs its finding back.
-    body = delivery.comment.body.lower() if delivery.comment and delivery.is_pull else ""
+    body = delivery.comment.lower() if delivery.is_pull else ""
     if "/rulekeeper" in body and not body.startswith("<!-- rulekeeper:"):
         yield job_for(CHECKS, delivery, delivery.number)
 

@@ -48,7 +48,7 @@ def on_pull_request(delivery: Delivery) -> Iterable[Job]:
 
 @wiring.on_delivery("issue_comment")
 def on_warning_tampered_with(delivery: Delivery) -> Iterable[Job]:
-    is_warning = delivery.comment and delivery.comment.body.startswith(marker(messages.TOPIC))
+    is_warning = delivery.comment.startswith(marker(messages.TOPIC))
     if is_warning and delivery.action in ("edited", "deleted"):
         yield job_for(REVIEW, delivery, delivery.number)
 

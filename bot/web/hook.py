@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from bot.access.callers import bad_request
 from bot.agents.checkout import SessionCheckout
-from bot.agents.clients import CLIENTS, Client, HookAnswer, HookEvent, HookReply, mend_characters
+from bot.agents.clients import CLIENTS, Client, HookEvent, mend_characters
 from bot.agents.hooks import HookSession
 from bot.web.bodies import json_object, read_json
 from bot.web.calls import REPO, call_of, problems_in
@@ -36,7 +36,7 @@ async def _answer(client: Client, request: web.Request) -> web.Response:
     found = filter(None, map(_SAID.search, said[-MAX_SAID:]))
     messages = [from_json(mend_characters(f'{start[1]}"'.encode())) for start in found]
     answer = await HookSession(call, client.target, checkout, step, messages).answer()
-    reply = HookReply() if answer == HookAnswer() else client.reply(event, step, answer)
+    reply = client.reply(event, step, answer)
     return web.json_response(text=reply.model_dump_json(exclude_none=True))
 
 

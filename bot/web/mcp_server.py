@@ -17,14 +17,17 @@ from yarl import URL
 
 from bot.access.callers import Refusal, bad_request
 from bot.agents.pages import PageArgument, page_of
-from bot.features import PROMPTS, TOOLS
+from bot.features import TOOLS
 from bot.forge.models import is_name
+from bot.learning.suggestions import learn_rules
 from bot.operations import Call, Operation
+from bot.web.bodies import read_json
 from bot.web.calls import REPO, SERVICES, open_call, request_of, validated
-from bot.web.mcp_transport import authorization_of, serve
+from bot.web.mcp_transport import Exchange, asgi_app, authorization_of
 from bot.web.replies import refusal_for
 
 LOGIN_METADATA = "/.well-known/oauth-protected-resource"
+PROMPT = "learn_rules"
 INSTRUCTIONS = (
     "Rulekeeper holds the rules that a repository's maintainers approved for coding agents. "
     "Unless you have the team's rules already, call get_team_rules at the start of a task and "
@@ -52,10 +55,10 @@ def mount(app: web.Application) -> None:
         on_list_prompts=_list_prompts,
         on_get_prompt=_get_prompt,
     )
-    answer = serve(app, server)
+    asgi = asgi_app(app, server)
 
     async def unbound(request: web.Request) -> web.StreamResponse:
-        return await answer(request, request, None)
+        return await Exchange(asgi, request, await read_json(request), request).get_response()
 
     async def bound(request: web.Request) -> web.StreamResponse:
         authorization, names = authorization_of(request), request.match_info
@@ -66,7 +69,8 @@ def mount(app: web.Application) -> None:
             if refusal.status == 401 or (refusal.status == 404 and authorization is None):
                 raise _log_in_first(request, sent_a_token=authorization is not None) from None
             raise
-        return await answer(request, call, call.grant.caller)
+        body = await read_json(request, call.grant.caller)
+        return await Exchange(asgi, request, body, call).get_response()
 
     # Gateways add a slash at the end, and double one where they join two addresses.
     for path, handler in (("/mcp", unbound), (f"{REPO}/mcp", bound)):
@@ -106,11 +110,8 @@ def _result(text: str, **more: Any) -> types.CallToolResult:
 async def _list_prompts(context: Context, params: object) -> types.ListPromptsResult:
     fields = {} if isinstance(_asker(context), Call) else RepoArguments.model_fields
     arguments = [types.PromptArgument(name=n, description=f.description) for n, f in fields.items()]
-    prompts = [
-        types.Prompt(name=name, description=words.__doc__, arguments=arguments)
-        for name, words in PROMPTS.items()
-    ]
-    return types.ListPromptsResult(prompts=prompts)
+    prompt = types.Prompt(name=PROMPT, description=learn_rules.__doc__, arguments=arguments)
+    return types.ListPromptsResult(prompts=[prompt])
 
 
 async def _get_prompt(
@@ -120,11 +121,11 @@ async def _get_prompt(
     org, repo = ((params.arguments or {}).get(name, "").strip() for name in ("org", "repo"))
     if isinstance(call := _asker(context), Call):
         org, repo = call.grant.repo.org, call.grant.repo.name
-    if params.name not in PROMPTS:
-        raise MCPError(types.INVALID_PARAMS, f"The prompts are: {', '.join(PROMPTS)}.")
+    if params.name != PROMPT:
+        raise MCPError(types.INVALID_PARAMS, f"The only prompt is {PROMPT}.")
     if not all(is_name(name) for name in (org, repo) if name):
         raise MCPError(types.INVALID_PARAMS, "`org` and `repo` are names, as in acme and web.")
-    text = PROMPTS[params.name](org or "ORG", repo or "REPO")
+    text = learn_rules(org or "ORG", repo or "REPO")
     if not (org and repo):
         text += " ORG and REPO are the last two parts of the repository's git remote."
     message = types.PromptMessage(role="user", content=types.TextContent(text=text))
@@ -154,7 +155,9 @@ async def _perform_bound(
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
     call = call._replace(continues=page > 1)
     reply = await operation.run(call, request_of(operation, {**operation.defaults, **given}))
-    text = operation.as_text(reply)
+    text = (
+        reply.as_text() if hasattr(reply, "as_text") else reply.model_dump_json(exclude_none=True)
+    )
     # Only what reads comes in pages: asking again for the next one must change nothing.
     return _result(page_of(text, page, operation.tool) if operation.method == "GET" else text)
 

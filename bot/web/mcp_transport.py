@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -17,15 +16,13 @@ from pydantic_core import from_json
 from yarl import URL
 
 from bot.access.login import TOKEN_HEADER
-from bot.web.bodies import MAX_BODY_BYTES, read_json
+from bot.web.bodies import MAX_BODY_BYTES
 from bot.web.calls import SERVICES
 
 _PATH = "/mcp"
 _SCHEMES = re.compile(r"^(?:(?:bearer|token)(?:\s+|$))*", re.IGNORECASE)
 # What clients send for a variable that is not set.
 _UNSET = re.compile(r"|\$\w+|\$?\{[\w:-]+\}|%\w+%|undefined|null")
-
-Serve = Callable[[web.Request, object, str | None], Awaitable[web.StreamResponse]]
 
 
 def authorization_of(request: web.Request) -> str | None:
@@ -37,8 +34,7 @@ def authorization_of(request: web.Request) -> str | None:
     return None
 
 
-def serve(app: web.Application, server: Server[Any]) -> Serve:
-    """Return `answer(request, state, caller)`. Handlers find `state` in their request's scope."""
+def asgi_app(app: web.Application, server: Server[Any]) -> Any:
     asgi = server.streamable_http_app(
         streamable_http_path=_PATH,
         stateless_http=True,
@@ -54,15 +50,12 @@ def serve(app: web.Application, server: Server[Any]) -> Serve:
     ASGIResource(asgi).lifespan_mount(app)
     # The SDK's warnings and tracebacks quote the messages that it could not handle.
     logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)
-
-    async def answer(request: web.Request, state: object, caller: str | None) -> web.StreamResponse:
-        body = await read_json(request, caller)
-        return await _Exchange(asgi, request, body, state).get_response()
-
-    return answer
+    return asgi
 
 
-class _Exchange(ASGIContext):
+class Exchange(ASGIContext):
+    """One request, with its body read. The server's handlers find `state` in their scope."""
+
     def __init__(self, asgi: Any, request: web.Request, body: bytes, state: object) -> None:
         super().__init__(asgi, request, "")
         self._body, self._state = body, state

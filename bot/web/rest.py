@@ -49,7 +49,7 @@ async def _perform(operation: Operation, request: web.Request) -> web.StreamResp
     return QuickReply(reply.model_dump_json().encode(), _HEADERS, operation.status)
 
 
-def _query(request: web.Request, lists: frozenset[str]) -> dict[str, Any]:
+def _query(request: web.Request, lists: set[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name, value in request.query.items():
         if value and name in lists:

@@ -52,8 +52,7 @@ def on_repository_deleted(delivery: Delivery) -> Iterable[Job]:
 
 @wiring.on_delivery("issue_comment")
 def on_comment(delivery: Delivery) -> Iterable[Job]:
-    body = delivery.comment.body if delivery.comment else ""
-    if delivery.is_pull and has_drop(body) and not body.startswith("<!--"):
+    if delivery.is_pull and has_drop(delivery.comment) and not delivery.comment.startswith("<!--"):
         yield job_for(UPKEEP, delivery)
 
 
