@@ -19,16 +19,6 @@ BlockStatus = Literal[
 ]
 
 
-def blocks_key(org: str) -> str:
-    """Hash: repository id to where its block stands. Sweeps drop repositories that are gone."""
-    return f"{PREFIX}rollout:{org}:blocks"
-
-
-def opened_key(org: str) -> str:
-    """Sorted set: the pull requests opened in the last 24 hours, by time. Expires."""
-    return f"{PREFIX}rollout:{org}:opened"
-
-
 class FileNote(Value):
     path: str
     message: str  # May hold other people's text.
@@ -52,4 +42,5 @@ class BlockState(Value):
     basis: str = ""  # Changes only with what the plan depends on.
 
 
-block_states = Records(blocks_key, BlockState)
+# By organisation and repository id. Sweeps drop the repositories that are gone.
+block_states: Records[str, BlockState] = Records(f"{PREFIX}rollout:{{}}:blocks".format, BlockState)

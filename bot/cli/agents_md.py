@@ -59,16 +59,7 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
             plan = await plan_one_file(DeveloperClone(folder), inputs, real.name)
     except OSError as error:
         raise Failure(f"{file} was not changed: {error.strerror or error}") from None
-    for edit in plan.undone:
-        what = "This edit is undone" if edit.is_certain else "These lines go, and may be somebody's"
-        say("\n".join([f"warning: {what} in {folder / edit.path}:", *edit.lines]), error=True)
-    for note in plan.moved:
-        say(f"Lines added to the generated text of {folder / note.path} now follow it.", error=True)
-    for note in plan.warnings:
-        say(f"warning: {note.path} {note.message}.", error=True)
-    faults = [f"{folder / n.path} was not changed: {n.message}" for n in plan.faults]
-    for fault in faults:
-        say(fault, error=True)
+    _say_notes(plan, folder)
     changed = {folder / path: content for path, content in plan.files.items()}
     if check and changed:
         again = f"rulekeeper agents-md {target}" + (f" --targets {listed}" if listed else "")
@@ -83,6 +74,18 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
         raise typer.Exit(1)
     if not changed:
         say(f"{file} is current.")
+
+
+def _say_notes(plan: FilePlan, folder: Path) -> None:
+    for edit in plan.undone:
+        what = "This edit is undone" if edit.is_certain else "These lines go, and may be somebody's"
+        say("\n".join([f"warning: {what} in {folder / edit.path}:", *edit.lines]), error=True)
+    for note in plan.moved:
+        say(f"Lines added to the generated text of {folder / note.path} now follow it.", error=True)
+    for note in plan.warnings:
+        say(f"warning: {note.path} {note.message}.", error=True)
+    for note in plan.faults:
+        say(f"{folder / note.path} was not changed: {note.message}", error=True)
 
 
 def _targets(listed: str) -> tuple[Target, ...]:

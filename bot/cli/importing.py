@@ -20,16 +20,15 @@ def import_(
     This is optional: the bot reads AGENTS.md and other agent files where they are.
     """
 
-    async def work(services: Services) -> bool:
+    async def main(services: Services) -> bool:
         org, name = split_name(target)
         only = (await served_repo(services, f"{org}/{name}")).repo.name if name else ""
         book, repos, unread = await read_org(services, served_org(services, org))
-        run = Import(services, book, dry_run, only, has_failed=bool(unread))
-        async for line in run.lines(repos):
-            say(line)
-        return run.has_failed
+        work = Import(services, book, say, dry_run, only, has_failed=bool(unread))
+        await work.run(repos)
+        return work.has_failed
 
-    has_failed = run_with_services(work)
+    has_failed = run_with_services(main)
     if dry_run:
         say("This was a dry run; nothing was changed.")
     if has_failed:

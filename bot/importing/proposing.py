@@ -1,9 +1,10 @@
 """Reads the repositories' instructions, and proposes in `.rules` those that they share."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bot.base.errors import Failure
+from bot.forge.models import Repo
 from bot.forge.tree import ForgeTree, Found
 from bot.importing import jobs, messages
 from bot.importing.plan import Holder, plan_import, shared_sections
@@ -24,52 +25,32 @@ ONBOARDING_PREFIX = "rulekeeper/onboarding"
 
 @dataclass
 class Import:
-    """One run. `lines` does the work and says what it does."""
-
     services: Services
     book: Rulebook
-    dry_run: bool
+    say: Callable[[str], None]
+    dry_run: bool = False
     only: str = ""  # With a repository's name, just what that one shares with others.
     has_failed: bool = False  # A repository could not be read.
 
-    async def lines(self, repos: Sequence[CachedRepo]) -> AsyncIterator[str]:
-        source, holders = self.book.source, list[Holder]()
+    async def run(self, repos: Sequence[CachedRepo]) -> None:
+        book, source = self.book, self.book.source
         if not (source and source.layer.commit and source.repo.takes_pull_requests):
             raise Failure(f"{RULES_REPO} is missing or takes no pull requests. Run `install`.")
-
-        async def read(cached: CachedRepo) -> None:
-            if sections := (await instructions_of(self.services, cached)).rules:
-                holders.append(
-                    Holder(cached.repo.name, sections, self.book.rules_for(cached).rules)
-                )
-
-        failures = await for_each((c for c in repos if c.layer.scope == "repo"), read)
-        for failure in failures.values():
-            self.has_failed = True
-            yield f"A repository could not be read, and is left out. {failure}"
-
-        names = {self.only}.union(*shared_sections(holders, self.only))
-        sharing = {cached.repo.name: cached.repo for cached in repos if cached.repo.name in names}
-        book = await confirmed(self.services, self.book, *sharing.values(), naming=sharing.values())
-        for name, repo in list(sharing.items()):
-            if not (book.may_name(repo) and book.may_quote(repo)):
-                del sharing[name]
-                yield messages.OTHER_READERS.format(name)
-
+        holders = await self._holders(repos)
+        sharing = await self._sharing(holders, repos)
         tree = ForgeTree(self.services.forge, source.repo, source.layer.commit)
         titles = [title for r in sharing.values() for title in book.config_for(r).disabled_rules]
         headings = keys_named([*titles, *book.config.locked], source.layer.files)
         headings |= {key for _, key in source.layer.headings}
         allowed = [holder for holder in holders if holder.name in sharing]
         plan = plan_import(allowed, headings, await tree.files("rules"), self.only)
-        for line in messages.plan_lines(plan):
-            yield line
+        self.say("\n".join(messages.plan_lines(plan)))
 
         files = {each.path: each.content for each in plan.sets}
         may_turn_on = self.only in sharing if self.only else bool(holders)
         if may_turn_on and (settings := await self._settings(tree)):
             files[SETTINGS_FILE] = settings
-            yield f"{RULES_REPO}/{SETTINGS_FILE} gets agents_md = true."
+            self.say(f"{RULES_REPO}/{SETTINGS_FILE} gets agents_md = true.")
         named = {self.only}.union(*(each.repos for each in plan.sets))
         wanted = BotPull(
             tree,
@@ -77,16 +58,41 @@ class Import:
             None if self.has_failed and not files else files,  # An unread one closes nothing.
             messages.TITLE,
             messages.pull_body(plan.sets, SETTINGS_FILE in files),
-            reviewers=self.book.config_for(source.repo).reviewers,
+            reviewers=book.config_for(source.repo).reviewers,
             sources=frozenset(repo.id for name, repo in sharing.items() if name in named),
-            shares=lambda _: self.book.config.share_private,
+            shares=lambda _: book.config.share_private,
             variant=jobs.VARIANT,
             why_closed=messages.NOT_NEEDED,
         )
         if not self.dry_run:
             async with jobs.repo_lock(self.services, source.repo.id):
-                result = await wanted.reconcile()
-            yield messages.outcome(result)
+                self.say(messages.outcome(await wanted.reconcile()))
+
+    async def _holders(self, repos: Sequence[CachedRepo]) -> list[Holder]:
+        holders = []
+
+        async def read(cached: CachedRepo) -> None:
+            if sections := (await instructions_of(self.services, cached)).rules:
+                rules = self.book.rules_for(cached).rules
+                holders.append(Holder(cached.repo.name, sections, rules))
+
+        for failure in (
+            await for_each((c for c in repos if c.layer.scope == "repo"), read)
+        ).values():
+            self.has_failed = True
+            self.say(f"A repository could not be read, and is left out. {failure}")
+        return holders
+
+    async def _sharing(self, holders: list[Holder], repos: Sequence[CachedRepo]) -> dict[str, Repo]:
+        """Give those that share a section and have the same readers as `.rules`, by name."""
+        names = {self.only}.union(*shared_sections(holders, self.only))
+        sharing = {cached.repo.name: cached.repo for cached in repos if cached.repo.name in names}
+        book = await confirmed(self.services, self.book, *sharing.values(), naming=sharing.values())
+        for name, repo in list(sharing.items()):
+            if not (book.may_name(repo) and book.may_quote(repo)):
+                del sharing[name]
+                self.say(messages.OTHER_READERS.format(name))
+        return sharing
 
     async def _settings(self, tree: ForgeTree) -> bytes | None:
         if file := await tree.read_file(SETTINGS_FILE):

@@ -105,12 +105,9 @@ async def _check_forge(services: Services, org: str, read_only: bool, report: Re
     else:
         advice = f"`rulekeeper install {org}` creates it, or lets the bot read it."
         report.note(f"The bot sees no {org}/{RULES_REPO}, so no rules are shared.", advice)
-    if filled := [
-        cached for cached in await load_repos(services.redis, org) if cached.layer.commit
-    ]:
-        report.add(
-            await check_fetching(services, min(filled, key=lambda c: c.repo.name != RULES_REPO))
-        )
+    filled = [cached for cached in await load_repos(services.redis, org) if cached.layer.commit]
+    if sample := min(filled, key=lambda c: c.repo.name != RULES_REPO, default=None):
+        report.add(await check_fetching(services, sample))
 
 
 async def _last_delivery(services: Services, org: str) -> Line:

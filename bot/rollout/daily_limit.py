@@ -2,9 +2,11 @@
 
 from redis.asyncio import Redis
 
-from bot.agentfiles.store import opened_key
+from bot.store.keys import PREFIX
 
 DAY_SECONDS = 86_400
+# For each organisation, a sorted set: the pull requests of the last 24 hours, by time. Expires.
+opened_key = f"{PREFIX}rollout:{{}}:opened".format
 
 _TAKE = """
 local now = tonumber(redis.call('TIME')[1])

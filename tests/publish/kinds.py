@@ -104,8 +104,9 @@ class SharedImport(Kind):
         # As its delivery would: the listing shows a push only a moment later.
         await sync_repo(bot.services, repo.id)
         book, repos, _ = await read_org(bot.services, bot.org.name)
-        work = Import(bot.services, book, dry_run=False)
-        said = [line async for line in work.lines(repos)]
+        said = []
+        work = Import(bot.services, book, said.append)
+        await work.run(repos)
         assert said and not work.has_failed, said
         return True
 

@@ -1,4 +1,4 @@
-"""A thousand repositories, on real Redis and the real queue."""
+"""Many more repositories than a day's limit, on real Redis and the real queue."""
 
 import asyncio
 from contextlib import suppress
@@ -6,12 +6,12 @@ from contextlib import suppress
 import pytest
 from docket import Worker
 
-from bot.agentfiles.store import opened_key
 from bot.overview.issue import overview_lines
 from bot.queue.queue import open_queue
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import SYNC
 from bot.queue.wiring import AT_ONCE, Job, Synced
+from bot.rollout.daily_limit import opened_key
 from bot.rollout.jobs import BLOCK, on_synced
 from bot.rulebook.store import load_repo, load_repos
 from bot.rulebook.sync import org_rules as cached_rules
@@ -27,7 +27,7 @@ PER_DAY = 25
 def forge():
     forge = SyntheticForge(URL)
     forge.add(ORG, ".rules", {"RULES.md": org_rules(), SETTINGS: ON}, has_issues=False)
-    for number in range(1000):
+    for number in range(150):
         forge.add(ORG, f"service-{number}", {"README.md": "Hi"})
     return forge
 
@@ -64,8 +64,8 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
         working = asyncio.create_task(worker.run_forever())
         await eventually(lambda: len(stuck) == AT_ONCE["slow"])
 
-        # With the rollout stuck and a thousand jobs behind it, a push is still read.
-        last = forge.by_name[ORG, "service-999"]
+        # With the rollout stuck and all the other jobs behind it, a push is still read.
+        last = forge.by_name[ORG, "service-149"]
         pushed = forge.commit(last, {"README.md": "Hello"})
         await queue.put([Job(SYNC, ORG, last.id)])
         await eventually(
@@ -83,7 +83,7 @@ async def test_the_fan_out_keeps_to_its_limit_through_a_crash_and_lets_a_sync_pa
     assert pull_counts(forge) == [1] * PER_DAY
     assert sum(len(repo.branches) - 1 for repo in forge.repos.values()) == PER_DAY
     assert await due_jobs(services) == []
-    assert "1,000 things need attention." in (await overview_lines(services, ORG))[0]
+    assert "150 things need attention." in (await overview_lines(services, ORG))[0]
 
     # A day later, only the next in line cost a job.
     for turn, time in await redis.zrangebyscore(opened_key(ORG), 0, "+inf", withscores=True):

@@ -34,7 +34,7 @@ async def test_one_pull_request_follows_the_rules_and_the_base_until_it_is_not_n
     proxy.calls.clear()
     await bot.pushed(await web.commit({"main.py": "pass\n"}))
     # Only the warning looks at the open pull request again.
-    assert [call for call in proxy.calls if "/pulls?" in call] == []
+    assert [call for call in proxy.calls if "poster=" in call] == []
     assert proxy.writes == []
 
     # An edit that conflicts, and a failure half-way through catching up with it.

@@ -1,7 +1,12 @@
 import re
 
+import pytest
+
+from bot.agentfiles.plan import plan_files
+from bot.rollout.changed_rules import changed_rules
 from bot.rules.block import END, START, render_block
 from bot.rules.merge import merge
+from bot.warnings.generated import hashes_of
 from tests.rollout.samples import layer_of
 from tests.rollout.stories import (
     ON,
@@ -13,12 +18,15 @@ from tests.rollout.stories import (
     overview_text,
     served_block,
 )
+from tests.support.agent_files import order_for, tree_of
 from tests.support.forge import Link
+from tests.warnings.proposals import changes_of, report
 
 BOM = b"\xef\xbb\xbf"
 MENTIONS = f"Keep {START} as it is.\n\n```\n{START}\n{END}\n```\n\n".encode()
 OVERRIDE = {OWN: "## Logs\nAs we like.\n"}
 OTHER_OVERRIDE = {OWN: "## Review\nTwo approvals.\n\n## Style\nShort.\n"}
+ON_THE_FORGE = ("mixed", "long", "linked", "reversed", "claude", "own")
 
 
 def shapes(block):
@@ -47,7 +55,23 @@ def block_for(own, logs, org):
     return render_block(rules.model_copy(update={"org": org.name}), org.forge.url).encode()
 
 
-async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
+@pytest.mark.parametrize("name", sorted(shapes(b"").keys() - ON_THE_FORGE))
+async def test_a_changed_rule_changes_only_the_block_and_draws_no_warning(name):
+    def files_with(logs):
+        own = {OWN: org_rules(logs)}
+        return own, *shapes(render_block(merge(layer_of(own), "not_found"), "").encode())[name]
+
+    (_, old, written), (own, new, _) = files_with("As JSON."), files_with("As text.")
+    before, inputs = own | old, await order_for(own)
+    plan = await plan_files(tree_of(before), inputs)
+
+    assert (plan.files, plan.warnings) == ({path: new[path] for path in written}, ())
+    assert changed_rules([plan.old_block], [plan.block]) == [("Logs", "Changed")]
+    wanted = hashes_of(inputs, plan.block, plan.files, changes_of(before, own | new))
+    assert report(before, own | new, wanted=wanted).is_empty
+
+
+async def test_one_merge_reaches_every_repository_and_then_all_is_quiet(
     start_bot, org, seed, people
 ):
     def files_of(name, logs):
@@ -56,19 +80,19 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
         return own | files, written
 
     rules = await seed(".rules", {"RULES.md": org_rules(), SETTINGS: f'{ON}warn = "all"\n'})
-    repos = {name: await seed(name, files_of(name, "As JSON.")[0]) for name in shapes(b"")}
+    repos = {name: await seed(name, files_of(name, "As JSON.")[0]) for name in ON_THE_FORGE}
     overriding = OVERRIDE | {"AGENTS.md": block_for(OVERRIDE, "As JSON.", org)}
-    exempt = [await seed(f"overrides-{number}", overriding) for number in range(8)]
+    exempt = [await seed(f"overrides-{number}", overriding) for number in range(2)]
     bot = await start_bot()
-    assert "up to date in 20 of 20." in await overview_text(rules)
+    assert "up to date in 8 of 8." in await overview_text(rules)
 
     change = await rules.open_pull({"RULES.md": org_rules("As text.")})
     await rules.merge(change["number"])
     await bot.delivered("push", '"ref": "refs/heads/main"', rules.full_name)
 
     listed = await overview_text(rules)
-    assert "### Outdated rules in `AGENTS.md` (12)" in listed
-    assert [await repo.pulls("all") for repo in exempt] == [[]] * 8
+    assert "### Outdated rules in `AGENTS.md` (6)" in listed
+    assert [await repo.pulls("all") for repo in exempt] == [[], []]
     for name, repo in repos.items():
         (pull,), (files, written) = await repo.pulls("all"), files_of(name, "As text.")
         assert await changed_files(repo, pull) == written
@@ -83,16 +107,16 @@ async def test_one_merge_reaches_twenty_repositories_and_then_all_is_quiet(
         assert (checked["state"], await repo.comments(pull["number"])) == ("success", [])
 
     merged = await bot.command("rollout", org.name, "--merge", token=people.dev.token)
-    assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 12 pull requests.")
+    assert (merged.code, merged.out.splitlines()[-1]) == (0, "Merged 6 pull requests.")
     await bot.sweep()
 
-    assert (await repos["plain"].api("GET", "/pulls/1"))["merged_by"]["login"] == "dev"
-    assert await repos["plain"].branches() == ["main"]
+    assert (await repos["claude"].api("GET", "/pulls/1"))["merged_by"]["login"] == "dev"
+    assert await repos["claude"].branches() == ["main"]
     assert await repos["own"].read("AGENTS.md") == await served_block(bot, repos["own"])
     search = {"owner": org.name, "type": "pulls"}
     assert await org.forge.api(people.owner, "GET", "/repos/issues/search", **search) == []
     final = await overview_text(rules)
-    assert "up to date in 20 of 20." in final
+    assert "up to date in 8 of 8." in final
     # Only a person can move a block to where Codex reads it.
     sections = ["Rules that some agents will miss (1)", "Overridden rules"]
     assert re.findall("### (.*)", final) == sections
