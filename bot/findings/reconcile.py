@@ -17,8 +17,6 @@ from bot.findings.privacy import cited_repositories, for_audience
 from bot.findings.seal import Seal
 from bot.findings.store import change_record, quoting
 from bot.forge import issues
-from bot.forge.client import NotFound
-from bot.forge.issues import TimelineEntry
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull
 from bot.forge.reviews import LineComment, all_line_comments
@@ -78,17 +76,19 @@ class PullFindings:
 
     async def reconcile(self, record: Record, head: str, learn: Learn) -> None:
         """Read the answers and show the findings. With `head`, new ones get line comments."""
-        try:
-            conversation = await self._conversation(record)
-        except NotFound:  # An owner deleted the pull request, and the answers with it.
-            await self._apply(record, {}, [], learn)
-            await quoting(self.services.redis, self.repo.id).forget(self.pull)
+        forge, repo = self.services.forge, self.repo
+        if (pull := await find_pull(forge, repo, self.pull)) is None:
+            # An owner deleted the pull request, and the answers with it.
+            await self._apply(record, {}, [], repo.default_branch, learn)
+            await quoting(self.services.redis, repo.id).forget(self.pull)
             return
-        answers = conversation.answers
-        is_contested = answers and any(finding.locked_to for finding in record.findings)
-        pushes = await self._pushes() if is_contested else []
+        conversation = await self._conversation(record)
+        answers, timeline = conversation.answers, []
+        if answers and any(finding.locked_to for finding in record.findings):
+            timeline = await issues.timeline(forge, repo, pull)
+        pushes = [entry for entry in timeline if entry.type == "pull_push"]
         decisions, mistakes = decide(record, answers, conversation.team, pushes)
-        record = await self._apply(record, decisions, answers, learn)
+        record = await self._apply(record, decisions, answers, pull.base.label, learn)
         await self._publish(record, mistakes, conversation.line_comments, head)
 
     @property
@@ -119,13 +119,13 @@ class PullFindings:
         keys = self._seal.keys_in(ours[0].body) if ours else {}
         return Conversation(answers, team, Taken(shown_up_to, frozenset(numbers), keys), lines)
 
-    async def _pushes(self) -> list[TimelineEntry]:
-        pull = await find_pull(self.services.forge, self.repo, self.pull)
-        entries = await issues.timeline(self.services.forge, self.repo, pull) if pull else []
-        return [entry for entry in entries if entry.type == "pull_push"]
-
     async def _apply(
-        self, before: Record, decisions: dict[int, Decision], answers: list[Answer], learn: Learn
+        self,
+        before: Record,
+        decisions: dict[int, Decision],
+        answers: list[Answer],
+        branch: str,
+        learn: Learn,
     ) -> Record:
         """The record is written last, so a run that died is done again in full."""
         redis, repo_id, after = self.services.redis, self.repo.id, with_decisions(before, decisions)
@@ -138,7 +138,7 @@ class PullFindings:
         if taught := changed & {finding.number for finding in accepted if not finding.key}:
             # Evidence can be quoted in a proposal later, when the audience may be wider.
             quotable = for_audience(after, {repo_id}).findings
-            await self._teach([f for f in quotable if f.number in taught], answers)
+            await self._teach([f for f in quotable if f.number in taught], answers, branch)
             await learn()
         await self._change(lambda now: now and with_decisions(now, decisions))
         for finding in (finding for finding in after.findings if finding.number in changed):
@@ -154,15 +154,14 @@ class PullFindings:
             )
         return after
 
-    async def _teach(self, findings: list[Finding], answers: list[Answer]) -> None:
-        pull = await find_pull(self.services.forge, self.repo, self.pull)
+    async def _teach(self, findings: list[Finding], answers: list[Answer], branch: str) -> None:
         writers = {each.comment.id: f"user:{each.comment.user.id}" for each in answers}
         for finding in findings:
             decision = finding.decision
             evidence = Evidence(
                 id=f"f{self.pull}-{finding.id}",
                 kind="finding",
-                branch=pull.base.label if pull else self.repo.default_branch,
+                branch=branch,
                 text=storable(finding.text),
                 path=finding.path,
                 at=decision.at if decision else finding.reported_at,

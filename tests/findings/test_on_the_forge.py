@@ -222,5 +222,10 @@ async def test_the_comment_follows_its_audience_and_bad_reports_are_refused(bot,
     ]
     assert await review.text() == text
 
+    assert await load_evidence(bot.redis, web.id, "f*")
+    await web.api("DELETE", f"/issues/{review.number}")
+    await review.reconcile()
+    assert await load_evidence(bot.redis, web.id, "f*") == {}
+
     await delete_repo_keys(bot.redis, web.id)
     assert await bot.redis.keys(f"*findings:{web.id}:*") == []
