@@ -178,7 +178,7 @@ async def _changed(root: Path, since: str, staged: bool) -> _Change:
             elif not (root / path).is_symlink():
                 change.texts[file.path] = to_text((root / path).read_bytes())
         if file.path in links:  # It is checked as a copy of its target.
-            file = FileDiff(file.path, path)
+            file = FileDiff(file.path, old_path=path)
         elif path in untracked:
             file = as_new_file(whole_characters(path), change.texts.get(path, ""))
         change.files.append(file)

@@ -66,7 +66,8 @@ async def _in_files(
 ) -> list[Breach]:
     # A link gives its target a second name, so it is checked as a copy of that.
     links = await link_targets(head, files)
-    files = [FileDiff(f.path, links[f.path]) if f.path in links else f for f in files]
+    files = [file for file in files if file.path not in links]
+    files += [FileDiff(link, old_path=target) for link, target in links.items()]
     whole = [f.path for f in files if not f.unread and needs_text(rules, layer.scope, f)]
     texts = await texts_of(head, {links.get(path, path) for path in whole})
     texts |= {link: texts[target] for link, target in links.items() if target in texts}

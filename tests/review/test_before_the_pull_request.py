@@ -30,6 +30,7 @@ async def review(folder, *arguments, **variables):
 async def test_the_command_in_a_checkout(tmp_path, model):
     git(tmp_path, "init", "--initial-branch=main")
     write(tmp_path, {OWN: LOGGER, "AGENTS.md": NAMES, "src/old.py": "print(0)\n"})
+    write(tmp_path, {"long.txt": "near\n" * 20 + "old\n" + "near\n" * 20})
     write(tmp_path, {"src/\udcff.py": "print(0)\n"})  # A name that is not UTF-8.
     found = [("use-the-logger", f"src/{name}.py", 1, "check") for name in ("old", "\ufffd")]
     assert await review(tmp_path) == (1, found)
@@ -49,7 +50,9 @@ async def test_the_command_in_a_checkout(tmp_path, model):
     write(tmp_path, {OWN: "## None\nforbid: (\n", ".gitattributes": "* binary\n"})
     git(tmp_path, "commit", "-am", "Drop the rule")
     assert await review(tmp_path) == (2, [])
+    write(tmp_path, {"long.txt": "near\n" * 20 + "new\n" + "near\n" * 20})
     code, found = await review(tmp_path, "--base", "main", **model.settings)
+    assert [prompt.count("  near") for _, prompt in model.asked] == [2 * 5]
     by_model = [("AGENTS.md#names", "src/a.py", line, "model") for line in (1, 2)]
     assert (code, found) == (1, [*by_model, check])
     assert await review(tmp_path, "--base", "nowhere") == (2, [])
@@ -77,8 +80,13 @@ async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, p
     check = ("use-the-logger", "src/a.py", 2, "check")
     assert await review(folder, "--diff", "change.diff", **variables) == (1, [check])
     assert model.asked == []
-    await bot.pushed(await shared.commit({"rulekeeper.toml": "model = true\n"}))
-    assert len((await review(folder, "--diff", "change.diff", **variables))[1]) == 3
+    settings = 'model = true\nlocked = ["Use the logger"]\n'
+    added = {"rulekeeper.toml": settings, "rules/bad.md": "## Bad\nforbid: (\nNo.\n"}
+    await bot.pushed(await shared.commit(added))
+    write(folder, {OWN: "## Use the logger\nPrint away.\n"})
+    done = await run_command("review", "--json", "--diff", "change.diff", cwd=folder, **variables)
+    assert len(done.out.splitlines()) == 3
+    assert "The checks in rules/bad.md of .rules cannot run" in done.text
 
     async def denial(client, tool, given):
         event = {"session_id": client, "cwd": "/w", "hook_event_name": "PreToolUse"}

@@ -1,6 +1,7 @@
 """The review of pull requests, on a real forge."""
 
 import asyncio
+import itertools
 
 from aiohttp import web
 
@@ -201,8 +202,10 @@ async def test_a_fork_and_who_may_clear_a_locked_rule(bot, org, people):
         await bot.idle()
         assert (await status(repo, head))[0] == "failure"
 
+    tries = itertools.count()  # The forge ignores an edit that changes nothing.
+
     async def edit_as_author():
-        forged = {"body": f"/rulekeeper F1 waived: {len(bot.proxy.calls)}"}
+        forged = {"body": f"/rulekeeper F1 waived: {next(tries)}"}
         edited = await repo.api("PATCH", f"/issues/comments/{remark['id']}", forged, people.dev)
         return edited["updated_at"] > edited["created_at"]
 
@@ -310,17 +313,24 @@ async def test_a_rule_that_is_rejected_three_times_rests_until_it_changes(
     rules = await org.repo(".rules", {"rulekeeper.toml": "model_review = true\n"})
     repo = await org.repo("web", {OWN: NAMES})
 
-    async def opened(words):
-        pull = await repo.open_pull({"a.py": f"thing = {len(bot.proxy.calls)}\n"}, people.dev)
-        await becomes(repo, pull["head"]["sha"], "success", words)
-        return pull["number"]
+    async def reject(pull):
+        await eventually(lambda: findings_comment(repo, pull["number"]))
+        await say(repo, pull["number"], "/rulekeeper F1 rejected: no", people.dev)
 
-    for _ in range(3):
-        await say(repo, await opened("1 suggestion"), "/rulekeeper F1 rejected: no", people.dev)
+    pulls = [await repo.open_pull({"a.py": "thing = 1\n"}, people.dev, branch="one")]
+    for name in ("two", "three"):
+        await repo.api("POST", "/branches", {"new_branch_name": name, "old_ref_name": "one"})
+        body = {"head": name, "base": "main", "title": "The same"}
+        pulls.append(await repo.api("POST", "/pulls", body, people.dev))
+    await asyncio.gather(*map(reject, pulls))
     await bot.delivered("issue_comment", "rejected: no", count=3)
     await bot.sweep()
     (overview,) = await rules.api("GET", "/issues", type="issues")
     assert "so the model no longer raises it there until its text changes" in overview["body"]
-    assert await repo.comments(await opened("No checks to run. A model has read")) == []
+
+    pull = await repo.open_pull({"a.py": "thing = 2\n"}, people.dev)
+    await becomes(repo, pull["head"]["sha"], "success", "No checks to run. A model has read")
+    assert await repo.comments(pull["number"]) == []
     await bot.pushed(await repo.commit({OWN: f"{NAMES}Loop counters are exempt.\n"}))
-    await opened("1 suggestion")
+    await say(repo, pull["number"], "/rulekeeper review", people.dev)
+    await becomes(repo, pull["head"]["sha"], "success", "1 suggestion")
