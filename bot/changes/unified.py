@@ -12,7 +12,9 @@ from bot.base.errors import WrongUse
 _HUNK = re.compile(r"@@ -\d{1,9}(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@ ?(.*)")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*)"')
 _PREFIX = re.compile(r"\A[abciow]/")  # The other letters come from `diff.mnemonicPrefix`.
-_LEFT_OUT = re.compile(r"Only in .+: .+|Binary files .+ differ")  # By `diff -r`.
+_LEFT_OUT = re.compile(
+    r"(?m)^(?:Only in .{1,200}: .{1,200}|Binary files .{1,400} differ)"
+)  # By `diff -r`.
 
 
 class DiffLine(NamedTuple):
@@ -50,27 +52,23 @@ class FileDiff:
 
 def parse_diff(text: str) -> list[FileDiff]:
     """Read what `git diff`, `git format-patch` or `diff -u` prints. Raises `WrongUse`."""
+    if "diff --git " not in text and (left_out := _LEFT_OUT.search(text)):
+        raise WrongUse(f"The diff leaves a file out: {left_out[0]!r}. Make it with `diff -ruNa`.")
     # Only a line feed ends a line for git.
     lines = (line.removesuffix("\r") for line in text.removesuffix("\n").split("\n"))
     files: list[FileDiff] = []
     in_header, is_past_hunk, previous = False, False, ""
-    from_git, of_folders = "diff --git " in text, False
+    compares_folders = "\ndiff " in text or text.startswith("diff ")
     for line in lines:
         if line.startswith("diff --git "):
             files.append(FileDiff(_name_in_header(line.removeprefix("diff --git "))))
             in_header = True
-        elif not from_git and _LEFT_OUT.fullmatch(line):
-            raise WrongUse(
-                f"The diff leaves a file out: {line[:200]!r}. Make it with `diff -ruNa`."
-            )
-        elif line.startswith("diff "):
-            of_folders = True
         elif line.startswith("+++ ") and previous.startswith("--- "):
             old, new = _name(previous[4:]), _name(line[4:])
             if not in_header:
                 named = old if new == "/dev/null" else new
                 files.append(FileDiff(_PREFIX.sub("", named) if old != new else new))
-            if (in_header or of_folders) and not files[-1].old_path:
+            if compares_folders and not files[-1].old_path and "/dev/null" not in (old, new):
                 files[-1].path = _below_both(old, new) or files[-1].path
             files[-1].is_deleted, in_header = new == "/dev/null", False
         elif line.startswith("@@"):

@@ -9,7 +9,17 @@ from tests.changes.local import Commits, Git
 from tests.support.forge import Link
 
 TEXT = "".join(f"line {n}\n" for n in range(1, 21))
-ODD_NAMES = ["a b.md", "ü/é.md", 'say "b/x".md', "tab\t.md", "b/x b/y", ":(glob)*", "-p", "end "]
+ODD_NAMES = [
+    "a b.md",
+    "ü/é.md",
+    'say "b/x".md',
+    "tab\t.md",
+    "b/x b/y",
+    ":(glob)*",
+    "-p",
+    "end ",
+    "a/null",
+]
 
 
 @pytest.fixture(scope="module")
