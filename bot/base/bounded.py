@@ -218,14 +218,10 @@ _pool = _Pool()
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
-        # Our errors take other arguments than those that they pass on to `Exception`.
+        # Without `__init__`: ours take other arguments than they pass on to `Exception`.
         if isinstance(value, Exception) and type(value).__module__.startswith("bot."):
-            return _error, (type(value), value.args), vars(value)
+            return type(value).__new__, (type(value), *value.args), vars(value)
         return NotImplemented
-
-
-def _error(kind: type[Exception], arguments: tuple[object, ...]) -> Exception:
-    return kind.__new__(kind, *arguments)
 
 
 def _framed(value: object) -> bytes:

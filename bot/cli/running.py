@@ -32,7 +32,6 @@ RepoArgument = Annotated[str, typer.Argument(metavar="ORG/REPO", help="The repos
 
 def say(text: str = "", error: bool = False) -> None:
     """Print text that may hold other people's words, with no control character left active."""
-
     print(make_visible(text), file=sys.stderr if error else sys.stdout, flush=True)
 
 
@@ -64,7 +63,6 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 def run_with_services(work: Callable[[Services], Awaitable[T]], in_checkout: bool = False) -> T:
     """For a command that works with the bot's settings, token and Redis."""
-
     import bot.features  # noqa: F401  # Registers the jobs; the offline commands start without.
 
     async def main() -> T:
@@ -78,7 +76,6 @@ def run_with_services(work: Callable[[Services], Awaitable[T]], in_checkout: boo
 
 def split_name(target: str, needs_repo: bool = False) -> tuple[str, str]:
     """`ORG/REPO` as its two names; the second is empty for a plain `ORG`."""
-
     org, _, repo = target.strip().strip("/").partition("/")
     if not is_name(org) or ((repo or needs_repo) and not is_name(repo)):
         raise WrongUse(
@@ -110,7 +107,6 @@ async def served_repo(services: Services, target: str) -> CachedRepo:
 
 async def read_org(services: Services, org: str) -> tuple[Rulebook, list[CachedRepo], set[int]]:
     """Read the rulebook and the repositories as they are now, and give the ids of those unread."""
-
     failures = await sweep_repos(services, org, full=False)
     book = await rulebook_of(services, org)
     if book.source and book.source.repo.id in failures:

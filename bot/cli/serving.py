@@ -37,7 +37,6 @@ def demo(
     exit_after: Annotated[bool, typer.Option("--exit", help="Stop after the tour.")] = False,
 ) -> None:
     """Tour the bot on a throwaway Gitea and Redis, on this machine alone."""
-
     log_as_json(logging.ERROR)
     # So that the servers are stopped and the folder removed, as after Ctrl-C.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -52,7 +51,6 @@ def demo(
 
 
 async def _tour(server: ForgeServer, folder: Path, exit_after: bool) -> None:
-
     async with staged(server, folder) as tour:
         async for line in tour.lines():
             say(line)

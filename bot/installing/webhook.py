@@ -21,6 +21,7 @@ from bot.services import Services
 from bot.store import keys
 
 PROBE_PREFIX = "rulekeeper/probe-"
+_ARRIVED = f"{keys.PREFIX}probe:"  # Starts the key that says that a probe was delivered.
 WAIT_SECONDS = 15
 
 
@@ -112,7 +113,7 @@ async def prove_delivery(services: Services, org: str) -> Line:
     await create_branch(services.forge, repo, branch)
     try:
         for _ in range(WAIT_SECONDS * 10):
-            if await services.redis.exists(keys.probe(_sealed(services, branch))):
+            if await services.redis.exists(_ARRIVED + _sealed(services, branch)):
                 return Line("ok", "A signed delivery from the forge reached the bot.")
             await asyncio.sleep(0.1)
     finally:
@@ -122,7 +123,7 @@ async def prove_delivery(services: Services, org: str) -> Line:
 
 
 async def note_arrival(services: Services, branch: str) -> None:
-    await services.redis.set(keys.probe(_sealed(services, branch)), 1, ex=300)
+    await services.redis.set(_ARRIVED + _sealed(services, branch), 1, ex=300)
 
 
 def _sealed(services: Services, text: str) -> str:

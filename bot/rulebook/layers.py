@@ -192,7 +192,7 @@ async def numbers_ever_used(services: Services, repo: Repo, sha: str) -> set[int
     numbers, path = await _numbers_at(services.forge, repo, sha)
     for changed in {NUMBERED_FILE, path}:
         async for commit in file_history(services.forge, repo, sha, changed):
-            key = keys.numbers_at(repo.id, commit.sha)
+            key = f"{keys.PREFIX}numbers:{repo.id}:{commit.sha}"
             known = await services.redis.getex(key, ex=REMEMBERED_SECONDS)
             if known is None:
                 then, _ = await _numbers_at(services.forge, repo, commit.sha)

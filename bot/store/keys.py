@@ -27,11 +27,6 @@ def org_repos(org: str) -> str:
     return f"{ORG_PREFIX}{org}:repos"
 
 
-def numbers_at(repo_id: int, commit: str) -> str:
-    """The rule numbers in the numbered file at a commit."""
-    return f"{PREFIX}numbers:{repo_id}:{commit}"
-
-
 MODEL_TOKENS = f"{PREFIX}model-tokens"  # With a date after it: the tokens spent on that day.
 
 # Jobs.
@@ -52,8 +47,3 @@ def lock(name: str) -> str:
 def sweep_turn(org: str) -> str:
     """Held by the replica that queued the last sweep, until the next is due."""
     return f"{PREFIX}sweep-turn:{org}"
-
-
-def probe(receipt: str) -> str:
-    """Set for a few minutes when the delivery that `install` or `doctor` provokes has arrived."""
-    return f"{PREFIX}probe:{receipt}"

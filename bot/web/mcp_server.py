@@ -155,9 +155,8 @@ async def _perform_bound(
     given = {name: value for name, value in arguments.items() if value not in (None, "")}
     call = call._replace(continues=page > 1)
     reply = await operation.run(call, request_of(operation, {**operation.defaults, **given}))
-    text = (
-        reply.as_text() if hasattr(reply, "as_text") else reply.model_dump_json(exclude_none=True)
-    )
+    as_text = getattr(reply, "as_text", None)
+    text = as_text() if as_text else reply.model_dump_json(exclude_none=True)
     # Only what reads comes in pages: asking again for the next one must change nothing.
     return _result(page_of(text, page, operation.tool) if operation.method == "GET" else text)
 

@@ -43,6 +43,10 @@ async def test_each_bad_delivery_gets_its_answer_and_the_rules_stay(bot, org):
 
     reply = await bot.http("POST", "/webhook", headers=signed(b""), data=without_a_length())
     assert (reply.status, reply.json["error"]) == (413, "too_large")
+    patient = await bot.http(
+        "POST", "/webhook", None, signed(foreign), data=foreign, expect100=True
+    )
+    assert (patient.status, patient.json) == (202, {"queued": 0})
     wrong = await bot.http("GET", "/webhook")
     assert (wrong.status, wrong.headers["Allow"]) == (405, "POST")
     headers = signed(b"{}") | {"Content-Encoding": "gzip"}
