@@ -16,6 +16,9 @@ DISTRUST_SECONDS = 10  # For how long a pattern that was slow goes straight to a
 THREADS = 2
 
 
+_threads = ThreadPoolExecutor(THREADS, "triggers")
+
+
 @dataclass(eq=False)
 class Pattern:
     compiled: regex.Pattern[str]
@@ -24,35 +27,17 @@ class Pattern:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class Searcher:
-    """Nearly every search ends within microseconds, far less than handing it to a thread costs."""
+async def search(patterns: Sequence[Pattern], text: str) -> list[bool | None]:
+    """For each pattern, whether it matches; None if it ran out of time.
 
-    def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(THREADS, "triggers")
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-
-    async def search(self, patterns: Sequence[Pattern], text: str) -> list[bool | None]:
-        """For each pattern, whether it matches; None if it ran out of time."""
-        deadline = time.monotonic() + INLINE_SECONDS
-        results = [_search_inline(pattern, text, deadline) for pattern in patterns]
-        if None in results:
-            open_ = [position for position, result in enumerate(results) if result is None]
-            later = await asyncio.gather(*(self._search_aside(patterns[p], text) for p in open_))
-            for position, result in zip(open_, later, strict=True):
-                results[position] = result
-        return results
-
-    async def _search_aside(self, pattern: Pattern, text: str) -> bool | None:
-        # Only with `concurrent` does the search let go of the interpreter's lock.
-        search = partial(pattern.compiled.search, text, timeout=PATTERN_SECONDS, concurrent=True)
-        try:
-            async with asyncio.timeout(CHECK_SECONDS), pattern.turn:
-                loop = asyncio.get_running_loop()
-                return await loop.run_in_executor(self._threads, search) is not None
-        except (TimeoutError, MemoryError):
-            return None
+    Nearly every search ends within microseconds, far less than handing it to a thread costs.
+    """
+    deadline = time.monotonic() + INLINE_SECONDS
+    results = {pattern: _search_inline(pattern, text, deadline) for pattern in patterns}
+    if slow := [pattern for pattern in patterns if results[pattern] is None]:
+        later = await asyncio.gather(*(_search_aside(pattern, text) for pattern in slow))
+        results.update(zip(slow, later, strict=True))
+    return [results[pattern] for pattern in patterns]
 
 
 def _search_inline(pattern: Pattern, text: str, deadline: float) -> bool | None:
@@ -63,4 +48,14 @@ def _search_inline(pattern: Pattern, text: str, deadline: float) -> bool | None:
         return pattern.compiled.search(text, timeout=INLINE_SECONDS, concurrent=False) is not None
     except (TimeoutError, MemoryError):
         pattern.slow_until = now + DISTRUST_SECONDS
+        return None
+
+
+async def _search_aside(pattern: Pattern, text: str) -> bool | None:
+    # Only with `concurrent` does the search let go of the interpreter's lock.
+    find = partial(pattern.compiled.search, text, timeout=PATTERN_SECONDS, concurrent=True)
+    try:
+        async with asyncio.timeout(CHECK_SECONDS), pattern.turn:
+            return await asyncio.get_running_loop().run_in_executor(_threads, find) is not None
+    except (TimeoutError, MemoryError):
         return None

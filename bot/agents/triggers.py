@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary, ref
 from cachetools import LRUCache
 
 from bot.agents.prefilter import Prefilter
-from bot.agents.searching import Pattern, Searcher
+from bot.agents.searching import Pattern, search
 from bot.agents.store import NEVER_AGAIN, Session
 from bot.base.sharing import SharedWork
 from bot.operations import Call
@@ -116,8 +116,6 @@ def _turns_to_wait(trigger: Trigger) -> int:
 
 class Checker:
     def __init__(self, services: Services) -> None:
-        self._searcher = Searcher()
-        services.cleanup.callback(self._searcher.close)
         self._repeats = Repeats()
         # Repositories with the same triggers share one compiled set.
         self._sets: LRUCache[_Triggers, _Compiled] = LRUCache(
@@ -134,7 +132,7 @@ class Checker:
         compiled = (known and known()) or await self._compiled(call.view)
         text = text[-WINDOW:]
         positions = compiled.prefilter.candidates(text)
-        results = await self._searcher.search([compiled.patterns[p] for p in positions], text)
+        results = await search([compiled.patterns[p] for p in positions], text)
         matched, timed_out = {}, []
         for position, result in zip(positions, results, strict=True):
             trigger = compiled.triggers[position]

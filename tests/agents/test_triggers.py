@@ -4,7 +4,7 @@ import asyncio
 
 from bot.agents import searching
 from bot.agents import store as sessions
-from bot.agents.searching import Pattern, Searcher
+from bot.agents.searching import Pattern, search
 from bot.agents.store import sessions_key
 from bot.base.local.programs import free_port
 from bot.rules.trigger_pattern import compile_pattern
@@ -101,23 +101,22 @@ async def test_triggers_are_layered_ordered_and_paced(bot, org, people, monkeypa
 
 async def test_a_flood_on_a_catastrophic_pattern_holds_up_no_other_search(monkeypatch):
     monkeypatch.setattr(searching, "CHECK_SECONDS", 60)
-    searcher, bad = Searcher(), Pattern(compile_pattern(CATASTROPHIC))
+    bad = Pattern(compile_pattern(CATASTROPHIC))
     good = Pattern(compile_pattern("fine"))
     also_in_a_thread = Pattern(good.compiled, slow_until=float("inf"))
-    flood = [asyncio.create_task(searcher.search([bad], ITS_UNDOING)) for _ in range(200)]
+    flood = [asyncio.create_task(search([bad], ITS_UNDOING)) for _ in range(200)]
 
     assert await flood[0] == [None]
-    assert await searcher.search([good, also_in_a_thread], "fine") == [True, True]
+    assert await search([good, also_in_a_thread], "fine") == [True, True]
     assert not flood[-1].done()
 
-    for search in flood:
-        search.cancel()
-    searcher.close()
+    for waiting in flood:
+        waiting.cancel()
 
 
 async def test_a_search_that_gets_no_turn_gives_up(monkeypatch):
     monkeypatch.setattr(searching, "CHECK_SECONDS", 0.01)
-    searcher, pattern = Searcher(), Pattern(compile_pattern("a"), slow_until=float("inf"))
+    pattern = Pattern(compile_pattern("a"), slow_until=float("inf"))
 
     async with pattern.turn:
-        assert await searcher.search([pattern], "a") == [None]
+        assert await search([pattern], "a") == [None]
