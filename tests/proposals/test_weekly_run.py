@@ -30,8 +30,11 @@ from tests.learning.history import (
     say,
     statuses,
 )
+from tests.rollout.conftest import seed
 from tests.support.forge import Link
 from tests.support.waiting import eventually
+
+__all__ = ["seed"]
 
 OWN = ".forgejo/RULES.md"
 NUMBERED = ".provefab/rules.md"
@@ -66,11 +69,12 @@ async def by_subject(bot, repo):
     }
 
 
-async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, org, people):
+async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, seed, people):
     settings = 'reviewers = ["@reviewer", "writers", "nobody"]'
-    await org.repo(".rules", {"rulekeeper.toml": settings, "RULES.md": "## Falcon\nSay nothing."})
+    await seed(".rules", {"rulekeeper.toml": settings, "RULES.md": "## Falcon\nSay nothing."})
     before = b"\xef\xbb\xbf# Rules\r\n\r\n## Review\r\nTwo approvals."
-    web = await org.repo("web", {".gitea/RULES.md": before}, private=False)
+    web = await seed("web", {".gitea/RULES.md": before})
+    await web.api("PATCH", body={"private": False})
     numbers = await closed_pulls(web, 4, people.dev)
     for number, path, *remarks in zip(numbers, SOURCES, UTC_REMARKS, LOGGER_REMARKS, strict=True):
         await review(web, number, people.reviewer, *remarks, path=path)
@@ -246,17 +250,16 @@ async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, or
     assert lines[2].startswith("## R2: Release the pooled connection")
 
 
-async def test_one_merge_brings_a_rule_into_the_generated_files(bot, org, people):
-    await org.repo(".rules", {"rulekeeper.toml": "agents_md = true"})
+async def test_one_merge_brings_a_rule_into_the_generated_files(start_bot, seed, people):
+    await seed(".rules", {"rulekeeper.toml": "agents_md = true"})
     instructions = f"# Web\n\n## Logs\n{LOGGER_REMARKS[0]}\n"
-    web = await org.repo("web", {OWN: "## Review\nTwo approvals.\n", "AGENTS.md": instructions})
+    web = await seed("web", {OWN: "## Review\nTwo approvals.\n", "AGENTS.md": instructions})
 
     async def merge(pull):
         await web.merge(pull["number"])
         await bot.pushed((await web.api("GET", "/branches/main"))["commit"]["id"])
-        await bot.sweep()
 
-    await bot.sweep()
+    bot = await start_bot()
     await merge(*await proposals(web))
     said = [*UTC_REMARKS, *LOGGER_REMARKS]
     await plant(bot, web, [remark(n, text, path="") for n, text in enumerate(said, 101)])
@@ -268,6 +271,7 @@ async def test_one_merge_brings_a_rule_into_the_generated_files(bot, org, people
     edited = (await web.read("AGENTS.md")).decode().replace("# Web", "# The shop")
     await bot.pushed(await web.commit({"AGENTS.md": edited}))
     await merge(*await proposals(web))
+    await bot.sweep()
     merged = (await web.read("AGENTS.md")).decode()
     assert "# The shop" in merged and UTC_REMARKS[3] in merged
     assert await proposals(web) == []

@@ -10,7 +10,10 @@ from bot.rulebook.sync import sync_repo
 from tests.learning.history import SOURCES, closed_pulls, review
 from tests.proposals.test_weekly_run import run
 from tests.report.organisations import OWN, faultless, in_force_for
+from tests.rollout.conftest import seed
 from tests.support.model import FakeModel
+
+__all__ = ["seed"]
 
 REVIEWS = "## Reviews\nGet two approvals.\n"
 COUNTS = {"before": {"count": 4, "pulls": 4}, "after": {"count": 1, "pulls": 2}}
@@ -24,12 +27,12 @@ async def rules_in_report(bot):
 
 
 async def test_a_rule_keeps_its_counts_through_a_move_and_a_wipe(
-    start_bot, org, people, aiohttp_server
+    start_bot, org, seed, people, aiohttp_server
 ):
     model = FakeModel(faultless)
     model.url = str((await aiohttp_server(model.app)).make_url("/v1"))
-    shared = await org.repo(".rules", {"rulekeeper.toml": "model = true\n"})
-    web = await org.repo("web", {OWN: REVIEWS, "AGENTS.md": "## Merging\n- Get two approvals.\n"})
+    shared = await seed(".rules", {"rulekeeper.toml": "model = true\n"})
+    web = await seed("web", {OWN: REVIEWS, "AGENTS.md": "## Merging\n- Get two approvals.\n"})
     numbers = await closed_pulls(web, 7, people.dev)
     for number, path in zip(numbers[:4], SOURCES, strict=False):
         await review(web, number, people.reviewer, "There is `backoff()` for that.", path=path)
