@@ -7,13 +7,13 @@ from bot.agentfiles.updates import default_branch_tree, files_for_rules
 from bot.base.bounded import bounded
 from bot.base.fingerprints import fingerprint
 from bot.forge.tree import ForgeTree, Found, Unusable
-from bot.proposals.editing import Target, Unwritable, edit
+from bot.proposals.editing import Target, Unwritable, edit, said_by
 from bot.proposals.model import MAX_RULES, Pruning
 from bot.rulebook.layers import numbers_ever_used
 from bot.rulebook.model import CachedRepo, repo_config, scope_of
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.layout import NUMBERED_FILE, SLOTS, classify
-from bot.rules.model import Document, RuleFile
+from bot.rules.model import Document, RuleFile, Section, TeamRules
 from bot.rules.parse import parse
 from bot.services import Services
 
@@ -62,6 +62,15 @@ async def prune(
             files[file.entry.path] = None if is_spent else edited[0]
             made.append(pruning)
     return made, files
+
+
+def prunings_in(proposed: Sequence[Section], in_force: TeamRules, ids: set[str]) -> list[Pruning]:
+    """Work out some of a proposal's removals and rewordings again, from the rules that it left."""
+    texts, left = {each.title: each.body for each in proposed}, set(map(said_by, proposed))
+    # Copies that differ only in paths or checks have one id. The one that it took out counts.
+    rules = sorted(in_force.rules, key=lambda rule: said_by(rule) not in left)
+    possible = (Pruning(r, (), text=text) for r in rules for text in (None, texts.get(r.title)))
+    return list({each.id: each for each in possible if each.id in ids}.values())
 
 
 async def generated_files(

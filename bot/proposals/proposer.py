@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
@@ -12,6 +12,7 @@ from bot.access.audience import Audience, audience_of, may_quote, may_quote_now
 from bot.agentfiles.updates import default_branch_tree
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
+from bot.base.errors import Failure
 from bot.forge.client import Forge
 from bot.forge.models import Repo
 from bot.forge.pulls import Pull
@@ -21,7 +22,7 @@ from bot.proposals import messages
 from bot.proposals.chooser import Chooser
 from bot.proposals.dropping import record_drops
 from bot.proposals.editing import Target, Unwritable, added_rules, append_rules, carry_over, room_in
-from bot.proposals.files import find_target, generated_files, prune
+from bot.proposals.files import find_target, generated_files, prune, prunings_in
 from bot.proposals.model import (
     BRANCH_PREFIX,
     KEPT_FOR_PRUNING,
@@ -53,6 +54,7 @@ from bot.rules.layout import RULES_REPO, SETTINGS_FILE
 from bot.rules.model import TeamRules
 from bot.services import Services
 from bot.store.events import record_event
+from bot.store.locks import Busy
 
 # A little short of a week: last week's run may have waited in the queue longer than this one.
 WEEK = timedelta(days=7) - timedelta(hours=3)
@@ -215,8 +217,13 @@ class Proposals:
             if not repo_config(self.rules_repo, repo).proposals:
                 wanted = replace(wanted, files={}, why_closed=messages.SWITCHED_OFF)
             elif pull := next((pull for pull in known if pull.is_open), None):
-                with suppress(Unwritable):  # Whoever mends the file sets this off again.
+                try:
                     wanted = await self._kept_current(wanted, pull, prunable)
+                except Unwritable:
+                    pass  # Whoever mends the file sets this off again.
+                except (Failure, Busy):
+                    await wanted.reconcile(known)  # Text with too many readers cannot wait.
+                    raise
             result = await wanted.reconcile(known)
         for comment_id in drops:
             await react(services.forge, repo, comment_id, "+1")
@@ -243,7 +250,8 @@ class Proposals:
                 return replace(kind, files={}, why_closed=messages.OVERTAKEN)
             if not dropped:
                 return kind
-            files = await self._pruned_again(kind.base, commit.sha, removing)
+            proposed = await sections_at(kind.base.at(commit.sha))
+            _, files = await prune(kind.base, prunings_in(proposed, self._in_force(), removing))
         target = await find_target(self.services, kind.base, files)
         written = await content_of(kind.base.at(commit.sha), target.path) or b""
         if added := await bounded(added_rules, written, target.format, ids):
@@ -262,19 +270,6 @@ class Proposals:
             message=DROP_COMMIT if dropped else commit.message,
             may_open=_never,
         )
-
-    async def _pruned_again(
-        self, base: ForgeTree, proposed: str, ids: set[str]
-    ) -> dict[str, bytes | None]:
-        """Make some of the removals and rewordings of a proposed commit on the base."""
-        texts = {each.title: each.body for each in await sections_at(base.at(proposed))}
-        possible = (
-            Pruning(rule, (), text=text)
-            for rule in self._in_force().rules
-            for text in (None, texts.get(rule.title))
-        )
-        wanted = {each.id: each for each in possible if each.id in ids}
-        return (await prune(base, list(wanted.values())))[1]
 
     async def _public_sets(self, tree: ForgeTree) -> set[str]:
         """List the files that repositories more open than `.rules` get, and where they lead."""

@@ -9,11 +9,14 @@ from bot.cli.propose import report
 from bot.evidence.store import active_rules, keys_of_repo
 from bot.forge.client import ForgeUnavailable
 from bot.proposals.editing import Unwritable
+from bot.proposals.proposer import Proposals
 from bot.proposals.store import OPEN_PROPOSALS, open_proposals, state_key, verdicts_key
+from bot.publish.bot_pull import EXPOSED_BODY
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import WEEKLY
 from bot.queue.wiring import Job
 from bot.rulebook.sync import SETTLING, sync_repo
+from bot.store.locks import Busy
 from bot.weekly.drafts import PERSONAL, WITHHELD
 from bot.weekly.jobs import propose
 from tests.learning.history import (
@@ -248,6 +251,23 @@ async def test_an_invalid_file_and_one_person_s_sessions_propose_nothing(bot, or
     lines = list(report(await run(bot, web, dry_run=True)))
     assert lines[0] == f"Would propose 1 rule for {NUMBERED}:"
     assert lines[2].startswith("## R2: Release the pooled connection")
+
+
+async def test_exposed_text_is_withdrawn_even_while_a_removal_cannot_be_checked(bot, seed):
+    async def still_cloning():
+        raise Busy("the clone")
+
+    bot.proxy.drop_deliveries = True
+    web = await seed("web", {OWN: "## Images\nPin each by its digest.\n" * 2})
+    await sync_repo(bot.services, web.id)
+    await plant(bot, web, [observation(n, t, f"user:{n}") for n, t in enumerate(POOL_LESSONS)])
+    assert "add 1 rule and remove 1 rule" in (await run(bot, web)).pull.title
+
+    await web.api("PATCH", body={"private": False})
+    upkeep = await Proposals.of(bot.services, await sync_repo(bot.services, web.id))
+    with pytest.raises(Busy):
+        await upkeep.tend(still_cloning)
+    assert [pull["body"] for pull in await proposals(web, "closed")] == [EXPOSED_BODY]
 
 
 async def test_one_merge_brings_a_rule_into_the_generated_files(start_bot, seed, people):

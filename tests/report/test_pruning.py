@@ -3,6 +3,7 @@
 import pytest
 
 from bot.proposals.editing import edit
+from bot.proposals.files import prunings_in
 from bot.proposals.model import Pruning
 from bot.report.problems import Diagnosis
 from bot.report.pruning import removals, touchable
@@ -11,6 +12,7 @@ from bot.report.scans import ReferenceScan, missing_in
 from bot.rulebook.duplicates import exact_duplicates
 from bot.rulebook.model import ConfigFile
 from bot.rules.config import parse_config
+from bot.rules.parse import parse
 from tests.report.organisations import OWN, organisation
 
 PIN = "Pin each image by its digest."
@@ -149,6 +151,12 @@ def test_of_two_copies_the_one_with_a_check_stays():
     found = organisation(web=content)
     (pruning,) = removals(found, Diagnosis(exact_duplicates(found), {}, {}), found.homes[1])
     assert edit(content.encode(), "team", "repo", pruning.rule, None)[0] == checked.encode()
+
+    # The same copy is found again when another change of its proposal is dropped.
+    left, in_force = parse(checked.encode(), "team"), found.rulebook.rules_for(found.homes[1])
+    assert [each.rule for each in prunings_in(left.sections, in_force, {pruning.id})] == [
+        pruning.rule
+    ]
 
 
 @pytest.mark.parametrize(
