@@ -40,8 +40,8 @@ _LOADERS = {
     "CLAUDE.md": b"Rulekeeper added this file, to lead Claude Code to @AGENTS.md\n",
 }
 WOULD_HIDE = (
-    "Claude Code would then skip the AGENTS.md in subfolders. Its older versions get the rules "
-    "only if git tracks .claude/rules/"
+    "with a new CLAUDE.md, Claude Code would skip each AGENTS.md in a subfolder. For its older "
+    "versions to get the rules, let git track .claude/rules/"
 )
 
 

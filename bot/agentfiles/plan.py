@@ -73,22 +73,18 @@ async def plan_files(
 ) -> FilePlan:
     """Work out the changes. With `skills`, the repository is left with those shared ones alone."""
     # An AGENTS.md that git ignores is a developer's own, who may ask for the block in it.
-    is_personal = isinstance(tree, DeveloperClone) and await Ignored(tree).by(AGENTS)
-    space = Workspace(tree, inputs.rules, inputs.forge_url, None if is_personal else Ignored(tree))
+    is_local = isinstance(tree, DeveloperClone) and await Ignored(tree).by(AGENTS)
+    space = Workspace(tree, inputs.rules, inputs.forge_url, None if is_local else Ignored(tree))
     old_block = next((block.text for _, block in await loading.blocks_kept(space)), "")
     if old_block or wants_first_block:
         targets = inputs.targets or await agents_in_use(space)
         await _plan_rules(space, inputs, targets, old_block)
-        if (
-            space.plan.moved
-            and not inputs.targets
-            and (now := await agents_in_use(space)) != targets
-        ):
-            # People's lines make AGENTS.md theirs, which must not take a second pull request.
-            space.plan = FilePlan()
-            await _plan_rules(space, inputs, now, old_block)
+        # People's lines make AGENTS.md theirs, which must not take a second pull request.
+        if space.plan.moved and not inputs.targets:
+            targets, space.plan = await agents_in_use(space), FilePlan()
+            await _plan_rules(space, inputs, targets, old_block)
     else:
-        space.plan = FilePlan()
+        space.plan = FilePlan()  # A fault matters only where the rules are wanted.
     if skills is not None:
         targets = space.plan.targets or inputs.targets
         await write_skills(space, skills, targets or (await agents_in_use(space) if skills else ()))

@@ -14,7 +14,6 @@ from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.store import load_listings
 from bot.rulebook.withheld import withheld
 from bot.rules.agent_files import CODEX_BYTES
-from bot.rules.model import TeamRules
 
 _FRAME_BYTES = 400  # A block without its rules.
 
@@ -35,29 +34,19 @@ async def past_size_limit(
     if not repos:
         return []
     states = await block_states(redis, repos[0].repo.org).all()
-    policy, earlier = Policy(rulebook.source), Policy(before.source) if before else None
     barred = {each.repo.id for each in await withheld(redis, rulebook, repos)}
-
-    def block_rules(book: Rulebook, cached: CachedRepo) -> TeamRules:
-        return (book.withheld_block if cached.repo.id in barred else book).rules_for(cached)
-
-    found = []
+    policy, found = Policy(rulebook.source), []
     for cached in repos:
-        if cached.layer.scope != "repo" or policy.skip(cached):
-            continue
-        targets = rulebook.config_for(cached.repo).targets
-        if targets and "codex" not in targets:
-            continue
-        other, limit = await _other_text(redis, cached, states.get(cached.repo.id))
-        size = other + rule_bytes(block_rules(rulebook, cached))
-        if not limit or size <= limit:
-            continue
-        had = (
-            block_rules(earlier.rulebook, cached) if earlier and not earlier.skip(cached) else None
-        )
-        if had is None or other + rule_bytes(had) <= limit:
-            found.append(Oversize(cached.repo, size, limit))
-    return found
+        targets = rulebook.config_for(cached.repo).targets or ("codex",)
+        if cached.layer.scope == "repo" and "codex" in targets and not policy.skip(cached):
+            other, limit = await _other_text(redis, cached, states.get(cached.repo.id))
+            book = rulebook.withheld_block if cached.repo.id in barred else rulebook
+            size = other + rule_bytes(book.rules_for(cached))
+            if 0 < limit < size:
+                found.append(Oversize(cached.repo, size, limit))
+    earlier = await past_size_limit(redis, repos, before) if before and found else []
+    known = {each.repo.id for each in earlier}
+    return [each for each in found if each.repo.id not in known]
 
 
 async def _other_text(
