@@ -168,8 +168,11 @@ class Collector:
         self._services, self._repo, self._answers = services, repo, answers
         self._trusted: TrustedReviewers | None = None
 
-    async def catch_up(self) -> None:
-        """Read the pull requests that changed since the last time, or at first a year of them."""
+    async def catch_up(self) -> bool:
+        """Read the pull requests that changed since the last time, or at first a year of them.
+
+        Says whether the repository may have any evidence.
+        """
         redis, forge, repo = self._services.redis, self._services.forge, self._repo
         progress = await load_progress(redis, repo.id)
         stored = progress.collected_until if progress.is_backfilled(repo) else ""
@@ -190,6 +193,7 @@ class Collector:
                 await self._collect(pull.number, pull, is_backfill=not stored)
         backfilled = {} if stored else {"has_review_times": "1", "has_migrated": "1"}
         await note_progress(redis, repo.id, collected_until=until.isoformat(), **backfilled)
+        return bool(changed or progress.changed)
 
     async def read_again(self, number: int) -> list[Evidence]:
         """Read a pull request, whose time an edit or a deletion need not move.

@@ -128,8 +128,8 @@ async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
     collector, new = Collector(services, repo, answers=True), []
     if job.kind == COLLECT:
         new = await collector.read_again(job.number)
-    else:
-        await collector.catch_up()
+    elif not await collector.catch_up():
+        return
     if (await load_progress(services.redis, repo.id)).changed:
         await follow_up([mine_job(job.org, repo.id)])
     for comment_id in filter(None, map(comment_id_of, new)):

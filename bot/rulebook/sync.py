@@ -44,12 +44,14 @@ def listing_stamp(repo: Repo) -> str:
     return fingerprint(PARSER_VERSION, repo.model_dump_json())
 
 
-async def sync_repo(services: Services, repo_id: int, listed_in: str = "") -> CachedRepo | None:
+async def sync_repo(
+    services: Services, repo_id: int, listed_in: str = "", ticket: int = 0
+) -> CachedRepo | None:
     """Read a repository into the cache. Returns None when it is gone or not served.
 
-    A failed read raises and changes nothing.
+    A failed read raises and changes nothing. A sweep takes one `ticket` for all its repositories.
     """
-    ticket = await take_ticket(services.redis)
+    ticket = ticket or await take_ticket(services.redis)
     repo = await repo_by_id(services.forge, repo_id)
     if repo and services.settings.serves(repo.org):
         return await _sync(services, ticket, repo)
@@ -171,7 +173,7 @@ async def require_membership(services: Services, org: str) -> None:
 
 async def sweep_repos(services: Services, org: str, full: bool) -> dict[int, ForgeError]:
     """Sync the repositories that changed, or all of them. Returns those that failed."""
-    waiting = iter(await _due(services, org, full))
+    waiting, ticket = iter(await _due(services, org, full)), await take_ticket(services.redis)
     failures: dict[int, ForgeError] = {}
     failed_in_a_row = 0
 
@@ -179,7 +181,7 @@ async def sweep_repos(services: Services, org: str, full: bool) -> dict[int, For
         nonlocal failed_in_a_row
         for repo_id in waiting:
             try:
-                await sync_repo(services, repo_id, org)
+                await sync_repo(services, repo_id, org, ticket)
                 failed_in_a_row = 0
             except ForgeError as error:
                 failures[repo_id] = error

@@ -90,10 +90,12 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
             await _raise_alarm(services, cached, earlier, look)
         due = await _outdated_pulls(services, job.repo_id, look)
         await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
-    await stored.save(job.repo_id, instructions)
+    async with services.redis.pipeline() as both:
+        await instruction_records(both, job.org).save(job.repo_id, instructions)
+        await looks(both, job.org).save(job.repo_id, look)
+        await both.execute()
     if instructions.version != (known or Instructions()).version:
         await follow_up(wiring.jobs_after(News.INSTRUCTIONS_CHANGED, job))
-    await records.save(job.repo_id, look)
     if look.alarms != (earlier.alarms if earlier else ()):
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
 
