@@ -29,11 +29,10 @@ MAX_CANDIDATES = 30  # For each keyword, the wordings that are found by it.
 
 _END_OF_PROSE = re.compile(r"(?<!`)<(?:details|sub|!--)|^[-*_]{3,}\s*$", re.I | re.M)
 _CODE_BLOCK = re.compile(r"(```|~~~).*?(?:\1|\Z)", re.S)
-# A quote, a tool's heading, "nit:", or a commit's id, on a line of its own.
-_QUOTE_OR_LABEL = re.compile(
-    r"^[ \t]*(?:>.*|_.*_|\*\*.*\*\*|\w+:|[0-9a-f]{7,}|\[redacted\])[ \t\r]*$", re.M
-)
-_WRAPPED = re.compile(r"(?<=[\w,`])\r?\n(?=[a-z])")
+# A quote, a tool's heading or a commit's id, on a line of its own.
+_QUOTE_OR_LABEL = re.compile(r"^ *(?:>.*|_.*_|\*\*.*\*\*|[0-9a-f]{7,}|\[redacted\])[ \t\r]*$", re.M)
+# A sentence goes on in lower case, or after a colon.
+_WRAPPED = re.compile(r"(?<=[\w,`])\r?\n(?=[a-z])|(?<=:)\s*\n(?=[\w`])")
 
 
 class Said(NamedTuple):

@@ -29,15 +29,15 @@ def _listed(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_AUXILIARIES = _listed("are can could did do does is may might must shall should was were will")
+_AUXILIARIES = _listed("are can could did does is may might must shall should was were will")
 # Words that any request has. They count for nothing when sentences are compared.
 _FILLER = _AUXILIARIES | _listed("""
     a about add adding again agreed all also always an and any as at be been best better by
-    consider done each ensure ever every everywhere for from good great has have here how i i'd if
-    in into it its it's just let's like make maybe me need needs nice nit now of on or our perhaps
-    please prefer probably rather really remember s see so still suggest sure that the their them
-    there these they think this to too try use used uses using want we what when which why with
-    would you your
+    consider do done each ensure ever every everywhere for from good great has have here how i i'd
+    if in into it its it's just let's like make maybe me need needs nice nit now of on or our
+    perhaps please prefer probably rather really remember s see so still suggest sure that the
+    their them there these they think this to too try use used uses using want we what when which
+    why with would you your
 """)
 _NEGATIONS = _listed("""
     avoid cannot dont forget instead never no not remove than without
@@ -88,7 +88,7 @@ def _read(text: str) -> Sentence:
     """Read a sentence, up to the reason that it gives."""
     keywords: list[str] = []
     order, names, decisive = list[str](), {}, set()
-    is_negated, awaits_keyword, clause_start = False, False, 0
+    is_negated, awaits_keyword, subject_start = False, False, 0
     tokens = _TOKEN.findall(_NO_WORDS.sub("", text))[:MAX_TOKENS]
     for before, token in pairwise(["", *tokens, ";"]):
         word = token.lower()
@@ -98,14 +98,16 @@ def _read(text: str) -> Sentence:
                 decisive.add(NOT)
             if is_reason and len(keywords) > 1:
                 break
-            is_negated, awaits_keyword, clause_start = False, False, len(keywords)
+            is_negated, awaits_keyword, subject_start = False, False, len(keywords)
         elif word in _NEGATIONS or word.endswith("n't"):
             is_negated, awaits_keyword = not is_negated, word != "instead"
-            if word.endswith("n't") or before in _AUXILIARIES:  # It takes in the subject too.
-                keywords[clause_start:] = [NOT + k.lstrip(NOT) for k in keywords[clause_start:]]
+            # "Tokens should not be logged" is about the same words as "Don't log tokens".
+            if word != "don't" and (word.endswith("n't") or before in _AUXILIARIES):
+                keywords[subject_start:] = [NOT + k.lstrip(NOT) for k in keywords[subject_start:]]
             order.append(NOT)
         elif word in _FILLER:
             order.append(word)
+            subject_start = subject_start if word in _AUXILIARIES else len(keywords)
         else:
             spelled = token.strip("`").removesuffix("()")
             is_word = spelled.replace("'", "").isalpha()

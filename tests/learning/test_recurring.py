@@ -158,6 +158,9 @@ def test_courtesies_quotes_and_links_teach_nothing(body):
         ("Write keywords as `SELECT` in queries", "Write keywords as `select` in queries"),
         ("Use lowercase for table column names", "Table column names must be uppercase"),
         ("Mock the database in unit tests", "Mocking the database in unit tests is bad"),
+        ("Log errors and don't retry", "Don't log errors"),
+        ("Log errors that are not expected", "Don't log errors"),
+        ("Wildcard imports in tests", "Avoid:\nWildcard imports in tests"),
         ("Logge den ganzen Request", "Logge den ganzen Request nicht"),
         ("请使用全局变量", "请不要使用全局变量"),
         ("Add a docstring to every public function.", "Add type hints to every public function."),
@@ -166,6 +169,7 @@ def test_courtesies_quotes_and_links_teach_nothing(body):
 def test_different_advice_in_the_same_words_stays_apart(advice, other):
     assert groups([advice, other] * 2) == []
     assert groups([advice, other] * 3) == [[0, 2, 4], [1, 3, 5]]
+    other = other.replace("\n", " ")  # A rule's text is one line.
     assert not repeats(advice, other) and not repeats(other, advice)
 
 
