@@ -6,6 +6,7 @@ That a rule is never served, or never comes up in a review, is no reason: it may
 import re
 from collections.abc import Iterator
 
+from bot.base.wording import context_tokens
 from bot.proposals.model import Pruning
 from bot.report.problems import Diagnosis, missing_problems, pair_problem
 from bot.rulebook.duplicates import Pair
@@ -13,11 +14,13 @@ from bot.rulebook.in_force import InForce, RuleInForce
 from bot.rulebook.model import CachedRepo
 from bot.rules.globs import covers
 from bot.rules.headings import heading_key
-from bot.rules.model import Document, Rule
+from bot.rules.model import Document
 from bot.rules.selectors import describe
 
+# A text as short as "Indent with 4 spaces." can be about whatever its heading names.
+FEWEST_TOKENS = 7
+
 _TITLE = re.compile(r"^# .*", re.M)
-_WORD_OR_SIGN = re.compile(r"[\w+#]+|\S")
 
 
 def removals(found: InForce, diagnosis: Diagnosis, home: CachedRepo) -> list[Pruning]:
@@ -80,7 +83,8 @@ def _can_stand_in(found: InForce, pair: Pair) -> bool:
         return False
     if not (covers(other.paths, rule.paths) and set(rule.checks) <= set(other.checks)):
         return False
-    if not (pair.by_model or _headings_agree(rule, other)):
+    has_same_heading = heading_key(rule.title) == heading_key(other.title)
+    if not (pair.by_model or has_same_heading or context_tokens(rule.body) >= FEWEST_TOKENS):
         return False
     if rule.scope != other.scope:
         # A repository's copy never stands in for the organisation's: the next repository has none.
@@ -93,17 +97,6 @@ def _can_stand_in(found: InForce, pair: Pair) -> bool:
         and (theirs.public or not mine.public)
         and {repo.id for repo in pair.rule.repos} <= {repo.id for repo in pair.other.repos}
     )
-
-
-def _headings_agree(one: Rule, other: Rule) -> bool:
-    """Are they the same heading, or do they differ only in words that the text has anyway?
-
-    "Run the formatter" is one rule under "Python" and another under "Go".
-    """
-    mine, theirs = (
-        set(_WORD_OR_SIGN.findall(f"{rule.title} {one.body}".casefold())) for rule in (one, other)
-    )
-    return mine == theirs or heading_key(one.title) == heading_key(other.title)
 
 
 def _titles(document: Document) -> set[str]:

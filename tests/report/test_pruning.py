@@ -20,7 +20,7 @@ FORMAT = "Run the formatter before you commit."
 SCRIPT = "Run `tools/gen.sh` before a commit."
 
 
-def going(found, home, lacking=(), hint="", verdict="obsolete", by_model=False):
+def going(found, home, lacking=(), hint="", verdict="obsolete"):
     """`lacking` repositories have nothing that their rules refer to. A model gives the verdict."""
     known = {}
     for repo_id, repo in found.repos.items():
@@ -30,8 +30,7 @@ def going(found, home, lacking=(), hint="", verdict="obsolete", by_model=False):
     missing = missing_in(found, known)
     verdicts = dict.fromkeys(missing if verdict else (), verdict)
     cached = next(each for each in found.homes if each.repo.name == home)
-    pairs = [pair._replace(by_model=by_model) for pair in exact_duplicates(found)]
-    diagnosis = Diagnosis(pairs, missing, verdicts)
+    diagnosis = Diagnosis(exact_duplicates(found), missing, verdicts)
     return [each.rule.title for each in removals(found, diagnosis, cached)]
 
 
@@ -123,25 +122,22 @@ def for_repos(names, title):
     ],
 )
 def test_a_duplicate_goes_only_if_all_its_readers_get_the_other(found, from_rules, from_web):
-    assert going(found, ".rules", by_model=True) == from_rules
-    assert going(found, "web", by_model=True) == from_web
+    assert going(found, ".rules") == from_rules
+    assert going(found, "web") == from_web
 
 
 @pytest.mark.parametrize(
     ("own", "removed"),
     [
-        (f"## Python\n{FORMAT}\n## Go\n{FORMAT}", []),
-        (f"## Python\n{FORMAT}\n## Formatter\n{FORMAT}", []),
-        (f"## \u2705\n{FORMAT}\n## \u274c\n{FORMAT}", []),
         ("## Go\nIndent with 4 spaces.\n## C\nIndent with 4 spaces.", []),
         (f"# Python\n## Style\n{FORMAT}\n## Types\nAll.\n# Go\n## Style\n{FORMAT}", []),
         (f"# Rules\n## Style\n{FORMAT}\n## style:\n{FORMAT}", ["style:"]),
         ({OWN: f"## Style\n{FORMAT}", ".forgejo/rules/a.md": f"## Style\n{FORMAT}"}, ["Style"]),
         (f"## Style\n{FORMAT}\n" * 3, ["Style"]),
-        (f"## Formatter\n{FORMAT}\n## Before you commit\n{FORMAT}", ["Before you commit"]),
+        (f"## Style\n{FORMAT}\n## Committing\n{FORMAT}", ["Committing"]),
     ],
 )
-def test_without_a_model_a_text_stays_if_its_heading_may_give_it_another_meaning(own, removed):
+def test_a_copy_stays_if_it_is_very_short_or_under_another_title(own, removed):
     assert going(organisation(web=own), "web") == removed
 
 
