@@ -21,9 +21,8 @@ from bot.features import TOOLS
 from bot.forge.models import is_name
 from bot.learning.suggestions import learn_rules
 from bot.operations import Call, Operation
-from bot.web.bodies import read_json
 from bot.web.calls import REPO, SERVICES, open_call, request_of, validated
-from bot.web.mcp_transport import Exchange, asgi_app, authorization_of
+from bot.web.mcp_transport import authorization_of, exchange
 from bot.web.replies import refusal_for
 
 LOGIN_METADATA = "/.well-known/oauth-protected-resource"
@@ -55,10 +54,9 @@ def mount(app: web.Application) -> None:
         on_list_prompts=_list_prompts,
         on_get_prompt=_get_prompt,
     )
-    asgi = asgi_app(app, server)
 
     async def unbound(request: web.Request) -> web.StreamResponse:
-        return await Exchange(asgi, request, await read_json(request), request).get_response()
+        return await exchange(server, request, request)
 
     async def bound(request: web.Request) -> web.StreamResponse:
         authorization, names = authorization_of(request), request.match_info
@@ -69,8 +67,7 @@ def mount(app: web.Application) -> None:
             if refusal.status == 401 or (refusal.status == 404 and authorization is None):
                 raise _log_in_first(request, sent_a_token=authorization is not None) from None
             raise
-        body = await read_json(request, call.grant.caller)
-        return await Exchange(asgi, request, body, call).get_response()
+        return await exchange(server, request, call, call.grant.caller)
 
     # Gateways add a slash at the end, and double one where they join two addresses.
     for path, handler in (("/mcp", unbound), (f"{REPO}/mcp", bound)):
@@ -82,7 +79,7 @@ def mount(app: web.Application) -> None:
 def _asker(context: Context) -> Call | web.Request:
     """Return the checked call at a repository's address, and the bare request at `/mcp`."""
     assert context.request
-    asker: Call | web.Request = context.request.scope["rulekeeper"]
+    asker: Call | web.Request = context.request.scope["asker"]
     return asker
 
 

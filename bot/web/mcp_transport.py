@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
-from aiohttp_asgi.resource import ASGIContext, ASGIResource
 from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.shared import inbound
 from mcp.types import PROTOCOL_VERSION_META_KEY
@@ -16,13 +16,16 @@ from pydantic_core import from_json
 from yarl import URL
 
 from bot.access.login import TOKEN_HEADER
-from bot.web.bodies import MAX_BODY_BYTES
+from bot.web.bodies import MAX_BODY_BYTES, read_json
 from bot.web.calls import SERVICES
 
-_PATH = "/mcp"
+_SCOPE = {"type": "http", "method": "POST", "path": "/mcp", "query_string": b""}
 _SCHEMES = re.compile(r"^(?:(?:bearer|token)(?:\s+|$))*", re.IGNORECASE)
 # What clients send for a variable that is not set.
 _UNSET = re.compile(r"|\$\w+|\$?\{[\w:-]+\}|%\w+%|undefined|null")
+
+# The SDK's warnings and tracebacks quote the messages that it could not handle.
+logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)
 
 
 def authorization_of(request: web.Request) -> str | None:
@@ -34,56 +37,36 @@ def authorization_of(request: web.Request) -> str | None:
     return None
 
 
-def asgi_app(app: web.Application, server: Server[Any]) -> Any:
-    asgi = server.streamable_http_app(
-        streamable_http_path=_PATH,
-        stateless_http=True,
+async def exchange(
+    server: Server[Any], request: web.Request, asker: object, caller: str | None = None
+) -> web.Response:
+    """Have the SDK answer one request. The server's handlers find `asker` in their scope."""
+    body = await read_json(request, caller)
+    headers = _implied_by(body) | {name.lower(): value for name, value in request.headers.items()}
+    # Every reply is JSON, whatever a gateway has made of these two.
+    headers |= {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+    raw = [(n.encode(errors="replace"), v.encode(errors="replace")) for n, v in headers.items()]
+    scope = {**_SCOPE, "headers": raw, "asker": asker}
+    # Any Host: a proxy may rewrite it, and all rights come from the token. Browsers, which a
+    # rebound DNS name could bring here, are told apart by their Origin.
+    origin = str(URL(request.app[SERVICES].settings.bot_url).origin())
+    manager = StreamableHTTPSessionManager(
+        server,
+        stateless=True,
         json_response=True,
         max_request_body_size=MAX_BODY_BYTES,
-        # Any Host: a proxy may rewrite it, and all rights come from the token. Browsers, which a
-        # rebound DNS name could bring here, are told apart by their Origin.
-        transport_security=TransportSecuritySettings(
-            validate_host=False, allowed_origins=[str(URL(app[SERVICES].settings.bot_url).origin())]
-        ),
+        security_settings=TransportSecuritySettings(validate_host=False, allowed_origins=[origin]),
     )
-    # No route of the adapter's own: it would take every path that no other route has.
-    ASGIResource(asgi).lifespan_mount(app)
-    # The SDK's warnings and tracebacks quote the messages that it could not handle.
-    logging.getLogger("mcp").setLevel(logging.CRITICAL + 1)
-    return asgi
-
-
-class Exchange(ASGIContext):
-    """One request, with its body read. The server's handlers find `state` in their scope."""
-
-    def __init__(self, asgi: Any, request: web.Request, body: bytes, state: object) -> None:
-        super().__init__(asgi, request, "")
-        self._body, self._state = body, state
-        self._body_was_given = False
-
-    @property
-    def scope(self) -> Any:
-        headers = {name.lower(): value for name, value in self.request.headers.items()}
-        headers = _implied_by(self._body) | headers
-        # Every reply is JSON, whatever a gateway has made of these two.
-        headers |= {"accept": "application/json, text/event-stream"}
-        headers |= {"content-type": "application/json"}
-        raw = [(n.encode(errors="replace"), v.encode(errors="replace")) for n, v in headers.items()]
-        return {**super().scope, "path": _PATH, "headers": raw, "rulekeeper": self._state}
-
-    async def on_receive(self) -> dict[str, Any]:
-        """Give the body once, then wait.
-
-        The adapter would go on giving empty chunks without ever waiting, and the SDK's loop that
-        watches for a disconnect would then stop the whole process.
-        """
-        if self._body_was_given:
-            await asyncio.Event().wait()
-        self._body_was_given = True
-        return {"type": "http.request", "body": self._body, "more_body": False}
-
-    def is_websocket(self) -> bool:
-        return False
+    received, sent = asyncio.Queue[Any](), asyncio.Queue[Any]()
+    received.put_nowait({"type": "http.request", "body": body})
+    async with manager.run():
+        await manager.handle_request(scope, received.get, sent.put)
+    start, *parts = (sent.get_nowait() for _ in range(sent.qsize()))
+    return web.Response(
+        status=start["status"],
+        headers={name.decode().title(): value.decode() for name, value in start["headers"]},
+        body=b"".join(part.get("body", b"") for part in parts),
+    )
 
 
 def _implied_by(body: bytes) -> dict[str, str]:
