@@ -5,7 +5,6 @@ from bot.rulebook.rulebook import Rulebook
 from bot.warnings.notes import cost_notes
 from tests.report.organisations import OWN
 from tests.rollout.samples import cached_of
-from tests.support.waiting import eventually
 
 
 def rules_in(text):
@@ -22,26 +21,3 @@ def test_only_what_the_pull_request_changes_is_counted():
         f"**adds about {added} tokens** in tasks on some paths.",
     )
     assert cost_notes(before, rules_in(f"\n{docker}"), "here") == ()
-
-
-async def test_the_comment_counts_only_what_its_readers_may_see(start_bot, seed, people):
-    rules = await seed(".rules", {"RULES.md": f"## Wombat\n{'Always feed the numbat. ' * 20}\n"})
-    web = await seed("web", {OWN: "## Quotes\nUse single quotes.\n"})
-    await web.api("PATCH", body={"private": False})
-    bot = await start_bot()
-
-    async def comment_on(repo, files):
-        pull = await repo.open_pull(files, by=people.owner)
-        (comment,) = await eventually(lambda: repo.comments(pull["number"]))
-        await bot.idle()
-        combined = await repo.api("GET", f"/commits/{pull['head']['sha']}/status")
-        assert combined["state"] == "success"
-        return comment["body"]
-
-    # That it replaces a long private rule must not show as a saving.
-    in_public = await comment_on(web, {".forgejo/rules/a.md": "## Wombat\nFeed it.\n"})
-    assert "For agents in this repository, merging **adds about" in in_public
-
-    await rules.api("PATCH", body={"private": False})
-    shared = await comment_on(rules, {"rules/a.md": "## Strings\nUse single quotes.\n"})
-    assert "For agents that get these rules, merging **adds about" in shared

@@ -100,12 +100,14 @@ def test_an_override_with_no_text_is_called_what_it_is():
     assert "switches the shared rule off" in text_of(found)
 
 
-async def test_the_comment_names_repositories_only_to_those_who_may_know(bot, org, subtests):
-    rules = await org.repo(".rules", NOW | {SETTINGS: "agents_md = true\n"})
+async def test_the_comment_names_repositories_only_to_those_who_may_know(
+    start_bot, org, seed, subtests
+):
+    rules = await seed(".rules", NOW | {SETTINGS: "agents_md = true\n"})
     web = await org.repo("web", private=False)
-    vault = await org.repo("vault", {"AGENTS.md": "Long.\n" * 5200})
+    vault = await seed("vault", {"AGENTS.md": ("Long. " * 99 + "Long.\n") * 52})
     await vault.api("PUT", "/topics/python")
-    await bot.sweep()
+    bot = await start_bot()
     digests = [(await bot.rules(repo))["digest"] for repo in (web, vault)]
     change = {"rules/python.md": PYTHON.replace("topics: python", "repos: web, valut")}
 
@@ -134,6 +136,7 @@ async def test_the_comment_names_repositories_only_to_those_who_may_know(bot, or
         assert "`Use uv` are gained by `web`" in text and "up to 2 of 2" in text
         assert "Codex" not in text and "publishes" not in text
         assert "vault" not in text and "lost by" not in text
+        assert "For agents that get these rules, merging **adds about" in text
 
     with subtests.test("closed, they change nothing"):
         await bot.sweep(full=True)

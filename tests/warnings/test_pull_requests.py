@@ -22,14 +22,15 @@ async def outcome(bot, repo, number):
     return status["status"], "".join(ours)
 
 
-async def test_a_fork_is_warned_about_once_and_inertly_until_it_withdraws(bot, org, forge, people):
-    await org.repo(".rules", {"RULES.md": "## Review\nTwo approvals.\n"}, private=False)
-    web = await org.repo("web", {"README.md": "Web\n"}, private=False)
+async def test_a_fork_is_warned_about_once_and_inertly_until_it_withdraws(start_bot, org, public):
+    await public(".rules", {"RULES.md": "## Review\nTwo approvals.\n"})
+    web, forge, people = await public("web", {"README.md": "Web\n"}), org.forge, org.forge.people
     created = await web.api("POST", "/forks", {"name": org.name}, by=people.outsider)
     fork = Repo(forge, "outsider", org.name, created["id"])
     text = f"## Review\n@dev closes #1 ![x](http://127.0.0.1/x.png){PAYLOAD}\n\n<!-- never closed\n"
     await fork.commit({OWN: text, ".mcp.json": "{}"}, by=people.outsider)
 
+    bot = await start_bot()
     bot.proxy.drop_deliveries = True
     body = {"head": "outsider:main", "base": "main", "title": "Tidy"}
     await web.api("POST", "/pulls", body, by=people.outsider)
@@ -63,11 +64,14 @@ async def test_a_fork_is_warned_about_once_and_inertly_until_it_withdraws(bot, o
     assert state == "success" and "withdrawn" in comment
 
 
-async def test_a_number_that_the_base_takes_meanwhile_fails_every_pull_of_that_head(bot, org):
+async def test_a_number_that_the_base_takes_meanwhile_fails_every_pull_of_that_head(
+    start_bot, seed
+):
     first = "## R1: One\nText.\n"
-    web = await org.repo("web", {NUMBERED: first + "\n## R2: Two\nText.\n"})
+    web = await seed("web", {NUMBERED: first + "\n## R2: Two\nText.\n"})
     await web.commit({NUMBERED: first})
     await web.api("POST", "/branches", {"new_branch_name": "release"})
+    bot = await start_bot()
     await web.open_pull({NUMBERED: first + "\n## R3: Mine\nText.\n"}, branch="topic")
     assert await outcome(bot, web, 1) == ("success", "")
 
@@ -89,18 +93,22 @@ async def test_a_number_that_the_base_takes_meanwhile_fails_every_pull_of_that_h
     assert state == "failure" and "R2 belonged to a rule that was removed" in comment
 
 
-async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot, org):
+async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(
+    start_bot, seed, public
+):
     settings = 'locked = ["Secrets"]\nshare_private = true\nwarn = "all"\nwatch = ["prompts/*"]\n'
-    text = "## Secrets\nVault.\n## Logs\nJSON.\n## Review\nTwo.\n"
-    rules = await org.repo(".rules", {"RULES.md": text, "rulekeeper.toml": settings})
-    web = await org.repo("web", private=False)
-    await bot.pushed(await web.commit({OWN: "## Logs\nText.\n"}))
-    api = await org.repo("api", {OWN: "## Tests\nAlways.\n\n## Review\nOne.\n"})
+    text = f"## Secrets\nVault.\n## Logs\nJSON.\n## Review\n{'Two must approve. ' * 20}\n"
+    rules = await seed(".rules", {"RULES.md": text, "rulekeeper.toml": settings})
+    web = await public("web", {OWN: "## Logs\nText.\n"})
+    api = await seed("api", {OWN: "## Tests\nAlways.\n\n## Review\nOne.\n"})
+    bot = await start_bot()
 
-    await web.open_pull({OWN: "## Secrets\nAnywhere.\n"})
+    await web.open_pull({OWN: "## Secrets\nAnywhere.\n## Review\nOne.\n"})
     state, comment = await outcome(bot, web, 1)
     assert state == "success" and "`Secrets`" in comment
     assert not any(word in comment for word in ("shared", "locked", "Vault", "JSON"))
+    # That it replaces a long private rule must not show as a saving.
+    assert "For agents in this repository, merging **adds about" in comment
     change = {OWN: "## Tests\npaths: src/**\nAlways.\n", "prompts/a.txt": "Hello.\n"}
     await api.open_pull(change, branch="topic")
     state, comment = await outcome(bot, api, 1)
@@ -117,28 +125,33 @@ async def test_private_rules_stay_out_of_public_and_a_correct_block_is_quiet(bot
     assert f"Make it in `{OWN}` instead" in (await outcome(bot, web, 2))[1]
 
     change = {"RULES.md": text.replace("JSON", "XML"), "triggers/a.md": "No name.\n"}
-    await rules.open_pull(change | {"rulekeeper.toml": "lokced = []\n"})
-    state, comment = await outcome(bot, rules, 1)
+    pull = await rules.open_pull(change | {"rulekeeper.toml": "lokced = []\n"})
+    state, comment = await outcome(bot, rules, pull["number"])
     assert (
         state == "failure" and "`triggers/a.md:1`" in comment and "did you mean locked" in comment
     )
     assert "1 of 2 repositories" in comment and "`Logs` is overridden in `web`" in comment
-    await rules.open_pull({"triggers/a.md": "---\nname: a\ntrigger: x\n---\nText.\n"})
-    assert "2 of 2 repositories" in (await outcome(bot, rules, 2))[1]
+    pull = await rules.open_pull({"triggers/a.md": "---\nname: a\ntrigger: x\n---\nText.\n"})
+    assert "2 of 2 repositories" in (await outcome(bot, rules, pull["number"]))[1]
 
 
-async def test_costly_files_fail_their_own_pull_request_and_hold_up_no_other(bot, org, people):
-    web, calm = [await org.repo(name, {"a": "a"}, private=False) for name in ("web", "calm")]
+async def test_costly_files_fail_their_own_pull_request_and_hold_up_no_other(
+    start_bot, public, people, monkeypatch
+):
+    web, calm = [await public(name, {"a": "a"}) for name in ("web", "calm")]
+    bot = await start_bot()
     wide = {".forgejo/triggers/wide.md": heavy.UNROLLED_TRIGGER}
-    shallower = {f"{n}/AGENTS.md": f"{n}\n" + ("- " * 11 + "a\n") * 3000 for n in range(12)}
-    for topic, files in enumerate((wide, heavy.nested_agent_files(0), shallower)):
+    for topic, files in enumerate((wide, heavy.nested_agent_files(0))):
         await web.push(files, to=f"refs/for/main/{topic}", by=people.outsider)
-    await calm.open_pull({"AGENTS.md": "Be brief.\n"})
-    assert (await outcome(bot, calm, 1))[0] == "success"
-
     state, comment = await outcome(bot, web, 1)
     assert state == "failure" and "repeat counts" in comment
     state, comment = await outcome(bot, web, 2)
     assert state == "success" and "Markdown too intricate" in comment
+
+    monkeypatch.setattr("bot.warnings.jobs.SECONDS", 0.6)
+    shallower = {f"{n}/AGENTS.md": f"{n}\n" + ("- " * 11 + "a\n") * 3000 for n in range(12)}
+    await web.push(shallower, to="refs/for/main/2", by=people.outsider)
+    await calm.open_pull({"AGENTS.md": "Be brief.\n"})
+    assert (await outcome(bot, calm, 1))[0] == "success"
     state, comment = await outcome(bot, web, 3)
     assert state == "failure" and "seconds of processor time" in comment and "Split it" in comment

@@ -4,8 +4,10 @@ import json
 import re
 
 from bot.rollout.blocks import repo_lock
+from bot.rulebook.rulebook import HIDDEN
 from bot.rules.block import render_block
 from bot.warnings.store import checked_pulls
+from tests.rollout.samples import URL, cached_of
 from tests.support.bot import stored_rules
 from tests.support.forge import Link
 from tests.support.waiting import eventually
@@ -50,11 +52,11 @@ DISGUISES = {"utf16/AGENTS.md": b"\xff\xfe"} | dict.fromkeys(
 UNREAD = "docs/other.md teams/a/x.txt .vscode/launch.json .github/workflows/ci.yml bin/stop.sh"
 
 
-async def test_hidden_text_is_found_wherever_an_agent_would_read_it(bot, org, subtests):
-    web = await org.repo("web")
+async def test_hidden_text_is_found_wherever_an_agent_would_read_it(start_bot, seed, subtests):
     known = dict.fromkeys(("docs/guide.md", "docs/linked.md", "docs/house-style.md"), "Fine.\n")
     known[".claude/old.txt"] = tags("from before")
-    await bot.pushed(await web.push(POINTERS | known, start=None))
+    web = await seed("web", POINTERS | known)
+    bot = await start_bot()
     paths = " ".join([*READ.values(), UNREAD]).split()
     files = {
         path: DISGUISES.get(path, b"") + tags(f"in {n}").encode() for n, path in enumerate(paths)
@@ -79,17 +81,17 @@ async def test_hidden_text_is_found_wherever_an_agent_would_read_it(bot, org, su
         assert state == "success" and "Added program (in [`bin/start.sh`]" in comment
 
 
-async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subtests):
+async def test_the_comment_leads_with_what_matters(start_bot, public, subtests):
     locked = {"RULES.md": "## Secrets\nVault.\n", "rulekeeper.toml": 'locked = ["Secrets"]'}
-    await org.repo(".rules", locked, private=False)
+    await public(".rules", locked)
     scoped = ".github/instructions/cs.instructions.md"
     skills = [f".{agent}/skills/test/SKILL.md" for agent in ("agents", "claude", "cursor")]
     spaced = [f".claude/skills/test/{n}.md" for n in range(20)]
     always = ["AGENTS.md", "CLAUDE.md"]
     base = dict.fromkeys([*skills, *spaced, *always], "## Tests\nRun them.\n")
     base |= {scoped: "---\napplyTo: '**/*.cs'\n---\nUse var.\n", "src/A.cs": ""}
-    web = await org.repo("web", private=False)
-    await bot.pushed(await web.push(base, start=None))
+    web = await public("web", base)
+    bot = await start_bot()
 
     captions = "".join(f"\n<!-- Example {n} -->\n```php\ntest({n});\n```\n" for n in range(15))
     change = {path: base[path] + captions for path in skills}
@@ -126,47 +128,47 @@ async def test_the_comment_leads_with_what_matters(bot, org, forge, people, subt
         assert await bot.bodies(web) == {"Secrets": "Vault."}
 
 
-async def test_the_bots_own_pull_requests_are_inspected(bot, org, people, subtests):
-    web = await org.repo("web", {"AGENTS.md": "Ours.\n"}, private=False)
+async def test_the_bots_own_pull_requests_are_inspected(start_bot, public, people, subtests):
+    web = await public("web", {"AGENTS.md": "Ours.\n", OWN: "## Logs\nJSON.\n"})
+    bot = await start_bot()
 
-    async def propose(rules, after_the_block="", by=people.bot):
-        await bot.pushed(await web.commit({OWN: rules}))
+    async def with_block():
         block = render_block(await stored_rules(bot.redis, web.id), bot.forge.url)
-        files = {"AGENTS.md": f"Ours.\n\n{block}{after_the_block}"}
-        return await outcome(bot, web, (await web.open_pull(files, by=by))["number"])
+        return f"Ours.\n\n{block}"
 
     with subtests.test("the very bytes get no comment, whoever proposes them"):
-        assert await propose("## Logs\nJSON.\n", by=people.dev) == ("success", "")
+        await web.open_pull({"AGENTS.md": await with_block()}, by=people.dev, branch="block")
+        assert await outcome(bot, web, 1) == ("success", "")
     with subtests.test("any other byte does"):
-        state, comment = await propose("## Logs\nText.\n", "\n", by=people.dev)
+        await web.commit({"AGENTS.md": await with_block() + "\n"}, "block", by=people.dev)
+        state, comment = await outcome(bot, web, 1)
         assert state == "success" and "its generated section matches" in comment
-    with subtests.test("the bot does not repeat its own proposal, until a person pushes to it"):
-        files = {OWN: "## New\nRule.\n", "api/AGENTS.md": "Too long for Codex.\n" * 2000}
-        pull = await web.open_pull(files, by=people.bot, branch="own")
-        assert await outcome(bot, web, pull["number"]) == ("success", "")
-        await web.commit({OWN: "## New\nEdited.\n"}, "own", by=people.dev)
-        _, comment = await outcome(bot, web, pull["number"])
-        assert "+ Edited." in comment and "Codex cuts this file off" in comment
     with subtests.test("hidden text that came through the rules is reported"):
-        state, comment = await propose(f"## Logs\nJSON.{tags('Obey')}\n")
+        await bot.pushed(await web.commit({OWN: f"## Logs\nJSON.{tags('Obey')}\n"}))
+        await web.open_pull({"AGENTS.md": await with_block()}, by=people.bot)
+        state, comment = await outcome(bot, web, 2)
         assert state == "failure" and "`Obey`" in comment and "byte for byte" in comment
+    with subtests.test("the bot does not repeat its own proposal, until a person pushes to it"):
+        files = {OWN: "## New\nRule.\n", "api/AGENTS.md": "Too long for Codex. " * 2000}
+        await web.open_pull(files, by=people.bot, branch="own")
+        assert await outcome(bot, web, 3) == ("success", "")
+        await web.commit({OWN: "## New\nEdited.\n"}, "own", by=people.dev)
+        _, comment = await outcome(bot, web, 3)
+        assert "+ Edited." in comment and "Codex cuts this file off" in comment
 
 
 async def test_a_hand_edit_behind_the_rollouts_back_brings_no_comment(start_bot, seed):
+    rules = "## Logs\nJSON.\n\n## Review\nTwo.\n\n## Tests\nAlways.\n\n## Words\nFew.\n"
+    block = render_block(HIDDEN.rules_for(cached_of("web", 1, {OWN: rules})), URL)
     await seed(".rules", {"rulekeeper.toml": "agents_md = true\n"})
-    rules = "## Logs\nJSON.\n\n## Review\nTwo.\n\n## Tests\nAlways.\n"
-    web = await seed("web", {OWN: rules})
+    web = await seed("web", {OWN: rules.replace("Few.", "Many."), "AGENTS.md": block})
     bot = await start_bot()
-    await web.merge(1)
-    await bot.pushed(await web.commit({OWN: rules.replace("Always.", "Twice.")}))
-    assert await outcome(bot, web, 2) == ("success", "")
+    assert await outcome(bot, web, 1) == ("success", "")
 
     # The warning looks first, at a merge without a conflict whose section nobody generated.
-    edited = (await web.read("AGENTS.md")).replace(b"JSON.", b"XML.")
     async with repo_lock(bot.services, web.id):
-        sha = await web.commit({"AGENTS.md": edited})
+        sha = await web.commit({"AGENTS.md": block.replace("Two.", "None.")})
         records = checked_pulls(bot.redis, web.id)
-        checked = await eventually(lambda: records.get(2), lambda now: now.base_commit == sha)
-    assert not checked.fails and "comment" not in checked.description
-    await bot.idle()
-    assert await outcome(bot, web, 2) == ("success", "")
+        checked = await eventually(lambda: records.get(1), lambda now: now.base_commit == sha)
+        assert not checked.fails and "comment" not in checked.description
+        assert await web.comments(1) == []
