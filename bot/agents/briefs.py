@@ -135,7 +135,7 @@ async def _pinned_view(forge: Forge, view: View, ref: str | None) -> View:
         message = "`ref` must be the sha of a commit in the history of the default branch."
         raise Refusal(400, "bad_ref", message)
     then = await layer_in_force(ForgeTree(forge, repo, sha), layer)
-    return View.of(view.cached.model_copy(update={"layer": then}), view.rulebook)
+    return View(view.cached.model_copy(update={"layer": then}), view.rulebook)
 
 
 async def _read_pull(forge: Forge, repo: Repo, number: int) -> tuple[str, set[str] | None]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -29,27 +28,18 @@ ON_DEMAND_SECONDS = 20
 _Stamp = tuple[str, str]  # The versions of a repository and of its `.rules`.
 
 
-@dataclass(frozen=True, eq=False)
 class View:
     """One version of a repository's rules for one audience. It holds nothing they may not read."""
 
-    cached: CachedRepo
-    rulebook: Rulebook
-    body: bytes
-    digest: str
-    etag: str
-    own_ids: tuple[str, ...]  # Of the rules in the repository's own files.
-    inherited_ids: tuple[str, ...]
-    _blocks: dict[bool, asyncio.Task[str]] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def of(cls, cached: CachedRepo, rulebook: Rulebook) -> "View":
-        rules = rulebook.rules_for(cached)
-        body = rules.model_dump_json().encode()
+    def __init__(self, cached: CachedRepo, rulebook: Rulebook) -> None:
+        self.cached, self.rulebook = cached, rulebook
+        rules = rulebook.rules_for(cached)  # Not kept, since most views are only read as `body`.
+        self.body = rules.model_dump_json().encode()
+        self.digest, self.etag = rules.digest, etag_of(self.body)
         scope = cached.layer.scope
-        own = tuple([rule.id for rule in rules.rules if rule.scope == scope])
-        inherited = tuple([rule.id for rule in rules.rules if rule.scope != scope])
-        return cls(cached, rulebook, body, rules.digest, etag_of(body), own, inherited)
+        self.own_ids = tuple([rule.id for rule in rules.rules if rule.scope == scope])
+        self.inherited_ids = tuple([rule.id for rule in rules.rules if rule.scope != scope])
+        self._blocks: dict[bool, asyncio.Task[str]] = {}
 
     @cached_property
     def rules(self) -> TeamRules:
@@ -177,6 +167,6 @@ class Reader:
         org = await load_org(self._services.redis, cached.repo.org, org_version)
         if org.rulebook is None:
             return None
-        view = View.of(cached, org.rulebook.for_reader(reads_rules))
+        view = View(cached, org.rulebook.for_reader(reads_rules))
         self._views[repo_id, reads_rules] = (version, org.version), view
         return view

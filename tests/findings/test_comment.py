@@ -97,14 +97,14 @@ PRIVATE_RULES = {
     ],
 )
 def test_private_rules_that_a_finding_repeats_are_masked(text, shown):
-    view = View.of(cached_of("web", 1), Rulebook(cached_of(".rules", 2, PRIVATE_RULES)))
+    view = View(cached_of("web", 1), Rulebook(cached_of(".rules", 2, PRIVATE_RULES)))
     record, _ = reviewed(None, *with_quotes([claim(text)], view))
     repeated, _ = reviewed(record, claim(text.upper()), by="one who cannot read .rules")
 
     assert for_audience(record, {1, 2}).findings[0].text == text
     assert for_audience(record, {1}).findings[0].text == (shown or text)
     assert for_audience(repeated, {1}).findings[0].text == (shown or text.upper())
-    outsiders = View.of(view.cached, view.rulebook.for_reader(False))
+    outsiders = View(view.cached, view.rulebook.for_reader(False))
     assert with_quotes([claim(text)], outsiders) == [claim(text)]
 
 
