@@ -1,6 +1,7 @@
 """Which rules a repository has, and who may see them. No I/O."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
 
 from bot.access.audience import Cause, Obstacle, audience_of, obstacle
@@ -10,7 +11,7 @@ from bot.rules.config import OrgConfig, RepoConfig
 from bot.rules.doubts import Doubt, doubts_in, idle_selectors
 from bot.rules.headings import heading_key
 from bot.rules.layout import SETTINGS_FILE
-from bot.rules.merge import Merger, missing_files
+from bot.rules.merge import Merger, OrgLayer, missing_files
 from bot.rules.model import FileReport, Kind, Layer, Rule, RuleFile, TeamRules
 from bot.rules.selectors import selects
 
@@ -23,17 +24,15 @@ class Rulebook:
     """
 
     def __init__(
-        self,
-        source: CachedRepo | None,
-        is_hidden: bool = False,
-        just_read: Iterable[Repo] = (),
-        whole: "Rulebook | None" = None,
+        self, source: CachedRepo | None, is_hidden: bool = False, whole: "Rulebook | None" = None
     ) -> None:
         self.source = source
         self.is_hidden = is_hidden  # `.rules` is closed to this audience, but for its public sets.
         self.config = org_config(source)
-        self._just_read = {repo.id: repo for repo in just_read}
         self._whole = whole  # Its locks bind, though its text is left out.
+        self._just_read: dict[int, Repo] = {}
+        missing: OrgLayer = "not_readable" if is_hidden else "not_found"
+        self._merger = Merger(source.layer if source else missing, self.config.locked)
 
     def config_for(self, repo: Repo) -> RepoConfig:
         return self.config.for_repo(repo.name)
@@ -125,8 +124,8 @@ class Rulebook:
 
     def knowing(self, *repos: Repo) -> "Rulebook":
         """Return the same rules, with these repositories as the forge has just described them."""
-        newer = Rulebook(self.source, self.is_hidden, [*self._just_read.values(), *repos])
-        newer.__dict__["_merger"] = self._merger  # It holds the files that it has prepared.
+        newer = copy(self)
+        newer._just_read = self._just_read | {repo.id: repo for repo in repos}
         return newer
 
     @cached_property
@@ -166,12 +165,6 @@ class Rulebook:
     @cached_property
     def _headings(self) -> set[tuple[Kind, str]]:
         return self.source.layer.headings if self.source else set()
-
-    @cached_property
-    def _merger(self) -> Merger:
-        if self.source is None:
-            return Merger("not_readable" if self.is_hidden else "not_found")
-        return Merger(self.source.layer, self.config.locked)
 
 
 HIDDEN = Rulebook(None, is_hidden=True)
