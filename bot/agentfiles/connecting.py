@@ -77,15 +77,15 @@ async def connect(
         space.leave(SETTINGS_FILE, NO_ADDRESS)
     if not (targets or earlier):
         return
-    wanted = [setting for target in targets for setting in settings_for(target, connection)]
+    settings_of = {target: settings_for(target, connection) for target in (*targets, *earlier)}
+    wanted = [each for target in targets for each in settings_of[target] if connection.url]
     if any(setting.is_item for setting in wanted):
         try:
             await space.open(HOOK_SCRIPT)
         except LeftAlone as reason:
             space.leave(HOOK_SCRIPT, f"{reason}, so the agents get no hooks")
             wanted = [setting for setting in wanted if setting.keys[-1] == SERVER]
-    anywhere = Connection(url="any")
-    for file in sorted({s.file for t in {*targets, *earlier} for s in settings_for(t, anywhere)}):
+    for file in sorted({each.file for settings in settings_of.values() for each in settings}):
         # Two targets may read one file.
         settings = list({repr(s): s for s in wanted if s.file == file}.values())
         if file == "opencode.json" and not await space.has(file) and await space.has(f"{file}c"):

@@ -106,7 +106,7 @@ def is_by_hand(entry: str) -> bool:
 
 
 def settings_for(target: Target, connection: Connection) -> list[Setting]:
-    return [_server(target, connection), *_hooks(target, connection)] if connection.url else []
+    return [_server(target, connection), *_hooks(target, connection)]
 
 
 def _server(target: Target, connection: Connection) -> Setting:

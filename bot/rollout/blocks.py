@@ -7,6 +7,7 @@ from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import BlockState, BlockStatus, block_states
 from bot.forge.client import ForgeError, Moved, NotFound
 from bot.publish.bot_pull import BRANCH_IN_THE_WAY, BotPull, OutOfDate
+from bot.queue.wiring import Job
 from bot.rollout import daily_limit, due, messages
 from bot.rollout.situation import BRANCH_PREFIX, WITHHELD, Situation, read_situation
 from bot.rulebook.instructions import Instructions, instruction_records, instructions_of
@@ -43,17 +44,15 @@ async def keep_current(services: Services, org: str, repo_id: int, afresh: bool 
         return not before or before.model_dump(include=_SHOWN) != state.model_dump(include=_SHOWN)
 
 
-async def note_failure(services: Services, org: str, repo_id: int) -> None:
+async def note_failure(services: Services, job: Job) -> None:
     """Once a job has used up its attempts, so that no sweep queues it again for nothing."""
-    if cached := await load_repo(services.redis, repo_id):
-        states = block_states(services.redis, org)
-        before = await states.get(repo_id)
-        seen = due.seen(cached, Policy(await org_rules(services, org)))
-        exposed = before.exposed if before else ()
-        state = BlockState(
-            status="failed", error=messages.KEEPS_FAILING, exposed=exposed, seen=seen
-        )
-        await states.save(repo_id, state)
+    if cached := await load_repo(services.redis, job.repo_id):
+        states = block_states(services.redis, job.org)
+        before = await states.get(job.repo_id)
+        seen = due.seen(cached, Policy(await org_rules(services, job.org)))
+        exposed, error = before.exposed if before else (), messages.KEEPS_FAILING
+        state = BlockState(status="failed", error=error, exposed=exposed, seen=seen)
+        await states.save(job.repo_id, state)
 
 
 async def _work_on(

@@ -36,12 +36,8 @@ def on_instructions_changed(org: str, repo_id: int) -> Iterable[Job]:
     yield Job(BLOCK, org, repo_id)
 
 
-async def give_up(services: Services, job: Job) -> None:
-    await blocks.note_failure(services, job.org, job.repo_id)
-
-
-@wiring.job(BLOCK, lane="slow", give_up=give_up)
-@wiring.job(AFRESH, lane="slow", give_up=give_up)
+@wiring.job(BLOCK, lane="slow", give_up=blocks.note_failure)
+@wiring.job(AFRESH, lane="slow", give_up=blocks.note_failure)
 async def block(services: Services, job: Job, follow_up: FollowUp) -> None:
     if await blocks.keep_current(services, job.org, job.repo_id, afresh=job.kind == AFRESH):
         await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
