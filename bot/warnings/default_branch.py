@@ -5,6 +5,8 @@ It also stores the instructions that those files hold, for the other features.
 
 from collections.abc import Iterable
 
+from redis.asyncio import Redis
+
 from bot.base.bounded import TooCostly, bounded
 from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.pulls import newest_status, post_status
@@ -45,6 +47,7 @@ HIDDEN = "A file that agents read has new hidden text; take it out"
 NOT_INSPECTED = "A file that agents read can no longer be inspected; the overview says why"
 MAX_ALARMS_IN_FILE = 20
 AT_ONCE = 20  # Files for one call of a worker.
+FEW_FILES = 100  # Their names are sorted out sooner than they are sent to a worker.
 
 
 @wiring.on_synced
@@ -78,22 +81,22 @@ async def judge_branch(services: Services, job: Job, follow_up: FollowUp) -> Non
     cached, listings = await load_last_sync(services.redis, job.repo_id)
     if cached is None or cached.repo.org != job.org:
         return
-    records, stored = looks(services.redis, job.org), instruction_records(services.redis, job.org)
-    org, earlier = await org_rules(services, job.org), await records.get(job.repo_id)
+    org = await org_rules(services, job.org)
+    earlier = await looks(services.redis, job.org).get(job.repo_id)
     names, commit = agent_files_of(cached.repo, org), cached.layer.commit
-    known = await stored.get(job.repo_id) if earlier else None
+    known = await instruction_records(services.redis, job.org).get(job.repo_id) if earlier else None
     look, instructions = BranchLook(commit="", stamp=_look_stamp(names)), Instructions()
+    writes = services.redis.pipeline()  # All results are stored in one round trip.
     if commit:
         tree = ForgeTree(services.forge, cached.repo, commit, listings, Allowance(BASE_ALLOWANCE))
-        look, instructions = await _look_at(services, tree, names, known)
+        look, instructions = await _look_at(services, writes, tree, names, known)
         if earlier:
             await _raise_alarm(services, cached, earlier, look)
         due = await _outdated_pulls(services, job.repo_id, look)
         await follow_up(Job(REVIEW, job.org, job.repo_id, number) for number in due)
-    async with services.redis.pipeline() as both:
-        await instruction_records(both, job.org).save(job.repo_id, instructions)
-        await looks(both, job.org).save(job.repo_id, look)
-        await both.execute()
+    await instruction_records(writes, job.org).save(job.repo_id, instructions)
+    await looks(writes, job.org).save(job.repo_id, look)
+    await writes.execute()
     if instructions.version != (known or Instructions()).version:
         await follow_up(wiring.jobs_after(News.INSTRUCTIONS_CHANGED, job))
     if look.alarms != (earlier.alarms if earlier else ()):
@@ -116,16 +119,21 @@ def _look_stamp(names: AgentFiles) -> str:
 
 
 async def _look_at(
-    services: Services, tree: ForgeTree, names: AgentFiles, known: Instructions | None
+    services: Services,
+    writes: Redis,
+    tree: ForgeTree,
+    names: AgentFiles,
+    known: Instructions | None,
 ) -> tuple[BranchLook, Instructions]:
     look = BranchLook(commit=tree.sha, stamp=_look_stamp(names))
     try:
         files, is_whole = await list_files(tree, names)
-        named = await bounded(named_among, names, files)
+        is_small = len(files) <= FEW_FILES
+        named = named_among(names, files) if is_small else await bounded(named_among, names, files)
         read = await AlreadyRead.load(services.redis, tree.repo.id) if known else AlreadyRead()
         reach = await reach_of(tree, names, named.values(), read.imports)
         alarms, clean = await _alarms(tree, reach, read.clean)
-        await AlreadyRead(imports=reach.imports, clean=clean).save(services.redis, tree.repo.id)
+        await AlreadyRead(imports=reach.imports, clean=clean).save(writes, tree.repo.id)
         instructions = await read_instructions(tree, named, is_whole, known)
     except TooCostly as error:
         alarm = Alarm(path="", what=f"not inspected, as that takes {error.limit}")
