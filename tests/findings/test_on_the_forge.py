@@ -73,6 +73,8 @@ def ids(reply):
 async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org, people):
     web = await org.repo("web", FILES)
     review = Review(bot, web, await web.open_pull(CHANGE))
+    await bot.delivered("push", '"ref": "refs/heads/main"')
+    await bot.delivered("pull_request", '"action": "opened"')
     errors, docs = finding("Raises ValueError", "r3"), finding("No heading", "R2")
 
     bot.proxy.fail("POST .*/comments", 502, times=1, after=True)

@@ -63,6 +63,7 @@ async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, p
     shared = await org.repo(".rules", {"RULES.md": f"{LOGGER}\n{NAMES}"})
     repo = await org.repo("web")
     await bot.pushed(await repo.commit({OWN: NO_EVAL}))
+    await bot.delivered("push", f'"full_name": "{shared.full_name}"')
 
     text = (
         "Never call print(), but log.\n\nThe line matches `\\bprint\\(`, which this rule forbids."

@@ -50,6 +50,12 @@ async def reply(repo, number, to, text, by):
     )
 
 
+async def rules_are_synced(bot, *repos):
+    """A model does not read a pull request again when rules come later."""
+    for repo in repos:
+        await bot.delivered("push", f'"full_name": "{repo.full_name}"')
+
+
 async def fork_pull(repo, files, by):
     made = await repo.api("POST", "/forks", {"name": f"{repo.owner}-{repo.name}"}, by)
     fork = Repo(repo.forge, by.login, made["name"], made["id"])
@@ -256,9 +262,9 @@ async def test_an_invalid_check_fails_until_mended_and_spares_what_the_bot_write
 async def test_a_model_reads_what_changed_when_it_can_and_may(start_bot, org, people, model):
     bot = await start_bot(**model.settings)
     shared = {"rulekeeper.toml": "model_review = true\n", "RULES.md": "## Theirs\nUNSHARED.\n"}
-    await org.repo(".rules", shared, private=False)
+    rules = await org.repo(".rules", shared, private=False)
     repo = await org.repo("web", {OWN: LOGGER, "AGENTS.md": NAMES}, private=False)
-    await bot.idle()
+    await rules_are_synced(bot, rules, repo)
 
     # The checks do not wait for the model, and the line comments of both come in one review.
     go_on = asyncio.Event()
@@ -312,6 +318,7 @@ async def test_a_rule_that_is_rejected_three_times_rests_until_it_changes(
     bot = await start_bot(**model.settings)
     rules = await org.repo(".rules", {"rulekeeper.toml": "model_review = true\n"})
     repo = await org.repo("web", {OWN: NAMES})
+    await rules_are_synced(bot, rules, repo)
 
     async def reject(pull):
         await eventually(lambda: findings_comment(repo, pull["number"]))
