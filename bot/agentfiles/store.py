@@ -3,8 +3,7 @@
 from typing import Literal
 
 from bot.rules.model import Value
-from bot.store.keys import PREFIX
-from bot.store.records import Records
+from bot.store.records import org_records
 
 BlockStatus = Literal[
     "current",
@@ -42,5 +41,4 @@ class BlockState(Value):
     basis: str = ""  # Changes only with what the plan depends on.
 
 
-# By organisation and repository id. Sweeps drop the repositories that are gone.
-block_states: Records[str, BlockState] = Records(f"{PREFIX}rollout:{{}}:blocks".format, BlockState)
+block_states = org_records("rollout:{}:blocks", BlockState)

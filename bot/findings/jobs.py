@@ -8,8 +8,7 @@ from bot.base.fingerprints import fingerprint
 from bot.findings.reconcile import PullFindings
 from bot.findings.status import settle_status
 from bot.findings.store import changed_since, load_record, quoting, reviewed_pulls
-from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
+from bot.forge.deliveries import REVIEW_EVENTS, Delivery
 from bot.forge.repos import repo_by_id
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rulebook.rulebook import Rulebook
@@ -28,25 +27,9 @@ def findings_job(org: str, repo_id: int, pull: int) -> Job:
     return Job(FINDINGS, org, repo_id, pull)
 
 
-@wiring.on_delivery("issue_comment")
-def on_comment(delivery: Delivery) -> Iterable[Job]:
-    if not delivery.is_pull:
-        return
-    # An edit may have taken an answer out, so only a new comment can be judged by its text.
-    if delivery.action != "created" or "/rulekeeper" in delivery.comment.lower():
-        yield findings_job(delivery.org, delivery.repository.id, delivery.number)
-
-
-@wiring.on_delivery("pull_request_comment")
-@wiring.on_delivery("pull_request_approved")
-@wiring.on_delivery("pull_request_rejected")
-def on_review(delivery: Delivery) -> Iterable[Job]:
-    yield findings_job(delivery.org, delivery.repository.id, delivery.number)
-
-
-@wiring.on_pull_activity
-def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
-    yield findings_job(org, pull.repository.id, pull.number)
+wiring.on_delivery(FINDINGS, "issue_comment", when=Delivery.may_change_a_command)
+wiring.on_delivery(FINDINGS, *REVIEW_EVENTS)
+wiring.on_pull_activity(FINDINGS)
 
 
 @wiring.on_synced
@@ -58,7 +41,7 @@ async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     return [findings_job(synced.org, repo_id, pull) for repo_id, pull in sorted(due)]
 
 
-@wiring.job(FINDINGS)
+@wiring.job(FINDINGS, per="pull")
 async def findings(services: Services, job: Job, follow_up: FollowUp) -> None:
     redis, repo_id, pull = services.redis, job.repo_id, job.number
     record = await load_record(redis, repo_id, pull)

@@ -12,8 +12,9 @@ from bot.base.redaction import redact
 from bot.evidence.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storable
 from bot.evidence.store import change_evidence, count_today, load_branch
 from bot.forge.repos import find_branch
-from bot.learning.jobs import mine_job
+from bot.learning.jobs import MINE
 from bot.operations import Call, Path, operation
+from bot.queue.wiring import Job
 
 _NOT_IN_A_BRANCH = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|//|^[/.]|/\.|[/.]$")
 
@@ -111,7 +112,7 @@ async def record_observation(call: Call, request: Observation) -> Recorded:
         commit=head.sha if head else None,
     )
     await change_evidence(services.redis, repo.id, put=[observation])
-    await call.queue.put([mine_job(repo.org, repo.id)])
+    await call.queue.put([Job(MINE, repo.org, repo.id)])
     return Recorded(id=observation.id, branch=branch, text=text)
 
 

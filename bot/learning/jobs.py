@@ -15,8 +15,7 @@ from bot.evidence.store import (
     progress_key,
     with_progress,
 )
-from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
+from bot.forge.deliveries import REVIEW_EVENTS, Delivery
 from bot.forge.models import Repo
 from bot.forge.repos import repo_by_id
 from bot.forge.reviews import react
@@ -26,8 +25,9 @@ from bot.learning.learner import consult, learn
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.model.errors import BadReply, ModelFailure
 from bot.proposals.proposer import propose_job
+from bot.publish.comments import is_marked
 from bot.queue.due import Stamps
-from bot.queue.wiring import FollowUp, Job, News, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.rulebook.consent import has_budget
 from bot.rulebook.sync import cached_repo, sync_repo
 from bot.services import Services
@@ -45,46 +45,18 @@ IDLE = Stamps("learning")  # The repositories for which the last look found no w
 log = structlog.get_logger()
 
 
-def mine_job(org: str, repo_id: int) -> Job:
-    return Job(MINE, org, repo_id)
+def _may_change_evidence(delivery: Delivery) -> bool:
+    """A line comment arrives as `issue_comment` only once it is edited or deleted."""
+    return delivery.may_change_a_command() and not is_marked(delivery.comment)
 
 
-@wiring.on_delivery("pull_request_comment")
-@wiring.on_delivery("pull_request_approved")
-@wiring.on_delivery("pull_request_rejected")
-@wiring.on_delivery("pull_request", action="closed")
-@wiring.on_delivery("pull_request", action="edited")  # Perhaps its base.
-@wiring.on_delivery("pull_request", action="deleted")
-def on_reviewed_or_changed(delivery: Delivery) -> Iterable[Job]:
-    yield job_for(COLLECT, delivery, delivery.number)
-
-
-@wiring.on_delivery("issue_comment")
-def on_comment(delivery: Delivery) -> Iterable[Job]:
-    body = delivery.comment.lower()
-    if not delivery.is_pull or body.startswith("<!-- rulekeeper:"):
-        return
-    # A line comment comes this way only once it is edited or deleted.
-    if delivery.action != "created" or "/rulekeeper" in body:
-        yield job_for(COLLECT, delivery, delivery.number)
-
-
-@wiring.on_delivery("push")
-def on_push_to_another_branch(delivery: Delivery) -> Iterable[Job]:
-    # For the default branch, its sync comes first.
-    default = f"refs/heads/{delivery.repository.default_branch}"
-    if delivery.ref.startswith("refs/heads/") and delivery.ref != default:
-        yield job_for(MINE, delivery)
-
-
-@wiring.on_pull_activity
-def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
-    yield Job(CATCH_UP, org, pull.repository.id)
-
-
-@wiring.on_news(News.FINDING_DECIDED)
-def on_finding_decided(org: str, repo_id: int) -> Iterable[Job]:
-    yield mine_job(org, repo_id)
+wiring.on_delivery(COLLECT, *REVIEW_EVENTS, "pull_request.closed", "pull_request.deleted")
+wiring.on_delivery(COLLECT, "pull_request.edited")  # Perhaps its base.
+wiring.on_delivery(COLLECT, "issue_comment", when=_may_change_evidence)
+wiring.on_pull_activity(CATCH_UP)
+# For the default branch, its sync comes first.
+wiring.on_delivery(MINE, "push", when=Delivery.is_of_other_branch)
+wiring.on_news(MINE, News.FINDING_DECIDED)
 
 
 @wiring.on_synced
@@ -119,7 +91,7 @@ def _must_consult(progress: Progress, model: str) -> bool:
     return bool(model and progress.changed and not progress.stalled and progress.consulted != model)
 
 
-@wiring.job(COLLECT, lane="slow")
+@wiring.job(COLLECT, lane="slow", per="pull")
 @wiring.job(CATCH_UP, lane="slow")
 async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
     repo = await repo_by_id(services.forge, job.repo_id)  # Under its present name.
@@ -131,7 +103,7 @@ async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
     elif not await collector.catch_up():
         return
     if (await load_progress(services.redis, repo.id)).changed:
-        await follow_up([mine_job(job.org, repo.id)])
+        await follow_up([Job(MINE, job.org, repo.id)])
     for comment_id in filter(None, map(comment_id_of, new)):
         # The only sign, until the next proposal, that the command was understood.
         await react(services.forge, repo, comment_id, "+1")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from bot.agentfiles.store import block_states
 from bot.overview.issue import ensure_overview, is_due, takes_issues
 from bot.queue.wiring import FollowUp, Job, News, Synced, wiring
 from bot.services import Services
@@ -11,18 +10,14 @@ OVERVIEW = "overview"
 OVERVIEW_AFRESH = "overview-afresh"
 
 
-@wiring.on_news(News.STATE_CHANGED)
-@wiring.on_news(News.INSTRUCTIONS_CHANGED)
-def on_state_changed(org: str, repo_id: int) -> Iterable[Job]:
-    yield Job(OVERVIEW, org)
+wiring.on_news(OVERVIEW, News.STATE_CHANGED)
+wiring.on_news(OVERVIEW, News.INSTRUCTIONS_CHANGED)
 
 
 @wiring.on_synced
 async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     """A push has few calls to spend, so what it changed waits for the sweep."""
     redis, org, rules, repos = services.redis, synced.org, synced.org_rules, synced.repos
-    if synced.sweep:
-        await block_states(redis, org).keep_only([cached.repo.id for cached in repos])
     if rules is None or not takes_issues(rules.repo):
         return []
     if synced.full:
@@ -30,8 +25,8 @@ async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
     return [Job(OVERVIEW, org)] if synced.sweep and await is_due(redis, rules, repos) else []
 
 
-@wiring.job(OVERVIEW, lane="slow")
-@wiring.job(OVERVIEW_AFRESH, lane="slow")
+@wiring.job(OVERVIEW, lane="slow", per="org")
+@wiring.job(OVERVIEW_AFRESH, lane="slow", per="org")
 @wiring.job("inspect", lane="slow")  # Earlier releases queued these three.
 @wiring.job("inspect-afresh", lane="slow")
 @wiring.job("find-dead-rules", lane="slow")

@@ -9,6 +9,11 @@ def marker(topic: str) -> str:
     return f"<!-- rulekeeper:{topic} -->"
 
 
+def is_marked(body: str) -> bool:
+    """Does it start like one of the bot's comments? Those explain commands, and give none."""
+    return body.startswith("<!-- rulekeeper:")
+
+
 async def ensure_comment(
     forge: Forge, repo: Repo, number: int, topic: str, text: str, create: bool = True
 ) -> None:

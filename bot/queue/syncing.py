@@ -1,20 +1,20 @@
 """The jobs that all others follow from: a sync, a deletion, the sweep and the weekly round."""
 
 import time
-from collections.abc import AsyncIterable, Iterable
+from collections.abc import AsyncIterable, Sequence
 from datetime import datetime
 
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue, active_pulls, open_pulls
 from bot.forge.repos import repo_by_id
 from bot.queue.runner import clear_stop, stopped_jobs
-from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_repos
+from bot.rulebook.store import load_repos, reached_by
 from bot.rulebook.sync import SETTLING, org_rules, sweep_repos, sync_repo
 from bot.services import Services
 from bot.store import keys
-from bot.store.records import delete_repo_keys
+from bot.store.records import delete_repo_keys, keep_only_repos
 
 SYNC = "sync"
 FORGET = "forget-learned"  # Jobs that an earlier release queued have this name.
@@ -23,24 +23,11 @@ WEEKLY = "weekly"
 FULL_EVERY_SECONDS = 86_400
 
 
-@wiring.on_delivery("push")
-def on_push(delivery: Delivery) -> Iterable[Job]:
-    # The payload's list of commits is cut short, so it never decides whether to look.
-    if delivery.ref == f"refs/heads/{delivery.repository.default_branch}":
-        yield job_for(SYNC, delivery)
-
-
-@wiring.on_delivery("create")
-def on_default_branch_renamed(delivery: Delivery) -> Iterable[Job]:
-    if delivery.ref.removeprefix("refs/heads/") == delivery.repository.default_branch:
-        yield job_for(SYNC, delivery)
-
-
-@wiring.on_delivery("repository")
-def on_created_or_deleted(delivery: Delivery) -> Iterable[Job]:
-    yield job_for(SYNC, delivery)
-    if delivery.action == "deleted":
-        yield job_for(FORGET, delivery)
+# A push's list of commits is cut short, so it never decides whether to look. A rename of the
+# default branch arrives as `create`.
+wiring.on_delivery(SYNC, "push", "create", when=Delivery.is_of_default_branch)
+wiring.on_delivery(SYNC, "repository")
+wiring.on_delivery(FORGET, "repository.deleted")
 
 
 @wiring.job(FORGET)
@@ -51,22 +38,21 @@ async def forget(services: Services, job: Job, follow_up: FollowUp) -> None:
 
 @wiring.job(SYNC)
 async def sync(services: Services, job: Job, follow_up: FollowUp) -> None:
-    cached = await sync_repo(services, job.repo_id)
-    org = cached.repo.org if cached else job.org
-    rules = await org_rules(services, org)
-    if cached and cached.layer.scope == "repo":
-        repos = [cached]
-    else:
-        repos = await load_repos(services.redis, org)
-    await announce(services, Synced(org, rules, repos), follow_up)
+    redis, cached = services.redis, await sync_repo(services, job.repo_id)
+    repos = await reached_by(redis, cached) if cached else await load_repos(redis, job.org)
+    await announce(services, cached.repo.org if cached else job.org, repos, follow_up)
 
 
-async def announce(services: Services, synced: Synced, follow_up: FollowUp) -> None:
+async def announce(
+    services: Services, org: str, repos: Sequence[CachedRepo], follow_up: FollowUp, **how: bool
+) -> None:
+    """Let each feature compare the repositories with what it last acted on."""
+    synced = Synced(org, await org_rules(services, org), repos, **how)
     for hook in wiring.on_synced:
         await follow_up(await hook(services, synced))
 
 
-@wiring.job(SWEEP)
+@wiring.job(SWEEP, per="org")
 async def sweep(services: Services, job: Job, follow_up: FollowUp) -> None:
     last_full = await services.redis.hget(keys.org(job.org), "fully_swept_at")
     full = time.time() - float(last_full or 0) >= FULL_EVERY_SECONDS
@@ -82,8 +68,8 @@ async def sweep_org(services: Services, org: str, full: bool, follow_up: FollowU
     resumed.discard(Job(SWEEP, org))
     await follow_up(resumed | ({Job(SYNC, org, repo_id) for repo_id in failed} - stopped.keys()))
     repos = await load_repos(redis, org)
-    synced = Synced(org, await org_rules(services, org), repos, sweep=True, full=full)
-    await announce(services, synced, follow_up)
+    await keep_only_repos(redis, org, [cached.repo.id for cached in repos])
+    await announce(services, org, repos, follow_up, sweep=True, full=full)
     for job in stopped:
         if (job.kind, job.org) == (SYNC, org) and job.repo_id not in failed:
             await clear_stop(redis, job.name)  # This sweep has done its work.
@@ -95,17 +81,14 @@ async def sweep_org(services: Services, org: str, full: bool, follow_up: FollowU
 
 async def sweep_one(services: Services, cached: CachedRepo, follow_up: FollowUp) -> None:
     """What a full sweep does for one repository that has just been synced."""
-    repo = cached.repo
-    repos = await load_repos(services.redis, repo.org) if cached.layer.scope == "org" else [cached]
-    synced = Synced(repo.org, await org_rules(services, repo.org), repos, full=True)
-    await announce(services, synced, follow_up)
+    repo, repos = cached.repo, await reached_by(services.redis, cached)
+    await announce(services, repo.org, repos, follow_up, full=True)
     if repo.takes_pull_requests:
         await follow_up(await _jobs_for(repo.org, open_pulls(services.forge, repo)))
 
 
 async def _jobs_for(org: str, pulls: AsyncIterable[Issue]) -> set[Job]:
-    hooks = wiring.on_pull_activity
-    return {job async for pull in pulls for hook in hooks for job in hook(org, pull)}
+    return {job async for pull in pulls for job in wiring.jobs_for_pull(org, pull)}
 
 
 async def _sweep_pulls(services: Services, org: str, full: bool, follow_up: FollowUp) -> None:
@@ -119,7 +102,7 @@ async def _sweep_pulls(services: Services, org: str, full: bool, follow_up: Foll
     await services.redis.hset(keys.org(org), "pulls_since", next_since.isoformat())
 
 
-@wiring.job(WEEKLY)
+@wiring.job(WEEKLY, per="org")
 async def weekly(services: Services, job: Job, follow_up: FollowUp) -> None:
     repos = await load_repos(services.redis, job.org)
     everything = Synced(job.org, await org_rules(services, job.org), repos)

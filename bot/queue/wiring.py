@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Literal, NamedTuple, Self, TypeVar
+from typing import Literal, NamedTuple, Self
 
 import structlog
 from gidgethub.routing import Router
@@ -65,11 +65,8 @@ AT_ONCE: dict[Lane, int] = {"quick": 4, "slow": 2, "model": 2, "review": 4}
 FollowUp = Callable[[Iterable[Job]], Awaitable[None]]
 Handler = Callable[[Services, Job, FollowUp], Awaitable[None]]
 GiveUp = Callable[[Services, Job], Awaitable[None]]
-OnDelivery = Callable[[Delivery], Iterable[Job]]
 OnSynced = Callable[[Services, Synced], Awaitable[Iterable[Job]]]
-OnNews = Callable[[str, int], Iterable[Job]]  # With the organisation and the repository's id.
-OnPullActivity = Callable[[str, Issue], Iterable[Job]]
-Hook = TypeVar("Hook")
+Per = Literal["org", "repo", "pull"]  # What one job of a kind looks at.
 
 
 @dataclass(frozen=True)
@@ -77,16 +74,21 @@ class JobKind:
     run: Handler
     lane: Lane
     give_up: GiveUp | None  # Called once the job has used up its attempts.
+    per: Per = "repo"
 
 
 async def _skip(services: Services, job: Job, follow_up: FollowUp) -> None:
     structlog.get_logger().warning("job of an unknown kind skipped", job=job.name)
 
 
-class Hooks(list[Hook]):
+def _always(_: object) -> bool:
+    return True
+
+
+class Hooks(list[OnSynced]):
     """The functions to call when something happens. As a decorator, it adds one."""
 
-    def __call__(self, hook: Hook) -> Hook:
+    def __call__(self, hook: OnSynced) -> OnSynced:
         self.append(hook)
         return hook
 
@@ -97,64 +99,68 @@ class Wiring:
     router: Router = field(default_factory=Router)
     events: set[str] = field(default_factory=set)
     # After every sync and sweep. Such a hook may read Redis, but not the forge.
-    on_synced: Hooks[OnSynced] = field(default_factory=Hooks)
+    on_synced: Hooks = field(default_factory=Hooks)
     # At each time of PROPOSAL_CRON, with all of an organisation's repositories.
-    on_weekly: Hooks[OnSynced] = field(default_factory=Hooks)
-    # For each pull request that a sweep finds changed; in a full sweep, also the open ones.
-    on_pull_activity: Hooks[OnPullActivity] = field(default_factory=Hooks)
-    _on_news: dict[News, Hooks[OnNews]] = field(default_factory=dict)
+    on_weekly: Hooks = field(default_factory=Hooks)
+    _on_pull_activity: list[tuple[str, Callable[[Issue], object]]] = field(default_factory=list)
+    _on_news: list[tuple[str, News]] = field(default_factory=list)
 
     def kind_of(self, job: Job) -> JobKind:
         """Look up how to run a job. One that only another release knows is logged and skipped."""
         return self.kinds.get(job.kind) or JobKind(_skip, "quick", give_up=None)
 
     def job(
-        self, kind: str, lane: Lane = "quick", give_up: GiveUp | None = None
+        self, kind: str, lane: Lane = "quick", give_up: GiveUp | None = None, per: Per = "repo"
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            self.kinds[kind] = JobKind(handler, lane, give_up)
+            self.kinds[kind] = JobKind(handler, lane, give_up, per)
             return handler
 
         return register
 
-    def on_delivery(self, event: str, action: str = "") -> Callable[[OnDelivery], OnDelivery]:
-        def register(jobs_for: OnDelivery) -> OnDelivery:
-            async def collect(_: Event, delivery: Delivery, jobs: list[Job]) -> None:
-                jobs.extend(jobs_for(delivery))
+    def on_delivery(
+        self, kind: str, *events: str, when: Callable[[Delivery], object] = _always
+    ) -> None:
+        """Queue a job for these webhooks. `pull_request.closed` is one action of an event."""
 
+        async def collect(_: Event, delivery: Delivery, jobs: list[Job]) -> None:
+            if when(delivery):
+                jobs.append(self._job(kind, delivery.org, delivery.repository.id, delivery.number))
+
+        for event, _, action in (each.partition(".") for each in events):
             self.router.add(collect, event, **({"action": action} if action else {}))
             self.events.add(event)
-            return jobs_for
 
-        return register
+    def on_pull_activity(self, kind: str, when: Callable[[Issue], object] = _always) -> None:
+        """Queue a job for each pull request that a sweep finds changed, or a full sweep open."""
+        self._on_pull_activity.append((kind, when))
 
     def on_own_pull(self, kind: str, branch_prefix: str, *phrases: str) -> None:
-        """Queue a job for the repository when somebody acts on such a pull request of the bot's.
+        """Queue a job when somebody acts on such a pull request of the bot's.
 
         A sweep's list names no branch, so there a phrase of the title or body is the sign.
         """
 
-        @self.on_delivery("pull_request")
-        def delivered(delivery: Delivery) -> Iterable[Job]:
-            pull = delivery.pull_request
-            if pull and pull.branch.startswith(branch_prefix) and pull.author != delivery.sender:
-                yield job_for(kind, delivery)
+        def is_acted_on(delivery: Delivery) -> bool:
+            return delivery.branch.startswith(branch_prefix) and delivery.author != delivery.sender
 
-        @self.on_pull_activity
-        def listed(org: str, pull: Issue) -> Iterable[Job]:
-            if any(phrase in pull.title or phrase in pull.body for phrase in phrases):
-                yield Job(kind, org, pull.repository.id)
+        self.on_delivery(kind, "pull_request", when=is_acted_on)
+        self.on_pull_activity(kind, lambda p: any(s in p.title or s in p.body for s in phrases))
 
-    def on_news(self, news: News) -> Hooks[OnNews]:
-        return self._on_news.setdefault(news, Hooks())
+    def on_news(self, kind: str, news: News) -> None:
+        self._on_news.append((kind, news))
+
+    def jobs_for_pull(self, org: str, pull: Issue) -> list[Job]:
+        kinds = (kind for kind, when in self._on_pull_activity if when(pull))
+        return [self._job(kind, org, pull.repository.id, pull.number) for kind in kinds]
 
     def jobs_after(self, news: News, job: Job) -> list[Job]:
         """List the jobs with which other features answer this job's news."""
-        return [answer for hook in self.on_news(news) for answer in hook(job.org, job.repo_id)]
+        return [self._job(kind, *job[1:]) for kind, wanted in self._on_news if wanted == news]
+
+    def _job(self, kind: str, org: str, repo_id: int, number: int) -> Job:
+        per = self.kinds[kind].per
+        return Job(kind, org, 0 if per == "org" else repo_id, number if per == "pull" else 0)
 
 
 wiring = Wiring()
-
-
-def job_for(kind: str, delivery: Delivery, number: int = 0) -> Job:
-    return Job(kind, delivery.org, delivery.repository.id, number)

@@ -27,7 +27,7 @@ from bot.rulebook.model import CachedRepo
 from bot.rules.globs import may_overlap
 from bot.rules.model import Value
 from bot.store.keys import PREFIX
-from bot.store.records import Records
+from bot.store.records import org_records
 
 MAX_TOKENS = 100_000  # Of one repository's own rules, the shortest first.
 PART_TOKENS = 900
@@ -101,10 +101,7 @@ class RuleComparison(Value):
     verdicts: dict[str, Verdict] = Field(default_factory=dict)  # As `judge_missing` gives them.
 
 
-# By organisation and repository id. Each sweep drops those of repositories that are gone.
-comparisons: Records[str, RuleComparison] = Records(
-    f"{PREFIX}report:{{}}:compared".format, RuleComparison
-)
+comparisons = org_records("report:{}:compared", RuleComparison)
 
 
 def report_answers(redis: Redis) -> AnswerCache:

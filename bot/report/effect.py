@@ -30,8 +30,7 @@ from bot.rules.headings import heading_key
 from bot.rules.layout import SET_FOLDERS, SLOTS
 from bot.rules.model import Layer, Value
 from bot.services import Services
-from bot.store.keys import PREFIX
-from bot.store.records import Records, repo_key
+from bot.store.records import org_records, repo_key
 
 MAX_REPEATS = 50  # The newest of a rule.
 MAX_SHOWN = 1000  # Characters of a rule.
@@ -77,8 +76,7 @@ class RuleHistory(Value):
     dates: dict[str, datetime] = Field(default_factory=dict)
 
 
-# By organisation and repository id. Each sweep drops those of repositories that are gone.
-count_records: Records[str, Counts] = Records(f"{PREFIX}report:{{}}:effects".format, Counts)
+count_records = org_records("report:{}:effects", Counts)
 history_key = repo_key("report:{}:history")
 
 

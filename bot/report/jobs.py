@@ -21,7 +21,7 @@ from bot.report.comparing import (
 )
 from bot.report.effect import count_records, count_repo
 from bot.report.obsolete import judge_missing
-from bot.report.scans import load_missing, scan, scan_records
+from bot.report.scans import load_missing, scan
 from bot.rulebook.consent import has_budget, may_read, model_for
 from bot.rulebook.in_force import in_force_around
 from bot.rulebook.model import CachedRepo
@@ -46,13 +46,9 @@ def inputs_of(home: CachedRepo, rules_repo: CachedRepo | None, repos: Iterable[C
 @wiring.on_synced
 async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
     """A push has few calls to spend, so all of this waits for a sweep."""
-    redis, org = services.redis, synced.org
-    if synced.sweep:
-        for records in (scan_records, comparisons, count_records):
-            await records(redis, org).keep_only([cached.repo.id for cached in synced.repos])
     if not (synced.sweep or synced.full) or not await has_budget(services, "report"):
         return []
-    return [Job(COMPARE, org, repo_id) for repo_id in await yet_to_compare(services, synced)]
+    return [Job(COMPARE, synced.org, repo_id) for repo_id in await yet_to_compare(services, synced)]
 
 
 async def yet_to_compare(services: Services, synced: Synced) -> list[int]:

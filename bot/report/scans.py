@@ -22,9 +22,8 @@ from bot.rulebook.in_force import InForce, RepoInForce, RuleInForce, RuleKey
 from bot.rulebook.model import CachedRepo
 from bot.rules.model import Value
 from bot.services import Services
-from bot.store.keys import PREFIX
 from bot.store.locks import Busy
-from bot.store.records import Records
+from bot.store.records import org_records
 
 MAX_LOOKED_UP = 200  # Missing names whose history is read, in one repository.
 
@@ -47,10 +46,7 @@ class ReferenceScan(Value):
         return is_recent and self.stamp == stamp(cached.layer.commit)
 
 
-# By organisation and repository id. Each sweep drops those of repositories that are gone.
-scan_records: Records[str, ReferenceScan] = Records(
-    f"{PREFIX}report:{{}}:looks".format, ReferenceScan
-)
+scan_records = org_records("report:{}:looks", ReferenceScan)
 
 
 async def load_missing(redis: Redis, found: InForce) -> Missing:

@@ -17,12 +17,12 @@ from bot.findings.store import load_record, reviewed_pulls
 from bot.forge import issues
 from bot.forge.client import Forge
 from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
 from bot.forge.pulls import Pull
 from bot.forge.reviews import react
+from bot.publish.comments import is_marked
 from bot.publish.statuses import pull_to_check
 from bot.queue.due import Stamps
-from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.review.by_checks import run_checks, with_unread_checks
 from bot.review.by_model import read_pull
 from bot.review.pulls import PullReview
@@ -43,23 +43,15 @@ _UNREVIEWED = ReviewedPull(head="")
 _checked_with = Stamps("checks")
 
 
-@wiring.on_delivery("pull_request")
-def on_pull_request(delivery: Delivery) -> Iterable[Job]:
-    if delivery.may_change_what_lands:
-        yield job_for(CHECKS, delivery, delivery.number)
+def _has_command(delivery: Delivery) -> bool:
+    """An answer counts too: after a wipe, it needs its finding back."""
+    body = delivery.comment
+    return delivery.is_pull and "/rulekeeper" in body.lower() and not is_marked(body)
 
 
-@wiring.on_delivery("issue_comment")
-def on_command(delivery: Delivery) -> Iterable[Job]:
-    # An answer counts too: after a wipe, it needs its finding back.
-    body = delivery.comment.lower() if delivery.is_pull else ""
-    if "/rulekeeper" in body and not body.startswith("<!-- rulekeeper:"):
-        yield job_for(CHECKS, delivery, delivery.number)
-
-
-@wiring.on_pull_activity
-def on_found_by_sweep(org: str, pull: Issue) -> Iterable[Job]:
-    yield Job(CHECKS, org, pull.repository.id, pull.number)
+wiring.on_delivery(CHECKS, "pull_request", when=Delivery.may_change_what_lands)
+wiring.on_delivery(CHECKS, "issue_comment", when=_has_command)
+wiring.on_pull_activity(CHECKS)
 
 
 @wiring.on_synced
@@ -98,7 +90,7 @@ def _stamps(org: CachedRepo | None, repos: Iterable[CachedRepo]) -> dict[int, st
     return found
 
 
-@wiring.job(OPEN_PULLS)
+@wiring.job(OPEN_PULLS, per="org")
 async def open_pulls(services: Services, job: Job, follow_up: FollowUp) -> None:
     """Check the open pull requests again wherever the checks have changed."""
     redis, org = services.redis, job.org
@@ -122,7 +114,7 @@ async def _fail_unchecked(services: Services, job: Job) -> None:
         await settle_status(services, pull.repo, job.number)
 
 
-@wiring.job(CHECKS, give_up=_fail_unchecked)
+@wiring.job(CHECKS, give_up=_fail_unchecked, per="pull")
 async def checks(services: Services, job: Job, follow_up: FollowUp) -> None:
     if (cached := await cached_repo(services, job.repo_id)) is None:
         return
@@ -211,7 +203,7 @@ async def _may_reach_model(forge: Forge, pull: Pull, asked: int, earlier: Review
     return not any(entry.type == "pull_push" and entry.id > asked for entry in entries)
 
 
-@wiring.job(MODEL, "review")
+@wiring.job(MODEL, lane="review", per="pull")
 async def model_review(services: Services, job: Job, follow_up: FollowUp) -> None:
     states = reviewed_pulls(services.redis, job.repo_id)
     state, cached = await states.get(job.number), await cached_repo(services, job.repo_id)

@@ -14,6 +14,7 @@ BLOCK = "agents-md"
 AFRESH = "agents-md-afresh"  # The same, but it trusts no earlier plan.
 AUTOMERGE = "agents-md-merge"
 
+wiring.on_news(BLOCK, News.INSTRUCTIONS_CHANGED)
 wiring.on_own_pull(AFRESH, BRANCH_PREFIX, messages.MARKER, messages.TITLE, messages.FIRST_TITLE)
 
 
@@ -29,11 +30,6 @@ async def on_synced(services: Services, synced: Synced) -> Iterable[Job]:
             Job(AUTOMERGE, org, id_) for id_, state in states.items() if state.awaits_automerge
         ]
     return jobs
-
-
-@wiring.on_news(News.INSTRUCTIONS_CHANGED)
-def on_instructions_changed(org: str, repo_id: int) -> Iterable[Job]:
-    yield Job(BLOCK, org, repo_id)
 
 
 @wiring.job(BLOCK, lane="slow", give_up=blocks.note_failure)

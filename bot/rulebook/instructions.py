@@ -30,8 +30,7 @@ from bot.rules.instruction_files import (
 from bot.rules.instructions import Instruction
 from bot.rules.model import Value
 from bot.services import Services
-from bot.store.keys import PREFIX
-from bot.store.records import Records
+from bot.store.records import org_records
 
 MAX_FILES = 500
 MAX_BYTES = 4 * 1024 * 1024
@@ -73,10 +72,7 @@ class Instructions(Value):
         return fingerprint(rules, [each.path for each in self.unread])
 
 
-# By organisation and repository id. Each sweep drops those of repositories that are gone.
-instruction_records: Records[str, Instructions] = Records(
-    f"{PREFIX}instructions:{{}}".format, Instructions
-)
+instruction_records = org_records("instructions:{}", Instructions)
 
 
 async def stored_instructions(redis: Redis, repos: Sequence[CachedRepo]) -> dict[int, Instructions]:

@@ -185,6 +185,11 @@ async def load_repos(redis: Redis, org: str) -> list[CachedRepo]:
     ]
 
 
+async def reached_by(redis: Redis, cached: CachedRepo) -> list[CachedRepo]:
+    """List the repositories that get this one's rules: itself, or for `.rules` all of them."""
+    return await load_repos(redis, cached.repo.org) if cached.layer.scope == "org" else [cached]
+
+
 async def load_listings(redis: Redis, repo_id: int) -> Listings:
     """The trees that the last sync walked, for a `ForgeTree` to start from."""
     return _LISTINGS.validate_json(await redis.hget(keys.repo(repo_id), "listings") or "{}")

@@ -20,6 +20,7 @@ Owner = TypeVar("Owner", int, str)  # A repository's id, or an organisation's na
 Record = TypeVar("Record")
 
 _repo_keys: list[Callable[[int], str]] = []
+_org_keys: list[Callable[[str], str]] = []
 _indexed_keys: list[tuple[Callable[[int], str], Callable[[int, int], str]]] = []
 
 
@@ -34,6 +35,19 @@ def numbered_repo_key(pattern: str, index: Callable[[int], str]) -> Callable[[in
     key = f"{PREFIX}{pattern}".format
     _indexed_keys.append((index, key))
     return key
+
+
+def org_records(pattern: str, shape: type[Record]) -> "Records[str, Record]":
+    """Declare a hash for each organisation, with `{}` for its name, of one record a repository."""
+    _org_keys.append(f"{PREFIX}{pattern}".format)
+    return Records(_org_keys[-1], shape)
+
+
+async def keep_only_repos(redis: Redis, org: str, repo_ids: Collection[int]) -> None:
+    """Delete what `org_records` hold about any other repository. Each sweep does."""
+    for key in _org_keys:
+        if gone := set(await redis.hkeys(key(org))) - set(map(str, repo_ids)):
+            await redis.hdel(key(org), *gone)
 
 
 async def delete_repo_keys(redis: Redis, repo_id: int) -> None:
@@ -60,7 +74,7 @@ async def ask_each(
 class Records(Generic[Owner, Record]):
     """One kind of record: each owner has a hash of them as JSON, by number.
 
-    A hash expires `kept_seconds` after its last write. One without an expiry needs `keep_only`.
+    A hash expires `kept_seconds` after its last write.
     """
 
     def __init__(
@@ -113,12 +127,8 @@ class OwnRecords(Generic[Record]):
     async def forget(self, number: int) -> None:
         await self.redis.hdel(self.key, str(number))
 
-    async def keep_only(self, numbers: Collection[int]) -> set[int]:
-        """Delete all other records, and return the numbers of those that are left."""
-        stored = {int(field) for field in await self.redis.hkeys(self.key)}
-        if gone := stored - set(numbers):
-            await self.redis.hdel(self.key, *map(str, gone))
-        return stored - gone
+    async def numbers(self) -> list[int]:
+        return [int(field) for field in await self.redis.hkeys(self.key)]
 
 
 def _parsed(json: TypeAdapter[Record], rows: dict[Any, Any]) -> dict[int, Record]:

@@ -53,10 +53,8 @@ FEW_FILES = 100  # Their names are sorted out sooner than they are sent to a wor
 @wiring.on_synced
 async def on_default_branch_moved(services: Services, synced: Synced) -> Iterable[Job]:
     ids, records = [cached.repo.id for cached in synced.repos], looks(services.redis, synced.org)
-    if synced.sweep:
-        await records.keep_only(ids)
-        # A look whose instructions are not stored is made again.
-        done = list(await instruction_records(services.redis, synced.org).keep_only(ids))
+    if synced.sweep:  # A look whose instructions are not stored is made again.
+        done = await instruction_records(services.redis, synced.org).numbers()
     known, jobs = await records.load(done if synced.sweep else ids), []
     for cached in synced.repos:
         look, names = known.get(cached.repo.id), agent_files_of(cached.repo, synced.org_rules)

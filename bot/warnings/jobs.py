@@ -11,14 +11,13 @@ from bot.base.bounded import TooCostly, allowance, bounded
 from bot.changes.clone import Clone
 from bot.changes.clones import on_clone
 from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
 from bot.forge.pulls import STATUS_CONTEXT, Pull
 from bot.forge.repos import commits_ahead, find_branch
 from bot.forge.version import forge_version
 from bot.publish.comments import ensure_comment, marker
 from bot.publish.pull_branch import are_ours
 from bot.publish.statuses import post_worst, pull_to_check
-from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.rulebook.layers import numbers_ever_used
 from bot.rulebook.model import CachedRepo, repo_config, scope_of
 from bot.rulebook.rulebook import Rulebook
@@ -40,29 +39,15 @@ OTHER_BASES = "review-other-bases"
 SECONDS = 1.8  # Of processor time, for all the texts of one pull request.
 
 
-@wiring.on_delivery("pull_request")
-def on_pull_request(delivery: Delivery) -> Iterable[Job]:
-    if delivery.may_change_what_lands:
-        yield job_for(REVIEW, delivery, delivery.number)
-
-
-@wiring.on_delivery("issue_comment")
-def on_warning_tampered_with(delivery: Delivery) -> Iterable[Job]:
+def _tampers_with_warning(delivery: Delivery) -> bool:
     is_warning = delivery.comment.startswith(marker(messages.TOPIC))
-    if is_warning and delivery.action in ("edited", "deleted"):
-        yield job_for(REVIEW, delivery, delivery.number)
+    return is_warning and delivery.action in ("edited", "deleted")
 
 
-@wiring.on_delivery("push")
-def on_push_to_another_branch(delivery: Delivery) -> Iterable[Job]:
-    branch = delivery.ref.removeprefix("refs/heads/")
-    if branch not in (delivery.ref, delivery.repository.default_branch):
-        yield job_for(OTHER_BASES, delivery)
-
-
-@wiring.on_pull_activity
-def on_found_by_sweep(org: str, pull: Issue) -> Iterable[Job]:
-    yield Job(REVIEW, org, pull.repository.id, pull.number)
+wiring.on_delivery(REVIEW, "pull_request", when=Delivery.may_change_what_lands)
+wiring.on_delivery(REVIEW, "issue_comment", when=_tampers_with_warning)
+wiring.on_pull_activity(REVIEW)
+wiring.on_delivery(OTHER_BASES, "push", when=Delivery.is_of_other_branch)
 
 
 @wiring.on_synced
@@ -82,7 +67,7 @@ async def fail_unchecked(services: Services, job: Job) -> None:
         await check.settle_status()
 
 
-@wiring.job(REVIEW, give_up=fail_unchecked)
+@wiring.job(REVIEW, give_up=fail_unchecked, per="pull")
 async def review(services: Services, job: Job, follow_up: FollowUp) -> None:
     known = await checked_pulls(services.redis, job.repo_id).all()
     earlier, due = known.pop(job.number, None), set[int]()

@@ -7,8 +7,7 @@ from bot.access.audience import audience_of
 from bot.base.fingerprints import stamp
 from bot.rulebook.model import CachedRepo, identity_of, repo_config
 from bot.rules.model import Value
-from bot.store.keys import PREFIX
-from bot.store.records import Records, repo_key
+from bot.store.records import Records, org_records, repo_key
 from bot.warnings.survey import REACH_VERSION, Imports
 
 KEPT_SECONDS = 30 * 86_400
@@ -64,8 +63,7 @@ class BranchLook(Value):
     alarms: tuple[Alarm, ...] = ()
 
 
-# By organisation and repository id. Each sweep drops those of repositories that are gone.
-looks: Records[str, BranchLook] = Records(f"{PREFIX}review:{{}}:looks".format, BranchLook)
+looks = org_records("review:{}:looks", BranchLook)
 _read_key = repo_key(f"review:read:{REACH_VERSION}:{{}}")
 
 

@@ -7,7 +7,6 @@ from bot.access.audience import audience_of
 from bot.base.fingerprints import stamp
 from bot.evidence.store import load_progress
 from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue
 from bot.forge.repos import repo_by_id
 from bot.proposals.dropping import has_drop
 from bot.proposals.model import BRANCH_PREFIX
@@ -21,13 +20,14 @@ from bot.proposals.store import (
     open_proposals,
 )
 from bot.proposals.verdicts import read_proposals
+from bot.publish.comments import is_marked
 from bot.queue.due import Stamps
 from bot.queue.syncing import announce
-from bot.queue.wiring import FollowUp, Job, Synced, job_for, wiring
+from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.report.jobs import inputs_of
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_repo, load_repos
-from bot.rulebook.sync import cached_repo, org_rules, sync_repo
+from bot.rulebook.store import load_repo, reached_by
+from bot.rulebook.sync import cached_repo, sync_repo
 from bot.services import Services
 from bot.weekly.pruning import still_prunable
 
@@ -37,30 +37,21 @@ VERDICTS = "verdicts"
 IDLE = Stamps("proposals")  # The repositories for which the last look found no work.
 
 
-@wiring.on_delivery("pull_request", action="closed")
-@wiring.on_delivery("pull_request", action="reopened")
-@wiring.on_delivery("pull_request", action="deleted")
-def on_closed_or_reopened(delivery: Delivery) -> Iterable[Job]:
-    if delivery.pull_request and delivery.pull_request.branch.startswith(BRANCH_PREFIX):
-        yield job_for(VERDICTS, delivery)
+def _is_decision(delivery: Delivery) -> bool:
+    is_proposal = delivery.branch.startswith(BRANCH_PREFIX)
+    return is_proposal and delivery.action in ("closed", "reopened", "deleted")
 
 
-@wiring.on_delivery("repository", action="deleted")
-def on_repository_deleted(delivery: Delivery) -> Iterable[Job]:
-    yield job_for(UPKEEP, delivery)
+def _is_drop(delivery: Delivery) -> bool:
+    return delivery.is_pull and has_drop(delivery.comment) and not is_marked(delivery.comment)
 
 
-@wiring.on_delivery("issue_comment")
-def on_comment(delivery: Delivery) -> Iterable[Job]:
-    if delivery.is_pull and has_drop(delivery.comment) and not delivery.comment.startswith("<!--"):
-        yield job_for(UPKEEP, delivery)
-
-
-@wiring.on_pull_activity
-def on_pull_activity(org: str, pull: Issue) -> Iterable[Job]:
-    yield Job(VERDICTS, org, pull.repository.id)
-    if pull.is_open and has_drop(pull.body):  # A proposal explains the command.
-        yield Job(UPKEEP, org, pull.repository.id)
+wiring.on_delivery(VERDICTS, "pull_request", when=_is_decision)
+wiring.on_pull_activity(VERDICTS)
+wiring.on_delivery(UPKEEP, "repository.deleted")
+wiring.on_delivery(UPKEEP, "issue_comment", when=_is_drop)
+# A proposal's description explains the command.
+wiring.on_pull_activity(UPKEEP, when=lambda pull: pull.is_open and has_drop(pull.body))
 
 
 @wiring.on_synced
@@ -90,9 +81,7 @@ async def read_verdicts(services: Services, job: Job, follow_up: FollowUp) -> No
     cached = await cached_repo(services, job.repo_id)
     repo = await repo_by_id(services.forge, job.repo_id) if cached else None
     if cached and repo and repo.permissions.pull and await read_proposals(services, repo):
-        # Each feature compares the verdicts with those that it last acted on.
-        rules_repo = await org_rules(services, cached.repo.org)
-        await announce(services, Synced(cached.repo.org, rules_repo, [cached]), follow_up)
+        await announce(services, cached.repo.org, [cached], follow_up)
 
 
 @wiring.job(UPKEEP, lane="slow")
@@ -105,13 +94,13 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
     repo, proposals = cached.repo, await Proposals.of(services, cached)
     # Before the work, so that what changes meanwhile brings the job back.
     state, progress = await load_state(redis, repo.id), await load_progress(redis, repo.id)
-    repos = await load_repos(redis, repo.org) if cached.layer.scope == "org" else [cached]
+    repos = await reached_by(redis, cached)
     tended = await _circumstances(services, cached, proposals.rules_repo, repos, state)
     if repo.takes_pull_requests and repo.permissions.push:
         await proposals.tend(partial(still_prunable, services, cached))
     await note_state(redis, repo.id, tended=tended)
     if (await load_progress(redis, repo.id)).verdicts != progress.verdicts:
-        await announce(services, Synced(repo.org, proposals.rules_repo, [cached]), follow_up)
+        await announce(services, repo.org, [cached], follow_up)
 
 
 async def _circumstances(

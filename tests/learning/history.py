@@ -4,8 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from bot.evidence.model import Evidence
 from bot.evidence.store import change_evidence
-from bot.learning.jobs import mine_job
+from bot.learning.jobs import MINE
 from bot.queue.runner import InlineJobs
+from bot.queue.wiring import Job
 
 NOW = datetime.now(UTC)
 UTC_REMARKS = [
@@ -88,7 +89,7 @@ async def plant(bot, repo, evidence):
     """Store evidence directly, for ages and amounts that the API cannot give, and mine it."""
     await change_evidence(bot.redis, repo.id, put=evidence)
     jobs = InlineJobs(bot.services)
-    await jobs.add([mine_job(repo.owner, repo.id)])
+    await jobs.add([Job(MINE, repo.owner, repo.id)])
     await jobs.run()
     assert not jobs.failures
 
