@@ -37,7 +37,7 @@ _PADDING = re.compile(rf"(?<=\S)[\s{BLANKS}]{{8,}}|[\s{BLANKS}]{{24,}}")
 _SPACES = re.compile(r"(?<=\S) {2,}")
 _MARKUP = re.compile(r"<|```|~~~|\][(:]")
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+")  # Chinese has no spaces.
-_LINK = re.compile(r"""https?://[^\s<>()\[\]"'`]*[\w/]""")
+LINK = re.compile(r"""https?://[^\s<>()\[\]"'`]*[\w/]""")
 _SHELLS = ("sh", "bash", "zsh", "shell", "console", "powershell")
 
 
@@ -163,7 +163,7 @@ def compare(before: str, after: str, is_markdown: bool) -> Diff:
         if weight and heading not in ("", FRONTMATTER)
     ]
     commands = _only_new(_commands(old), _commands(new))
-    links = _only_new(_LINK.findall(before), _LINK.findall(after)) if is_markdown else ()
+    links = _only_new(LINK.findall(before), LINK.findall(after)) if is_markdown else ()
     return Diff(tuple(edits), tuple(sections), commands, links)
 
 

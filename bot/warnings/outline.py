@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bot.base.wording import count
 from bot.publish.text import fenced, span, within
-from bot.warnings.diffs import Edit, code_list, differing_parts, visible
+from bot.warnings.diffs import LINK, Edit, code_list, differing_parts, visible
 from bot.warnings.model import Change, OutlinePart, Subject
 
 FEW_ENTRIES = 3  # More than these are first listed by name.
@@ -59,7 +59,9 @@ def summary(changes: Sequence[Change]) -> str:
     """Name by kind what excerpts might leave out: commands, links, removals, then additions."""
     if len(changes) <= FEW_ENTRIES and sum(len(c.diff.edits) for c in changes) <= LEAST_ROWS:
         return ""
-    lost = "\n".join(edit.old for change in changes for edit in change.diff.edits)
+    # What only moves is not new, whether it was a whole line, code in a sentence or a link.
+    gone = "\n".join(edit.old for change in changes for edit in change.diff.edits)
+    lost = {part.strip() for part in (*gone.split("\n"), *gone.split("`"), *LINK.findall(gone))}
     lines = []
     for label, found in (
         ("New commands in the text", [text for c in changes for text in c.diff.commands]),

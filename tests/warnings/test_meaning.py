@@ -56,6 +56,13 @@ def test_changes_are_ranked_by_their_kind():
     assert sorted(order, key=text.index) == order
 
 
+def test_a_link_is_new_unless_it_only_moves():
+    steps = "".join(f"Step {n}.\n" for n in range(6))
+    before = {"CLAUDE.md": "See https://a.test/docs and https://b.test.\n"}
+    text = said(before, {"AGENTS.md": f"{steps}See https://a.test or https://b.test.\n"})
+    assert "**New links:** `https://a.test`\n" in text
+
+
 def test_the_excerpt_does_not_depend_on_what_the_words_mean():
     def excerpt(words):
         lines = [f"Line {n} is one of many lines in here.\n" for n in range(40)]
