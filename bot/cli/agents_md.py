@@ -14,8 +14,7 @@ from bot.agentfiles.loading import blocks_kept
 from bot.agentfiles.plan import RolloutInputs, plan_files, plan_one_file
 from bot.agentfiles.workspace import FilePlan, Workspace
 from bot.base.errors import Failure, WrongUse
-from bot.cli.asking import ask_bot
-from bot.cli.running import RepoArgument, run, say
+from bot.cli.running import RepoArgument, ask_bot, say
 from bot.rules.block import setup_of
 from bot.rules.config import Target, known_target
 from bot.rules.native import TARGETS
@@ -26,7 +25,7 @@ _WHY_LEFT_OUT = {
 }
 
 
-def agents_md(
+async def agents_md(
     target: RepoArgument,
     file: Annotated[
         Path, typer.Option(help="Write all the rules into this file, and change no other.")
@@ -41,19 +40,15 @@ def agents_md(
 
     Needs only RULEKEEPER_PUBLIC_URL and your own forge token in RULEKEEPER_TOKEN.
     """
-    run(_update(target, file, check, targets))
-
-
-async def _update(target: str, file: Path, check: bool, listed: str | None) -> None:
-    targets = None if listed is None else _targets(listed)
-    if targets and file.name != AGENTS:
+    named = None if targets is None else _targets(targets)
+    if named and file.name != AGENTS:
         raise WrongUse(f"With --targets, the block goes into {AGENTS}. Leave out --file.")
     inputs = await _fetch_inputs(target)
     try:
         real = real_file(file)
         if file.name == AGENTS and real.is_relative_to(file.parent.resolve()):
             folder = file.parent
-            plan = await _for_checkout(DeveloperClone(folder), inputs, targets)
+            plan = await _for_checkout(DeveloperClone(folder), inputs, named)
         else:
             folder = file.parent if real == file.parent.resolve() / file.name else real.parent
             plan = await plan_one_file(DeveloperClone(folder), inputs, real.name)
@@ -62,7 +57,7 @@ async def _update(target: str, file: Path, check: bool, listed: str | None) -> N
     _say_notes(plan, folder)
     changed = {folder / path: content for path, content in plan.files.items()}
     if check and changed:
-        again = f"rulekeeper agents-md {target}" + (f" --targets {listed}" if listed else "")
+        again = f"rulekeeper agents-md {target}" + (f" --targets {targets}" if targets else "")
         if file != Path(AGENTS):
             again += f" --file {shlex.quote(str(file))}"
         stale = "".join(f"{path} is outdated.\n" for path in changed)

@@ -8,8 +8,14 @@ from typing import Annotated
 import typer
 
 from bot.base.wording import count
-from bot.cli.checkout import CheckedFile, check_checkout, check_file, checkout_root
-from bot.cli.skills import check_skill_at, with_skills_checked
+from bot.cli.checkout import (
+    CheckedFile,
+    check_checkout,
+    check_file,
+    check_skill_at,
+    checkout_root,
+    with_skills_checked,
+)
 from bot.rules.hidden import CRITICAL_CODES, make_visible
 from bot.rules.model import Format
 from bot.rules.selectors import describe

@@ -1,4 +1,4 @@
-"""Checks single files, or a checkout's rule files as the bot would read them."""
+"""Checks single files, or a checkout's rule files and shared skills as the bot would read them."""
 
 import os
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from typing import Literal
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree, Tree
 from bot.rulebook.layers import config_at, near_misses, read_rule_files
+from bot.rulebook.skills import Skill, idle_skills, named_skills, read_skill, skill_folders
 from bot.rules.agent_files import AgentFiles, Role
 from bot.rules.config import parse_config
 from bot.rules.doubts import doubts_in
@@ -19,6 +20,7 @@ from bot.rules.hidden import CRITICAL_CODES
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE, SLOTS, misplaced, set_name
 from bot.rules.model import Document, Format, Kind, Layer, Problem, RuleFile, Scope
 from bot.rules.parse import MAX_FILE_BYTES, MAX_WARNINGS, parse
+from bot.rules.skills import SKILL_FILE
 from bot.warnings.hidden_text import hidden_text
 from bot.warnings.inspection import as_text_or_binary
 from bot.warnings.model import FileChange, HiddenText
@@ -190,3 +192,30 @@ def _paths(root: Path) -> Iterator[str]:
             if name not in (".git", "node_modules") and not Path(folder, name, ".git").exists()
         )
         yield from (Path(folder, name).relative_to(root).as_posix() for name in sorted(names))
+
+
+async def check_skill_at(folder: Path) -> CheckedFile:
+    real = folder.resolve()
+    return _checked_skill(
+        folder / SKILL_FILE, await read_skill(DiskTree(real.parent), real.name, "")
+    )
+
+
+async def with_skills_checked(root: Path, results: list[CheckedFile]) -> list[CheckedFile]:
+    """Add a checkout's shared skills, and those that its settings name and it lacks."""
+    if not (root.resolve().name == RULES_REPO or (root / SETTINGS_FILE).exists()):
+        return results
+    tree, by_path = DiskTree(root), {result.path: result for result in results}
+    config = (await config_at(tree)).config
+    for name in sorted(named_skills(config) | await skill_folders(tree)):
+        skill = await read_skill(tree, name)
+        path = root / skill.path
+        hidden = by_path[path].document.warnings if path in by_path else ()
+        by_path[path] = _checked_skill(path, skill).warned(*hidden)
+    if problem := idle_skills(config):
+        by_path[root / SETTINGS_FILE] = by_path[root / SETTINGS_FILE].warned(problem)
+    return list(by_path.values())
+
+
+def _checked_skill(path: Path, skill: Skill) -> CheckedFile:
+    return CheckedFile(path, "agent text", Document(error=skill.error, warnings=skill.warnings))

@@ -4,12 +4,11 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.running import read_org, run_with_services, say, served_org, served_repo, split_name
+from bot.cli.running import bot_services, read_org, say, served_org, served_repo, split_name
 from bot.importing.proposing import Import
-from bot.services import Services
 
 
-def import_(
+async def import_(
     target: Annotated[
         str, typer.Argument(metavar="ORG[/REPO]", help="With a repository, only what it shares.")
     ],
@@ -19,17 +18,13 @@ def import_(
 
     This is optional: the bot reads AGENTS.md and other agent files where they are.
     """
-
-    async def main(services: Services) -> bool:
+    async with bot_services() as services:
         org, name = split_name(target)
         only = (await served_repo(services, f"{org}/{name}")).repo.name if name else ""
         book, repos, unread = await read_org(services, served_org(services, org))
         work = Import(services, book, say, dry_run, only, has_failed=bool(unread))
         await work.run(repos)
-        return work.has_failed
-
-    has_failed = run_with_services(main)
     if dry_run:
         say("This was a dry run; nothing was changed.")
-    if has_failed:
+    if work.has_failed:
         raise typer.Exit(1)

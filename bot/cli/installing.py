@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from bot.base.errors import WrongUse
 from bot.base.settings import HOW_TO_OBTAIN, Settings, missing
 from bot.base.wording import count
-from bot.cli.running import OrgArgument, run, run_with_services, say, served_org, split_name
+from bot.cli.running import OrgArgument, bot_services, say, served_org, split_name
 from bot.forge.client import Forge
 from bot.installing.doctor import check_bot, check_org
 from bot.installing.install import Installation
@@ -25,7 +26,7 @@ from bot.store import keys
 from bot.store.connection import explaining_outage
 
 
-def install(
+async def install(
     org: OrgArgument,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
     oauth: Annotated[
@@ -44,8 +45,7 @@ def install(
 
     Run it again to let new teams read .rules, or to rotate the webhook's secret.
     """
-
-    async def work(services: Services, report: Report) -> None:
+    async with _reporting() as (services, report):
         name, owner = served_org(services, org), as_owner(services)
         await Installation(services, owner, name, report, dry_run).run()
         if oauth:
@@ -54,24 +54,19 @@ def install(
             await services.redis.hdel(keys.org(name), "fully_swept_at")
             await services.redis.delete(keys.sweep_turn(name))
 
-    _run_reporting(work)
 
-
-def uninstall(
+async def uninstall(
     org: OrgArgument,
     remove_files: Annotated[
         bool, typer.Option("--remove-files", help="Open pull requests that remove what it wrote.")
     ] = False,
 ) -> None:
     """Remove the webhook and the bot's access, and close its pull requests. The rules stay."""
-
-    async def work(services: Services, report: Report) -> None:
+    async with _reporting() as (services, report):
         await Uninstallation(services, as_owner(services), org.lower(), report, remove_files).run()
 
-    _run_reporting(work)
 
-
-def doctor(
+async def doctor(
     target: Annotated[
         str | None, typer.Argument(metavar="[ORG[/REPO]]", help="By default, all that it serves.")
     ] = None,
@@ -83,8 +78,7 @@ def doctor(
 
     To prove that webhooks arrive, it makes a branch in .rules and deletes it again.
     """
-
-    async def work(services: Services, report: Report) -> None:
+    async with _reporting() as (services, report):
         named, repo = split_name(target) if target else ("", "")
         orgs = [served_org(services, named)] if named else services.settings.orgs
         await check_bot(services, report)
@@ -99,29 +93,25 @@ def doctor(
         if report.failures:
             say(f"\n{count(len(report.failures), 'problem')} to fix, marked FAIL above.")
 
-    _run_reporting(work)
 
-
-def claim() -> None:
+async def claim() -> None:
     """Tell Redis that the forge has a new address, or that an organisation was renamed or removed.
 
     Stop the bot first. Another forge needs another Redis: its repositories would be taken for
     the ones that Redis knows.
     """
-
-    async def main() -> None:
-        settings = Settings.load()
-        with explaining_outage():
-            async with open_redis(settings) as (redis, _), open_forge(settings) as forge:
-                await claim_redis(redis, forge, settings)
-        say(f"This Redis now belongs to {', '.join(settings.orgs)} at {settings.forge_url}.")
-
-    run(main())
+    settings = Settings.load()
+    with explaining_outage():
+        async with open_redis(settings) as (redis, _), open_forge(settings) as forge:
+            await claim_redis(redis, forge, settings)
+    say(f"This Redis now belongs to {', '.join(settings.orgs)} at {settings.forge_url}.")
 
 
-def _run_reporting(work: Callable[[Services, Report], Awaitable[None]]) -> None:
+@asynccontextmanager
+async def _reporting() -> AsyncIterator[tuple[Services, Report]]:
     report = Report(say)
-    run_with_services(lambda services: work(services, report))
+    async with bot_services() as services:
+        yield services, report
     raise typer.Exit(1 if report.failures else 0)
 
 

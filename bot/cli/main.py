@@ -3,7 +3,10 @@
 import atexit
 import gc
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
+from inspect import iscoroutinefunction
 from io import TextIOWrapper
 from keyword import iskeyword
 from typing import Any
@@ -51,11 +54,20 @@ class LazyCommands(TyperGroup):
                 module = import_module(f"bot.cli.{commands[cmd_name]}")
                 single = typer.Typer(add_completion=False)
                 name = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name.replace("-", "_")
-                single.command(cmd_name, rich_help_panel=heading)(getattr(module, name))
+                single.command(cmd_name, rich_help_panel=heading)(_blocking(getattr(module, name)))
                 return typer.main.get_command(single)
         # So that "Did you mean" knows the names.
         self.commands = dict.fromkeys(self.list_commands(ctx), self)
         return None
+
+
+def _blocking(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give an `async` command an event loop, and show its failures without a traceback."""
+    if not iscoroutinefunction(command):
+        return command
+    from bot.cli.running import run
+
+    return wraps(command)(lambda **arguments: run(command(**arguments)))
 
 
 app = typer.Typer(

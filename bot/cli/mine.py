@@ -17,7 +17,7 @@ from bot.base.wording import count
 from bot.changes.clone import BATCH_MEGABYTES, opened
 from bot.changes.git import Git, GitError
 from bot.cli.history import read_history
-from bot.cli.running import progress_of, run, say
+from bot.cli.running import progress_of, say
 from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree
@@ -52,7 +52,7 @@ WITHOUT_A_MODEL = (
 Row = dict[str, object]
 
 
-def mine(
+async def mine(
     file: Annotated[
         Path, typer.Argument(help="Review comments, as JSON Lines or as GitHub's API prints them.")
     ],
@@ -69,10 +69,6 @@ def mine(
 
     With RULEKEEPER_MODEL_URL, the comments and excerpts of the checkout are sent to that model.
     """
-    run(_mine(file, checkout, answers))
-
-
-async def _mine(file: Path, checkout: Path | None, answers: Path | None) -> None:
     history, settings = read_history(file), ModelSettings.load()
     if checkout and len(history) > 1:
         raise WrongUse(f"--checkout is one repository, but {file} is about {len(history)}.")

@@ -9,8 +9,8 @@ from rich.console import Console
 from bot.base.wording import count
 from bot.cli.running import (
     RepoArgument,
+    bot_services,
     named_repo,
-    run_with_services,
     say,
     served_org,
     served_repo,
@@ -21,14 +21,12 @@ from bot.findings.store import finding_rows
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import sweep_one, sweep_org
 from bot.rulebook.store import repo_ids
-from bot.services import Services
 from bot.store.events import read_events
 
 
-def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> None:
+async def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> None:
     """Read everything from the forge again, and act on it now."""
-
-    async def work(services: Services) -> bool:
+    async with bot_services() as services:
         named, repo = split_name(target)
         org = served_org(services, named)
         jobs = InlineJobs(services)
@@ -40,18 +38,15 @@ def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) -> Non
             await jobs.run()
         for job, failure in jobs.failures.items():
             say(f"The job {job.name} failed: {failure}", error=True)
-        if not jobs.failures:
-            read = 1 if repo else len(await repo_ids(services.redis, org))
-            say(f"Refreshed {count(read, 'repository', 'repositories')}.")
-        return not jobs.failures
-
-    raise typer.Exit(0 if run_with_services(work) else 1)
+        if jobs.failures:
+            raise typer.Exit(1)
+        read = 1 if repo else len(await repo_ids(services.redis, org))
+        say(f"Refreshed {count(read, 'repository', 'repositories')}.")
 
 
-def log(target: RepoArgument) -> None:
+async def log(target: RepoArgument) -> None:
     """Show a repository's events, such as which rules agents were given."""
-
-    async def show(services: Services) -> None:
+    async with bot_services() as services:
         repo = await named_repo(services, target)
         events = await read_events(services.redis, repo.id)
         for time, event, fields in events:
@@ -62,8 +57,6 @@ def log(target: RepoArgument) -> None:
         if not events:
             say(f"Nothing is logged for {repo.full_name}.", error=True)
 
-    run_with_services(show)
-
 
 def _shown(value: Any) -> str:
     """One word, or one quoted line."""
@@ -71,15 +64,12 @@ def _shown(value: Any) -> str:
     return text if text.split() == [text] else json.dumps(text, ensure_ascii=False)
 
 
-def export(repo: RepoArgument) -> None:
+async def export(repo: RepoArgument) -> None:
     """Print a repository's observations, learned rules and findings as JSON Lines."""
-
-    async def work(services: Services) -> None:
+    async with bot_services() as services:
         repo_id = (await served_repo(services, repo)).repo.id
         # As ASCII, so that no character of other people's text can act on a terminal.
         for row in await export_rows(services.redis, repo_id):
             print(json.dumps(row))
         async for row in finding_rows(services.redis, repo_id):
             print(json.dumps(row))
-
-    run_with_services(work)

@@ -6,17 +6,16 @@ from typing import Annotated
 import typer
 
 from bot.base.wording import count
-from bot.cli.running import RepoArgument, progress_of, run_with_services, say, served_repo
+from bot.cli.running import RepoArgument, bot_services, progress_of, say, served_repo
 from bot.proposals.model import Selection
 from bot.proposals.proposer import Outcome, propose_job
 from bot.publish.text import Quote, as_plain
 from bot.rulebook.sync import org_rules, sync_repo
 from bot.rules.layout import RULES_REPO
-from bot.services import Services
 from bot.weekly import jobs, organisation
 
 
-def propose(
+async def propose(
     target: RepoArgument,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the rules, and write nothing to the forge.")
@@ -29,8 +28,7 @@ def propose(
 
     ORG/.rules gets what recurs in several of the organisation's repositories.
     """
-
-    async def work(services: Services) -> Outcome:
+    async with bot_services() as services:
         cached = await served_repo(services, target)
         # The settings may have changed a moment ago, or while no bot was running.
         rules = await org_rules(services, cached.repo.org)
@@ -39,9 +37,8 @@ def propose(
             async with services.lock(propose_job(rules.repo.org, rules.repo.id).name):
                 await organisation.learn_together(services, rules, progress_of(RULES_REPO))
         async with services.lock(propose_job(cached.repo.org, cached.repo.id).name):
-            return await jobs.propose(services, cached, force, dry_run, progress_of(target))
-
-    for line in report(run_with_services(work)):
+            outcome = await jobs.propose(services, cached, force, dry_run, progress_of(target))
+    for line in report(outcome):
         say(line)
 
 

@@ -9,7 +9,7 @@ import typer
 
 from bot.base.errors import Failure
 from bot.base.wording import count
-from bot.cli.running import run_with_services, say, served_org, split_name
+from bot.cli.running import UNSEEN, bot_services, say, served_org, split_name
 from bot.forge.client import ForgeError
 from bot.queue.wiring import Synced
 from bot.report.jobs import yet_to_compare
@@ -25,7 +25,7 @@ from bot.services import Services
 READ_AT_MOST = 20  # Each repository costs calls, and the running bot gets to the others by itself.
 
 
-def report(
+async def report(
     target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")],
     everything: Annotated[bool, typer.Option("--all", help="Do not shorten the lists.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
@@ -33,7 +33,8 @@ def report(
     """Show which rules have problems, what each costs, and how it is used."""
     org, repo = split_name(target)
     subject, failures = f"{org}/{repo}" if repo else org, list[Failure]()
-    found = run_with_services(lambda services: _read(services, org, repo, failures))
+    async with bot_services() as services:
+        found = await _read(services, org, repo, failures)
     if as_json:  # As ASCII, so that no character of other people's text can act on a terminal.
         json.dump(found.as_json(), sys.stdout, indent=2)
         print()
@@ -65,7 +66,7 @@ async def _read(services: Services, named: str, repo: str, failures: list[Failur
     for cached in found.homes:
         if cached.repo.name.lower() == repo.lower():
             return whole.about(cached.repo.id)
-    raise Failure(f"The bot cannot see {named}/{repo}. Check the name, or run `rulekeeper doctor`.")
+    raise Failure(UNSEEN.format(f"{named}/{repo}"))
 
 
 async def _in_force(services: Services, org: str, failures: list[Failure]) -> InForce:

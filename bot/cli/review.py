@@ -19,9 +19,8 @@ from bot.changes.clone import BATCH_MEGABYTES, opened
 from bot.changes.diff import link_targets
 from bot.changes.git import Git
 from bot.changes.unified import FileDiff, parse_diff
-from bot.cli.asking import ask_bot
 from bot.cli.checkout import checkout_layers, checkout_root
-from bot.cli.running import run, say
+from bot.cli.running import ask_bot, run, say
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree, Tree
 from bot.model.answers import AnswerCache

@@ -10,7 +10,7 @@ from bot.agentfiles.policy import Policy
 from bot.base.errors import Failure, WrongUse
 from bot.base.settings import missing
 from bot.base.wording import count
-from bot.cli.running import OrgArgument, read_org, run_with_services, say, served_org, split_name
+from bot.cli.running import OrgArgument, bot_services, read_org, say, served_org, split_name
 from bot.forge.client import Forge, ForgeError
 from bot.forge.issues import active_pulls
 from bot.forge.orgs import missing_scopes
@@ -22,7 +22,7 @@ from bot.rulebook.model import CachedRepo
 from bot.services import Services
 
 
-def rollout(
+async def rollout(
     org: OrgArgument,
     merge: Annotated[
         bool, typer.Option("--merge", help="Merge the bot's untouched pull requests, as you.")
@@ -32,18 +32,13 @@ def rollout(
 
     --merge needs your own forge token in RULEKEEPER_TOKEN.
     """
-
-    async def work(services: Services) -> bool:
+    async with bot_services() as services:
         name, repo = split_name(org)
         if repo:
             raise WrongUse(f"A rollout covers all repositories: `rulekeeper rollout {name}`.")
         name = served_org(services, name)
-        if merge:
-            return await _merge(services, await _person(services, name), name)
-        return await _preview(services, name)
-
-    if not run_with_services(work):
-        raise typer.Exit(1)
+        if not await (_merge if merge else _preview)(services, name):
+            raise typer.Exit(1)
 
 
 async def _for_each(
@@ -95,7 +90,8 @@ async def _person(services: Services, org: str) -> Forge:
     return person
 
 
-async def _merge(services: Services, person: Forge, org: str) -> bool:
+async def _merge(services: Services, org: str) -> bool:
+    person = await _person(services, org)
     book, repos, unread = await read_org(services, org)
     policy, attempts = Policy(book.source), []
     ours = await services.forge.accounts()

@@ -12,9 +12,8 @@ from bot.base.decoding import to_text
 from bot.base.errors import WrongUse
 from bot.base.settings import is_given
 from bot.base.wording import count
-from bot.cli.asking import ask_bot
 from bot.cli.checkout import checkout_layers
-from bot.cli.running import explaining_failures, run, run_with_services, say, served_repo
+from bot.cli.running import ask_bot, bot_services, say, served_repo
 from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree, Entry
 from bot.rulebook.instructions import Instructions, LeftOut, instructions_of, read_instructions
@@ -24,7 +23,6 @@ from bot.rules.agent_files import kind_of
 from bot.rules.headings import id_in_file
 from bot.rules.instruction_files import MARKDOWN
 from bot.rules.instructions import Instruction
-from bot.services import Services
 
 _FIELDS = {"id", "title", "body", "paths", "path"}
 _RULE_NAME = re.compile(r"(\.mdc|\.instructions\.md|/RULES\.md|/DECISIONS\.md)$")
@@ -35,7 +33,7 @@ _NOT_LOOKED_FOR = (
 )
 
 
-def rules(
+async def rules(
     target: Annotated[str | None, typer.Argument(metavar="[ORG/REPO]")] = None,
     checkout: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Read this folder; needs no forge.")
@@ -47,30 +45,27 @@ def rules(
     With the bot's settings, it reads the forge. Otherwise it needs only RULEKEEPER_PUBLIC_URL and
     your own forge token in RULEKEEPER_TOKEN.
     """
-    with explaining_failures():
-        if checkout and not target:
-            run(_show_checkout(checkout, as_json))
-        elif target and not (checkout or as_json):
-            say(_from_the_forge(target).rstrip("\n"))
-        else:
-            raise WrongUse("Give either ORG/REPO or --checkout DIR. Only the second takes --json.")
+    if checkout and not target:
+        await _show_checkout(checkout, as_json)
+    elif target and not (checkout or as_json):
+        say((await _listing_of(target)).rstrip("\n"))
+    else:
+        raise WrongUse("Give either ORG/REPO or --checkout DIR. Only the second takes --json.")
 
 
-def _from_the_forge(target: str) -> str:
-    async def read(services: Services) -> str:
+async def _listing_of(target: str) -> str:
+    if not is_given("forge_token"):
+        text, _ = await ask_bot(target, "origins", _as_text)
+        return text
+    async with bot_services(in_checkout=True) as services:
         cached = await served_repo(services, target)
         if source := (await rulebook_of(services, cached.repo.org)).source:
             await sync_repo(services, source.repo.id)
         text = origins(await rulebook_of(services, cached.repo.org), cached)
         return text + instruction_list(await instructions_of(services, cached))
 
-    if is_given("forge_token"):
-        return run_with_services(read, in_checkout=True)
-    text, _ = run(ask_bot(target, "origins", _listing))
-    return text
 
-
-def _listing(answer: bytes) -> str:
+def _as_text(answer: bytes) -> str:
     if answer.lstrip().startswith(b"<"):
         raise ValueError("A web page, such as a gateway's sign-in.")
     return answer.decode()

@@ -18,19 +18,15 @@ from bot.server import stop_signal
 from bot.store.connection import explaining_outage
 
 
-def serve(
+async def serve(
     role: Annotated[
         Literal["all", "web", "worker"], typer.Option(help="Answer requests, run jobs, or both.")
     ] = "all",
 ) -> None:
     """Run the bot."""
-
-    async def main() -> None:
-        with explaining_outage():
-            await server.serve(Settings.load(), role)
-
     log_as_json()
-    run(main())
+    with explaining_outage():
+        await server.serve(Settings.load(), role)
 
 
 def demo(

@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 from pydantic import BaseModel
+from typer.testing import CliRunner
 
 from bot.base.errors import Failure, WrongUse
 from bot.base.local.programs import free_port
 from bot.base.local.redis_server import embedded_redis
 from bot.base.settings import ClientSettings, ModelSettings, Settings, misspelt_settings
+from bot.cli.main import app
 from bot.cli.running import run
 from bot.model.client import ModelClient
 from bot.model.errors import ModelUnavailable
@@ -235,6 +237,14 @@ def test_a_developers_private_env_file_is_read(env_file):
     env_file(public_url=ELSEWHERE)
     Path(".env").chmod(0o600)
     assert ClientSettings.load().bot_url == ELSEWHERE
+
+
+@pytest.mark.parametrize("command", ["report", "agents-md"])
+def test_a_malformed_name_is_one_sentence(command):
+    result = CliRunner().invoke(app, [command, "acme web"])
+
+    assert result.exit_code == 2
+    assert result.stderr.endswith("ORG/REPO, not 'acme web'.\n")
 
 
 def test_a_commands_result_is_never_turned_into_text():

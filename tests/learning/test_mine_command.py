@@ -1,10 +1,9 @@
 import json
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from bot.cli.mine import mine
+from bot.cli.main import app
 from bot.proposals.chooser import STATED
 
 
@@ -19,9 +18,7 @@ def comment(number, **fields):
 
 
 def invoke(file, *options):
-    app = typer.Typer()
-    app.command()(mine)
-    return CliRunner().invoke(app, [str(file), *options])
+    return CliRunner().invoke(app, ["mine", str(file), *options])
 
 
 @pytest.fixture
