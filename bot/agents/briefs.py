@@ -13,7 +13,7 @@ from bot.agents.brief_text import Approved, Stage, applicable, compose
 from bot.base.bounded import allowance, bounded
 from bot.base.sharing import Batcher
 from bot.evidence.model import LearnedRule
-from bot.evidence.store import active_rules
+from bot.evidence.store import LearningStore
 from bot.forge.client import Forge, ignoring
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull, last_head
@@ -98,8 +98,9 @@ class Briefer:
         return await self._learned.submit(asker)
 
     async def _load_learned(self, askers: list[_Asker]) -> list[list[LearnedRule]]:
-        distinct = list(set(askers))
-        found = await asyncio.gather(*(active_rules(self._services.redis, *a) for a in distinct))
+        redis, distinct = self._services.redis, list(set(askers))
+        loads = (LearningStore(redis, repo_id).active_rules(*rest) for repo_id, *rest in distinct)
+        found = await asyncio.gather(*loads)
         by_asker = dict(zip(distinct, found, strict=True))
         return [by_asker[asker] for asker in askers]
 

@@ -16,7 +16,7 @@ from bot.cli.running import (
     served_repo,
     split_name,
 )
-from bot.evidence.store import export_rows
+from bot.evidence.store import LearningStore
 from bot.findings.store import finding_rows
 from bot.queue.runner import InlineJobs
 from bot.queue.syncing import sweep_one, sweep_org
@@ -69,7 +69,7 @@ async def export(repo: RepoArgument) -> None:
     async with bot_services() as services:
         repo_id = (await served_repo(services, repo)).repo.id
         # As ASCII, so that no character of other people's text can act on a terminal.
-        for row in await export_rows(services.redis, repo_id):
+        for row in await LearningStore(services.redis, repo_id).export_rows():
             print(json.dumps(row))
         async for row in finding_rows(services.redis, repo_id):
             print(json.dumps(row))

@@ -1,7 +1,8 @@
 """Evidence, learned rules and the progress of learning, in Redis."""
 
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -26,7 +27,7 @@ from bot.rulebook.model import CachedRepo, repo_config
 from bot.rules.config import RepoConfig
 from bot.rules.model import Value
 from bot.store.keys import PREFIX
-from bot.store.records import ask_each, repo_key
+from bot.store.records import OneRecord, ask_each, repo_key, write_fields
 
 # Longer than any evidence counts, and renewed by every write: only an abandoned key runs out.
 KEPT_SECONDS = 400 * 86_400
@@ -50,7 +51,7 @@ answer_keys = {
 }
 suggestions_key = repo_key("learning:{}:suggestions")  # Each waiting suggestion, by its id.
 # Not a hash: what was learned from several repositories together. Only `.rules` has one.
-organisation_key = repo_key("learning:{}:organisation")
+learned_together = OneRecord(repo_key("learning:{}:organisation"), BranchState, RECENT)
 
 
 def keys_of_repo(repo_id: int) -> list[str]:
@@ -58,188 +59,18 @@ def keys_of_repo(repo_id: int) -> list[str]:
     return [name(repo_id) for name in names]
 
 
-def _stage_changes(
-    pipeline: Pipeline, repo_id: int, put: Iterable[Evidence], drop: Iterable[str]
-) -> None:
-    if stored := {evidence.id: evidence.model_dump_json(exclude_defaults=True) for evidence in put}:
-        pipeline.hset(evidence_key(repo_id), mapping=stored)  # type: ignore[arg-type]
-    if dropped := list(drop):
-        pipeline.hdel(evidence_key(repo_id), *dropped)
-    if stored or dropped:
-        _mark(pipeline, repo_id, "changed")
-
-
-def _mark(pipeline: Pipeline, repo_id: int, field: str) -> None:
-    """Give a field of the progress a new value, which makes work due, and renew every key."""
-    pipeline.hset(progress_key(repo_id), field, secrets.token_hex(8))
-    for key in keys_of_repo(repo_id):
-        pipeline.expire(key, KEPT_SECONDS)
-
-
-async def change_evidence(
-    redis: Redis, repo_id: int, put: Iterable[Evidence] = (), drop: Iterable[str] = ()
-) -> None:
-    async with redis.pipeline() as pipeline:
-        _stage_changes(pipeline, repo_id, put, drop)
-        await pipeline.execute()
-
-
-async def load_reading(redis: Redis, repo_id: int, pull: int) -> PullReading:
-    return PullReading.model_validate_json(await redis.hget(pulls_key(repo_id), str(pull)) or "{}")
-
-
-async def save_reading(
-    redis: Redis, repo_id: int, pull: int, old: PullReading, new: PullReading, found: list[Evidence]
-) -> None:
-    """Replace a pull request's reading and its evidence, in one transaction."""
-    changed = set(found) - set(await find_evidence(redis, repo_id, old.evidence))
-    async with redis.pipeline() as pipeline:
-        pipeline.hset(pulls_key(repo_id), str(pull), new.model_dump_json())
-        pipeline.expire(pulls_key(repo_id), KEPT_SECONDS)
-        if new.reviewed != (old.reviewed or ()):
-            _mark(pipeline, repo_id, "reviewed")
-        _stage_changes(pipeline, repo_id, changed, set(old.evidence) - set(new.evidence))
-        await pipeline.execute()
-
-
-async def load_evidence(redis: Redis, repo_id: int, match: str = "*") -> dict[str, Evidence]:
-    """By id; `match` is a glob for the ids."""
-    return {
-        str(evidence_id): Evidence.model_validate_json(stored)
-        async for evidence_id, stored in redis.hscan_iter(evidence_key(repo_id), match, SCAN_COUNT)
-    }
-
-
-async def find_evidence(redis: Redis, repo_id: int, ids: Iterable[str]) -> list[Evidence]:
-    """Those that still exist, in the order asked for."""
-    wanted = list(ids)
-    found = await redis.hmget(evidence_key(repo_id), wanted) if wanted else []
-    return [Evidence.model_validate_json(stored) for stored in found if stored]
-
-
-async def find_remarks(
-    redis: Redis, repo_id: int, ids: Iterable[str], config: RepoConfig
-) -> list[Evidence]:
-    """Find the review comments and accepted findings with these ids that still count."""
-    now, ignored = datetime.now(UTC), ignored_in(config)
-    return [
-        each
-        for each in await find_evidence(redis, repo_id, ids)
-        if each.is_remark and now < each.expires and each.author.lower() not in ignored
-    ]
-
-
-async def reviewed_pulls(redis: Redis, repo_id: int) -> dict[int, tuple[datetime, ...]]:
-    """Load when each pull request was first and last reviewed."""
-    return {
-        int(number): times
-        async for number, stored in redis.hscan_iter(pulls_key(repo_id), count=SCAN_COUNT)
-        if (times := PullReading.model_validate_json(stored).reviewed)
-    }
-
-
 def ignored_in(config: RepoConfig) -> frozenset[str]:
     return frozenset(name.lower().removeprefix("@") for name in config.ignore_users)
 
 
+def counting(evidence: Iterable[Evidence], config: RepoConfig) -> Iterator[Evidence]:
+    """Leave out what has expired, and the words of those whom the settings ignore."""
+    now, ignored = datetime.now(UTC), ignored_in(config)
+    return (each for each in evidence if now < each.expires and each.author.lower() not in ignored)
+
+
 def today_key(repo_id: int, what: str, person: str) -> str:
     return f"{PREFIX}learning:{repo_id}:{what}:{person}"
-
-
-async def count_today(redis: Redis, repo_id: int, what: str, person: str) -> int:
-    """Count one more of a person's calls. The count starts again a day after their first."""
-    key = today_key(repo_id, what, person)
-    async with redis.pipeline() as pipeline:
-        pipeline.set(key, 0, ex=timedelta(days=1), nx=True)
-        pipeline.incr(key)
-        return int((await pipeline.execute())[1])
-
-
-async def save_suggestion(redis: Redis, repo_id: int, suggestion: Suggestion) -> None:
-    async with redis.pipeline() as pipeline:
-        pipeline.hset(suggestions_key(repo_id), suggestion.id, suggestion.model_dump_json())
-        pipeline.expire(suggestions_key(repo_id), RECENT)
-        await pipeline.execute()
-
-
-async def load_suggestions(redis: Redis, repo_id: int) -> list[Suggestion]:
-    """Load those that still wait, the oldest first, and purge the others."""
-    stored = map(Suggestion.model_validate_json, await redis.hvals(suggestions_key(repo_id)))
-    found, now = sorted(stored, key=lambda each: each.expires), datetime.now(UTC)
-    if expired := [each.id for each in found if each.expires <= now]:
-        await redis.hdel(suggestions_key(repo_id), *expired)
-    return found[len(expired) :]
-
-
-async def load_organisation(redis: Redis, rules_id: int) -> BranchState:
-    return BranchState.model_validate_json(await redis.get(organisation_key(rules_id)) or "{}")
-
-
-async def save_organisation(redis: Redis, rules_id: int, state: BranchState) -> None:
-    await redis.set(organisation_key(rules_id), state.model_dump_json(), ex=RECENT)
-
-
-async def keep_evidence(redis: Redis, repo_id: int, evidence: Evidence, counts: bool) -> None:
-    """Store it or withdraw it. If it already is as it should be, no work becomes due."""
-    stored = await find_evidence(redis, repo_id, [evidence.id])
-    if counts and stored != [evidence]:
-        await change_evidence(redis, repo_id, put=[evidence])
-    elif stored and not counts:
-        await change_evidence(redis, repo_id, drop=[evidence.id])
-
-
-async def active_rules(redis: Redis, repo_id: int, branch: str, person: str) -> list[LearnedRule]:
-    """What a brief may show to this person, best first."""
-    stored = await redis.hget(active_key(repo_id), branch)
-    now = datetime.now(UTC)
-    return [
-        entry.rule
-        for entry in BRIEFABLE.validate_json(stored or "[]")
-        if entry.only_for in (None, person) and now < entry.lapses
-    ]
-
-
-async def load_branch(redis: Redis, repo_id: int, branch: str) -> BranchState:
-    return BranchState.model_validate_json(await redis.hget(branches_key(repo_id), branch) or "{}")
-
-
-async def load_branches(redis: Redis, repo_id: int) -> dict[str, BranchState]:
-    stored = await redis.hgetall(branches_key(repo_id))
-    return {str(name): BranchState.model_validate_json(state) for name, state in stored.items()}
-
-
-async def save_branches(
-    redis: Redis, repo_id: int, states: Mapping[str, BranchState], progress: Mapping[str, str]
-) -> None:
-    """Replace all the branches, and what briefs read, in one transaction."""
-    async with redis.pipeline() as pipeline:
-        pipeline.delete(branches_key(repo_id), active_key(repo_id))
-        for branch, state in states.items():
-            pipeline.hset(branches_key(repo_id), branch, state.model_dump_json())
-            pipeline.hset(active_key(repo_id), branch, BRIEFABLE.dump_json(_briefable(state)))
-        pipeline.hset(progress_key(repo_id), mapping=progress)  # type: ignore[arg-type]
-        for key in keys_of_repo(repo_id):
-            pipeline.expire(key, KEPT_SECONDS)
-        await pipeline.execute()
-
-
-def _briefable(state: BranchState) -> list[Briefable]:
-    return [
-        Briefable(rule=tracked.rule, only_for=tracked.only_for, lapses=tracked.lapses)
-        for tracked in state.rules
-        # A remark that nobody could word makes no sense away from its line.
-        if tracked.rule.status == "active" and tracked.rule.worded and not tracked.cluster.migrated
-    ][:MAX_BRIEFABLE]
-
-
-def answer_cache(redis: Redis, repo_id: int) -> RedisAnswers:
-    """What a model has answered about the repository's evidence, in the keys of `answer_keys`."""
-
-    def on_save(pipeline: Pipeline, table: str) -> None:
-        if table not in ("lessons", "replies"):
-            _mark(pipeline, repo_id, "changed")
-
-    return RedisAnswers(redis, f"{PREFIX}learning:{repo_id}:model", KEPT_SECONDS, on_save)
 
 
 class Stalled(Value):
@@ -301,17 +132,6 @@ def code_stamp(cached: CachedRepo) -> str:
     return f"{cached.layer.commit} {cached.repo.updated_at.timestamp():.0f}"
 
 
-async def load_progress(redis: Redis, repo_id: int) -> Progress:
-    return Progress.model_validate(await redis.hgetall(progress_key(repo_id)))
-
-
-async def note_progress(redis: Redis, repo_id: int, **fields: str) -> None:
-    async with redis.pipeline() as pipeline:
-        pipeline.hset(progress_key(repo_id), mapping=fields)  # type: ignore[arg-type]
-        pipeline.expire(progress_key(repo_id), KEPT_SECONDS)
-        await pipeline.execute()
-
-
 async def with_progress(
     redis: Redis, repos: Sequence[CachedRepo]
 ) -> list[tuple[CachedRepo, Progress]]:
@@ -320,18 +140,163 @@ async def with_progress(
     return [(cached, Progress(**rows[cached.repo.id])) for cached in repos]
 
 
-async def export_rows(redis: Redis, repo_id: int) -> list[dict[str, Any]]:
-    now = datetime.now(UTC)
-    observations = (await load_evidence(redis, repo_id, "o*")).values()
-    rows = [
-        {"type": "observation", "person": seen.author}
-        | seen.model_dump(mode="json", include=_OBSERVED)
-        for seen in sorted(observations, key=lambda seen: seen.at)
-        if now < seen.expires
-    ]
-    return rows + [
-        {"type": "learned_rule", "branch": branch, "only_for": tracked.only_for}
-        | tracked.rule.model_dump(mode="json")
-        for branch, state in sorted((await load_branches(redis, repo_id)).items())
+@dataclass(frozen=True)
+class LearningStore:
+    """One repository's evidence, and what was learned from it."""
+
+    redis: Redis
+    repo_id: int
+
+    async def progress(self) -> Progress:
+        return Progress.model_validate(await self.redis.hgetall(progress_key(self.repo_id)))
+
+    async def note(self, **progress: str) -> None:
+        await write_fields(self.redis, progress_key(self.repo_id), progress, KEPT_SECONDS)
+
+    async def evidence(self, match: str = "*") -> dict[str, Evidence]:
+        """By id; `match` is a glob for the ids."""
+        rows = self.redis.hscan_iter(evidence_key(self.repo_id), match, SCAN_COUNT)
+        return {str(id_): Evidence.model_validate_json(stored) async for id_, stored in rows}
+
+    async def find(self, ids: Iterable[str]) -> list[Evidence]:
+        """The evidence that still exists, in the order asked for."""
+        wanted = list(ids)
+        found = await self.redis.hmget(evidence_key(self.repo_id), wanted) if wanted else []
+        return [Evidence.model_validate_json(stored) for stored in found if stored]
+
+    async def remarks(self, ids: Iterable[str], config: RepoConfig) -> list[Evidence]:
+        """Find the review comments and accepted findings with these ids that still count."""
+        return [each for each in counting(await self.find(ids), config) if each.is_remark]
+
+    async def change(self, put: Iterable[Evidence] = (), drop: Iterable[str] = ()) -> None:
+        async with self.redis.pipeline() as pipeline:
+            self._stage_changes(pipeline, put, drop)
+            await pipeline.execute()
+
+    async def keep(self, evidence: Evidence, counts: bool) -> None:
+        """Store it or withdraw it. If it already is as it should be, no work becomes due."""
+        stored = await self.find([evidence.id])
+        if counts and stored != [evidence]:
+            await self.change(put=[evidence])
+        elif stored and not counts:
+            await self.change(drop=[evidence.id])
+
+    async def reading(self, pull: int) -> PullReading:
+        stored = await self.redis.hget(pulls_key(self.repo_id), str(pull))
+        return PullReading.model_validate_json(stored or "{}")
+
+    async def save_reading(
+        self, pull: int, old: PullReading, new: PullReading, found: list[Evidence]
+    ) -> None:
+        """Replace a pull request's reading and its evidence, in one transaction."""
+        changed = set(found) - set(await self.find(old.evidence))
+        async with self.redis.pipeline() as pipeline:
+            pipeline.hset(pulls_key(self.repo_id), str(pull), new.model_dump_json())
+            pipeline.expire(pulls_key(self.repo_id), KEPT_SECONDS)
+            if new.reviewed != (old.reviewed or ()):
+                self._mark(pipeline, "reviewed")
+            self._stage_changes(pipeline, changed, set(old.evidence) - set(new.evidence))
+            await pipeline.execute()
+
+    async def review_times(self) -> dict[int, tuple[datetime, ...]]:
+        """Load when each pull request was first and last reviewed."""
+        rows = self.redis.hscan_iter(pulls_key(self.repo_id), count=SCAN_COUNT)
+        times = {int(n): PullReading.model_validate_json(row).reviewed async for n, row in rows}
+        return {number: its for number, its in times.items() if its}
+
+    async def count_today(self, what: str, person: str) -> int:
+        """Count one more of a person's calls. The count starts again a day after their first."""
+        key = today_key(self.repo_id, what, person)
+        async with self.redis.pipeline() as pipeline:
+            pipeline.set(key, 0, ex=timedelta(days=1), nx=True)
+            pipeline.incr(key)
+            return int((await pipeline.execute())[1])
+
+    async def save_suggestion(self, suggestion: Suggestion) -> None:
+        fields = {suggestion.id: suggestion.model_dump_json()}
+        await write_fields(self.redis, suggestions_key(self.repo_id), fields, RECENT)
+
+    async def suggestions(self) -> list[Suggestion]:
+        """Load those that still wait, the oldest first, and purge the others."""
+        key = suggestions_key(self.repo_id)
+        stored = map(Suggestion.model_validate_json, await self.redis.hvals(key))
+        found, now = sorted(stored, key=lambda each: each.expires), datetime.now(UTC)
+        if expired := [each.id for each in found if each.expires <= now]:
+            await self.redis.hdel(key, *expired)
+        return found[len(expired) :]
+
+    async def active_rules(self, branch: str, person: str) -> list[LearnedRule]:
+        """What a brief may show to this person, best first."""
+        stored, now = await self.redis.hget(active_key(self.repo_id), branch), datetime.now(UTC)
+        entries = BRIEFABLE.validate_json(stored or "[]")
+        return [e.rule for e in entries if e.only_for in (None, person) and now < e.lapses]
+
+    async def branch(self, name: str) -> BranchState:
+        stored = await self.redis.hget(branches_key(self.repo_id), name)
+        return BranchState.model_validate_json(stored or "{}")
+
+    async def branches(self) -> dict[str, BranchState]:
+        stored = await self.redis.hgetall(branches_key(self.repo_id))
+        return {str(name): BranchState.model_validate_json(state) for name, state in stored.items()}
+
+    async def save_branches(self, states: Mapping[str, BranchState], **progress: str) -> None:
+        """Replace all the branches, and what briefs read, in one transaction."""
+        branches, active = branches_key(self.repo_id), active_key(self.repo_id)
+        async with self.redis.pipeline() as pipeline:
+            pipeline.delete(branches, active)
+            for name, state in states.items():
+                pipeline.hset(branches, name, state.model_dump_json())
+                pipeline.hset(active, name, BRIEFABLE.dump_json(_briefable(state)))
+            self._stage_progress(pipeline, progress)
+            await pipeline.execute()
+
+    def answers(self) -> RedisAnswers:
+        """What a model has answered about the evidence, in the keys of `answer_keys`."""
+
+        def on_save(pipeline: Pipeline, table: str) -> None:
+            if table not in ("lessons", "replies"):
+                self._mark(pipeline, "changed")
+
+        prefix = f"{PREFIX}learning:{self.repo_id}:model"
+        return RedisAnswers(self.redis, prefix, KEPT_SECONDS, on_save)
+
+    async def export_rows(self) -> list[dict[str, Any]]:
+        now = datetime.now(UTC)
+        rows = [
+            {"type": "observation", "person": seen.author}
+            | seen.model_dump(mode="json", include=_OBSERVED)
+            for seen in sorted((await self.evidence("o*")).values(), key=lambda seen: seen.at)
+            if now < seen.expires
+        ]
+        return rows + [
+            {"type": "learned_rule", "branch": branch, "only_for": tracked.only_for}
+            | tracked.rule.model_dump(mode="json")
+            for branch, state in sorted((await self.branches()).items())
+            for tracked in state.rules
+        ]
+
+    def _stage_changes(self, pipe: Pipeline, put: Iterable[Evidence], drop: Iterable[str]) -> None:
+        if stored := {each.id: each.model_dump_json(exclude_defaults=True) for each in put}:
+            pipe.hset(evidence_key(self.repo_id), mapping=stored)  # type: ignore[arg-type]
+        if dropped := list(drop):
+            pipe.hdel(evidence_key(self.repo_id), *dropped)
+        if stored or dropped:
+            self._mark(pipe, "changed")
+
+    def _mark(self, pipeline: Pipeline, field: str) -> None:
+        """Give a field of the progress a new value, which makes work due."""
+        self._stage_progress(pipeline, {field: secrets.token_hex(8)})
+
+    def _stage_progress(self, pipeline: Pipeline, fields: Mapping[Any, str]) -> None:
+        pipeline.hset(progress_key(self.repo_id), mapping=fields)
+        for key in keys_of_repo(self.repo_id):
+            pipeline.expire(key, KEPT_SECONDS)
+
+
+def _briefable(state: BranchState) -> list[Briefable]:
+    return [
+        Briefable(rule=tracked.rule, only_for=tracked.only_for, lapses=tracked.lapses)
         for tracked in state.rules
-    ]
+        # A remark that nobody could word makes no sense away from its line.
+        if tracked.rule.status == "active" and tracked.rule.worded and not tracked.cluster.migrated
+    ][:MAX_BRIEFABLE]

@@ -7,7 +7,7 @@ from bot.access.callers import Refusal
 from bot.access.team import team_of
 from bot.base.bounded import bounded
 from bot.evidence.model import Evidence, storable
-from bot.evidence.store import keep_evidence
+from bot.evidence.store import LearningStore
 from bot.findings.answers import Answer, Mistake, answers_in, decide, with_decisions
 from bot.findings.lines import as_conversation, publish_lines, threads_of
 from bot.findings.messages import TOPIC, findings_comment, last_number_in
@@ -155,6 +155,7 @@ class PullFindings:
         return after
 
     async def _teach(self, findings: list[Finding], answers: list[Answer], branch: str) -> None:
+        store = LearningStore(self.services.redis, self.repo.id)
         writers = {each.comment.id: f"user:{each.comment.user.id}" for each in answers}
         for finding in findings:
             decision = finding.decision
@@ -169,8 +170,7 @@ class PullFindings:
                 url=decision.url if decision else "",
                 person=writers[decision.comment_id] if decision else "",
             )
-            is_accepted = finding.verdict == "accepted"
-            await keep_evidence(self.services.redis, self.repo.id, evidence, is_accepted)
+            await store.keep(evidence, counts=finding.verdict == "accepted")
 
     async def _publish(
         self, record: Record, mistakes: list[Mistake], line_comments: list[LineComment], head: str

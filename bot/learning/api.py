@@ -10,7 +10,7 @@ from bot.access.callers import Refusal
 from bot.base.fingerprints import fingerprint
 from bot.base.redaction import redact
 from bot.evidence.model import MAX_EVIDENCE_TEXT, Evidence, LearnedRule, storable
-from bot.evidence.store import change_evidence, count_today, load_branch
+from bot.evidence.store import LearningStore
 from bot.forge.repos import find_branch
 from bot.learning.jobs import MINE
 from bot.operations import Call, Path, operation
@@ -88,7 +88,7 @@ async def record_observation(call: Call, request: Observation) -> Recorded:
     services, repo = call.services, call.grant.repo
     person = await services.callers.person(call.grant)
     branch = request.branch or repo.default_branch
-    if await count_today(services.redis, repo.id, "observed", person) > MAX_A_DAY:
+    if await LearningStore(services.redis, repo.id).count_today("observed", person) > MAX_A_DAY:
         message = f"One person may record {MAX_A_DAY:,} observations a day in a repository."
         raise Refusal(429, "too_many", message)
     text, path = storable(request.text), redact(request.path)
@@ -111,7 +111,7 @@ async def record_observation(call: Call, request: Observation) -> Recorded:
         symbol=symbol,
         commit=head.sha if head else None,
     )
-    await change_evidence(services.redis, repo.id, put=[observation])
+    await LearningStore(services.redis, repo.id).change(put=[observation])
     await call.queue.put([Job(MINE, repo.org, repo.id)])
     return Recorded(id=observation.id, branch=branch, text=text)
 
@@ -125,6 +125,6 @@ async def list_learned_rules(call: Call, request: LearnedRulesQuery) -> LearnedR
     repo = call.grant.repo
     branch = request.branch or repo.default_branch
     person = await call.services.callers.person(call.grant)
-    state = await load_branch(call.services.redis, repo.id, branch)
+    state = await LearningStore(call.services.redis, repo.id).branch(branch)
     rules = [rule.as_seen_by(person) for rule in state.rules if not rule.cluster.migrated]
     return LearnedRules(branch=branch, rules=rules)

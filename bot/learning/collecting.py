@@ -7,8 +7,6 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain
 from typing import TypeGuard
 
-from redis.asyncio import Redis
-
 from bot.access.team import team_of
 from bot.base.bounded import TooCostly, bounded
 from bot.base.redaction import redact
@@ -21,15 +19,7 @@ from bot.evidence.model import (
     pooled_id,
     storable,
 )
-from bot.evidence.store import (
-    change_evidence,
-    ignored_in,
-    load_evidence,
-    load_progress,
-    load_reading,
-    note_progress,
-    save_reading,
-)
+from bot.evidence.store import LearningStore, ignored_in
 from bot.forge import issues
 from bot.forge.issues import IssueComment
 from bot.forge.models import Accounts, Repo, User
@@ -49,8 +39,8 @@ from bot.proposals.model import BRANCH_PREFIX
 from bot.proposals.proposer import why_not_quoted
 from bot.proposals.verdicts import load_verdicts
 from bot.publish.comments import ensure_comment
-from bot.rulebook.model import repo_config, scope_of
-from bot.rulebook.sync import SETTLING, cached_repo, org_rules
+from bot.rulebook.model import scope_of
+from bot.rulebook.sync import SETTLING, cached_repo, config_of, org_rules
 from bot.rules.commands import commands_in
 from bot.services import Services
 from bot.store.events import record_event
@@ -166,6 +156,7 @@ class Collector:
     def __init__(self, services: Services, repo: Repo, answers: bool = False) -> None:
         """With `answers`, it also keeps each pull request's answer to its commands."""
         self._services, self._repo, self._answers = services, repo, answers
+        self._store = LearningStore(services.redis, repo.id)
         self._trusted: TrustedReviewers | None = None
 
     async def catch_up(self) -> bool:
@@ -173,8 +164,8 @@ class Collector:
 
         Says whether the repository may have any evidence.
         """
-        redis, forge, repo = self._services.redis, self._services.forge, self._repo
-        progress = await load_progress(redis, repo.id)
+        forge, repo = self._services.forge, self._repo
+        progress = await self._store.progress()
         stored = progress.collected_until if progress.is_backfilled(repo) else ""
         since = datetime.fromisoformat(stored) if stored else datetime.now(UTC) - REVIEWS_KEPT
         until = forge.clock() - SETTLING
@@ -187,12 +178,12 @@ class Collector:
         # The oldest first, so that observations follow a stack of merged branches to its end.
         for pull in reversed(changed.values()):
             # A backfill that was cut short goes on from here.
-            last = await load_reading(redis, repo.id, pull.number)
+            last = await self._store.reading(pull.number)
             is_misread = repo.was_migrated(pull.created_at) and not last.migrated
             if last.updated_at != pull.updated_at or last.reviewed is None or is_misread:
                 await self._collect(pull.number, pull, is_backfill=not stored)
         backfilled = {} if stored else {"has_review_times": "1", "has_migrated": "1"}
-        await note_progress(redis, repo.id, collected_until=until.isoformat(), **backfilled)
+        await self._store.note(collected_until=until.isoformat(), **backfilled)
         return bool(changed or progress.changed)
 
     async def read_again(self, number: int) -> list[Evidence]:
@@ -206,16 +197,16 @@ class Collector:
     async def _collect(
         self, number: int, pull: Pull | None, is_backfill: bool = False
     ) -> list[Evidence]:
-        redis, forge, repo = self._services.redis, self._services.forge, self._repo
+        forge, repo = self._services.forge, self._repo
         if pull and pull.merged and pull.head.repo_id == repo.id:
-            await _move_observations(redis, repo, pull)
+            await _move_observations(self._store, repo, pull)
         # Alone, or an older reading could be written over a newer one.
         async with self._services.lock(f"evidence:{repo.id}:{number}"):
             is_settled = pull and pull.updated_at + SETTLING <= forge.clock()
             found, due, reviewed = await self._read(pull)
             requests = {e: await self._obstacle_to(e) for e in found if not e.is_remark}
             due += filter(None, requests.values())
-            last = await load_reading(redis, repo.id, number)
+            last = await self._store.reading(number)
             # What a backfill finds was forgotten by whoever wrote it, and is never answered.
             shown = {answer.key: last.answers.get(answer.key, not is_backfill) for answer in due}
             read = PullReading(
@@ -225,7 +216,7 @@ class Collector:
                 answers=last.answers | shown,
                 migrated=bool(pull and repo.was_migrated(pull.created_at)),
             )
-            await save_reading(redis, repo.id, number, last, read, found)
+            await self._store.save_reading(number, last, read, found)
             if self._answers and pull and any(read.answers.values()):
                 answers = [answer for answer in due if shown[answer.key]]
                 text = answer_comment(answers) if answers else ""
@@ -243,8 +234,8 @@ class Collector:
         on_lines = [c for review in given for c in await line_comments(forge, repo, number, review)]
         conversation = await issues.comments(forge, repo, number) if pull.comments else []
         if self._trusted is None:
-            team, ignored = await team_of(forge, repo), await ignored_users(self._services, repo)
-            self._trusted = TrustedReviewers(team, ignored, await forge.accounts())
+            team, config = await team_of(forge, repo), await config_of(self._services, repo)
+            self._trusted = TrustedReviewers(team, ignored_in(config), await forge.accounts())
         discussion = Discussion(repo, pull, given, on_lines, conversation)
         try:
             found, due = await bounded(evidence_in, discussion, self._trusted)
@@ -270,19 +261,15 @@ class Collector:
         return CommandAnswer(request, words, reason) if reason else None
 
 
-async def ignored_users(services: Services, repo: Repo) -> frozenset[str]:
-    return ignored_in(repo_config(await org_rules(services, repo.org), repo))
-
-
-async def _move_observations(redis: Redis, repo: Repo, pull: Pull) -> None:
+async def _move_observations(store: LearningStore, repo: Repo, pull: Pull) -> None:
     """What was observed on a branch before it merged now holds for its base."""
     branch, merged_at = pull.head.label, (pull.merged_at or pull.updated_at) + timedelta(seconds=1)
     if branch == repo.default_branch or merged_at + OBSERVATIONS_KEPT < datetime.now(UTC):
         return
     moved = [
         observation.model_copy(update={"branch": pull.base.label})
-        for observation in (await load_evidence(redis, repo.id, "o*")).values()
+        for observation in (await store.evidence("o*")).values()
         # A later observation belongs to a later use of the branch's name.
         if observation.branch == branch and observation.at <= merged_at
     ]
-    await change_evidence(redis, repo.id, put=moved)
+    await store.change(put=moved)

@@ -7,14 +7,7 @@ from datetime import UTC, datetime
 
 import structlog
 
-from bot.evidence.store import (
-    Progress,
-    Stalled,
-    load_progress,
-    note_progress,
-    progress_key,
-    with_progress,
-)
+from bot.evidence.store import LearningStore, Progress, Stalled, progress_key, with_progress
 from bot.forge.deliveries import REVIEW_EVENTS, Delivery
 from bot.forge.models import Repo
 from bot.forge.repos import repo_by_id
@@ -102,7 +95,7 @@ async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
         new = await collector.read_again(job.number)
     elif not await collector.catch_up():
         return
-    if (await load_progress(services.redis, repo.id)).changed:
+    if (await LearningStore(services.redis, repo.id).progress()).changed:
         await follow_up([Job(MINE, job.org, repo.id)])
     for comment_id in filter(None, map(comment_id_of, new)):
         # The only sign, until the next proposal, that the command was understood.
@@ -111,18 +104,18 @@ async def collect(services: Services, job: Job, follow_up: FollowUp) -> None:
 
 @wiring.job(MINE, lane="slow")
 async def mine(services: Services, job: Job, follow_up: FollowUp) -> None:
-    progress = await load_progress(services.redis, job.repo_id)
-    cached = await cached_repo(services, job.repo_id) if progress.changed else None
+    store = LearningStore(services.redis, job.repo_id)
+    cached = await cached_repo(services, job.repo_id) if (await store.progress()).changed else None
     if cached and cached.layer.scope == "repo":
         await learn(services, cached)
-        progress = await load_progress(services.redis, job.repo_id)
+        progress = await store.progress()
         if _must_consult(progress, progress.led_by):
             await follow_up([job._replace(kind=CONSULT)])
 
 
 @wiring.job(CONSULT, lane="model")
 async def consult_model(services: Services, job: Job, follow_up: FollowUp) -> None:
-    stalled = (await load_progress(services.redis, job.repo_id)).stalled
+    stalled = (await LearningStore(services.redis, job.repo_id).progress()).stalled
     if stalled and stalled.kind != CONSULT:  # That job does this work too, and is still owed.
         await follow_up([job._replace(kind=stalled.kind)])
         return
@@ -142,19 +135,19 @@ async def read_new_remarks(services: Services, repo_id: int) -> None:
 @asynccontextmanager
 async def waiting_for_model(services: Services, job: Job) -> AsyncIterator[None]:
     """Hold the `propose` lock. If the model fails, keep the job for a later sweep."""
-    redis = services.redis
+    redis, store = services.redis, LearningStore(services.redis, job.repo_id)
     async with services.lock(propose_job(job.org, job.repo_id).name):
         try:
             yield
         except ModelFailure as failure:
             # A model that answers badly would spend the day's budget on answering badly again.
             until = time.time() + BAD_REPLIES_PAUSE if isinstance(failure, BadReply) else 0
-            progress = await load_progress(redis, job.repo_id)
+            progress = await store.progress()
             before = progress.stalled
             kind = before.kind if before and job.kind == CONSULT else job.kind
             stalled = Stalled(kind=kind, reason=str(failure), lead=progress.led_by, until=until)
             await IDLE.done(redis, job.org, job.repo_id, "")
-            await note_progress(redis, job.repo_id, stalled=stalled.model_dump_json())
+            await store.note(stalled=stalled.model_dump_json())
             log.warning("learning waits for the model", reason=stalled.reason)
             if not before or before.reason != stalled.reason:
                 await record_event(redis, job.repo_id, "model_waits", reason=stalled.reason)

@@ -10,28 +10,18 @@ from redis.asyncio import Redis
 
 from bot.base.fingerprints import stamp
 from bot.evidence.model import MAX_REMARKS, BranchState, Evidence, Links
-from bot.evidence.store import (
-    code_stamp,
-    evidence_key,
-    load_branch,
-    load_branches,
-    load_evidence,
-    load_progress,
-    note_progress,
-    save_branches,
-)
+from bot.evidence.store import LearningStore, code_stamp, counting, evidence_key
 from bot.forge.models import Repo
 from bot.forge.repos import find_branch
 from bot.forge.tree import ForgeTree
 from bot.learning.clusters import find_clusters
-from bot.learning.collecting import ignored_users
 from bot.learning.lifecycle import Facts, track
 from bot.learning.links import check_links
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
 from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_listings
-from bot.rulebook.sync import org_rules
+from bot.rulebook.sync import config_of, org_rules
 from bot.services import Services
 from bot.store.events import record_event
 
@@ -43,18 +33,18 @@ async def learn(services: Services, cached: CachedRepo) -> None:
 
     A model's answers serve the default branch. Any other is compared by its words until it merges.
     """
-    redis, repo = services.redis, cached.repo
+    repo, store = cached.repo, LearningStore(services.redis, cached.repo.id)
     async with services.lock(f"learning:{repo.id}"):
-        progress, now = await load_progress(redis, repo.id), datetime.now(UTC)
+        progress, now = await store.progress(), datetime.now(UTC)
         if not progress.changed or cached.layer.scope == "org":
             return
         rules_repo = await org_rules(services, repo.org)
-        before = await load_branches(redis, repo.id)
+        before = await store.branches()
         led_by = model_stamp(services, rules_repo, repo)
         behind = progress.is_behind(cached, rules_repo, led_by, now)
         if not behind and not await _has_moved(services, repo, before):
             if progress.code_seen:
-                await note_progress(redis, repo.id, code_seen=code_stamp(cached))
+                await store.note(code_seen=code_stamp(cached))
             return
 
         by_branch = await _current_evidence(services, repo)
@@ -80,8 +70,8 @@ async def learn(services: Services, cached: CachedRepo) -> None:
             "default_branches": " ".join(progress.defaults(repo)),
             "next_expiry": str(min((end.timestamp() for end in ends if end > now), default=inf)),
         }
-        await save_branches(redis, repo.id, after, done)
-        await _log_changes(redis, repo.id, before, after)
+        await store.save_branches(after, **done)
+        await _log_changes(services.redis, repo.id, before, after)
 
 
 async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -> None:
@@ -89,11 +79,11 @@ async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -
 
     Call it with the `propose` lock. It leaves the learning lock free while it waits for the model.
     """
-    redis, repo, consulted_on = services.redis, cached.repo, None
+    repo, store, consulted_on = cached.repo, LearningStore(services.redis, cached.repo.id), None
     led_by = model_stamp(services, await org_rules(services, repo.org), repo)
     while True:
         await learn(services, cached)
-        links = (await load_branch(redis, repo.id, repo.default_branch)).links
+        links = (await store.branch(repo.default_branch)).links
         # Once more only if the new rules' code turned out to be gone, which takes evidence away.
         if links.outdated == consulted_on:
             break
@@ -101,7 +91,7 @@ async def consult(services: Services, cached: CachedRepo, model: ModelLearner) -
         evidence = (await _current_evidence(services, repo))[repo.default_branch]
         verdicts = await load_verdicts(services, repo, cached.layer)
         await model.consult(_live(evidence, links), verdicts)
-    await note_progress(redis, repo.id, consulted=led_by)
+    await store.note(consulted=led_by)
 
 
 def _live(evidence: Mapping[str, Evidence], links: Links) -> list[Evidence]:
@@ -119,16 +109,15 @@ async def _has_moved(services: Services, repo: Repo, states: States) -> bool:
 
 async def _current_evidence(services: Services, repo: Repo) -> dict[str, dict[str, Evidence]]:
     """By branch, then by id. What has expired, or is past the limit, is purged."""
-    redis, now = services.redis, datetime.now(UTC)
-    defaults = (await load_progress(redis, repo.id)).defaults(repo)
-    stored, ignored = await load_evidence(redis, repo.id), await ignored_users(services, repo)
+    store, now = LearningStore(services.redis, repo.id), datetime.now(UTC)
+    defaults, stored = (await store.progress()).defaults(repo), await store.evidence()
     live = (each for each in stored.values() if now < each.expires)
     kept = (await asyncio.to_thread(sorted, live, key=lambda e: (e.at, e.id)))[-MAX_REMARKS:]
     if purged := stored.keys() - {each.id for each in kept}:
-        await redis.hdel(evidence_key(repo.id), *purged)
+        await services.redis.hdel(evidence_key(repo.id), *purged)
     by_branch: dict[str, dict[str, Evidence]] = defaultdict(dict)
-    for each in kept:
-        if each.author.lower() not in ignored and each.kind != "org-request":
+    for each in counting(kept, await config_of(services, repo)):
+        if each.kind != "org-request":
             branch = repo.default_branch if each.branch in defaults else each.branch
             by_branch[branch][each.id] = each
     return by_branch

@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 
 from bot.base.fingerprints import fingerprint
 from bot.base.wording import count
-from bot.evidence.store import note_progress
+from bot.evidence.store import LearningStore
 from bot.forge import issues, pulls, repos
 from bot.forge.client import Forge
 from bot.forge.models import Repo
@@ -144,7 +144,7 @@ async def read_proposals(services: Services, repo: Repo) -> list[Pull]:
         waiting = next((pull.html_url for pull in proposals if pull.is_open), None)
         await note_open_proposal(redis, repo.id, waiting)
         if proposals:
-            await note_progress(redis, repo.id, verdicts=_fingerprint_of(await records.all()))
+            await LearningStore(redis, repo.id).note(verdicts=_fingerprint_of(await records.all()))
         sources = frozenset[int]().union(*map(recorded_sources, proposals))
         quoted = " ".join(map(str, sorted(sources)))
         # Once true it stays so: a run that is opening one has said so, or left a branch behind.

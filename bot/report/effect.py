@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import Field
 from redis.asyncio import Redis
@@ -18,7 +18,7 @@ from bot.base.fingerprints import stamp
 from bot.changes.clone import Clone
 from bot.changes.clones import on_clone
 from bot.evidence.model import REVIEWS_KEPT, Evidence
-from bot.evidence.store import find_evidence, ignored_in, load_branch, load_evidence, reviewed_pulls
+from bot.evidence.store import LearningStore, counting
 from bot.model.batches import Session
 from bot.report.comparing import report_answers, rules_to_compare
 from bot.report.neighbours import picked_pairs
@@ -30,7 +30,7 @@ from bot.rules.headings import heading_key
 from bot.rules.layout import SET_FOLDERS, SLOTS
 from bot.rules.model import Layer, Value
 from bot.services import Services
-from bot.store.records import org_records, repo_key
+from bot.store.records import OneRecord, org_records, repo_key
 
 MAX_REPEATS = 50  # The newest of a rule.
 MAX_SHOWN = 1000  # Characters of a rule.
@@ -77,7 +77,7 @@ class RuleHistory(Value):
 
 
 count_records = org_records("report:{}:effects", Counts)
-history_key = repo_key("report:{}:history")
+histories = OneRecord(repo_key("report:{}:history"), RuleHistory, KEPT_SECONDS)
 
 
 async def load_counts(redis: Redis, found: InForce) -> dict[int, Counts]:
@@ -101,9 +101,9 @@ async def repeated(redis: Redis, found: InForce) -> dict[RuleKey, list[Evidence]
     """Find the remarks that made a rule's correction after it was adopted, the oldest first."""
     remarks = defaultdict(list)
     for repo_id, counts in (await load_counts(redis, found)).items():
-        name = found.repos[repo_id].cached.repo.name
+        name, store = found.repos[repo_id].cached.repo.name, LearningStore(redis, repo_id)
         for each in found.repos[repo_id].rules:
-            for remark in await find_evidence(redis, repo_id, counts.repeats.get(each.rule.id, ())):
+            for remark in await store.find(counts.repeats.get(each.rule.id, ())):
                 is_shared = each.rule.scope == "org"
                 remarks[each.key].append(remark.pooled(repo_id, name) if is_shared else remark)
     return {key: sorted(its, key=lambda remark: remark.at) for key, its in remarks.items()}
@@ -123,13 +123,10 @@ async def count_repo(
         each.rule.id: dates[each.key.home].get(heading_key(each.rule.title), LONG_AGO)
         for each in counted
     }
-    now, ignored = datetime.now(UTC), ignored_in(rulebook.config_for(repo))
-    remarks = {
-        name: each
-        for name, each in (await load_evidence(redis, repo.id)).items()
-        if each.is_remark and now < each.expires and each.author.lower() not in ignored
-    }
-    learned = (await load_branch(redis, repo.id, repo.default_branch)).clusters
+    store = LearningStore(redis, repo.id)
+    evidence = counting((await store.evidence()).values(), rulebook.config_for(repo))
+    remarks = {each.id: each for each in evidence if each.is_remark}
+    learned = (await store.branch(repo.default_branch)).clusters
     requests = {("request", c.wording.text): c.evidence for c in learned if c.by_model}
     texts = {item: item[1] for item in sorted(requests)}
     texts |= {("rule", e.rule.id): f"{e.rule.title}: {e.rule.body}" for e in counted}
@@ -141,7 +138,7 @@ async def count_repo(
         request, (_, rule_id) = sorted(pair)
         asking[rule_id] |= remarks.keys() & requests[request]
     corrections = {rule_id: [remarks[name] for name in names] for rule_id, names in asking.items()}
-    reviewed = await reviewed_pulls(redis, repo.id)
+    reviewed = await store.review_times()
     return await asyncio.to_thread(tally, since, corrections, remarks.values(), reviewed)
 
 
@@ -177,15 +174,14 @@ def _pulls(remarks: Iterable[Evidence]) -> int:
 async def adoptions_in(services: Services, cached: CachedRepo) -> dict[str, datetime]:
     """Tell when each heading first stood in a repository's rule files, by its `heading_key`."""
     repo, layer = cached.repo, cached.layer
-    stored: Any = await services.redis.getex(history_key(repo.id), ex=KEPT_SECONDS)
-    history = RuleHistory.model_validate_json(stored or "{}")
+    history = await histories.load(services.redis, repo.id)
     files = stamp({file.path: file.blob for file in layer.files})
     if history.files != files and layer.commit and layer.headings:
         dates = await on_clone(
             services, repo, [layer.commit], lambda clone: _replayed(clone, layer)
         )
         history = RuleHistory(files=files, dates=dates)
-        await services.redis.set(history_key(repo.id), history.model_dump_json(), ex=KEPT_SECONDS)
+        await histories.save(services.redis, repo.id, history)
     return history.dates
 
 

@@ -6,7 +6,7 @@ import structlog
 
 from bot.base.bounded import TooCostly
 from bot.base.fingerprints import stamp
-from bot.evidence.store import Progress, load_progress, with_progress
+from bot.evidence.store import LearningStore, Progress, with_progress
 from bot.forge.tree import TreeTooLarge
 from bot.model.batches import Session
 from bot.model.errors import BadReply, ModelFailure
@@ -72,7 +72,8 @@ def _model_inputs(services: Services, rules_and_files: str, progress: Progress) 
 async def ask_the_model(services: Services, job: Job, follow_up: FollowUp) -> None:
     """Judge one repository's rules, and count their effect. What was asked before is not paid."""
     redis, rules_repo = services.redis, await org_rules(services, job.org)
-    home, progress = await load_repo(redis, job.repo_id), await load_progress(redis, job.repo_id)
+    home = await load_repo(redis, job.repo_id)
+    progress = await LearningStore(redis, job.repo_id).progress()
     if not (home and home.repo.org == job.org):
         return
     if (model := model_for(services, "report", rules_repo, home.repo)) is None:

@@ -28,6 +28,7 @@ from bot.rulebook.store import (
     save_layer,
     take_ticket,
 )
+from bot.rules.config import RepoConfig
 from bot.rules.layout import RULES_REPO
 from bot.rules.parse import PARSER_VERSION
 from bot.services import Services
@@ -83,6 +84,10 @@ async def rulebook_of(services: Services, org: str) -> Rulebook:
 
 async def org_rules(services: Services, org: str) -> CachedRepo | None:
     return (await rulebook_of(services, org)).source
+
+
+async def config_of(services: Services, repo: Repo) -> RepoConfig:
+    return (await rulebook_of(services, repo.org)).config_for(repo)
 
 
 async def confirmed(

@@ -4,11 +4,12 @@ What is declared here for a repository is deleted with it. The expiry is for a d
 bot never hears of.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, Generic, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 from redis.asyncio import Redis
 from redis.asyncio.client import Pipeline
 
@@ -18,6 +19,7 @@ CHUNK = 250  # Owners a round trip; small enough that reads get their turn in be
 
 Owner = TypeVar("Owner", int, str)  # A repository's id, or an organisation's name.
 Record = TypeVar("Record")
+Model = TypeVar("Model", bound=BaseModel)
 
 _repo_keys: list[Callable[[int], str]] = []
 _org_keys: list[Callable[[str], str]] = []
@@ -71,6 +73,32 @@ async def ask_each(
     return dict(zip(owners, answers, strict=True))
 
 
+async def write_fields(
+    redis: Redis, key: str, fields: Mapping[Any, str | bytes], kept: int | timedelta
+) -> None:
+    """Set fields of a hash and renew its expiry, in one transaction."""
+    async with redis.pipeline() as pipeline:
+        pipeline.hset(key, mapping=fields)
+        pipeline.expire(key, kept)
+        await pipeline.execute()
+
+
+@dataclass(frozen=True)
+class OneRecord(Generic[Model]):
+    """One record for each repository, as JSON. It expires `kept` after its last write."""
+
+    key: Callable[[int], str]
+    shape: type[Model]
+    kept: int | timedelta
+
+    async def load(self, redis: Redis, repo_id: int) -> Model:
+        """A missing record has its defaults."""
+        return self.shape.model_validate_json(await redis.get(self.key(repo_id)) or "{}")
+
+    async def save(self, redis: Redis, repo_id: int, record: Model) -> None:
+        await redis.set(self.key(repo_id), record.model_dump_json(), ex=self.kept)
+
+
 class Records(Generic[Owner, Record]):
     """One kind of record: each owner has a hash of them as JSON, by number.
 
@@ -117,10 +145,7 @@ class OwnRecords(Generic[Record]):
     async def save(self, number: int, record: Record) -> None:
         field, value = str(number), self.json.dump_json(record)
         if self.kept_seconds:
-            pipeline = self.redis.pipeline()
-            pipeline.hset(self.key, field, value)
-            pipeline.expire(self.key, self.kept_seconds)
-            await pipeline.execute()
+            await write_fields(self.redis, self.key, {field: value}, self.kept_seconds)
         else:
             await self.redis.hset(self.key, field, value)
 

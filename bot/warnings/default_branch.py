@@ -29,7 +29,7 @@ from bot.warnings.hidden_text import hidden_text
 from bot.warnings.inspection import as_text_or_binary
 from bot.warnings.jobs import REVIEW
 from bot.warnings.model import FileChange
-from bot.warnings.store import Alarm, AlreadyRead, BranchLook, checked_pulls, looks
+from bot.warnings.store import Alarm, AlreadyRead, BranchLook, already_read, checked_pulls, looks
 from bot.warnings.survey import (
     BASE_ALLOWANCE,
     REACH_VERSION,
@@ -128,10 +128,11 @@ async def _look_at(
         files, is_whole = await list_files(tree, names)
         is_small = len(files) <= FEW_FILES
         named = named_among(names, files) if is_small else await bounded(named_among, names, files)
-        read = await AlreadyRead.load(services.redis, tree.repo.id) if known else AlreadyRead()
+        read = await already_read.load(services.redis, tree.repo.id) if known else AlreadyRead()
         reach = await reach_of(tree, names, named.values(), read.imports)
         alarms, clean = await _alarms(tree, reach, read.clean)
-        await AlreadyRead(imports=reach.imports, clean=clean).save(writes, tree.repo.id)
+        read = AlreadyRead(imports=reach.imports, clean=clean)
+        await already_read.save(writes, tree.repo.id, read)
         instructions = await read_instructions(tree, named, is_whole, known)
     except TooCostly as error:
         alarm = Alarm(path="", what=f"not inspected, as that takes {error.limit}")

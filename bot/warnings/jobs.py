@@ -30,7 +30,7 @@ from bot.warnings.inspection import judge
 from bot.warnings.model import CheckReport, PullChanges, Subject
 from bot.warnings.notes import with_notes
 from bot.warnings.reading import PullReading, read_base, read_pull
-from bot.warnings.store import AlreadyRead, CheckedPull, checked_pulls
+from bot.warnings.store import CheckedPull, already_read, checked_pulls
 from bot.warnings.survey import agent_files_of
 
 REVIEW = "review"
@@ -136,7 +136,7 @@ class _Check:
     async def _decide(self, accepted: set[str], clone: Clone) -> None:
         services, repo, cached = self.services, self.repo, self.cached
         base_sha, head = self.pull.base.sha, self.pull.head.sha
-        known = await AlreadyRead.load(services.redis, repo.id)
+        known = await already_read.load(services.redis, repo.id)
         base = await read_base(clone, repo, base_sha, agent_files_of(repo, self.org), known.imports)
         is_forgejo = repo.can_rebase and (await forge_version(services.forge)).name == "Forgejo"
         ever_used = partial(numbers_ever_used, services, repo, base_sha)

@@ -1,13 +1,12 @@
 """What was last found in each open pull request and on each default branch."""
 
 from pydantic import Field
-from redis.asyncio import Redis
 
 from bot.access.audience import audience_of
 from bot.base.fingerprints import stamp
 from bot.rulebook.model import CachedRepo, identity_of, repo_config
 from bot.rules.model import Value
-from bot.store.records import Records, org_records, repo_key
+from bot.store.records import OneRecord, Records, org_records, repo_key
 from bot.warnings.survey import REACH_VERSION, Imports
 
 KEPT_SECONDS = 30 * 86_400
@@ -64,7 +63,6 @@ class BranchLook(Value):
 
 
 looks = org_records("review:{}:looks", BranchLook)
-_read_key = repo_key(f"review:read:{REACH_VERSION}:{{}}")
 
 
 class AlreadyRead(Value):
@@ -73,9 +71,5 @@ class AlreadyRead(Value):
     imports: Imports = Field(default_factory=dict)
     clean: frozenset[str] = frozenset()  # Fingerprints of the files that hide nothing.
 
-    @classmethod
-    async def load(cls, redis: Redis, repo_id: int) -> "AlreadyRead":
-        return cls.model_validate_json(await redis.get(_read_key(repo_id)) or "{}")
 
-    async def save(self, redis: Redis, repo_id: int) -> None:
-        await redis.set(_read_key(repo_id), self.model_dump_json(), ex=KEPT_SECONDS)
+already_read = OneRecord(repo_key(f"review:read:{REACH_VERSION}:{{}}"), AlreadyRead, KEPT_SECONDS)

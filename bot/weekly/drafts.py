@@ -10,13 +10,7 @@ from bot.access.audience import is_public
 from bot.base.bounded import TooCostly
 from bot.changes.clones import on_clone
 from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule, pooled_id
-from bot.evidence.store import (
-    find_evidence,
-    find_remarks,
-    load_branch,
-    load_organisation,
-    load_suggestions,
-)
+from bot.evidence.store import LearningStore, learned_together
 from bot.forge.tree import ForgeTree
 from bot.learning.collecting import Collector
 from bot.learning.learner import consult, learn
@@ -95,6 +89,10 @@ class Drafter:
     def _collector(self) -> Collector:
         return Collector(self.services, self.cached.repo)
 
+    @property
+    def store(self) -> LearningStore:
+        return LearningStore(self.services.redis, self.cached.repo.id)
+
     async def catch_up(self) -> None:
         await self._collector.catch_up()
 
@@ -106,8 +104,8 @@ class Drafter:
         await (consult(services, cached, self.model) if self.model else learn(services, cached))
         rules_repo, left_out = await org_rules(services, repo.org), []
         drafts, taken = await self._suggested(rules_repo), await self._taken_by(rules_repo)
-        for tracked in (await load_branch(services.redis, repo.id, repo.default_branch)).rules:
-            evidence = await find_evidence(services.redis, repo.id, tracked.cluster.evidence)
+        for tracked in (await self.store.branch(repo.default_branch)).rules:
+            evidence = await self.store.find(tracked.cluster.evidence)
             if not (whole := draft_of(tracked, evidence, public=False)):
                 continue
             if tracked.only_for and all(each.is_observation for each in evidence):
@@ -148,10 +146,9 @@ class Drafter:
 
     async def _suggested(self, rules_repo: CachedRepo | None) -> list[Draft]:
         """Draft the suggestions whose evidence still stands, the best supported first."""
-        redis, repo, drafts = self.services.redis, self.cached.repo, []
-        config = repo_config(rules_repo, repo)
-        for each in await load_suggestions(redis, repo.id):
-            cited = tuple(await find_remarks(redis, repo.id, each.evidence, config))
+        config, drafts = repo_config(rules_repo, self.cached.repo), []
+        for each in await self.store.suggestions():
+            cited = tuple(await self.store.remarks(each.evidence, config))
             said = each.title, each.text, each.paths
             drafts.append(Draft(each.id, *said, "suggestion", cited, by=each.by))
         standing = (draft for draft in drafts if len(draft.pulls) >= ACTIVE_AT)
@@ -162,10 +159,11 @@ class Drafter:
         repo = self.cached.repo
         if rules_repo is None or why_not_contributing(repo, rules_repo):
             return set()
+        shared = await learned_together.load(self.services.redis, rules_repo.repo.id)
         mine = pooled_id(repo.id, "")
         return {
             evidence_id.removeprefix(mine)
-            for tracked in (await load_organisation(self.services.redis, rules_repo.repo.id)).rules
+            for tracked in shared.rules
             if tracked.rule.worded and tracked.rule.status in ("active", "adopted", "refused")
             for evidence_id in tracked.cluster.evidence
             if evidence_id.startswith(mine)

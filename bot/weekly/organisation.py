@@ -8,18 +8,9 @@ from datetime import UTC, datetime
 from typing import Self
 
 from bot.evidence.model import MAX_REMARKS, BranchState, Evidence
-from bot.evidence.store import (
-    SCAN_COUNT,
-    load_branch,
-    load_evidence,
-    load_organisation,
-    load_progress,
-    note_progress,
-    save_organisation,
-    with_progress,
-)
+from bot.evidence.store import SCAN_COUNT, LearningStore, counting, learned_together, with_progress
 from bot.learning.clusters import find_clusters
-from bot.learning.collecting import Collector, ignored_users
+from bot.learning.collecting import Collector
 from bot.learning.learner import consult, learn, stamp_of
 from bot.learning.lifecycle import Facts, track
 from bot.learning.llm.model_learner import ModelLearner, model_stamp
@@ -32,7 +23,7 @@ from bot.proposals.verdicts import load_verdicts
 from bot.rulebook.consent import may_read
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.store import load_repos
-from bot.rulebook.sync import sweep_repos, sync_repo
+from bot.rulebook.sync import config_of, sweep_repos, sync_repo
 from bot.services import Services
 from bot.weekly.drafts import Drafter, draft_of
 
@@ -106,12 +97,11 @@ class OrganisationDrafter(Drafter):
         services, rules, model = self.services, self.cached, self.model
         pooled = await self._pool()
         evidence = {each.id: each for each in pooled}
-        old = await load_organisation(services.redis, rules.repo.id)
+        old = await learned_together.load(services.redis, rules.repo.id)
         verdicts = await load_verdicts(services, rules.repo, rules.layer)
         mined = "" if model else await asyncio.to_thread(stamp_of, pooled)
         if model:
-            led_by = model_stamp(services, rules, rules.repo)
-            await note_progress(services.redis, rules.repo.id, led_by=led_by)
+            await self.store.note(led_by=model_stamp(services, rules, rules.repo))
             await self._forget_if_one_left(model, pooled)
             await model.consult(pooled, verdicts, is_widespread)
         is_current = mined and mined == old.mined
@@ -124,21 +114,20 @@ class OrganisationDrafter(Drafter):
         facts = Facts(evidence, {}, verdicts, datetime.now(UTC), model.is_same if model else None)
         tracked = await asyncio.to_thread(track, old.rules, clusters, facts)
         state = BranchState(mined=mined, clusters=clusters, rules=tracked)
-        await save_organisation(services.redis, rules.repo.id, state)
+        await learned_together.save(services.redis, rules.repo.id, state)
         return state, evidence
 
     async def _forget_if_one_left(self, model: ModelLearner, pooled: Iterable[Evidence]) -> None:
         """Any rule may have shared its prompt with the remarks of a repository that has left."""
-        redis, rules_id = self.services.redis, self.cached.repo.id
         self.in_prompts = frozenset(each.repo_id for each in pooled if each.is_remark)
         sources = set(map(str, self.in_prompts))
-        if not sources.issuperset((await load_progress(redis, rules_id)).pooled.split()):
+        if not sources.issuperset((await self.store.progress()).pooled.split()):
             await model.answers.judgements.write(dict.fromkeys(model.answers.judgements))
-        await note_progress(redis, rules_id, pooled=" ".join(sorted(sources)))
+        await self.store.note(pooled=" ".join(sorted(sources)))
 
     async def _pool(self) -> list[Evidence]:
         """Gather the requests, and the newest remarks if more than one repository has any."""
-        services, now = self.services, datetime.now(UTC)
+        services = self.services
         known = await with_progress(services.redis, list(self.contributors.values()))
         teaching = [
             cached
@@ -150,13 +139,14 @@ class OrganisationDrafter(Drafter):
         requests: list[Evidence] = []
         remarks: list[Evidence] = []
         for cached in teaching:
-            repo, ignored = cached.repo, await ignored_users(services, cached.repo)
+            repo, config = cached.repo, await config_of(services, cached.repo)
             counts = repo.id in pooled and len(pooled) > 1
             spent = await self._learn_alone(cached) if counts else set()
-            for number, each in enumerate((await load_evidence(services.redis, repo.id)).values()):
+            evidence = await LearningStore(services.redis, repo.id).evidence()
+            for number, each in enumerate(counting(evidence.values(), config)):
                 if number % SCAN_COUNT == 0:
                     await asyncio.sleep(0)  # Requests get their turn.
-                if each.expires <= now or each.author.lower() in ignored or each.id in spent:
+                if each.id in spent:
                     continue
                 if each.kind == "org-request":
                     requests.append(each.pooled(repo.id, repo.name))
@@ -176,7 +166,7 @@ class OrganisationDrafter(Drafter):
             await lessons.write({k: v for k, v in own.answers.lessons.items() if k not in lessons})
         else:
             await learn(services, cached)
-        state = await load_branch(services.redis, repo.id, repo.default_branch)
+        state = await LearningStore(services.redis, repo.id).branch(repo.default_branch)
         refused = (each.cluster.evidence for each in state.rules if each.rule.status == "refused")
         return set(state.links.outdated).union(*refused)
 

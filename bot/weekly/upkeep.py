@@ -5,7 +5,7 @@ from functools import partial
 
 from bot.access.audience import audience_of
 from bot.base.fingerprints import stamp
-from bot.evidence.store import load_progress
+from bot.evidence.store import LearningStore
 from bot.forge.deliveries import Delivery
 from bot.forge.repos import repo_by_id
 from bot.proposals.dropping import has_drop
@@ -93,13 +93,14 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
         return
     repo, proposals = cached.repo, await Proposals.of(services, cached)
     # Before the work, so that what changes meanwhile brings the job back.
-    state, progress = await load_state(redis, repo.id), await load_progress(redis, repo.id)
+    store = LearningStore(redis, repo.id)
+    state, progress = await load_state(redis, repo.id), await store.progress()
     repos = await reached_by(redis, cached)
     tended = await _circumstances(services, cached, proposals.rules_repo, repos, state)
     if repo.takes_pull_requests and repo.permissions.push:
         await proposals.tend(partial(still_prunable, services, cached))
     await note_state(redis, repo.id, tended=tended)
-    if (await load_progress(redis, repo.id)).verdicts != progress.verdicts:
+    if (await store.progress()).verdicts != progress.verdicts:
         await announce(services, repo.org, [cached], follow_up)
 
 
@@ -120,5 +121,5 @@ async def _circumstances(
         rules_repo and rules_repo.access,
         [each and int(audience_of(each.repo)) for each in (cached, rules_repo, *quoted)],
         (cached.repo.default_branch, config and config.blob),
-        (await load_progress(services.redis, cached.repo.id)).verdicts,
+        (await LearningStore(services.redis, cached.repo.id).progress()).verdicts,
     )

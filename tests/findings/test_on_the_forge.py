@@ -1,7 +1,7 @@
 import asyncio
 import json
 
-from bot.evidence.store import load_evidence
+from bot.evidence.store import LearningStore
 from bot.findings.jobs import findings_job
 from bot.queue.runner import InlineJobs
 from bot.rulebook.tallies import load_tallies
@@ -91,7 +91,7 @@ async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org,
 
     answer = await review.say("/Rulekeeper f1 REJECTED: internal\r\n/rulekeeper F2 accepted")
     assert "1 accepted, 1 rejected" in await review.text()
-    (evidence,) = (await load_evidence(bot.redis, web.id, "f*")).values()
+    (evidence,) = (await LearningStore(bot.redis, web.id).evidence("f*")).values()
     assert (evidence.text, evidence.branch) == ("No heading", "main")
     assert evidence.url == answer["html_url"]
 
@@ -109,7 +109,7 @@ async def test_findings_are_cited_answered_exported_and_outlive_a_wipe(bot, org,
 
     await review.change(answer, "/rulekeeper F1 waived: for now")
     assert "by `dev`: `for now`" in await review.text()
-    assert await load_evidence(bot.redis, web.id, "f*") == {}
+    assert await LearningStore(bot.redis, web.id).evidence("f*") == {}
     log = [
         fields for _, event, fields in await read_events(bot.redis, web.id) if "finding" in event
     ]
@@ -192,7 +192,7 @@ async def test_the_comment_follows_its_audience_and_bad_reports_are_refused(bot,
     await review.say("/rulekeeper F6 accepted")
     await review.reconcile()
     assert "osprey" not in (await review.text()).lower()
-    assert "osprey" not in str(await load_evidence(bot.redis, web.id, "f*")).lower()
+    assert "osprey" not in str(await LearningStore(bot.redis, web.id).evidence("f*")).lower()
     await rules.api("PATCH", body={"private": False})
     await review.reconcile()
     assert "Rules: R1, R3, project-osprey" in await review.text()
@@ -224,10 +224,10 @@ async def test_the_comment_follows_its_audience_and_bad_reports_are_refused(bot,
     ]
     assert await review.text() == text
 
-    assert await load_evidence(bot.redis, web.id, "f*")
+    assert await LearningStore(bot.redis, web.id).evidence("f*")
     await web.api("DELETE", f"/issues/{review.number}")
     await review.reconcile()
-    assert await load_evidence(bot.redis, web.id, "f*") == {}
+    assert await LearningStore(bot.redis, web.id).evidence("f*") == {}
 
     await delete_repo_keys(bot.redis, web.id)
     assert await bot.redis.keys(f"*findings:{web.id}:*") == []

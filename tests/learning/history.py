@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from bot.evidence.model import Evidence
-from bot.evidence.store import change_evidence
+from bot.evidence.store import LearningStore
 from bot.learning.jobs import MINE
 from bot.queue.runner import InlineJobs
 from bot.queue.wiring import Job
@@ -87,7 +87,7 @@ async def statuses(bot, repo, by=None, **query):
 
 async def plant(bot, repo, evidence):
     """Store evidence directly, for ages and amounts that the API cannot give, and mine it."""
-    await change_evidence(bot.redis, repo.id, put=evidence)
+    await LearningStore(bot.redis, repo.id).change(put=evidence)
     jobs = InlineJobs(bot.services)
     await jobs.add([Job(MINE, repo.owner, repo.id)])
     await jobs.run()

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from bot.evidence.store import active_rules
+from bot.evidence.store import LearningStore
 from tests.learning.history import SOURCES, UTC_REMARKS, learned, open_pulls, say
 from tests.proposals.test_weekly_run import run
 from tests.support.forge import Repo
@@ -39,4 +39,4 @@ async def test_a_migrated_history_gets_a_proposal_and_gives_no_commands(start_bo
     assert [rule.text for rule in outcome.selection.rules] == [UTC_REMARKS[3]]
     assert "4 comments **of unknown authorship**" in outcome.pull.body
     assert await learned(bot, web) == []
-    assert await active_rules(bot.redis, web.id, "main", "") == []
+    assert await LearningStore(bot.redis, web.id).active_rules("main", "") == []

@@ -2,14 +2,7 @@
 
 import json
 
-from bot.evidence.store import (
-    active_rules,
-    export_rows,
-    keep_evidence,
-    keys_of_repo,
-    load_evidence,
-    today_key,
-)
+from bot.evidence.store import LearningStore, keys_of_repo, today_key
 from bot.learning.api import MAX_A_DAY
 from bot.store.events import read_events
 from tests.learning.history import (
@@ -46,9 +39,11 @@ async def test_a_lesson_follows_its_branch_and_ends_with_its_symbol(bot, org, pe
     await bot.delivered("pull_request", '"action": "closed"')
     assert await statuses(bot, web, branch="pool") == []
     (rule,) = await learned(bot, web)
-    dev = (await export_rows(bot.redis, web.id))[0]["person"]
-    assert [r.id for r in await active_rules(bot.redis, web.id, "main", dev)] == [rule["id"]]
-    assert await active_rules(bot.redis, web.id, "main", "user:0") == []
+    dev = (await LearningStore(bot.redis, web.id).export_rows())[0]["person"]
+    assert [r.id for r in await LearningStore(bot.redis, web.id).active_rules("main", dev)] == [
+        rule["id"]
+    ]
+    assert await LearningStore(bot.redis, web.id).active_rules("main", "user:0") == []
 
     await bot.pushed(await web.commit({"src/db.py": DB.replace("1", "3")}))
     assert await statuses(bot, web) == ["active"]
@@ -60,7 +55,7 @@ async def test_a_lesson_follows_its_branch_and_ends_with_its_symbol(bot, org, pe
     (halted,) = await learned(bot, web)
     assert (halted["id"], halted["status"]) == (rule["id"], "inactive")
     assert halted["reason"] == "`Pool.query` in src/db.py changed its signature."
-    assert await active_rules(bot.redis, web.id, "main", dev) == []
+    assert await LearningStore(bot.redis, web.id).active_rules("main", dev) == []
 
     await plant(bot, web, [observation(n, POOL_LESSONS[n], symbol="Pool.query") for n in range(3)])
     assert [(r["id"], r["status"]) for r in await learned(bot, web)] == [(rule["id"], "pending")]
@@ -71,11 +66,11 @@ async def test_findings_count_files_matter_and_old_observations_are_purged(bot, 
     await bot.idle()
     finding = remark(9, UTC_REMARKS[3], id="f9-F1", kind="finding", path="b.py")
 
-    await keep_evidence(bot.redis, web.id, finding, counts=True)
+    await LearningStore(bot.redis, web.id).keep(finding, counts=True)
     reviews = [remark(n, UTC_REMARKS[n - 1], days_old=200, path="a.py") for n in (1, 2, 3)]
     await plant(bot, web, [*reviews, observation(1, days_old=91)])
     assert await statuses(bot, web) == ["active"]
-    assert "o1" not in await load_evidence(bot.redis, web.id)
+    assert "o1" not in await LearningStore(bot.redis, web.id).evidence()
 
     before = await learned(bot, web)
     await web.api("PATCH", "/branches/main", {"name": "trunk"})
@@ -86,8 +81,8 @@ async def test_findings_count_files_matter_and_old_observations_are_purged(bot, 
     (rule,) = await learned(bot, web)
     assert (rule["status"], rule["sessions"]) == ("inactive", 4)
 
-    await keep_evidence(bot.redis, web.id, finding, counts=False)
-    assert "f9-F1" not in await load_evidence(bot.redis, web.id)
+    await LearningStore(bot.redis, web.id).keep(finding, counts=False)
+    assert "f9-F1" not in await LearningStore(bot.redis, web.id).evidence()
 
     assert await read_events(bot.redis, web.id)
     await web.api("DELETE")
@@ -113,7 +108,7 @@ async def test_who_may_record_what(bot, org, people):
     token = (await bot.forge.new_token(people.dev, "all")).token
     leak = {"text": f"Call it with {token}.", "session": token}
     assert [await status(**leak), await status(**leak)] == [201, 201]
-    (row,) = await export_rows(bot.redis, web.id)
+    (row,) = await LearningStore(bot.redis, web.id).export_rows()
     assert (row["type"], row["path"]) == ("observation", "src/a.py")
     assert token not in json.dumps(row)
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.evidence.store import change_evidence
+from bot.evidence.store import LearningStore
 from bot.proposals.model import Known
 from bot.publish.bot_pull import EXPOSED_BODY
 from bot.weekly.drafts import Drafter
@@ -59,7 +59,7 @@ async def test_shared_advice_is_proposed_once_and_private_words_stay_home(
             await review(repo, number, people.reviewer, UTC_REMARKS[number] + secret)
     bot = await start_bot()
     texts = enumerate([*UTC_REMARKS, *LOGGER_REMARKS], 101)
-    await change_evidence(bot.redis, web.id, put=[remark(n, text) for n, text in texts])
+    await LearningStore(bot.redis, web.id).change(put=[remark(n, text) for n, text in texts])
 
     async def published():
         (pull,) = await proposals(rules)

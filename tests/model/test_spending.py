@@ -13,7 +13,7 @@ from bot.base.fingerprints import fingerprint
 from bot.base.local.programs import free_port
 from bot.base.local.redis_server import embedded_redis
 from bot.base.settings import ModelSettings
-from bot.evidence.store import answer_cache
+from bot.evidence.store import LearningStore
 from bot.learning.llm.answers import LearningAnswers
 from bot.learning.llm.study import study
 from bot.model.answers import RedisAnswers, answers_in
@@ -128,7 +128,9 @@ async def test_a_restart_of_redis_during_two_calls_makes_nothing_be_paid_twice(f
         return by_habit(step, data)
 
     async def run():
-        await study(Session(model), await LearningAnswers.load(answer_cache(redis, 1)), remarks)
+        await study(
+            Session(model), await LearningAnswers.load(LearningStore(redis, 1).answers()), remarks
+        )
 
     fake.answer, released, remarks = held, asyncio.Event(), history(300)
     async with AsyncExitStack() as stack:
@@ -191,6 +193,6 @@ async def test_what_release_0_2_0_stored_is_read(redis, tmp_path):
     for table, key, entry in rows:
         await redis.hset(f"rulekeeper:learning:1:model:{table}", key, entry)
     with answers_in(tmp_path / "answers.db") as cache_of:
-        for cache in (cache_of("acme/web"), answer_cache(redis, 1)):
+        for cache in (cache_of("acme/web"), LearningStore(redis, 1).answers()):
             answers = await LearningAnswers.load(cache)
             assert (answers.lessons, answers.failing) == ({"a": "Sort the imports"}, {"b": True})

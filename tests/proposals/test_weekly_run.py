@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from bot.cli.propose import report
-from bot.evidence.store import active_rules, keys_of_repo
+from bot.evidence.store import LearningStore, keys_of_repo
 from bot.forge.client import ForgeUnavailable
 from bot.proposals.editing import Unwritable
 from bot.proposals.proposer import Proposals
@@ -113,7 +113,7 @@ async def test_reviews_become_a_proposal_and_its_merge_a_rule(start_bot, seed, p
     await bot.delivered("pull_request", '"action": "closed"')
     await eventually(lambda: bot.bodies(web), accept=lambda bodies: "Time" in bodies)
     assert await by_subject(bot, web) == {"utc": "adopted", "logger": "refused"}
-    assert await active_rules(bot.redis, web.id, "main", "user:1") == []
+    assert await LearningStore(bot.redis, web.id).active_rules("main", "user:1") == []
     assert await open_proposals(bot.redis, [web.id]) == {}
     assert "less than a week old" in (await run(bot, web)).held_back
 

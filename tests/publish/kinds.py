@@ -1,7 +1,7 @@
 """Every kind of pull request that the bot opens. A new kind joins the contract in `KINDS`."""
 
 from bot.cli.running import read_org
-from bot.evidence.store import change_evidence
+from bot.evidence.store import LearningStore
 from bot.importing.proposing import Import
 from bot.installing.welcome import keep_welcome
 from bot.queue.runner import InlineJobs
@@ -60,7 +60,7 @@ class Proposal(Kind):
     async def run(self, bot, repo):
         # Observations live in Redis alone, so after a wipe the agents say it again.
         said = [observation(n, text, f"user:{n % 2}") for n, text in enumerate(POOL_LESSONS)]
-        await change_evidence(bot.redis, repo.id, put=said)
+        await LearningStore(bot.redis, repo.id).change(put=said)
         return await super().run(bot, repo)
 
 
@@ -76,7 +76,7 @@ class OrganisationProposal(Kind):
     async def run(self, bot, repo):
         for source, texts in zip(self.sources, (UTC_REMARKS[:2], UTC_REMARKS[2:]), strict=True):
             said = [remark(number, text) for number, text in enumerate(texts, 1)]
-            await change_evidence(bot.redis, source.id, put=said)
+            await LearningStore(bot.redis, source.id).change(put=said)
         return await super().run(bot, repo)
 
 

@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from bot.report.effect import adoptions_in, history_key
+from bot.report.effect import adoptions_in, histories
 from bot.report.report import load_report
 from bot.rulebook.served import ServedCounter, served_key
 from bot.rulebook.sync import sync_repo
@@ -93,5 +93,5 @@ async def test_a_rule_is_adopted_when_it_is_merged_and_not_when_it_is_written(bo
 
     after = await adoptions()
     assert after == before | {"logs": datetime.fromisoformat(merge["commit"]["committer"]["date"])}
-    await bot.redis.delete(history_key(web.id))
+    await bot.redis.delete(histories.key(web.id))
     assert await adoptions() == after

@@ -5,7 +5,7 @@ import pytest
 from bot.agentfiles.store import block_states
 from bot.base.local.redis_server import embedded_redis
 from bot.evidence.model import BRIEFABLE
-from bot.evidence.store import active_key, load_branches, load_evidence, load_progress
+from bot.evidence.store import LearningStore, active_key
 from bot.findings.store import finding_rows
 from bot.overview.issue import OverviewState, state_key
 from bot.proposals.store import decided, open_proposals
@@ -46,13 +46,15 @@ async def test_all_that_was_stored_opens(redis_url, sample):
         assert await load_listings(redis, web)
         assert "rules_loaded" in {event for _, event, _ in await read_events(redis, web)}
 
-        kinds = [evidence.kind for evidence in (await load_evidence(redis, web)).values()]
+        kinds = [
+            evidence.kind for evidence in (await LearningStore(redis, web).evidence()).values()
+        ]
         assert (kinds.count("review"), kinds.count("insight")) == (4, 5)
-        learned = (await load_branches(redis, web))["main"].rules
+        learned = (await LearningStore(redis, web).branches())["main"].rules
         assert {tracked.rule.status for tracked in learned} == {"active", "refused"}
         # Not `active_rules`, which would find them lapsed by now.
         assert BRIEFABLE.validate_json(await redis.hget(active_key(web), "main"))
-        progress = await load_progress(redis, web)
+        progress = await LearningStore(redis, web).progress()
         assert progress.collected_until == "2026-12-25T19:46:55+00:00"
         assert (progress.default_branches, progress.next_expiry) == ("main", 1806004010.548082)
         assert [len(proposed) for proposed in (await decided(redis, web).all()).values()] == [1]

@@ -7,7 +7,7 @@ from typing import Self
 
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import ACTIVE_AT, Cluster, Evidence
-from bot.evidence.store import answer_cache
+from bot.evidence.store import LearningStore
 from bot.forge.models import Repo
 from bot.learning.llm import comparing, distilling, judging
 from bot.learning.llm.answers import LearningAnswers
@@ -57,7 +57,7 @@ class ModelLearner:
         model = model_for(services, "learning", await org_rules(services, repo.org), repo, *others)
         if model is None:
             return None
-        answers = await LearningAnswers.load(answer_cache(services.redis, repo.id))
+        answers = await LearningAnswers.load(LearningStore(services.redis, repo.id).answers())
         return cls(model, Session(model, report), answers)
 
     async def consult(

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from bot.evidence.store import change_evidence
+from bot.evidence.store import LearningStore
 from bot.publish.bot_pull import EXPOSED_BODY
 from tests.learning.history import learned, observe, remark
 from tests.proposals.test_weekly_run import proposals, run
@@ -17,7 +17,9 @@ async def test_a_proposal_is_withdrawn_with_a_repository_that_only_shared_its_pr
     )
     bot = await start_bot(**fake.settings)
     for repo, habit in ((web, "sort"), (api, "sort"), (vault, "feed")):
-        await change_evidence(bot.redis, repo.id, [remark(n, f"Call `{habit}()`.") for n in (1, 2)])
+        await LearningStore(bot.redis, repo.id).change(
+            [remark(n, f"Call `{habit}()`.") for n in (1, 2)]
+        )
     assert "vault" not in (await run(bot, rules)).pull.body
     await bot.sweep()
 

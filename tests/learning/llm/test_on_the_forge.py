@@ -6,7 +6,7 @@ from itertools import combinations
 
 from aiohttp import web as http
 
-from bot.evidence.store import active_rules, answer_keys, change_evidence, load_organisation
+from bot.evidence.store import LearningStore, answer_keys, learned_together
 from bot.learning.llm.model_learner import UNREAD_AT_MOST
 from bot.learning.words import repeats
 from bot.model.budget import DailyBudget
@@ -134,7 +134,7 @@ async def test_a_large_model_s_answers_become_a_rule_and_a_refusal_lasts(
         (again,) = [rule for rule in await learned(bot, web) if "structlog" in rule["text"]]
         assert again["id"] != refused["id"] and not repeats(refused["text"], again["text"])
         assert again["status"] == "refused"
-        briefed = await active_rules(bot.redis, web.id, "main", "")
+        briefed = await LearningStore(bot.redis, web.id).active_rules("main", "")
         assert again["id"] not in [rule.id for rule in briefed]
         assert "Nothing to propose" in (await bot.command("propose", web.full_name, "--force")).out
 
@@ -149,7 +149,9 @@ async def test_the_organisation_s_rule_owes_nothing_to_a_private_repository(star
     bot = await start_bot(**fake.settings)
     for age, repo in enumerate(repos):
         said = enumerate(BINDING_IN[repo.name], 1)
-        await change_evidence(bot.redis, repo.id, [remark(n, t, days_old=age) for n, t in said])
+        await LearningStore(bot.redis, repo.id).change(
+            [remark(n, t, days_old=age) for n, t in said]
+        )
     await weekly_round(bot)
 
     (pull,) = await proposals(rules)
@@ -182,7 +184,7 @@ async def test_no_wording_outlives_a_prompt_whose_source_turned_private(start_bo
     async def leaks():
         await learn_together(bot.services, await org_rules(bot.services, org.name), None)
         return [
-            "quoll" in t.rule.text for t in (await load_organisation(bot.redis, rules.id)).rules
+            "quoll" in t.rule.text for t in (await learned_together.load(bot.redis, rules.id)).rules
         ]
 
     fake.answer = leaky
@@ -196,7 +198,7 @@ async def test_no_wording_outlives_a_prompt_whose_source_turned_private(start_bo
         (api, asking_for("sort", (1, 2))),
         (vault, [remark(n, "Call `feed()` for the quoll.") for n in (1, 2)]),
     ):
-        await change_evidence(bot.redis, repo.id, said)
+        await LearningStore(bot.redis, repo.id).change(said)
     assert await leaks() == [True, True]
     await vault.api("PATCH", body={"private": True})
     assert await leaks() == [False]
