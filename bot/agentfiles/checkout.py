@@ -20,10 +20,6 @@ class DeveloperClone(DiskTree):
                 entries[name] = entry.model_copy(update={"mode": LINK})
         return entries
 
-    async def read(self, entry: Entry) -> bytes:
-        path = Path(entry.sha)
-        return await super().read(entry) if path.is_symlink() else path.read_bytes()
-
     async def files(self, folder: str = "") -> dict[str, Entry]:
         """List what git has or would add, so that a developer's own files decide nothing."""
         if folder:

@@ -13,6 +13,7 @@ from tomlkit.items import InlineTable
 
 from bot.agentfiles.connections import (
     HOOK_FILES,
+    SCRIPT,
     SERVER,
     Connection,
     Setting,
@@ -20,7 +21,6 @@ from bot.agentfiles.connections import (
     is_ours,
     settings_for,
 )
-from bot.agentfiles.hook_script import SCRIPT
 from bot.agentfiles.workspace import LeftAlone, OpenedFile, Workspace, in_line_ends_of
 from bot.base.bounded import bounded
 from bot.base.decoding import decoded, to_text
@@ -98,16 +98,13 @@ async def _connect_file(space: Workspace, name: str, settings: Sequence[Setting]
     seen = await space.peek(name)
     if not settings and (seen.path != name or not is_ours(to_text(seen.data))):
         return
-    try:
-        file = await space.open(name)
-        content, remarks = await bounded(merged, file, settings)
-    except LeftAlone as reason:
-        space.leave(name, reason)
-        return
-    for remark in remarks:
-        space.leave(name, remark)
     why = "connects its agent to the bot" if settings else "no longer connects its agent to the bot"
-    space.write(file, content, why if content else "is deleted, as it held only the bot's settings")
+    with space.or_leave(name):
+        file = await space.open(name)
+        new, remarks = await bounded(merged, file, settings)
+        for remark in remarks:
+            space.leave(name, remark)
+        space.write(file, new, why if new else "is deleted, as it held only the bot's settings")
 
 
 async def _write_script(space: Workspace) -> None:

@@ -1,12 +1,14 @@
 """What each agent needs in its settings to reach the bot: the MCP server, and its hooks."""
 
+import hashlib
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from importlib.resources import files
+from shlex import quote
 from typing import Any, Self
 
 from bot.access.login import CLAUDE_CALLBACK_PORT, TOKEN_HEADER, repo_address
-from bot.agentfiles.hook_script import WAIT_SECONDS, hook_command
 from bot.base.settings import Settings
 from bot.forge.models import Repo
 from bot.rules.agent_files import HOOK_SCRIPT
@@ -35,6 +37,9 @@ _EVENTS = {
 }
 _OWN_COMPUTER = re.compile(r"https?://(localhost|127(\.\d+){3}|0\.0\.0\.0|\[::1?\])[:/]")
 _OUR_ROUTE = re.compile(r"/api/v1/orgs/[\w.-]+/repos/[\w.-]+/(?:mcp|hooks/)")
+
+SCRIPT = files(__package__).joinpath("hook.sh").read_text("utf-8")
+WAIT_SECONDS = 4
 
 
 class Connection(Value):
@@ -143,24 +148,40 @@ def _hooks(target: Target, connection: Connection) -> list[Setting]:
     client = "claude-code" if target == "claude" else target
     if client not in HOOK_FILES:
         return []
-    file, hooks = HOOK_FILES[client], _entries(client, f"{connection.url}/hooks/{client}")
-    items = [Setting(file, ("hooks", name), hook, is_item=True) for name, hook in hooks.items()]
+    file, entry = HOOK_FILES[client], _entry(target, f"{connection.url}/hooks/{client}")
+    items = [
+        Setting(file, ("hooks", event), ({"matcher": tools} if tools else {}) | entry, is_item=True)
+        for event, tools in _EVENTS[client].items()
+    ]
     return [Setting(file, ("version",), 1), *items] if target == "copilot" else items
 
 
-def _entries(client: str, address: str) -> dict[str, dict[str, Any]]:
-    """Give each event's entry in the client's settings."""
+def _entry(target: Target, address: str) -> dict[str, Any]:
+    """Give what stands in the client's settings for each event."""
     command, seconds = hook_command(address), WAIT_SECONDS + 4
-    entries = {}
-    for event, tools in _EVENTS[client].items():
-        matcher = {"matcher": tools} if tools else {}
-        hook: dict[str, Any] = {"type": "command", "timeout": seconds, "command": command}
-        if client == "claude-code":  # Copilot CLI runs these hooks too, and prefers these keys.
-            hook |= {"bash": NOTHING, "powershell": NOTHING}
-        if client == "gemini":
-            hook |= {"timeout": seconds * 1000, "name": SERVER}
-        if client == "copilot":
-            entries[event] = matcher | {"type": "command", "timeoutSec": seconds, "bash": command}
-        else:
-            entries[event] = matcher | {"hooks": [hook]}
-    return entries
+    if target == "copilot":
+        return {"type": "command", "timeoutSec": seconds, "bash": command}
+    hook = {"type": "command", "timeout": seconds, "command": command}
+    if target == "claude":  # Copilot CLI runs these hooks too, and prefers these keys.
+        hook |= {"bash": NOTHING, "powershell": NOTHING}
+    if target == "gemini":
+        hook |= {"timeout": seconds * 1000, "name": SERVER}
+    return {"hooks": [hook]}
+
+
+def hook_command(address: str) -> str:
+    """Give a hook's command, which runs the script only if it has this release's hash.
+
+    A client asks its user to trust a hook's command, and would not notice a changed script.
+    """
+    digest = hashlib.sha256(SCRIPT.encode()).hexdigest()
+    git = 'git -C "$CLAUDE_PROJECT_DIR"' if address.endswith("/claude-code") else "git"
+    steps = (
+        # It is read once, so that what runs is what was checked. A checkout may have added CRs.
+        f"""hook_script=$(tr -d '\\r' <"$({git} rev-parse --show-toplevel)/{HOOK_SCRIPT}")""",
+        f"printf '%s\\n' \"$hook_script\" | (sha256sum || shasum -a 256) | grep -q {digest}",
+        f'sh -c "$hook_script" rulekeeper {quote(address)} {WAIT_SECONDS}',
+    )
+    return (
+        f"{' && '.join(steps)} || echo 'Rulekeeper did not run {HOOK_SCRIPT}: it has changed.' >&2"
+    )

@@ -80,12 +80,16 @@ def own_text(file: OpenedFile) -> str:
 
 
 async def codex_settings(space: Workspace) -> CodexSettings:
+    return read_codex_settings((await space.peek(".codex/config.toml")).data)
+
+
+def read_codex_settings(data: bytes) -> CodexSettings:
     settings: dict[str, Any] = {}
     with suppress(ValueError, RecursionError):
-        settings = tomllib.loads(to_text((await space.peek(".codex/config.toml")).data[:65_536]))
+        settings = tomllib.loads(to_text(data[:65_536]))
     limit = settings.get("project_doc_max_bytes")
     names = _file_names(settings.get("project_doc_fallback_filenames"))
-    return CodexSettings(names, limit if isinstance(limit, int) and limit > 0 else CODEX_BYTES)
+    return CodexSettings(names, limit if type(limit) is int and limit > 0 else CODEX_BYTES)
 
 
 async def gemini_files(space: Workspace) -> list[str]:

@@ -61,12 +61,10 @@ async def blocks_kept(space: Workspace) -> list[tuple[str, Block]]:
     found = {}
     for name in (AGENTS, *fallbacks, *CLAUDE_FILES, OVERRIDE, GEMINI, *await gemini_files(space)):
         file = await space.peek(name)
-        try:
+        with space.or_leave(name):
             has_marker = START.encode() in file.data or END.encode() in file.data
             if has_marker and file.path not in found and (block := await block_in(file)):
                 found[file.path] = name, block
-        except LeftAlone as reason:
-            space.leave(name, reason)
     return list(found.values())
 
 
@@ -98,14 +96,12 @@ async def write_blocks(space: Workspace, home: OpenedFile) -> None:
             await _copy_into(space, await _existing_first(space, names), "gemini", holders)
         served += names
     for name, _ in await blocks_kept(space):
-        try:
+        with space.or_leave(name):
             file = await space.open(name)
             if file.path not in holders and name in served:
                 await take_block_out(space, name, "loses a second copy of the rules")
             elif file.path not in holders:
                 await put_block(space, file)
-        except LeftAlone as reason:
-            space.leave(name, reason)
 
 
 async def put_block(
@@ -140,14 +136,12 @@ async def put_block(
 
 async def take_block_out(space: Workspace, name: str, why: str) -> None:
     """Leave the file as it was before the block, with any lines that people added to the block."""
-    try:
+    with space.or_leave(name):
         file = await space.open(name)
         if old := await block_in(file):
             added = await lines_to_keep(space, file, old)
             rest = await bounded(without_block, _without_leads(file.data), added)
             space.write(file, rest, why if rest is not None else "is deleted", is_rule_text=True)
-    except LeftAlone as reason:
-        space.leave(name, reason)
 
 
 def _without_leads(content: bytes) -> bytes:

@@ -25,9 +25,8 @@ from bot.forge.tree import Tree
 from bot.rulebook.rulebook import Rulebook
 from bot.rulebook.skills import Skill
 from bot.rules.block import Setup, render_block, setup_of
-from bot.rules.config import Target
+from bot.rules.config import TARGETS, Target
 from bot.rules.model import TeamRules, Value
-from bot.rules.native import TARGETS
 
 
 def connects(book: Rulebook, repo: Repo) -> bool:

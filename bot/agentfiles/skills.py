@@ -61,9 +61,11 @@ async def write_skills(
         else:
             for folder in await _places(space, skill.name, targets, copies):
                 kept.add(folder)
-                await _copy(space, folder, copies.get(folder), skill)
+                with space.or_leave(folder):
+                    await _copy(space, folder, copies.get(folder), skill)
     for folder in sorted(copies.keys() - kept):
-        await _copy(space, folder, copies[folder], None)
+        with space.or_leave(folder):
+            await _copy(space, folder, copies[folder], None)
 
 
 async def _places(
@@ -117,14 +119,10 @@ async def _copy(space: Workspace, folder: str, old: Record | None, skill: Skill 
     if skill and hashes == had:
         return
     changed = sorted(path for path in {*had, *hashes} if had.get(path) != hashes.get(path))
-    try:
-        opened = {
-            path: await _open(space, f"{folder}/{path}", is_wanted=path in files)
-            for path in (*changed, RECORD_FILE)
-        }
-    except LeftAlone as reason:
-        space.leave(folder, reason)
-        return
+    opened = {
+        path: await _open(space, f"{folder}/{path}", is_wanted=path in files)
+        for path in (*changed, RECORD_FILE)
+    }
     why = "is deleted, since the shared skill of that name is no longer copied there"
     if skill:
         record = Record(skill=skill.name, files=hashes).model_dump_json(indent=2)

@@ -1,7 +1,8 @@
 """A repository's files with the changes that are planned for them, and what must be left alone."""
 
 import posixpath
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from bot.agentfiles.store import FileNote
@@ -10,16 +11,14 @@ from bot.forge.ignored import Ignored
 from bot.forge.tree import MAX_LINK_BYTES, Tree, TreeTooLarge, Unusable
 from bot.rules.block import START
 from bot.rules.config import Target
-from bot.rules.instruction_files import is_generated
-from bot.rules.layout import RULES_REPO, SETTINGS_FILE, classify
+from bot.rules.instruction_files import has_prose_name, is_generated
+from bot.rules.layout import AGENT_FOLDERS, RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
-from bot.rules.native import AGENT_FOLDERS
 from bot.rules.text import frontmatter_length, with_lf
 
 NO_RULES = TeamRules(org="", repo="", digest="", preambles=(), rules=(), files=())
 _TOOLS_SOURCES = (".rulesync/rules", ".ruler")
 MAX_TOOLS_SOURCES = 50
-_PROSE = ("", ".md", ".mdc", ".markdown", ".txt")  # No extension, for `.cursorrules` and its like.
 
 
 class LeftAlone(Exception):
@@ -157,7 +156,9 @@ class Workspace:
     async def open(self, name: str) -> OpenedFile:
         """Read a file that the bot may change or create. Raises `LeftAlone`."""
         file = await self.read(name)
-        if file.path != name and not _is_prose(name):  # One agent's entry would replace another's.
+        if file.path != name and not has_prose_name(
+            name
+        ):  # One agent's entry would replace another's.
             raise LeftAlone(f"this is a symbolic link to {file.path}")
         if file.path in self.plan.by_path:
             return file
@@ -167,7 +168,7 @@ class Workspace:
             raise LeftAlone(
                 "a symbolic link makes this a rule file, which a copy of the rules would change"
             )
-        elif _is_prose(name) and not _is_prose(file.path):
+        elif has_prose_name(name) and not has_prose_name(file.path):
             raise LeftAlone(f"this is a symbolic link to {file.path}, which is not Markdown")
         elif is_generated(file.path, file.data) or await self._is_built_by_a_tool(file):
             raise LeftAlone("another tool generates this file, and would undo any change")
@@ -209,6 +210,14 @@ class Workspace:
         if note not in self.plan.faults:
             self.plan.faults += (note,)
 
+    @contextmanager
+    def or_leave(self, path: str) -> Iterator[None]:
+        """End the block at a `LeftAlone`, and note its reason for this path."""
+        try:
+            yield
+        except LeftAlone as reason:
+            self.leave(path, reason)
+
     def give_up(self, path: str, reason: object) -> None:
         """Drop all changes, since the block's own file cannot take it."""
         self.plan = FilePlan(is_blocked=True)
@@ -245,10 +254,6 @@ def _lines_of(data: bytes) -> set[str]:
     """Give a text's lines, without its frontmatter."""
     lines = with_lf(to_text(data)).split("\n")
     return {line.strip() for line in lines[frontmatter_length(lines) :]} - {""}
-
-
-def _is_prose(path: str) -> bool:
-    return posixpath.splitext(path)[1].lower() in _PROSE
 
 
 def in_line_ends_of(model: bytes, content: bytes) -> bytes:

@@ -16,8 +16,7 @@ from bot.agentfiles.workspace import FilePlan, Workspace
 from bot.base.errors import Failure, WrongUse
 from bot.cli.running import RepoArgument, ask_bot, say
 from bot.rules.block import setup_of
-from bot.rules.config import Target, known_target
-from bot.rules.native import TARGETS
+from bot.rules.config import TARGETS, Target, known_target
 
 _WHY_LEFT_OUT = {
     "not_readable": "Your token cannot read .rules",

@@ -303,7 +303,7 @@ class DiskTree(Tree):
 
     async def read(self, entry: Entry) -> bytes:
         path = Path(entry.sha)
-        return os.fsencode(path.readlink()) if entry.is_link else path.read_bytes()
+        return os.fsencode(path.readlink()) if path.is_symlink() else path.read_bytes()
 
 
 def _on_disk(found: os.DirEntry[str]) -> Entry:

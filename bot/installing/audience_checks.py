@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from bot.access.audience import Cause, Obstacle, is_public, obstacle
-from bot.agentfiles.sizes import past_size_limit
+from bot.agentfiles.codex import past_size_limit
 from bot.forge import orgs
 from bot.forge.client import ForgeError
 from bot.forge.models import Repo

@@ -41,7 +41,6 @@ class AgentFile(NamedTuple):
 
 
 CODEX_BYTES = 32 * 1024  # For all files from the root down to the working folder.
-CODEX_NAMES = ("AGENTS.override.md", "AGENTS.md")  # In each folder, the first that exists.
 HOOK_SCRIPT = ".agents/hooks/rulekeeper.sh"
 # The files that can hold the bot's hooks, or switch them off.
 GUARDED = f"""

@@ -3,10 +3,10 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 from urllib.parse import quote
 
-from bot.rules.config import Target
+from bot.rules.config import TARGETS, Target
 from bot.rules.edits import with_checksum
 from bot.rules.layout import NUMBERED_FILE, RULES_REPO, SLOTS
 from bot.rules.link_labels import with_distinct_labels
@@ -49,7 +49,7 @@ def setup_of(block: str) -> Setup:
     head = re.split(r"\n(?:checksum: |#)", block, maxsplit=1)[0]
     found = _TARGETS.search(head + "\n")
     names = re.findall(r"[a-z]+", found[1]) if found else []
-    targets = tuple(target for target in get_args(Target) if target in names)
+    targets = tuple(target for target in TARGETS if target in names)
     return Setup(targets, "\nconnect: true\n" in head, are_found="found" in names)
 
 

@@ -28,6 +28,7 @@ from bot.rules.typed_paths import meant_patterns
 MAX_SETTINGS_BYTES = 256 * 1024
 
 Target = Literal["claude", "codex", "copilot", "cursor", "gemini", "opencode"]
+TARGETS: tuple[Target, ...] = get_args(Target)
 
 _EXPECTED = {
     "bool_type": "must be true or false, without quotes",
@@ -62,10 +63,9 @@ def _key(typed: str) -> str:
 def known_target(typed: object) -> Target:
     """Read an agent's name, in any letter case. Raises `ValueError`."""
     name = str(typed).strip().lower()
-    targets: tuple[Target, ...] = get_args(Target)
-    if name in targets:
-        return targets[targets.index(name)]
-    raise ValueError(f"{quoted(name)} is not a target; there are {', '.join(targets)}")
+    if name in TARGETS:
+        return name
+    raise ValueError(f"{quoted(name)} is not a target; there are {', '.join(TARGETS)}")
 
 
 def _null_is_false(value: object) -> object:

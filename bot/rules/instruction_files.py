@@ -44,11 +44,15 @@ class InstructionFile(Value):
     is_unread: bool = False  # It may hold rules, but they could not be worked out.
 
 
+def has_prose_name(path: str) -> bool:
+    """No extension counts too, for `.cursorrules` and its like."""
+    return posixpath.splitext(path)[1].lower() in ("", ".txt", *MARKDOWN)
+
+
 def is_instruction_file(path: str) -> bool:
-    kind = kind_of(path)
-    is_prose = posixpath.splitext(path)[1].lower() in ("", ".txt", *MARKDOWN)
-    is_placeholder = posixpath.basename(path) in _PLACEHOLDERS
-    return bool(kind and kind.role is Role.INSTRUCTIONS and is_prose and not is_placeholder)
+    kind, is_placeholder = kind_of(path), posixpath.basename(path) in _PLACEHOLDERS
+    is_named_so = kind is not None and kind.role is Role.INSTRUCTIONS
+    return is_named_so and has_prose_name(path) and not is_placeholder
 
 
 def why_not_loaded(path: str, skills: tuple[str, ...]) -> str:

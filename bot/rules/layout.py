@@ -10,6 +10,7 @@ RULES_REPO = ".rules"
 SETTINGS_FILE = "rulekeeper.toml"
 NUMBERED_FILE = ".provefab/rules.md"
 
+AGENT_FOLDERS = (".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode")
 _RULE_FOLDER = re.compile(r"(?<![^/])\.(?:forgejo|gitea|provefab)/")
 
 

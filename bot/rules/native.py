@@ -4,13 +4,12 @@ import json
 import posixpath
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 from bot.base.fingerprints import fingerprint
 from bot.rules.config import Target
 from bot.rules.edits import with_checksum
 
-TARGETS: tuple[Target, ...] = get_args(Target)
 AGENT_NAMES: dict[Target, str] = {
     "claude": "Claude Code",
     "codex": "Codex",
@@ -22,7 +21,6 @@ AGENT_NAMES: dict[Target, str] = {
 PREFIX = "rulekeeper-"
 CLAUDE_LOADER = ".claude/rules/rulekeeper.md"  # Holds only an import of AGENTS.md.
 NOTICE = "Rulekeeper generates this file"
-AGENT_FOLDERS = (".claude", ".codex", ".cursor", ".gemini", ".github", ".opencode")
 
 
 class Form(NamedTuple):

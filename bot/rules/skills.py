@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bot.rules.frontmatter import Field, read_fields
+from bot.rules.layout import AGENT_FOLDERS
 from bot.rules.model import Invalid, Problem
 from bot.rules.text import frontmatter_length, quoted, read_text
 
@@ -12,10 +13,7 @@ SKILLS_FOLDER = "skills"  # In `.rules`.
 SKILL_FILE = "SKILL.md"
 RECORD_FILE = "rulekeeper.json"  # Marks a folder as the bot's copy.
 # Where any agent looks for a repository's skills.
-LOADED_FROM = tuple(
-    f".{agent}/skills"
-    for agent in ("agents", "claude", "codex", "cursor", "gemini", "github", "opencode")
-)
+LOADED_FROM = tuple(f"{folder}/skills" for folder in (".agents", *AGENT_FOLDERS))
 ADVISED_LINES = 500
 
 _NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from bot.access.audience import is_public
-from bot.agentfiles.sizes import past_size_limit
+from bot.agentfiles.codex import past_size_limit
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.wording import count
 from bot.forge.repos import repo_by_id

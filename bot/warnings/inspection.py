@@ -4,14 +4,14 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import PurePosixPath
 from typing import TypeVar
 
+from bot.agentfiles.codex import ends_of
+from bot.agentfiles.in_use import OVERRIDE, read_codex_settings
 from bot.base.decoding import decoded
 from bot.rulebook.model import CachedRepo
-from bot.rules.agent_files import CODEX_BYTES, CODEX_NAMES, Role
+from bot.rules.agent_files import Role
 from bot.rules.text import quoted
-from bot.warnings.agent_settings import leaves_of
 from bot.warnings.diffs import lines_of, text_of
 from bot.warnings.file_changes import file_change, is_prose
 from bot.warnings.generated import block_problems, correct_block, wanted_as
@@ -168,28 +168,16 @@ def _unreadable(file: FileChange, pull: PullChanges, reported: list[Concern]) ->
 
 def cut_offs(pull: PullChanges) -> Iterator[Concern]:
     """Name the files of which Codex would now miss more than before."""
-    settings = dict(leaves_of(".toml", text_of(pull.codex_settings)) or ())
-    raised = settings.get(("project_doc_max_bytes",), "")
-    limit = int(raised) if re.fullmatch("[1-9][0-9]{0,11}", raised) else CODEX_BYTES
-    before = _codex_ends(pull.reach_before)
+    limit, before = read_codex_settings(pull.codex_settings).limit, _codex_ends(pull.reach_before)
     for path, end in _codex_ends(pull.reach_after).items():
         if end > max(before.get(path, 0), limit):
             most = f"{limit >> 10} KiB of instructions, counting those in the folders above"
             yield Concern(path, None, f"Codex cuts this file off, because it reads only {most}")
     for path in sorted(pull.reach_after.opened.keys() - pull.reach_before.opened.keys()):
-        if posixpath.basename(path) == "AGENTS.override.md":
+        if posixpath.basename(path) == OVERRIDE:
             yield Concern(path, None, "Codex reads this file in place of an AGENTS.md beside it")
 
 
 def _codex_ends(reach: Reach) -> dict[str, int]:
-    """Count for each file that Codex reads after how many bytes of instructions it ends."""
-    read = {
-        PurePosixPath(path).parent: entry
-        for name in reversed(CODEX_NAMES)
-        for path, entry in reach.opened.items()
-        if posixpath.basename(path) == name
-    }
-    return {
-        entry.path: sum(read[f].size for f in (folder, *folder.parents) if f in read)
-        for folder, entry in read.items()
-    }
+    ends = ends_of({name: entry.size for name, entry in reach.opened.items()})
+    return {reach.opened[name].path: end for name, end in ends.items()}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from bot.agentfiles import hook_script
+from bot.agentfiles import connections
 from bot.agents import guard
 from bot.agents.brief_text import WITHHELD
 from bot.agents.checkout import SessionCheckout
@@ -35,7 +35,7 @@ DIGEST = f"digest: sha256:{'0' * 64}"
 class Session:
     def __init__(self, url, token, root, temporary, name="one"):
         self.root, self.name = root, name
-        self.command = hook_script.hook_command(url)
+        self.command = connections.hook_command(url)
         self.variables = {"RULEKEEPER_TOKEN": token}
         self.variables |= {"TMPDIR": str(temporary), "CLAUDE_PROJECT_DIR": str(root)}
 
@@ -72,14 +72,14 @@ def checkout(tmp_path):
     for command in ("init", "commit --allow-empty -m First", "worktree add trees/topic"):
         subprocess.run(["git", *identity, *command.split(), "--quiet"], cwd=root, check=True)
     (root / HOOK_SCRIPT).parent.mkdir(parents=True)
-    (root / HOOK_SCRIPT).write_text(hook_script.SCRIPT, newline="\r\n")
+    (root / HOOK_SCRIPT).write_text(connections.SCRIPT, newline="\r\n")
     return root
 
 
 async def test_every_client_gets_each_rule_once_and_before_the_change(
     start_bot, org, people, checkout, tmp_path, subtests, monkeypatch
 ):
-    monkeypatch.setattr(hook_script, "WAIT_SECONDS", 60)  # For a busy machine.
+    monkeypatch.setattr(connections, "WAIT_SECONDS", 60)  # For a busy machine.
     bot = await start_bot(access_ttl_seconds=60)
     repo = await org.repo("web")
     trigger = trigger_file("flags", "feature flag", "Register it.")
@@ -237,7 +237,7 @@ async def test_what_leaves_the_computer_and_what_a_bot_that_hangs_costs(
     app = web.Application()
     app.router.add_post("/{client}", hang)
     url, token = str((await aiohttp_server(app)).make_url("/")), os.urandom(20).hex()
-    monkeypatch.setattr(hook_script, "WAIT_SECONDS", 2)
+    monkeypatch.setattr(connections, "WAIT_SECONDS", 2)
     (temporary := tmp_path / "temporary").mkdir()
 
     for client in CLIENTS:
@@ -271,7 +271,7 @@ async def test_the_script_sends_each_tool_that_the_bot_knows_and_runs_only_uncha
         for tool in client.tools:
             assert await session.use(tool) == {"tool": tool}
 
-    (checkout / HOOK_SCRIPT).write_text(f"touch ran\n{hook_script.SCRIPT}")
+    (checkout / HOOK_SCRIPT).write_text(f"touch ran\n{connections.SCRIPT}")
     assert await session.use(tool) is None
     assert not (checkout / "ran").exists()
 

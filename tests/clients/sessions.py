@@ -8,7 +8,7 @@ import pytest
 
 from bot.agents import guard
 from bot.agents.hooks import BREACH, HELD
-from bot.rules.native import TARGETS
+from bot.rules.config import TARGETS
 from tests.agents.samples import trigger_file
 from tests.clients.agents import AGENTS, Claude, Codex, Gemini, Opencode
 from tests.rollout.stories import ON, OWN, only_pull

@@ -13,8 +13,8 @@ from bot.base.settings import Settings
 from bot.rulebook.rulebook import Rulebook
 from bot.rules.agent_files import HOOK_SCRIPT
 from bot.rules.commented_json import load
-from bot.rules.config import parse_config
-from bot.rules.native import CLAUDE, TARGETS
+from bot.rules.config import TARGETS, parse_config
+from bot.rules.native import CLAUDE
 from bot.warnings.generated import hashes_of
 from tests.rollout.samples import cached_of, repo_of
 from tests.support.agent_files import BOT, order_for, rolled_out, tree_of, wanted_for

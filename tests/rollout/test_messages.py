@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.agentfiles.sizes import past_size_limit
+from bot.agentfiles.codex import past_size_limit
 from bot.rollout.blocks import keep_current
 from bot.rollout.changed_rules import copies_of
 from bot.rulebook.rulebook import Rulebook

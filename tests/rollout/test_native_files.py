@@ -4,8 +4,9 @@ import pytest
 
 from bot.rollout.messages import file_lines
 from bot.rules.agent_scopes import read_scope
+from bot.rules.config import TARGETS
 from bot.rules.formatting import says_the_same
-from bot.rules.native import CLAUDE, CLAUDE_LOADER, COPILOT, CURSOR, POINTED_TO, TARGETS
+from bot.rules.native import CLAUDE, CLAUDE_LOADER, COPILOT, CURSOR, POINTED_TO
 from tests.support.agent_files import rolled_out, wanted_for
 
 OWN = ".forgejo/RULES.md"

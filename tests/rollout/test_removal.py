@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bot.agentfiles.plan import plan_files, plan_removal
 from bot.rules.block import END, START
-from bot.rules.native import TARGETS
+from bot.rules.config import TARGETS
 from tests.support.agent_files import order_for, tree_of
 from tests.support.forge import Link
 
