@@ -13,9 +13,8 @@ from aiohttp import web
 
 from bot.base.errors import Failure
 from bot.base.settings import Settings
-from bot.installing.git_checks import check_git
-from bot.installing.redis_checks import check_redis
 from bot.installing.replicas import heartbeat
+from bot.installing.service_checks import check_git, check_redis
 from bot.queue.queue import Queue, open_queue
 from bot.queue.worker import working
 from bot.services import Services, open_services

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from bot.agents.brief_text import GAP, Stage, applicable, compose, concerning, project_rules
 from bot.agents.briefs import Briefer, make_brief
 from bot.agents.triggers import Checker
+from bot.base.wording import paragraphs
 from bot.operations import MAX_NAME_LENGTH, Call, Name, Path, operation
 from bot.rulebook.reader import is_withheld
 from bot.rulebook.served import ServedCounter
@@ -133,7 +134,7 @@ async def get_brief(call: Call, request: BriefRequest) -> BriefReply:
     active = await briefer.learned(call.grant, branch)
     section, learned = project_rules(concerning(active, brief.paths, request.symbol))
     return BriefReply(
-        text=GAP.join(filter(None, (approved.text, section))),
+        text=paragraphs(approved.text, section),
         rules=approved.ids,
         omitted=approved.omitted,
         withheld=brief.view.rulebook.is_hidden,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from bot.base.wording import count
+from bot.base.wording import count, paragraphs
 from bot.evidence.model import LearnedRule
 from bot.rules.globs import matches_any
 from bot.rules.hidden import make_visible
@@ -110,8 +110,8 @@ def compose(
             room -= len(GAP + text)
     omitted = len(rules) - len(kept)
     notice = _left_out(omitted, len(openings) - len(kept_openings))
-    parts = [top, *kept_openings, *map(_section, kept), notice]
-    return Approved(GAP.join(filter(None, parts)), tuple(kept), omitted)
+    text = paragraphs(top, *kept_openings, *map(_section, kept), notice)
+    return Approved(text, tuple(kept), omitted)
 
 
 def _section(rule: Rule) -> str:

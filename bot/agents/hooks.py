@@ -15,7 +15,7 @@ from bot.agents.store import Session
 from bot.agents.triggers import Checker, introduction
 from bot.base.bounded import TooCostly, WorkerLost, allowance, bounded
 from bot.base.fingerprints import fingerprint
-from bot.base.wording import count
+from bot.base.wording import count, paragraphs
 from bot.changes.checking import check_diff
 from bot.evidence.model import LearnedRule
 from bot.operations import Call
@@ -99,7 +99,7 @@ class HookSession:
         room = room_after(MAX_CHARACTERS, *notes)
         approved = compose(rules, preambles, room, self.view.rulebook.is_hidden)
         await self.briefer.log(self.view, "implementation", approved, loaded)
-        return joined((approved.text, *notes))
+        return paragraphs(approved.text, *notes)
 
     def _rules_in(self, block: LoadedBlock) -> TeamRules | None:
         """None if the block is out of date. A public one may lack the organisation's rules."""
@@ -130,13 +130,13 @@ class HookSession:
             breaches = await self._breaches()
             rules = await self._rules(writes, (), room_after(MAX_CHARACTERS, breaches or HELD))
             if breaches or rules:
-                return HookAnswer(denial=joined((breaches or HELD, rules)))
+                return HookAnswer(denial=paragraphs(breaches or HELD, rules))
         if not step.can_add_context:
             return HookAnswer()
         fired = await self._fired()
         room = room_after(MAX_CHARACTERS, guidance(fired, KEPT_FOR_GUIDANCE))
         rules = "" if holds else await self._rules(writes, reads, room)
-        return HookAnswer(joined((rules, guidance(fired, room_after(MAX_CHARACTERS, rules)))))
+        return HookAnswer(paragraphs(rules, guidance(fired, room_after(MAX_CHARACTERS, rules))))
 
     def _places(self, paths: Sequence[str]) -> list[Place]:
         return [self.checkout.locate(path, self.step.cwd) for path in paths]
@@ -173,7 +173,7 @@ class HookSession:
             shorten(f"{b.rule.title}, in {b.path}:\n{b.text}", MAX_CHARACTERS // 4)
             for b in map(named.__getitem__, new)
         )
-        return joined((BREACH, *fitting(MAX_CHARACTERS // 2, said))) if new else ""
+        return paragraphs(BREACH, *fitting(MAX_CHARACTERS // 2, said)) if new else ""
 
     async def _fired(self, built_in: bool = True) -> list[Trigger]:
         """Check the step's own text, and each message that has not been checked yet."""
@@ -217,7 +217,7 @@ class HookSession:
             return ""  # A simultaneous edit may have brought them.
         if loaded or approved.rules:
             await self.briefer.log(self.view, "implementation", approved, loaded)
-        return joined((approved.text, pointers, section))
+        return paragraphs(approved.text, pointers, section)
 
     async def _in_own_files(
         self,
@@ -254,17 +254,13 @@ def _version(item: Rule | Preamble) -> str:
     return fingerprint(encode(item))
 
 
-def joined(parts: Iterable[str]) -> str:
-    return GAP.join(filter(None, parts))
-
-
 def room_after(limit: int, *parts: str) -> int:
     return limit - sum(len(part) + len(GAP) for part in parts if part)
 
 
 def guidance(fired: Iterable[Trigger], limit: int) -> str:
     """Triggers come by priority, so a cut takes the least important."""
-    text = joined(f"{introduction(trigger)}\n{trigger.content}" for trigger in fired)
+    text = GAP.join(f"{introduction(trigger)}\n{trigger.content}" for trigger in fired)
     return text if len(text) <= limit else text[: limit - len(_CUT)] + _CUT
 
 

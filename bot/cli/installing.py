@@ -16,9 +16,9 @@ from bot.forge.client import Forge
 from bot.installing.doctor import check_bot, check_org
 from bot.installing.install import Installation
 from bot.installing.login import offer_login
-from bot.installing.model_checks import check_model
 from bot.installing.moving import claim_redis
 from bot.installing.report import Report
+from bot.installing.service_checks import check_model
 from bot.installing.uninstall import Uninstallation
 from bot.overview.issue import overview_lines
 from bot.services import Services, open_forge, open_redis

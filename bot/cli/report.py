@@ -89,5 +89,5 @@ async def _in_force(services: Services, org: str, failures: list[Failure]) -> In
 
 def _say_left(work: str, repos: int, org: str) -> None:
     if repos:
-        where = count(repos, "repository", "repositories")
+        where = count(repos, "repository")
         say(f"{work} in {where}. `rulekeeper refresh {org}` does that now.", error=True)

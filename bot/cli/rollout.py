@@ -65,7 +65,7 @@ async def _preview(services: Services, org: str) -> bool:
 
     is_whole = await _for_each(repos, show)
     say(
-        f"\n{count(counts['outdated'], 'repository', 'repositories')} to update, "
+        f"\n{count(counts['outdated'], 'repository')} to update, "
         f"{counts['current']:,} current, {counts['left out']:,} left out. "
         "This was a preview; nothing was changed."
     )

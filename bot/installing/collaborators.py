@@ -51,7 +51,7 @@ async def check_reach(services: Services, name: str, report: Report) -> None:
     unseen = [str(repo) for repo_id, repo in created.items() if repo_id not in ids]
     lacking = sorted([*unseen, *(repo.name for repo in seen if not repo.permissions.push)])
     if (more := await orgs.repo_count(forge, name) - len(seen) - len(unseen)) > 0:
-        lacking.append(count(more, "private repository", "private repositories"))
+        lacking.append(count(more, "private repository"))
     if lacking:
         report.note(
             f"The bot has no access to {listed(lacking, MOST_NAMED)}, so it does nothing there.",

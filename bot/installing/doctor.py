@@ -10,13 +10,12 @@ from bot.base.wording import count
 from bot.forge.client import ForgeError
 from bot.forge.orgs import find_org, is_personal
 from bot.forge.repos import repo_by_name
-from bot.installing.audience_checks import check_audience
 from bot.installing.checks import check_protection, check_version, require_bot_token
 from bot.installing.collaborators import check_reach
-from bot.installing.git_checks import check_fetching, check_git
-from bot.installing.redis_checks import check_redis
+from bot.installing.readers import check_audience
 from bot.installing.replicas import live_replicas
 from bot.installing.report import Line, Report
+from bot.installing.service_checks import check_fetching, check_git, check_redis
 from bot.installing.webhook import no_delivery, prove_delivery
 from bot.queue.runner import stopped_jobs
 from bot.rulebook.model import CachedRepo

@@ -1,14 +1,22 @@
-"""Lets an organisation's own teams read the `.rules` that `install` made."""
+"""Who reads `.rules`: `install` lets teams in, and `doctor` says where rules are withheld."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
+from bot.access.audience import Cause, Obstacle, is_public, obstacle
+from bot.agentfiles.codex import past_size_limit
 from bot.forge import orgs
-from bot.forge.client import Forge
+from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo, Team
 from bot.forge.orgs import Protection
 from bot.installing.report import Line, Report
 from bot.publish.text import listed
-from bot.rules.layout import RULES_REPO
+from bot.rulebook.store import load_repos, note_obstacles
+from bot.rulebook.sync import rulebook_of, with_each_ones_readers
+from bot.rulebook.withheld import ADVICE, withheld
+from bot.rules.layout import RULES_REPO, SETTINGS_FILE
+from bot.services import Services
 
 # It marks the repository as ours. Whoever made their own has chosen its readers.
 DESCRIPTION = "Rules and decisions for coding agents, shared by all repositories here"
@@ -77,3 +85,85 @@ async def admit_teams(owner: Forge, rules: Repo, report: Report, dry_run: bool) 
             f"Deleted the team {FORMER_TEAM}: people read {RULES_REPO} through their own teams.",
             f"These were in no other team, and have left the organisation: {gone}." if gone else "",
         )
+
+
+async def check_audience(services: Services, org: str, report: Report, only: str = "") -> None:
+    """Ask the forge who reads each repository, or the one named. All were listed a moment ago."""
+    rulebook, repos = await rulebook_of(services, org), await load_repos(services.redis, org)
+    if (rules := rulebook.source) is None:
+        return
+    served = [
+        c for c in repos if c.layer.scope == "repo" and only.lower() in ("", c.repo.name.lower())
+    ]
+    closed = [cached.repo for cached in served if not is_public(cached.repo)]
+    if not is_public(rules.repo):
+        home, *closed = await with_each_ones_readers(services.forge, [rules.repo, *closed])
+        rulebook = rulebook.knowing(home, *closed)
+        await note_obstacles(services.redis, home.org, rulebook, closed)
+        await _check_teams(services, home, closed, report)
+        if rulebook.config.share_private:
+            report.add(_exposure(home, closed))
+    by_cause = defaultdict(list)
+    for each in await withheld(services.redis, rulebook, served):
+        by_cause[each.obstacle.cause].append(_with_names(each.repo, each.obstacle))
+    for cause, names in by_cause.items():
+        text = f"The private rules of {RULES_REPO} are withheld from {listed(names, MOST_NAMED)}."
+        report.note(text, "\n".join(ADVICE[cause]))
+    for over in await past_size_limit(services.redis, served, rulebook):
+        report.note(
+            f"{over.repo.full_name} has about {over.size:,} bytes of instructions, and "
+            f"Codex reads only the first {over.limit:,}.",
+            "Shorten its AGENTS.md, or give rules a `paths:` line so that they load when needed.",
+        )
+
+
+async def _check_teams(
+    services: Services, rules: Repo, others: Sequence[Repo], report: Report
+) -> None:
+    if rules.readers is None or not rules.private:
+        return
+    on_rules, again = rules.readers.teams, f"Run `rulekeeper install {rules.org}`"
+    if any(team.name.lower() == FORMER_TEAM for team in on_rules):
+        report.note(
+            f"The team {FORMER_TEAM} keeps people in the organisation when they leave their team.",
+            f"{again}. It lets people's own teams read {RULES_REPO}, and deletes that one.",
+        )
+    # Gitea 1.27 can leave teams out of the organisation's list, but not out of a repository's.
+    teams = {team.id: team for repo in others if repo.readers for team in repo.readers.teams}
+    with suppress(ForgeError):  # The bot need not be a member to be an administrator.
+        teams |= {team.id: team for team in await orgs.teams(services.forge, rules.org)}
+    if lacking := teams_lacking(list(teams.values()), on_rules):
+        report.note(
+            f"{rules.full_name} is not open to {teams_named(lacking)}. A member who cannot read "
+            "it through another team gets only the public rules.",
+            f"{again}, or add teams at {rules.html_url}/settings/collaboration. Leave out teams "
+            "of administrators, who could then change the rules.",
+        )
+
+
+def _exposure(rules: Repo, others: Sequence[Repo]) -> Line:
+    """Say what crosses only because of `share_private`."""
+
+    def is_forced(source: Repo, target: Repo) -> Obstacle | None:
+        return None if obstacle(source, target, share_private=True) else obstacle(source, target)
+
+    quoted = [_with_names(repo, why) for repo in others if (why := is_forced(rules, repo))]
+    named = [_with_names(repo, why) for repo in others if (why := is_forced(repo, rules))]
+    lines = []
+    if quoted:
+        where = listed(quoted, MOST_NAMED)
+        lines.append(f"People who cannot read {RULES_REPO} may see its rules in {where}.")
+    if named:
+        which = listed(named, MOST_NAMED)
+        lines.append(f"{RULES_REPO} may name and quote {which} to people with no access there.")
+    exposed = "private text" if lines else "nothing today"
+    lines.append("Remove it. A private repository without outsiders gets all rules anyway.")
+    return Line(
+        "note", f"`share_private = true` in {SETTINGS_FILE} exposes {exposed}.", "\n".join(lines)
+    )
+
+
+def _with_names(repo: Repo, found: Obstacle) -> str:
+    kind = "team " if found.cause == Cause.TEAMS else ""
+    names = listed([f"{kind}{name}" for name in found.names], 3)
+    return f"{repo.full_name} ({names})" if names else repo.full_name

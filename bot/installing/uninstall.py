@@ -102,7 +102,7 @@ class Uninstallation:
                     raise
                 self.report.fail(f"{repo.full_name} was not cleared up: {error}")
         if with_files:
-            number = count(len(with_files), "repository", "repositories")
+            number = count(len(with_files), "repository")
             command = f"rulekeeper uninstall {self.org} --remove-files"
             fix = f"`{command}` opens pull requests that remove them."
             if self.remove_files:

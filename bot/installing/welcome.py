@@ -122,7 +122,7 @@ def _consequence(brings_settings: bool, repositories: int) -> str:
         )
     per_day = OrgConfig().agents_md_per_day
     pace = f", at most {per_day} a day" if repositories > per_day else ""
-    who = count(repositories, "repository", "repositories")
+    who = count(repositories, "repository")
     return (
         f"**{who} will get a pull request**{pace}. Each one that you create later gets one too. "
         "It adds the rules to `AGENTS.md`, the file that coding agents read, and keeps what you "

@@ -46,7 +46,7 @@ class Page:
     def _summary(self) -> str:
         overview, things = self.overview, len(self.overview.items)
         needs = count(things, "thing needs", "things need") if things else "Nothing needs"
-        repos = count(overview.repositories, "repository", "repositories")
+        repos = count(overview.repositories, "repository")
         kept = f"Rulekeeper keeps {count(overview.rules, 'shared rule')} for the coding agents in"
         if overview.rollout_is_on:
             current = f"{overview.current:,} of {overview.repositories:,}"
@@ -74,7 +74,7 @@ class Page:
     def _names(self, repos: Sequence[Repo], most: int | None) -> Pieces:
         shown = list(filter(self.may_name, repos))[:most]
         if not shown:
-            return (count(len(repos), "repository", "repositories"),)
+            return (count(len(repos), "repository"),)
         self.named |= {repo.id: repo for repo in shown}
         rest = len(repos) - len(shown)
         return (*joined(list(map(repo_link, shown))), f" and {rest:,} more" if rest else "")

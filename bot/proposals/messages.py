@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from bot.base.wording import context_tokens, count
+from bot.base.wording import context_tokens, count, paragraphs
 from bot.evidence.model import Evidence
 from bot.forge.models import Repo
 from bot.proposals.editing import Target
@@ -44,15 +44,14 @@ def proposal_body(
     rules, for_org = selection.rules, scope_of(repo) == "org"
     prunings = selection.prunings
     total = len(rules) + len(prunings)
-    parts = [
+    return paragraphs(
         _opening(rules, target, for_org) if target else "",
         PRUNING if prunings else "",
         *(_rule(rule, index, total, for_org) for index, rule in enumerate(rules)),
         *(_pruning(each, index, total) for index, each in enumerate(prunings, len(rules))),
         _choices(total, generated),
         _small_print(selection, for_org),
-    ]
-    return "\n\n".join(filter(None, parts))
+    )
 
 
 def _opening(rules: Sequence[Draft], target: Target, for_org: bool) -> str:
@@ -88,17 +87,16 @@ def _rule(rule: Draft, index: int, total: int, for_org: bool) -> str:
     title = "New rule" if is_cut else prose(rule.title, QUOTE_LENGTH)
     is_request = rule.origin == "request"
     quoted = [each for each in rule.one_per_unit if each.text][:MAX_QUOTES]
-    parts = [
+    others = _links(rule.one_per_unit, besides=quoted)
+    return paragraphs(
         f"### {label}{title}",
         _quoted(rule.text),
         _scope(rule, for_org),
         " ".join(filter(None, (_support(rule, for_org), _author(rule)))),
         _check(rule.proof) if rule.proof else "",
         "" if is_request else _quotes(quoted),
-    ]
-    if others := _links(rule.one_per_unit, besides=quoted):
-        parts.append(f"It also came up in {others}.")
-    return "\n\n".join(filter(None, parts))
+        f"It also came up in {others}." if others else "",
+    )
 
 
 def _scope(rule: Draft, for_org: bool) -> str:
@@ -226,7 +224,7 @@ def _pruning(pruning: Pruning, index: int, total: int) -> str:
             _quoted(pruning.text),
             _quotes(pruning.evidence),
         ]
-    return "\n\n".join(filter(None, parts))
+    return paragraphs(*parts)
 
 
 def _quoted(text: str) -> str:

@@ -12,11 +12,11 @@ from urllib.parse import quote
 from bot.base.wording import count
 from bot.forge.models import Repo
 from bot.rules.hidden import make_visible
+from bot.rules.markdown import code_span, ticks_around
 
 T = TypeVar("T")
 QUOTE_LIMIT = 200
 
-_BACKTICKS = re.compile(r"`+")
 # A word, with any code span in it taken whole.
 _WORD = re.compile(r"(?:(`++)[^`\n]{1,200}\1|\S)+")
 _PIECE = re.compile(r"(?P<open>[(\"]?)`(?P<code>[^`]+)`(?P<close>[,.;:!?)\"…]*)|[^\s`]+|`+")
@@ -41,16 +41,10 @@ def _inert(text: str) -> str:
     return re.sub(r"<!--(?=\s*(?:rulekeeper|fremforge):)", "<!- -", make_visible(text))
 
 
-def _longer_than_any_run(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in _BACKTICKS.findall(text))])
-
-
 def span(text: str, limit: int = 120) -> str:
     """Show a text on one line as a code span."""
-    line = shorten(_inert(re.sub(r"[ \t\r\n]+", " ", text).strip()), limit) or " "
-    ticks = _longer_than_any_run(line, 1)
-    padding = " " if "`" in line else ""
-    return f"{ticks}{padding}{line}{padding}{ticks}"
+    line = shorten(_inert(re.sub(r"[ \t\r\n]+", " ", text).strip()), limit)
+    return code_span(line) if line else "` `"
 
 
 def cell(text: str, limit: int = 120) -> str:
@@ -61,7 +55,7 @@ def cell(text: str, limit: int = 120) -> str:
 def fenced(text: str, limit: int = 2000, language: str = "text") -> str:
     """Show many lines as a fenced block, which must stand at the start of a line."""
     lines = shorten(_inert(text.replace("\r\n", "\n")), limit)
-    fence = _longer_than_any_run(lines, 3)
+    fence = ticks_around(lines, least=3)
     return f"{fence}{language}\n{lines}\n{fence}"
 
 

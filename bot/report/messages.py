@@ -51,7 +51,7 @@ def terminal_text(subject: str, report: Report, everything: bool = False) -> str
     verdict = f"{count(len(problems), 'problem')} found." if problems else "No problem was found."
     size = count(len(report.rules), "rule")
     if "/" not in subject:
-        size += f" in {count(len(report.repos), 'repository', 'repositories')}"
+        size += f" in {count(len(report.repos), 'repository')}"
     lists = []
     for kind, (heading, advice) in PROBLEM_KINDS.items():
         lines = [_problem(each, problem) for each, problem in problems if problem.kind == kind]

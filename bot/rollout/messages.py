@@ -8,7 +8,7 @@ from bot.agentfiles.policy import Skip
 from bot.agentfiles.workspace import FilePlan, PlannedChange
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
-from bot.base.wording import context_tokens, count
+from bot.base.wording import context_tokens, count, paragraphs
 from bot.forge.client import ForgeError
 from bot.publish.comments import marker
 from bot.publish.text import alert, cell, fenced, listed, span, within
@@ -64,7 +64,7 @@ async def pull_body(found: Situation, instructions: Sequence[Instruction]) -> st
         (title, _ONLY_NAMED if change == "Removed" and title in in_force else change)
         for title, change in await bounded(changed_rules, old, new)
     ]
-    paragraphs = [
+    return paragraphs(
         f"{MARKER}\n{_opening(found, bool(changes))}",
         _where_rules_come_from(found),
         *peoples_edits(plan),
@@ -76,8 +76,7 @@ async def pull_body(found: Situation, instructions: Sequence[Instruction]) -> st
         *_copies(copies_of(rules, instructions)),
         *_what_connecting_does(found),
         _what_to_do(found),
-    ]
-    return "\n\n".join(filter(None, paragraphs))
+    )
 
 
 def _opening(found: Situation, rules_change: bool) -> str:
@@ -120,7 +119,7 @@ def _where_rules_come_from(found: Situation) -> str:
 
 def peoples_edits(plan: FilePlan) -> Iterator[str]:
     """Say what becomes of each edit that somebody made to generated text."""
-    paragraphs = [
+    notes = [
         f"Somebody added these lines to the generated part of {span(note.path)}. They are kept, "
         f"just below that part, where the bot leaves them alone.\n\n{fenced(note.message)}"
         for note in plan.moved
@@ -133,8 +132,8 @@ def peoples_edits(plan: FilePlan) -> Iterator[str]:
             label = "The bot cannot tell, so these are all the lines that this takes out:"
         advice = "To keep a change, copy it out of the generated text first."
         quoted = (label, fenced("\n".join(edit.lines), 6000, "diff")) if edit.lines else ()
-        paragraphs.append("\n\n".join([alert("WARNING", f"{what} {advice}"), *quoted]))
-    yield from within(3 * LIST_ROOM, paragraphs, str, "file")
+        notes.append(paragraphs(alert("WARNING", f"{what} {advice}"), *quoted))
+    yield from within(3 * LIST_ROOM, notes, str, "file")
 
 
 def _restored(paths: Sequence[str]) -> str:

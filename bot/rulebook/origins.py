@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from bot.base.wording import count
+from bot.base.wording import count, paragraphs
 from bot.rulebook.instructions import Instructions
 from bot.rulebook.model import CachedRepo, identity_of
 from bot.rulebook.rulebook import Rulebook
@@ -31,7 +31,7 @@ def origins(rulebook: Rulebook, cached: CachedRepo) -> str:
     parts.append("\n".join(problems(merged)))
     if rulebook.is_hidden:
         parts.append(f"Your token cannot read {RULES_REPO}, so only its public rules are listed.")
-    return make_visible("\n\n".join(filter(None, parts))) + "\n"
+    return make_visible(paragraphs(*parts)) + "\n"
 
 
 def instruction_list(instructions: Instructions | None) -> str:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
+from bot.base.wording import paragraphs
 from bot.rules.config import TARGETS, Target
 from bot.rules.edits import with_checksum
 from bot.rules.layout import NUMBERED_FILE, RULES_REPO, SLOTS
-from bot.rules.link_labels import with_distinct_labels
 from bot.rules.markdown import code_span
 from bot.rules.model import Kind, Rule, Scope, TeamRules
-from bot.rules.relocate import Origin, relocate
+from bot.rules.relocate import Origin, relocate, with_distinct_labels
 
 START = "<!-- fremforge:team-rules:start -->"
 END = "<!-- fremforge:team-rules:end -->"
@@ -74,7 +74,7 @@ def render_block(
         parts += ["# Team rules for some paths", "\n".join(f"- {_disarm(p)}" for p in pointers)]
     if setup.connected and any(file.status == "not_readable" for file in rules.files):
         parts.append(_FOR_THE_REST)
-    return with_checksum("\n\n".join(head), "\n\n".join([*filter(None, parts), END]) + "\n")
+    return with_checksum(paragraphs(*head), paragraphs(*parts, END) + "\n")
 
 
 def _notice(rules: TeamRules) -> str:

@@ -69,8 +69,13 @@ def span(token: Token) -> range:
     return range(*token.map) if token.map else range(0)
 
 
+def ticks_around(text: str, least: int = 1) -> str:
+    """Give a run of backticks that is longer than any in the text."""
+    return "`" * max([least, *(len(run) + 1 for run in _BACKTICKS.findall(text))])
+
+
 def code_span(text: str) -> str:
-    ticks = "`" * (1 + max(map(len, _BACKTICKS.findall(text)), default=0))
+    ticks = ticks_around(text)
     is_padded = "`" in text or text[:1] == text[-1:] == " "
     return f"{ticks} {text} {ticks}" if is_padded else f"{ticks}{text}{ticks}"
 

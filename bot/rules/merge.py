@@ -4,9 +4,8 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from bot.rules.digest import digest_of_lines, encode
-from bot.rules.headings import heading_key, id_in_file, key_without_tags, keys_named, slug
+from bot.rules.headings import heading_key, id_in_file, imitated, key_without_tags, keys_named, slug
 from bot.rules.layout import RULES_REPO, SLOTS
-from bot.rules.lookalikes import imitated
 from bot.rules.model import (
     FileReport,
     Kind,

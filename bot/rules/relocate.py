@@ -2,9 +2,12 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, count, islice
 from urllib.parse import quote
+
+from markdown_it.common.utils import normalizeReference
 
 from bot.rules.markdown import CODE_MASK, Markdown, span
 from bot.rules.model import Invalid
@@ -32,6 +35,9 @@ _HTML_CLOSERS = {
     "<![cdata[": "]]>",
     "<!": ">",
 }
+
+_LABEL = r"(?:[^\[\]\\]|\\.){0,999}+"
+_REFERENCE = re.compile(rf"\\.|\[(?P<text>{_LABEL})\](?:\[(?P<label>{_LABEL})\]|(?!\())")
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def relocate(text: str, origin: Origin) -> str:
         return "\n".join(f"    {line}" for line in text.split("\n"))
 
 
-def replaced(text: str, edits: dict[tuple[int, int], str]) -> str:
+def _replaced(text: str, edits: dict[tuple[int, int], str]) -> str:
     pieces, copied = [], 0
     for (start, end), new in sorted(edits.items()):
         if start >= copied:
@@ -88,7 +94,7 @@ def _move_links(text: str, origin: Origin) -> str:
             found += islice(_DEFINITION_TARGET.finditer(prose, start, end), 1)
     spans = (each.span("bare" if each["bare"] else "bracketed") for each in found)
     targets = {at: prose[slice(*at)] for at in spans if CODE_MASK not in prose[slice(*at)]}
-    return replaced(text, {at: origin.resolve(target) for at, target in targets.items()})
+    return _replaced(text, {at: origin.resolve(target) for at, target in targets.items()})
 
 
 def _quote_imports(text: str) -> str:
@@ -103,7 +109,7 @@ def _quote_imports(text: str) -> str:
         found.span(): ticks + found[0] + ticks + (" " if text.startswith("`", found.end()) else "")
         for found in _IMPORT.finditer(prose)
     }
-    return replaced(text, edits)
+    return _replaced(text, edits)
 
 
 def _close(text: str) -> str:
@@ -119,3 +125,43 @@ def _close(text: str) -> str:
     # A comment opened inside other HTML ends for Markdown, but not for a browser.
     prose = probe.without_code()
     return f"{text}\n\n<!-- -->" if prose.rfind("<!--") > prose.rfind("-->") else text
+
+
+def with_distinct_labels(parts: Sequence[tuple[str, str]]) -> list[str]:
+    """Rename each `[label]` that an earlier file defines, since the first definition would win.
+
+    Each part is its file's name and a text. The texts come from `relocate`, which leaves none
+    with brackets that is too intricate to parse.
+    """
+    definers: dict[str, dict[str, None]] = {}
+    for file, text in parts:
+        for label in _definitions(text).values():
+            definers.setdefault(label, {})[file] = None
+    renames: dict[str, dict[str, str]] = {}
+    for label, (_, *later) in definers.items():
+        free = (f"-{n}" for n in count(2) if f"{label}-{n}" not in definers)
+        for file, suffix in zip(later, free, strict=False):
+            renames.setdefault(file, {})[label] = suffix
+    return [_renamed(text, renames.get(file, {})) for file, text in parts]
+
+
+def _definitions(text: str) -> dict[int, str]:
+    """Give the labels that a text defines, by line."""
+    tokens = Markdown(text).tokens if "]:" in text else []
+    labels = {span(t).start: t.meta["id"] for t in tokens if t.type == "definition"}
+    return {line: label for line, label in labels.items() if not label.startswith("^")}
+
+
+def _renamed(text: str, suffixes: dict[str, str]) -> str:
+    if not suffixes or "[" not in text:
+        return text
+    prose, definitions, edits = Markdown(text).without_code(), _definitions(text), {}
+    for found in _REFERENCE.finditer(prose):
+        label = text[slice(*found.span("label" if found["label"] else "text"))].strip()
+        if suffix := suffixes.get(normalizeReference(label)):
+            # `[label]` is also the link's text, but not in `[label]:` or `[![a](b)][label]`.
+            before = prose[: found.start()]
+            is_bare = before.count("\n") in definitions or before.endswith("]")
+            shown = "" if is_bare else text[found.start() : found.end("text") + 1]
+            edits[found.span()] = f"{shown}[{label}{suffix}]"
+    return _replaced(text, edits)

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from bot.base.decoding import decoded
+from bot.base.wording import paragraphs
 from bot.rules.block import END, START
 from bot.rules.markdown import Markdown, span
 from bot.rules.model import Invalid
@@ -48,8 +49,7 @@ def splice(current: bytes | None, block: str, kept: str = "", at_top: bool = Fal
     text = current.removeprefix(codecs.BOM_UTF8)
     line_ends = _LINE_END.findall(current, old.start_byte if old else 0) or [b"\n"]
     newline = line_ends[0 if old or at_top else -1]
-    new = "\n\n".join(filter(None, [block.removesuffix("\n"), kept])).encode()
-    new = new.replace(b"\n", newline)
+    new = paragraphs(block.removesuffix("\n"), kept).encode().replace(b"\n", newline)
     if old:
         result = current[: old.start_byte] + new + current[old.end_byte :]
     elif not text:

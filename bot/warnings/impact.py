@@ -81,7 +81,7 @@ class _Names:
         ids = ids - self.hidden
         named = sorted((self.named[each] for each in ids & self.named.keys()), key=str.lower)
         rest, kind = len(ids) - len(named[:MAX_NAMED]), "other" if named else "unnamed"
-        others = [count(rest, f"{kind} repository", f"{kind} repositories")] if rest else []
+        others = [count(rest, f"{kind} repository")] if rest else []
         return listed([*map(span, named[:MAX_NAMED]), *others])
 
 
@@ -122,7 +122,7 @@ async def with_impact(
 
 
 def _reach(changed: int, unseen: int, total: int) -> str:
-    of_all = f"of {count(total, 'repository', 'repositories')}"
+    of_all = f"of {count(total, 'repository')}"
     if not unseen:
         return f"**Merging changes the rules of {changed:,} {of_all}.**"
     return (

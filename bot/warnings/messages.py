@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from bot.base.wording import count
+from bot.base.wording import count, paragraphs
 from bot.forge.pulls import STATUS_CONTEXT
 from bot.publish.text import alert, details, first_fitting, listed, prose, span, within
 from bot.warnings.diffs import code_list, visible
@@ -52,11 +52,11 @@ def status_text(report: CheckReport, has_comment: bool = True) -> str:
 
 def comment(report: CheckReport, subject: Subject) -> str:
     entries = entries_of(report.changes)
-    versions = (_paragraphs(report, entries, subject, room) for room in ROOMS)
-    return first_fitting(MAX_BYTES, ("\n\n".join(filter(None, parts)) for parts in versions))
+    versions = (paragraphs(*_parts(report, entries, subject, room)) for room in ROOMS)
+    return first_fitting(MAX_BYTES, versions)
 
 
-def _paragraphs(
+def _parts(
     report: CheckReport, entries: list[Change], subject: Subject, room: int
 ) -> Iterator[str]:
     standing = "**outside the team**" if subject.is_outsider else "on the team"

@@ -9,9 +9,8 @@ from bot.rulebook.history import in_force_after
 from bot.rulebook.model import CachedRepo, org_config
 from bot.rules.agent_scopes import AgentScope
 from bot.rules.doubts import doubts_in, pattern_hint
-from bot.rules.headings import keys_named
+from bot.rules.headings import imitated, keys_named
 from bot.rules.layout import NUMBERED_FILE, SETTINGS_FILE, misplaced
-from bot.rules.lookalikes import imitated
 from bot.rules.model import Document, Kind, Layer, RuleFile
 from bot.rules.selectors import describe
 from bot.rules.text import quoted

@@ -16,7 +16,7 @@ from bot.changes import clones, git
 from bot.changes.clone import opened
 from bot.changes.clones import Clones, on_clone
 from bot.forge.client import ForgeUnavailable
-from bot.installing.git_checks import check_fetching, check_git
+from bot.installing.service_checks import check_fetching, check_git
 from bot.rulebook.store import load_repo
 from tests.changes.local import Commits, Git
 from tests.support.waiting import eventually

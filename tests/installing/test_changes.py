@@ -9,7 +9,7 @@ from bot.base.settings import BOT_SCOPES, Settings
 from bot.forge.issues import own_issues
 from bot.forge.repos import repo_by_name
 from bot.forge.version import forge_version
-from bot.installing.audience_checks import check_audience
+from bot.installing.readers import check_audience
 from bot.installing.report import Report
 from bot.installing.welcome import BRANCH_PREFIX
 from bot.publish.comments import ensure_comment

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.installing.model_checks import try_out
+from bot.installing.service_checks import try_out
 from tests.support.model import refusal
 
 

@@ -12,7 +12,7 @@ from bot.base.local.programs import find_program, free_port
 from bot.base.settings import Settings
 from bot.installing import replicas
 from bot.installing.moving import claim_redis
-from bot.installing.redis_checks import check_redis
+from bot.installing.service_checks import check_redis
 from bot.queue.wiring import Job
 from bot.server import running
 from bot.services import open_forge, open_redis

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 
 from bot.publish.text import prose, shorten
 from bot.rules.agent_files import Role
-from bot.rules.lookalikes import imitated
+from bot.rules.headings import imitated
 from bot.warnings.agent_settings import named_files
 from bot.warnings.model import Fault
 from tests.warnings.proposals import org_rules, report, text_of
