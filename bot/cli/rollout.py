@@ -96,7 +96,7 @@ async def _merge(services: Services, org: str) -> bool:
     policy, attempts = Policy(book.source), []
     ours = await services.forge.accounts()
     open_pulls = active_pulls(services.forge, org, None)
-    with_pulls = {pull.repository.id async for pull in open_pulls if pull.user in ours}
+    with_pulls = {pull.repo_id async for pull in open_pulls if pull.user in ours}
 
     async def merge(cached: CachedRepo) -> None:
         if attempt := await merge_if_untouched(services, policy, cached.repo.id, person):

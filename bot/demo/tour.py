@@ -23,7 +23,7 @@ from bot.forge.client import Forge, open_session, repo_route, route
 from bot.forge.models import Repo
 from bot.forge.pulls import create_pull, newest_status
 from bot.forge.repos import FileEdit, commit_files
-from bot.forge.reviews import all_line_comments
+from bot.forge.reviews import line_comments
 from bot.forge.tree import ForgeTree
 from bot.installing import welcome
 from bot.installing.install import Installation
@@ -135,7 +135,7 @@ class Tour:
         await commit_files(developer, web, "main", "Charge the card", [edit], "charge")
         pull = await create_pull(developer, web, "charge", "Charge the card", "")
         status = await until(lambda: newest_status(developer, web, pull.head.sha, STATUS), STATUS)
-        (comment,) = await until(lambda: all_line_comments(developer, web, pull.number), "a review")
+        (comment,) = await until(lambda: line_comments(developer, web, pull.number), "a review")
         yield f"The bot comments on that line, and names the rule: {comment.html_url}"
         yield f"The status {STATUS} fails: {status.description}"
 

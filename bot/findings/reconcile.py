@@ -19,7 +19,7 @@ from bot.findings.store import change_record, quoting
 from bot.forge import issues
 from bot.forge.models import Repo
 from bot.forge.pulls import find_pull
-from bot.forge.reviews import LineComment, all_line_comments
+from bot.forge.reviews import LineComment, line_comments
 from bot.publish.comments import ensure_comment, marker
 from bot.rulebook.sync import confirmed, rulebook_of
 from bot.rulebook.tallies import RuleTally, add_up, save_tallies
@@ -105,7 +105,7 @@ class PullFindings:
         bot, comments = await forge.accounts(), await issues.comments(forge, repo, self.pull)
         ours = [c for c in comments if c.user in bot and c.body.startswith(marker(TOPIC))]
         has_own = any(finding.key for finding in record.findings)
-        lines = await all_line_comments(forge, repo, self.pull) if has_own else []
+        lines = await line_comments(forge, repo, self.pull) if has_own else []
         comments += as_conversation(lines)
         likely = [c for c in comments if c.user not in bot and "/rulekeeper" in c.body.lower()]
         likely = [c for c in likely if not repo.was_migrated(c.created_at)]

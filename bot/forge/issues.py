@@ -10,13 +10,9 @@ from bot.forge.models import Model, Opened, Repo, User
 from bot.forge.reviews import most_line_comments
 
 
-class _RepoMention(Model):
-    id: int
-
-
 class Issue(Opened):
     pin_order: int = 0
-    repository: _RepoMention
+    repo_id: int = Field(validation_alias=AliasPath("repository", "id"))
 
 
 class IssueComment(Model):
@@ -78,12 +74,9 @@ def active_pulls(forge: Forge, org: str, since: datetime | None) -> AsyncIterato
     return forge.pages(Issue, "/repos/issues/search", owner=org, type="pulls", **query)
 
 
-def open_pulls(forge: Forge, repo: Repo) -> AsyncIterator[Issue]:
-    return forge.pages(Issue, repo_route(repo, "issues"), type="pulls", state="open")
-
-
-def open_issues(forge: Forge, repo: Repo) -> AsyncIterator[Issue]:
-    return forge.pages(Issue, repo_route(repo, "issues"), type="issues", state="open")
+def open_issues(forge: Forge, repo: Repo, kind: str = "issues") -> AsyncIterator[Issue]:
+    """The other `kind` is `pulls`."""
+    return forge.pages(Issue, repo_route(repo, "issues"), type=kind, state="open")
 
 
 async def create_issue(forge: Forge, repo: Repo, title: str, body: str) -> Issue:

@@ -7,7 +7,7 @@ from pydantic import AliasChoices, AliasPath, Field
 
 from bot.forge.client import Forge, ForgeError, ignoring, repo_route, route
 from bot.forge.models import Model, Readers, Repo, Team, User
-from bot.forge.repos import StatusChecks, assignees, org_repos
+from bot.forge.repos import StatusChecks, assignees, find_branch, org_repos
 from bot.forge.version import forge_version
 
 # The plain `pull_request` would also bring labels, milestones and assignments.
@@ -55,10 +55,6 @@ class Protection(StatusChecks):
 
 class _Described(Model):
     description: str = ""
-
-
-class _ProtectedBranch(Model):
-    effective_branch_protection_name: str = ""  # Shown to administrators only.
 
 
 async def find_org(forge: Forge, org: str) -> Org | None:
@@ -224,8 +220,7 @@ async def protections(forge: Forge, repo: Repo) -> list[Protection]:
 
 
 async def default_branch_protection(forge: Forge, repo: Repo) -> Protection | None:
-    path = repo_route(repo, "branches", *repo.default_branch.split("/"))
-    branch = await forge.find(_ProtectedBranch, path)
+    branch = await find_branch(forge, repo, repo.default_branch)
     name = branch and branch.effective_branch_protection_name
     return next((rule for rule in await protections(forge, repo) if rule.rule_name == name), None)
 

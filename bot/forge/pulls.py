@@ -52,11 +52,6 @@ def list_pulls(forge: Forge, repo: Repo, **query: Query) -> AsyncIterator[Pull]:
     return forge.pages(Pull, repo_route(repo, "pulls"), **query)
 
 
-def pulls_by_activity(forge: Forge, repo: Repo) -> AsyncIterator[Pull]:
-    """List all pull requests, the most recently changed first."""
-    return list_pulls(forge, repo, state="all", sort="recentupdate")
-
-
 async def own_pulls(forge: Forge, repo: Repo, state: str = "all") -> list[Pull]:
     """List the pull requests of the bot's accounts, newest first."""
     found = await forge.all_ours(Pull, repo_route(repo, "pulls"), "poster", state=state)

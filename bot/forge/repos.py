@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from fnmatch import fnmatchcase
 from itertools import count
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import AliasPath, Field
+from pydantic import AliasPath, BeforeValidator, Field
 
 from bot.forge.client import PAGE_SIZE, Forge, NotFound, Query, ignoring, repo_route, route
 from bot.forge.models import Model, Repo, User
@@ -38,6 +38,7 @@ class Branch(StatusChecks):
     name: str
     sha: str = Field(validation_alias=AliasPath("commit", "id"))
     protected: bool = False
+    effective_branch_protection_name: str = ""  # Shown to administrators only.
     required_approvals: int = 0
     user_can_push: bool = False
     user_can_merge: bool = False
@@ -48,8 +49,8 @@ class Ref(Model):
     sha: str = Field(validation_alias=AliasPath("object", "sha"))
 
 
-class Parent(Model):
-    sha: str
+def _shas(commits: list[dict[str, str]] | None) -> list[str]:
+    return [each["sha"] for each in commits or ()]
 
 
 class Commit(Model):
@@ -58,7 +59,7 @@ class Commit(Model):
     created: datetime
     author: User | None = None  # Matched by e-mail address, so anyone can fake it.
     committer: User | None = None
-    parents: list[Parent] | None = None
+    parents: Annotated[Sequence[str], BeforeValidator(_shas)] = ()
 
 
 @dataclass(frozen=True)

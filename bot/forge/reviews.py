@@ -61,16 +61,15 @@ async def most_line_comments(forge: Forge, repo: Repo, number: int) -> int:
     return sum(review.comments_count for review in listed) + drafts * LINE_COMMENTS_IN_A_DRAFT
 
 
-async def line_comments(forge: Forge, repo: Repo, number: int, review: Review) -> list[LineComment]:
-    if not review.comments_count:
-        return []
-    path = repo_route(repo, "pulls", number, "reviews", review.id, "comments")
-    return await forge.find(list[LineComment], path) or []
-
-
-async def all_line_comments(forge: Forge, repo: Repo, number: int) -> list[LineComment]:
-    reviews = await submitted_reviews(forge, repo, number)
-    return [each for review in reviews for each in await line_comments(forge, repo, number, review)]
+async def line_comments(
+    forge: Forge, repo: Repo, number: int, reviews: Iterable[Review] | None = None
+) -> list[LineComment]:
+    """List the line comments of these reviews, or else of all submitted ones."""
+    found, path = [], repo_route(repo, "pulls", number, "reviews")
+    for review in await submitted_reviews(forge, repo, number) if reviews is None else reviews:
+        if review.comments_count:
+            found += await forge.find(list[LineComment], f"{path}/{review.id}/comments") or []
+    return found
 
 
 async def post_review(

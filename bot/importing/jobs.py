@@ -65,4 +65,4 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
             kept = replace(kept, files={}, why_closed=OUTDATED)
         await kept.reconcile(known)
     if is_rules_repo:
-        await _checked.done(services.redis, job.org, job.repo_id, _audiences(cached, repos))
+        await _checked.done(services.redis, job.org, {job.repo_id: _audiences(cached, repos)})

@@ -23,7 +23,7 @@ from bot.evidence.store import LearningStore, ignored_in
 from bot.forge import issues
 from bot.forge.issues import IssueComment
 from bot.forge.models import Accounts, Repo, User
-from bot.forge.pulls import Pull, find_pull, pulls_by_activity
+from bot.forge.pulls import Pull, find_pull, list_pulls
 from bot.forge.reviews import LineComment, Review, line_comments, submitted_reviews
 from bot.learning.commands import (
     FOR_ORGANISATION,
@@ -171,7 +171,7 @@ class Collector:
         until = forge.clock() - SETTLING
         changed: dict[int, Pull] = {}
         if repo.has_pull_requests and not (repo.empty or repo.mirror):
-            async for pull in pulls_by_activity(forge, repo):
+            async for pull in list_pulls(forge, repo, state="all", sort="recentupdate"):
                 if pull.updated_at < since or len(changed) == MAX_BACKFILL_PULLS:
                     break
                 changed[pull.number] = pull
@@ -231,7 +231,7 @@ class Collector:
             return [], [], ()
         forge, repo, number = self._services.forge, self._repo, pull.number
         given = await submitted_reviews(forge, repo, number) if pull.review_comments else []
-        on_lines = [c for review in given for c in await line_comments(forge, repo, number, review)]
+        on_lines = await line_comments(forge, repo, number, given)
         conversation = await issues.comments(forge, repo, number) if pull.comments else []
         if self._trusted is None:
             team, config = await team_of(forge, repo), await config_of(self._services, repo)

@@ -76,7 +76,7 @@ async def what_is_due(services: Services, synced: Synced) -> Iterable[Job]:
         jobs += [Job(kind, synced.org, repo.id) for kind in due]
         if due or progress.stalled:
             idle[repo.id] = ""
-    await IDLE.all_done(services.redis, synced.org, idle)
+    await IDLE.done(services.redis, synced.org, idle)
     return jobs
 
 
@@ -146,7 +146,7 @@ async def waiting_for_model(services: Services, job: Job) -> AsyncIterator[None]
             before = progress.stalled
             kind = before.kind if before and job.kind == CONSULT else job.kind
             stalled = Stalled(kind=kind, reason=str(failure), lead=progress.led_by, until=until)
-            await IDLE.done(redis, job.org, job.repo_id, "")
+            await IDLE.done(redis, job.org, {job.repo_id: ""})
             await store.note(stalled=stalled.model_dump_json())
             log.warning("learning waits for the model", reason=stalled.reason)
             if not before or before.reason != stalled.reason:

@@ -254,7 +254,7 @@ async def _commits_ever_in(forge: Forge, repo: Repo, pull: Pull) -> AsyncIterato
             yield replaced
             # Anything below a record is the base branch, which holds earlier proposals.
             parents = [] if recorded_rules(replaced.message) else replaced.parents
-            sha = parents[0].sha if parents else None
+            sha = parents[0] if parents else None
 
 
 async def sections_at(tree: ForgeTree) -> list[Section]:

@@ -147,9 +147,9 @@ async def edits_for(head: ForgeTree, files: Files) -> list[FileEdit]:
 
 
 def _fork_point(sha: str, ahead: Sequence[Commit]) -> str:
-    parents = {commit.sha: commit.parents or [] for commit in ahead}
+    parents = {commit.sha: commit.parents for commit in ahead}
     while parents.get(sha):
-        sha = parents[sha][-1].sha  # Of a merge, the side that came from the base.
+        sha = parents[sha][-1]  # Of a merge, the side that came from the base.
     return sha
 
 

@@ -31,10 +31,7 @@ class Stamps:
             await redis.hdel(self._key(org), *gone)
         return [each for each, stamp in now.items() if stored.get(str(each)) != stamp]
 
-    async def done(self, redis: Redis, org: str, repo_id: int, stamp: str) -> None:
-        await self.all_done(redis, org, {repo_id: stamp})
-
-    async def all_done(self, redis: Redis, org: str, stamps: Mapping[int, str]) -> None:
+    async def done(self, redis: Redis, org: str, stamps: Mapping[int, str]) -> None:
         if stamps:
             await redis.hset(self._key(org), mapping={str(i): s for i, s in stamps.items()})
 

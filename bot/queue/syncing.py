@@ -5,7 +5,7 @@ from collections.abc import AsyncIterable, Sequence
 from datetime import datetime
 
 from bot.forge.deliveries import Delivery
-from bot.forge.issues import Issue, active_pulls, open_pulls
+from bot.forge.issues import Issue, active_pulls, open_issues
 from bot.forge.repos import repo_by_id
 from bot.queue.runner import clear_stop, stopped_jobs
 from bot.queue.wiring import FollowUp, Job, Synced, wiring
@@ -84,7 +84,7 @@ async def sweep_one(services: Services, cached: CachedRepo, follow_up: FollowUp)
     repo, repos = cached.repo, await reached_by(services.redis, cached)
     await announce(services, repo.org, repos, follow_up, full=True)
     if repo.takes_pull_requests:
-        await follow_up(await _jobs_for(repo.org, open_pulls(services.forge, repo)))
+        await follow_up(await _jobs_for(repo.org, open_issues(services.forge, repo, "pulls")))
 
 
 async def _jobs_for(org: str, pulls: AsyncIterable[Issue]) -> set[Job]:

@@ -152,7 +152,7 @@ class Wiring:
 
     def jobs_for_pull(self, org: str, pull: Issue) -> list[Job]:
         kinds = (kind for kind, when in self._on_pull_activity if when(pull))
-        return [self._job(kind, org, pull.repository.id, pull.number) for kind in kinds]
+        return [self._job(kind, org, pull.repo_id, pull.number) for kind in kinds]
 
     def jobs_after(self, news: News, job: Job) -> list[Job]:
         """List the jobs with which other features answer this job's news."""

@@ -100,7 +100,7 @@ async def ask_the_model(services: Services, job: Job, follow_up: FollowUp) -> No
             await records.save(job.repo_id, now)
             await follow_up(wiring.jobs_after(News.STATE_CHANGED, job))
     inputs = _model_inputs(services, inputs_of(home, rules_repo, found.homes), progress)
-    await _compared.done(redis, job.org, job.repo_id, inputs)
+    await _compared.done(redis, job.org, {job.repo_id: inputs})
 
 
 def _has_reviews(cached: CachedRepo, progress: Progress) -> bool:

@@ -100,9 +100,9 @@ async def open_pulls(services: Services, job: Job, follow_up: FollowUp) -> None:
     due = {(repo_id, number) for repo_id, pulls in known.items() for number in pulls}
     if any(changed.values()):
         found = issues.active_pulls(services.forge, org, None)
-        due |= {(p.repository.id, p.number) async for p in found if changed.get(p.repository.id)}
+        due |= {(p.repo_id, p.number) async for p in found if changed.get(p.repo_id)}
     await follow_up(Job(CHECKS, org, *each) for each in sorted(due))
-    await _checked_with.all_done(redis, org, changed)
+    await _checked_with.done(redis, org, changed)
 
 
 async def _fail_unchecked(services: Services, job: Job) -> None:

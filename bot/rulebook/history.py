@@ -87,7 +87,7 @@ async def _before_last_change(tree: ForgeTree, path: str) -> ForgeTree | None:
     found = await tree.resolve(path)
     if found.entry is None:  # A broken link does not say whose history to ask for.
         head = await find_commit(tree.forge, tree.repo, tree.sha)
-        sha = head.parents[0].sha if head and head.parents else None
+        sha = head.parents[0] if head and head.parents else None
     else:
         steps = [await _step_back(tree, each) for each in {found.entry.path, *found.links}]
         _, sha = min(filter(None, steps), key=lambda step: step[0], default=(0, None))
@@ -104,7 +104,7 @@ async def _step_back(tree: ForgeTree, path: str) -> tuple[int, str | None] | Non
     if change is None:
         return None
     since = [] if change.sha == tree.sha else await commits_ahead(forge, repo, tree.sha, change.sha)
-    parents = {c.sha: [parent.sha for parent in c.parents or ()] for c in (change, *since)}
+    parents = {c.sha: c.parents for c in (change, *since)}
     having_it = {change.sha}
     for commit in TopologicalSorter(parents).static_order():  # Parents come first.
         if having_it.intersection(parents.get(commit, ())):

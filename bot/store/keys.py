@@ -10,22 +10,10 @@ READY = f"{PREFIX}ready"  # Written to see whether Redis takes writes.
 # The cache.
 ORG_PREFIX = f"{PREFIX}org:"
 REPO_PREFIX = f"{PREFIX}repo:"
-
-
-def repo(repo_id: int) -> str:
-    """Hash: a repository's own rule files, parsed, and their version."""
-    return f"{REPO_PREFIX}{repo_id}"
-
-
-def org(org: str) -> str:
-    """Hash: which repository is `.rules`, and the times of the last sweep and delivery."""
-    return f"{ORG_PREFIX}{org}"
-
-
-def org_repos(org: str) -> str:
-    """Set: the ids of the cached repositories."""
-    return f"{ORG_PREFIX}{org}:repos"
-
+repo = f"{REPO_PREFIX}{{}}".format  # Hash: its own rule files, parsed, and their version.
+# Hash: which repository is `.rules`, and the times of the last sweep and delivery.
+org = f"{ORG_PREFIX}{{}}".format
+org_repos = f"{ORG_PREFIX}{{}}:repos".format  # Set: the ids of the cached repositories.
 
 MODEL_TOKENS = f"{PREFIX}model-tokens"  # With a date after it: the tokens spent on that day.
 
@@ -33,17 +21,8 @@ MODEL_TOKENS = f"{PREFIX}model-tokens"  # With a date after it: the tokens spent
 QUEUE = f"{PREFIX}queue"  # The prefix of pydocket's own keys.
 STARTED_JOBS = f"{PREFIX}jobs:started"  # Hash: job to its runs that began and never ended.
 STOPPED_JOBS = f"{PREFIX}jobs:stopped"  # Hash: job to why it used up its attempts.
-
-
-def backlog(first_runner: str) -> str:
-    """Sorted set: the jobs of a long list that have not been taken yet."""
-    return f"{PREFIX}jobs:backlog:{first_runner}"
-
-
-def lock(name: str) -> str:
-    return f"{PREFIX}lock:{name}"
-
-
-def sweep_turn(org: str) -> str:
-    """Held by the replica that queued the last sweep, until the next is due."""
-    return f"{PREFIX}sweep-turn:{org}"
+# Sorted set, by the name of its first runner: the jobs of a long list that are not taken yet.
+backlog = f"{PREFIX}jobs:backlog:{{}}".format
+lock = f"{PREFIX}lock:{{}}".format
+# By organisation. Held by the replica that queued the last sweep, until the next is due.
+sweep_turn = f"{PREFIX}sweep-turn:{{}}".format

@@ -70,7 +70,7 @@ async def proposals_to_tend(services: Services, synced: Synced) -> Iterable[Job]
         if state.tended != now or (synced.full and (state.quoted or repo_id in waiting)):
             jobs.append(Job(UPKEEP, synced.org, repo_id))
             idle[repo_id] = ""
-    await IDLE.all_done(services.redis, synced.org, idle)
+    await IDLE.done(services.redis, synced.org, idle)
     return jobs
 
 

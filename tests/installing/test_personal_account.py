@@ -105,7 +105,7 @@ async def test_a_collaborator_of_one_repository_sees_no_word_of_the_others(
     assert words_in(served) == {"platypus"}
     assert await seen_by(user, vault) >= {"wombat", "quokka", "echidna"}
     open_pulls = issues.active_pulls(bot.services.forge, name, None)
-    assert {pull.repository.id async for pull in open_pulls} == {partner.id, vault.id}
+    assert {pull.repo_id async for pull in open_pulls} == {partner.id, vault.id}
 
     await forge.api(admin, "PATCH", f"/admin/users/{name}", account | {"visibility": "public"})
     await create("new", {"README.md": "Hello."})
