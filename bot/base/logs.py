@@ -5,6 +5,8 @@ import sys
 
 import structlog
 
+log = structlog.get_logger()
+
 
 def log_as_json(level: int = logging.INFO) -> None:
     """One JSON object a line on standard error, for our lines and for the libraries'."""

@@ -5,8 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
-import structlog
-
+from bot.base.logs import log
 from bot.evidence.store import LearningStore, Progress, Stalled, progress_key, with_progress
 from bot.forge.deliveries import REVIEW_EVENTS, Delivery
 from bot.forge.models import Repo
@@ -34,8 +33,6 @@ CONSULT = "consult"  # Has the model read what is new.
 BAD_REPLIES_PAUSE = 86_400  # Seconds.
 
 IDLE = Stamps("learning")  # The repositories for which the last look found no work.
-
-log = structlog.get_logger()
 
 
 def _may_change_evidence(delivery: Delivery) -> bool:

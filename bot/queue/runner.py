@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
-import structlog
 from pydantic import BaseModel
 from redis.asyncio import Redis
 
 from bot.base.bounded import TooCostly, WorkerLost, allowance
 from bot.base.errors import Failure
+from bot.base.logs import log
 from bot.base.metrics import JOB_SECONDS, JOBS
 from bot.forge.client import ForgeError, ForgeUnavailable
 from bot.queue.wiring import FollowUp, Job, wiring
@@ -20,8 +20,6 @@ from bot.store.connection import REDIS_ERRORS
 from bot.store.locks import Busy
 
 MAX_DEATHS = 3  # The queue does not count a run that took its process with it.
-
-log = structlog.get_logger()
 
 
 class Stop(BaseModel):

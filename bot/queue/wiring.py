@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal, NamedTuple, Self
 
-import structlog
 from gidgethub.routing import Router
 from gidgethub.sansio import Event
 
+from bot.base.logs import log
 from bot.forge.deliveries import Delivery
 from bot.forge.issues import Issue
 from bot.rulebook.model import CachedRepo
@@ -78,7 +78,7 @@ class JobKind:
 
 
 async def _skip(services: Services, job: Job, follow_up: FollowUp) -> None:
-    structlog.get_logger().warning("job of an unknown kind skipped", job=job.name)
+    log.warning("job of an unknown kind skipped", job=job.name)
 
 
 def _always(_: object) -> bool:

@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
-import structlog
 from cronsim import CronSim
 from docket import Worker
 
+from bot.base.logs import log
 from bot.changes.clones import Clones
 from bot.queue.queue import Queue
 from bot.queue.syncing import SWEEP, WEEKLY
@@ -22,8 +22,6 @@ from bot.store.migrations import SCHEMA_VERSION
 JOBS_AT_ONCE = 32
 TICK_SECONDS = 2
 DRAIN_SECONDS = 20
-
-log = structlog.get_logger()
 
 
 @asynccontextmanager

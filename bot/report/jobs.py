@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-import structlog
-
 from bot.base.bounded import TooCostly
 from bot.base.fingerprints import stamp
+from bot.base.logs import log
 from bot.evidence.store import LearningStore, Progress, with_progress
 from bot.forge.tree import TreeTooLarge
 from bot.model.batches import Session
@@ -32,8 +31,6 @@ from bot.services import Services
 COMPARE = "compare-rules"
 
 _compared = Stamps(COMPARE)
-
-log = structlog.get_logger()
 
 
 def inputs_of(home: CachedRepo, rules_repo: CachedRepo | None, repos: Iterable[CachedRepo]) -> str:

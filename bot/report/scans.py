@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime
 
-import structlog
 from pydantic import Field
 from redis.asyncio import Redis
 
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.fingerprints import stamp
+from bot.base.logs import log
 from bot.changes.clone import Clone
 from bot.changes.clones import on_clone
 from bot.changes.git import GitError
@@ -29,8 +29,6 @@ MAX_LOOKED_UP = 200  # Missing names whose history is read, in one repository.
 
 # The references that no file meets. With a hint at what is meant, a rule only needs mending.
 Missing = Mapping[RuleKey, Mapping[Reference, str]]
-
-log = structlog.get_logger()
 
 
 class ReferenceScan(Value):

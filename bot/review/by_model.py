@@ -1,10 +1,9 @@
 """Has a model read a pull request, with the rules that it may be given."""
 
-import structlog
-
 from bot.agentfiles.updates import default_branch_tree
 from bot.base.bounded import TooCostly, bounded
 from bot.base.decoding import to_text
+from bot.base.logs import log
 from bot.base.wording import count
 from bot.changes.clone import Clone
 from bot.changes.diff import pull_diff, texts_of
@@ -48,7 +47,7 @@ async def read_pull(review: PullReview) -> tuple[list[Rule], Reading, str]:
     except TooCostly:
         return [], Reading([], []), "The change is too large for the model."
     if reading.unread:
-        structlog.get_logger().warning("review left unfinished", reason=reading.why)
+        log.warning("review left unfinished", reason=reading.why)
         return rules, reading, f"The model has not read {count(len(reading.unread), 'file')} yet."
     if instructions.unread or len(allowed) < len(review.rules):
         lacking = "some instructions" if instructions.unread else "the shared rules"

@@ -3,10 +3,9 @@
 import asyncio
 from typing import NamedTuple
 
-import structlog
-
 from bot.agentfiles.policy import Policy
 from bot.agentfiles.store import block_states
+from bot.base.logs import log
 from bot.forge.client import Forge, ForgeError, ForgeUnavailable
 from bot.forge.models import Repo
 from bot.forge.pulls import (
@@ -27,8 +26,6 @@ from bot.rulebook.store import load_repo
 from bot.rulebook.sync import org_rules, sync_repo
 from bot.services import Services
 from bot.store.events import record_event
-
-log = structlog.get_logger()
 
 
 class Attempt(NamedTuple):

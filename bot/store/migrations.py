@@ -2,10 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-import structlog
 from redis.asyncio import Redis
 
 from bot.base.errors import Failure
+from bot.base.logs import log
 from bot.store import keys
 from bot.store.locks import locked
 
@@ -47,8 +47,6 @@ SCHEMA_VERSION = 1 + len(MIGRATIONS)
 
 # Follows the number while its migration runs, so that earlier releases refuse half-changed data.
 UNFINISHED = " (unfinished)"
-
-log = structlog.get_logger()
 
 
 async def migrate(redis: Redis, lease: float, migrations: Sequence[Migration] = MIGRATIONS) -> None:

@@ -3,19 +3,18 @@
 import asyncio
 import time
 
-import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from bot.access.callers import Refusal
 from bot.base import metrics
+from bot.base.logs import log
 from bot.store import keys
 from bot.store.connection import REDIS_ERRORS, TIMEOUT_SECONDS, check_usable, trouble_with_redis
 from bot.web.calls import QUEUE, SERVICES
 
 STARTED = web.AppKey("started", float)
 
-log = structlog.get_logger()
 routes = web.RouteTableDef()
 
 

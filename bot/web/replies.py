@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping
 from email.utils import formatdate
 from functools import lru_cache
 
-import structlog
 from aiohttp import web
 
 from bot.access.callers import Refusal
 from bot.base.bounded import TooCostly, WorkerLost
+from bot.base.logs import log
 from bot.base.sharing import Crowded, Turns
 from bot.forge.client import ForgeError
 from bot.store.connection import REDIS_ERRORS
@@ -17,8 +17,6 @@ from bot.store.connection import REDIS_ERRORS
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 _HEADERS_BY_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "5"}}
-
-log = structlog.get_logger()
 
 
 class QuickReply(web.StreamResponse):

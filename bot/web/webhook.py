@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-import structlog
 from aiohttp import web
 from gidgethub import ValidationFailure
 from gidgethub.sansio import Event, validate_event
 from pydantic import ValidationError
 
 from bot.access.callers import Refusal, bad_request
+from bot.base.logs import log
 from bot.base.metrics import DELIVERIES
 from bot.base.sharing import Batcher
 from bot.features import wiring
@@ -28,7 +28,6 @@ from bot.web.replies import QuickReply, refusal_for
 ANSWER_SECONDS = 4  # A forge waits five, and never tries again.
 REFUSALS_LOGGED_A_MINUTE = 60
 
-log = structlog.get_logger()
 _ACCEPTED = DELIVERIES.labels(202)
 DELIVERIES.labels(401)  # Starts at zero, or an alert on its increase would miss the first.
 

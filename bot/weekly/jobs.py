@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-import structlog
-
 from bot.base.errors import Failure
+from bot.base.logs import log
 from bot.evidence.store import with_progress
 from bot.learning.jobs import CONSULT, read_new_remarks, waiting_for_model
 from bot.learning.llm.model_learner import model_stamp
@@ -23,8 +22,6 @@ from bot.weekly.organisation import OrganisationDrafter, is_pooled, learn_togeth
 from bot.weekly.pruning import prunings, with_something_to_prune
 
 CONSULT_AND_PROPOSE = "consult-and-propose"  # The weekly run, where a model has a part in it.
-
-log = structlog.get_logger()
 
 
 async def propose(

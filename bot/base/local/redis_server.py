@@ -12,19 +12,17 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
-import structlog
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from bot.base.errors import Failure
 from bot.base.local import redis_keeper
 from bot.base.local.programs import find_program
+from bot.base.logs import log
 
 MAX_SOCKET_PATH = 100  # The kernel's limit is 104 to 108 bytes.
 START_SECONDS = 120  # Loading a large append-only file takes a while.
 WATCH_SECONDS = 0.5
-
-log = structlog.get_logger()
 
 
 class RedisServer:
