@@ -9,7 +9,7 @@ from bot.agentfiles.workspace import OpenedFile, PlannedChange, UndoneEdit, Work
 from bot.base.bounded import bounded
 from bot.base.decoding import to_text
 from bot.forge.repos import last_changes
-from bot.forge.tree import ForgeTree, Found, Tree
+from bot.forge.tree import ForgeTree, Tree
 from bot.rules.block import KIND_HEADINGS, START, render_rules, setup_of
 from bot.rules.edits import Edits, checksum_in, find_edits, is_as_written, without_old_frame
 from bot.rules.model import Invalid
@@ -97,8 +97,7 @@ async def earlier_versions(tree: Tree, path: str) -> AsyncIterator[bytes]:
             yield data
     elif isinstance(tree, ForgeTree):
         for commit in await last_changes(tree.forge, tree.repo, tree.sha, path, MAX_VERSIONS):
-            file = await tree.at(commit.sha).read_file(path)
-            yield file.data if isinstance(file, Found) else b""
+            yield await tree.at(commit.sha).bytes_at(path)
 
 
 def _block_text(data: bytes) -> str:

@@ -10,7 +10,7 @@ from bot.evidence.model import LearnedRule
 from bot.rules.globs import matches_any
 from bot.rules.hidden import make_visible
 from bot.rules.layout import NUMBERED_FILE
-from bot.rules.model import Preamble, Rule
+from bot.rules.model import Preamble, Rule, labelled
 
 Stage = Literal["plan", "implementation", "review"]
 
@@ -118,8 +118,7 @@ def _section(rule: Rule) -> str:
     if is_numbered(rule):
         heading = f"## {rule.id}: {rule.title}"
     else:
-        label = "Decision: " if rule.kind == "decisions" else ""
-        heading = f"## {label}{rule.title} (id: {rule.id})"
+        heading = f"## {labelled(rule.kind, rule.title)} (id: {rule.id})"
     scope = f"Applies to: {', '.join(rule.paths)}" if rule.paths else ""
     return "\n".join(filter(None, (heading, scope, rule.body)))
 

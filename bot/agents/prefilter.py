@@ -48,10 +48,6 @@ MAX_CHARACTERS = 30_000  # The patterns past it are always searched for.
 SLOW_SECONDS = 0.05  # Of CPU time. After one such pass, all are.
 
 
-def loosen_text(text: str) -> bytes:
-    return text.encode("ascii", "replace")
-
-
 def loosen_pattern(pattern: str) -> str:
     """`ANYTHING` if it holds a construct that is not known here."""
     flags = "(?s)" if _DOT_TAKES_LINE_ENDS.search(pattern) else ""
@@ -117,7 +113,7 @@ class Prefilter:
         if self._set is None:
             return list(self._everything)
         started = time.thread_time()
-        positions = self._set.Match(loosen_text(text))
+        positions = self._set.Match(text.encode("ascii", "replace"))
         if time.thread_time() - started > SLOW_SECONDS:
             self._set = None
         return sorted(positions or ())

@@ -19,7 +19,6 @@ from bot.changes.git import Git, GitError
 from bot.cli.history import read_history
 from bot.cli.running import progress_of, say
 from bot.evidence.model import ACTIVE_AT, Evidence, TrackedRule
-from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree
 from bot.learning.lifecycle import Facts, track
 from bot.learning.llm.answers import LearningAnswers
@@ -108,7 +107,7 @@ async def _rows(
     """Learn, draft and choose as the bot does, but however old the remarks are."""
     tree = DiskTree(checkout) if checkout else None
     layer = await read_rule_files(tree, "repo") if tree else Layer(scope="repo", files=())
-    instructions = (await find_instructions(tree, ignored=Ignored(tree))).rules if tree else ()
+    instructions = (await find_instructions(tree)).rules if tree else ()
     verdicts, same_advice = Verdicts({}, layer), learner.same_advice if learner else same_words
     chooser = Chooser(merge(layer, "not_found"), verdicts, same_advice, instructions)
 

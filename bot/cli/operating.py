@@ -41,7 +41,7 @@ async def refresh(target: Annotated[str, typer.Argument(metavar="ORG[/REPO]")]) 
         if jobs.failures:
             raise typer.Exit(1)
         read = 1 if repo else len(await repo_ids(services.redis, org))
-        say(f"Refreshed {count(read, 'repository', 'repositories')}.")
+        say(f"Refreshed {count(read, 'repository')}.")
 
 
 async def log(target: RepoArgument) -> None:

@@ -21,7 +21,6 @@ from bot.changes.git import Git
 from bot.changes.unified import FileDiff, parse_diff
 from bot.cli.checkout import checkout_layers, checkout_root
 from bot.cli.running import ask_bot, run, say
-from bot.forge.ignored import Ignored
 from bot.forge.tree import DiskTree, Tree
 from bot.model.answers import AnswerCache
 from bot.model.client import ModelClient
@@ -130,8 +129,7 @@ async def _against(tree: Tree, root: Path, change: _Change, gaps: list[str]) -> 
 async def _by_model(
     tree: Tree, layer: Layer, rules: Sequence[Rule], change: _Change, gaps: list[str]
 ) -> list[Breach]:
-    ignored = Ignored(tree) if isinstance(tree, DiskTree) else None
-    instructions = await find_instructions(tree, ignored=ignored)
+    instructions = await find_instructions(tree)
     gaps += [f"Not read: {each}" for each in instructions.unread]
     files = handwritten(*change, layer.scope, await attributes_in(tree))
     async with ModelClient(ModelSettings.load()) as model:

@@ -107,7 +107,7 @@ async def read_checkout(root: Path) -> tuple[list[Instruction], Instructions]:
             )
 
     entries, ignored = await tree.files(), Ignored(tree)
-    instructions = await read_instructions(tree, entries, is_whole=True, ignored=ignored)
+    instructions = await read_instructions(tree, entries, is_whole=True)
     left_out += instructions.left_out
     known = {rule.path for rule in instructions.rules} | {file.path for file in layer.files}
     known |= {each.path for each in left_out}

@@ -1,16 +1,29 @@
 """Which paths a repository's `.gitignore` files keep out of git."""
 
 import posixpath
+from collections.abc import Iterable
 from contextlib import suppress
 
 from pathspec import GitIgnoreSpec
 
 from bot.base.decoding import to_text
-from bot.forge.tree import Found, Tree
+from bot.forge.tree import Tree
 
 MAX_IGNORE_BYTES = 256 * 1024
 # A regular expression for many stars can take very long to fail, and no real pattern needs them.
 MAX_STARS = 8
+
+
+def git_patterns(lines: Iterable[str]) -> list[GitIgnoreSpec]:
+    """Compile them one by one, since git skips a malformed pattern and keeps the others."""
+    specs = []
+    for line in lines:
+        if line.count("*") <= MAX_STARS:
+            # To git, `a/**` is what the folder holds, and not the folder itself.
+            pattern = f"{line}/*" if line.endswith("/**") else line
+            with suppress(ValueError):
+                specs.append(GitIgnoreSpec.from_lines([pattern], backend="simple"))
+    return specs
 
 
 class Ignored:
@@ -35,15 +48,6 @@ class Ignored:
 
     async def _read(self, folder: str) -> list[GitIgnoreSpec]:
         if folder not in self._patterns:
-            specs = self._patterns[folder] = []
-            path = posixpath.join(folder, ".gitignore")
-            file = await self._tree.read_file(path, MAX_IGNORE_BYTES)
-            text = to_text(file.data) if isinstance(file, Found) else ""
-            # Line by line, since git skips a malformed pattern and keeps the others.
-            for line in text.splitlines():
-                if line.count("*") <= MAX_STARS:
-                    # To git, `a/**` is what the folder holds, and not the folder itself.
-                    pattern = f"{line}/*" if line.endswith("/**") else line
-                    with suppress(ValueError):
-                        specs.append(GitIgnoreSpec.from_lines([pattern], backend="simple"))
+            data = await self._tree.bytes_at(posixpath.join(folder, ".gitignore"), MAX_IGNORE_BYTES)
+            self._patterns[folder] = git_patterns(to_text(data).splitlines())
         return self._patterns[folder]

@@ -145,6 +145,11 @@ class Tree(ABC):
         except OSError as error:
             return Unusable("unreadable", f"the file can't be read: {error.strerror}", entry)
 
+    async def bytes_at(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
+        """Read a file, taking one that is absent or unusable for empty."""
+        file = await self.read_file(path, limit)
+        return file.data if isinstance(file, Found) else b""
+
     async def find_file(self, path: str, limit: int = MAX_FILE_BYTES) -> Entry | Unusable | None:
         """Find the file that `read_file` would read."""
         resolved = await self.resolve(path)

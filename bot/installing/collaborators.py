@@ -1,7 +1,5 @@
 """The bot's access to a personal account. It is a collaborator on each repository there."""
 
-from collections.abc import Sequence
-
 from bot.base.wording import count
 from bot.forge import orgs
 from bot.forge.client import Forge, NotFound
@@ -36,7 +34,8 @@ async def admit_bot(services: Services, owner: Forge, name: str, dry_run: bool) 
     lacking = [repo for repo in await org_repos(owner, name) if repo.id not in reached]
     if not lacking:
         return Line("ok", f"The account {bot} has access to all your repositories.")
-    what = f"the account {bot} as a collaborator to {_named(lacking)}."
+    names = listed(sorted(repo.name for repo in lacking), MOST_NAMED)
+    what = f"the account {bot} as a collaborator to {names}."
     if dry_run:
         return Line("would", f"Add {what}")
     for repo in lacking:
@@ -65,7 +64,3 @@ async def _seen_by_bot(services: Services, name: str) -> list[Repo]:
         return await org_repos(services.forge, name)
     except NotFound:  # A private account, before the bot is let in.
         return []
-
-
-def _named(repos: Sequence[Repo]) -> str:
-    return listed(sorted(repo.name for repo in repos), MOST_NAMED)

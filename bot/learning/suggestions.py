@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from bot.access.callers import Refusal
+from bot.access.callers import Refusal, bad_request
 from bot.base.bounded import bounded
 from bot.base.fingerprints import fingerprint
 from bot.base.redaction import redact
@@ -154,7 +154,7 @@ async def suggest_rule(call: Call, request: SuggestedRule) -> Suggested:
     """
     services, repo = call.services, call.grant.repo
     if reason := why_not_here(call.view.cached, await org_rules(services, repo.org)):
-        raise _invalid(reason)
+        raise bad_request(reason)
     evidence = await _checked_evidence(call, request.evidence)
     ids, login = [each.id for each in evidence], await _login_of(call)
     paths = scope_of(each.path for each in evidence) if request.paths is None else request.paths
@@ -169,11 +169,11 @@ async def suggest_rule(call: Call, request: SuggestedRule) -> Suggested:
     )
     said = suggestion.title, suggestion.text, suggestion.paths
     if not await bounded(is_writable, Draft(suggestion.id, *said, "suggestion")):
-        raise _invalid("A rule file would not read this back as one rule. Use plain sentences.")
+        raise bad_request("A rule file would not read this back as one rule. Use plain sentences.")
     verdicts = await _verdicts(call)
     restated = await asyncio.to_thread(verdict_on_text, verdicts, [suggestion.text])
     if verdict := verdicts.on(suggestion.id, ids) or restated:
-        raise _invalid(f"The team has decided on this advice or its evidence. {verdict.reason}")
+        raise bad_request(f"The team has decided on this advice or its evidence. {verdict.reason}")
     # Tokens that cannot name their holder share one allowance, or more tokens would buy more.
     if await LearningStore(services.redis, repo.id).count_today("suggested", login) > MAX_A_DAY:
         message = f"One person may suggest {MAX_A_DAY} rules a day in a repository."
@@ -188,10 +188,10 @@ async def _checked_evidence(call: Call, cited: list[str]) -> list[Evidence]:
     found = await LearningStore(services.redis, repo.id).remarks(ids, config)
     known = {each.id for each in found}
     if unknown := [make_visible(i) for i in ids if i not in known]:
-        raise _invalid(f"evidence: this repository has no remark {', '.join(unknown[:5])}.")
+        raise bad_request(f"evidence: this repository has no remark {', '.join(unknown[:5])}.")
     if (pulls := len(_pulls_of(found))) < ACTIVE_AT:
         spans = count(pulls, "pull request")
-        raise _invalid(f"evidence: it spans {spans}, and a rule needs {ACTIVE_AT}.")
+        raise bad_request(f"evidence: it spans {spans}, and a rule needs {ACTIVE_AT}.")
     return found
 
 
@@ -226,7 +226,3 @@ def _order(remark_id: str) -> tuple[str, int, str]:
 
 def _pulls_of(evidence: Iterable[Evidence]) -> list[int]:
     return sorted({each.pull for each in evidence if each.pull})
-
-
-def _invalid(reason: str) -> Refusal:
-    return Refusal(400, "bad_request", reason)

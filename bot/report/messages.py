@@ -11,6 +11,7 @@ from bot.report.problems import RuleProblem, each_once
 from bot.report.report import Report, RuleReport
 from bot.rulebook.in_force import RuleInForce
 from bot.rules.hidden import make_visible
+from bot.rules.model import labelled
 
 WIDEST_CELL = 36
 WIDTH = 100
@@ -107,7 +108,7 @@ def _file(each: RuleInForce) -> str:
 
 
 def _title(each: RuleInForce) -> str:
-    return f"Decision: {each.rule.title}" if each.rule.kind == "decisions" else each.rule.title
+    return labelled(each.rule.kind, each.rule.title)
 
 
 def _table(heads: Sequence[str], rows: Sequence[Sequence[str]], first_number: int) -> list[str]:

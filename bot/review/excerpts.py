@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-
-from pathspec import GitIgnoreSpec
 
 from bot.base.fingerprints import fingerprint
 from bot.base.redaction import REDACTED, redact
 from bot.changes.unified import DiffLine, FileDiff
-from bot.forge.ignored import MAX_STARS
+from bot.forge.ignored import git_patterns
 from bot.model.batches import batched
 from bot.model.client import tokens_in
 from bot.rulebook.in_force import as_rule
@@ -83,11 +80,7 @@ def handwritten(
     files: Iterable[FileDiff], texts: Mapping[str, str], scope: Scope, attributes: str
 ) -> list[FileDiff]:
     """Leave out generated, vendored and binary files. `attributes` is the `.gitattributes`."""
-    marked, kept = [], []
-    for pattern in _MARKED.findall(attributes):
-        with suppress(ValueError):
-            if pattern.count("*") <= MAX_STARS:
-                marked.append(GitIgnoreSpec.from_lines([pattern], backend="simple"))
+    marked, kept = git_patterns(_MARKED.findall(attributes)), []
     for file in files:
         path, text = file.path, texts.get(file.path, "")
         is_ours = classify(path, scope) or is_named_for_us(path) or START in text

@@ -14,7 +14,7 @@ from redis.asyncio import Redis
 from bot.base.bounded import TooCostly, allowance, bounded
 from bot.base.fingerprints import fingerprint, stamp
 from bot.forge.ignored import Ignored
-from bot.forge.tree import Entry, ForgeTree, Tree, TreeTooLarge, Unusable
+from bot.forge.tree import DiskTree, Entry, ForgeTree, Tree, TreeTooLarge, Unusable
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.skills import ListedSkill, listed_skills
 from bot.rules.agent_files import AgentFiles, Role
@@ -92,11 +92,9 @@ async def instructions_of(services: Services, cached: CachedRepo) -> Instruction
     return await find_instructions(ForgeTree(services.forge, cached.repo, commit), stored)
 
 
-async def find_instructions(
-    tree: Tree, earlier: Instructions | None = None, ignored: Ignored | None = None
-) -> Instructions:
-    """List a whole tree, and read its instructions. On disk, `ignored` leaves out what git does."""
-    return await read_instructions(tree, *await list_files(tree, _NAMES), earlier, ignored)
+async def find_instructions(tree: Tree, earlier: Instructions | None = None) -> Instructions:
+    """List a whole tree, and read its instructions. On disk, what git ignores is left out."""
+    return await read_instructions(tree, *await list_files(tree, _NAMES), earlier)
 
 
 async def list_files(tree: Tree, names: AgentFiles) -> tuple[dict[str, Entry], bool]:
@@ -113,14 +111,10 @@ async def list_files(tree: Tree, names: AgentFiles) -> tuple[dict[str, Entry], b
 
 
 async def read_instructions(
-    tree: Tree,
-    entries: Mapping[str, Entry],
-    is_whole: bool,
-    earlier: Instructions | None = None,
-    ignored: Ignored | None = None,
+    tree: Tree, entries: Mapping[str, Entry], is_whole: bool, earlier: Instructions | None = None
 ) -> Instructions:
     """Read the instructions among these entries and their imports, unless `earlier` has them."""
-    reader = _Reader(tree, ignored)
+    reader = _Reader(tree)
     if not is_whole:
         reader.leave_out("", TOO_LARGE, is_unread=True)
     level = await reader.open_named(entries)
@@ -153,8 +147,8 @@ class _Opened(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, tree: Tree, ignored: Ignored | None) -> None:
-        self._tree, self._ignored = tree, ignored
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._ignored = tree, Ignored(tree) if isinstance(tree, DiskTree) else None
         self._sizes: dict[str, int] = {}
         self._done: set[_Opened] = set()
         self.rules: dict[str, Instruction] = {}

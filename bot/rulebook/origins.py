@@ -9,7 +9,7 @@ from bot.rulebook.rulebook import Rulebook
 from bot.rules.headings import heading_key
 from bot.rules.hidden import make_visible
 from bot.rules.layout import RULES_REPO, SETTINGS_FILE
-from bot.rules.model import Kind, Rule, TeamRules
+from bot.rules.model import Rule, TeamRules, labelled
 from bot.rules.selectors import explain, selects
 
 WIDEST_COLUMN = 48  # A longer cell pushes only its own line aside.
@@ -70,7 +70,7 @@ def _given(rulebook: Rulebook, cached: CachedRepo, rules: Sequence[Rule]) -> Ite
             why.append("locked" if rule.locked else "")
         why.append(f"paths: {', '.join(rule.paths)}" if rule.paths else "")
         place = f"{rule.source.repository}/{rule.source.path}"
-        yield _title(rule.kind, rule.title), place, "; ".join(filter(None, why))
+        yield labelled(rule.kind, rule.title), place, "; ".join(filter(None, why))
 
 
 def _left_out(rulebook: Rulebook, cached: CachedRepo, merged: TeamRules) -> Iterator[_Row]:
@@ -93,7 +93,7 @@ def _left_out(rulebook: Rulebook, cached: CachedRepo, merged: TeamRules) -> Iter
             if winner and winner.overrides_org:
                 verb = "switched off by a bare heading in" if winner.opts_out else "overridden by"
                 why = f"{verb} {winner.source.path}"
-            yield _title(file.kind, section.title), place, why
+            yield labelled(file.kind, section.title), place, why
 
 
 def problems(merged: TeamRules) -> Iterator[str]:
@@ -102,10 +102,6 @@ def problems(merged: TeamRules) -> Iterator[str]:
             yield f"{file.repository}/{file.path} is invalid: {file.error}"
         for warning in file.warnings:
             yield f"{file.repository}/{file.path}: warning: {warning}"
-
-
-def _title(kind: Kind, title: str) -> str:
-    return f"Decision: {title}" if kind == "decisions" else title
 
 
 def table(rows: Sequence[_Row]) -> str:

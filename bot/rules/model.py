@@ -202,3 +202,8 @@ class TeamRules(Value):
     preambles: tuple[Preamble, ...]
     rules: tuple[Rule, ...]
     files: tuple[FileReport, ...]
+
+
+def labelled(kind: Kind, title: str) -> str:
+    """Give a title as it stands in a list of both rules and decisions."""
+    return f"Decision: {title}" if kind == "decisions" else title

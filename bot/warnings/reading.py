@@ -8,7 +8,7 @@ from bot.base.bounded import TooCostly, allowance, bounded
 from bot.changes.clone import Clone, CloneTree
 from bot.changes.merges import Landing, branch_of, landings, without_markers
 from bot.forge.models import Repo
-from bot.forge.tree import LINK, UNKNOWN_SIZE, Allowance, Entry, Found, Tree, add_entry, same
+from bot.forge.tree import LINK, UNKNOWN_SIZE, Allowance, Entry, Tree, add_entry, same
 from bot.rulebook.layers import config_at, read_rule_files
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.skills import idle_skills, named_skills, read_skill, skill_folders
@@ -225,8 +225,7 @@ async def _layer(tree: Tree, earlier: Layer) -> Layer:
 
 
 async def _numbers(tree: Tree) -> dict[int, str]:
-    file = await tree.read_file(NUMBERED_FILE)
-    return await bounded(used_numbers, file.data) if isinstance(file, Found) else {}
+    return await bounded(used_numbers, await tree.bytes_at(NUMBERED_FILE))
 
 
 async def _skill_concerns(

@@ -8,7 +8,7 @@ from typing import Self
 
 from bot.base.decoding import to_text
 from bot.base.redaction import redact
-from bot.forge.tree import Found, Tree, TreeTooLarge
+from bot.forge.tree import Tree, TreeTooLarge
 from bot.learning.llm.excerpts import cut
 from bot.learning.llm.finishing import finish
 from bot.learning.llm.model_learner import ModelLearner
@@ -41,10 +41,9 @@ class Surroundings:
             name: "" for name in sorted(await tree.listing(tree.sha)) if _TOOL_FILE.fullmatch(name)
         }
         for path in tools if may_send_code else ():
-            if isinstance(file := await tree.read_file(path), Found):
-                text = to_text(file.data)
-                text = text[max(text.find("[tool."), 0) :][: 10 * MAX_SETTINGS]
-                tools[path] = cut(redact(_COMMENT.sub("", text)), MAX_SETTINGS)
+            text = to_text(await tree.bytes_at(path))
+            text = text[max(text.find("[tool."), 0) :][: 10 * MAX_SETTINGS]
+            tools[path] = cut(redact(_COMMENT.sub("", text)), MAX_SETTINGS)
         return cls(files, tools)
 
 
