@@ -1,23 +1,29 @@
-"""Settings, from the environment, `.env` and secret files."""
+"""Settings, from the environment, secret files and `.env` in the working folder.
+
+Settings say where tokens, keys and code are sent. Anyone who can open a pull request can put a
+`.env` into a checkout, so the file counts only if it cannot have come that way.
+"""
 
 import os
 import re
+import subprocess
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from io import StringIO
 from ipaddress import IPv6Address
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from cronsim import CronSim, CronSimError
+from dotenv import dotenv_values
 from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from yarl import URL
 
 from bot.base.decoding import to_text
-from bot.base.env_file import read_env_file
 from bot.base.errors import WrongUse
 
 PREFIX = "RULEKEEPER_"
@@ -46,6 +52,8 @@ HOW_TO_OBTAIN = {
         "read:repository (write:repository to merge)."
     ),
 }
+
+ENV_FILE = Path(".env")
 
 
 def _host(name: str) -> str:
@@ -247,17 +255,6 @@ def _explain(name: str, kind: str, message: str) -> str:
     return f"{PREFIX}{name.upper()} is not valid: {message.removeprefix('Value error, ')}."
 
 
-def _variables(in_checkout: bool = False, warn: bool = False) -> dict[str, str]:
-    """The variables that have a value, in capitals. The environment wins over `.env`."""
-    try:
-        written, why_not = read_env_file(must_be_private=in_checkout)
-    except OSError as error:
-        raise WrongUse(f"Cannot read .env: it is {_why_unreadable(error)}.") from None
-    if why_not and warn:
-        print(f"The settings in .env are not used: {why_not}.", file=sys.stderr)
-    return written | {name.upper(): value for name, value in os.environ.items() if value}
-
-
 def _value(name: str, variables: dict[str, str]) -> Any:
     """A secret can be in the file that NAME_FILE names, as Docker and systemd hand them over."""
     variable = PREFIX + name.upper()
@@ -272,3 +269,38 @@ def _value(name: str, variables: dict[str, str]) -> Any:
 
 def _why_unreadable(error: OSError) -> str:
     return "missing" if isinstance(error, FileNotFoundError) else f"not readable ({error.strerror})"
+
+
+def _variables(in_checkout: bool = False, warn: bool = False) -> dict[str, str]:
+    """The variables that have a value, in capitals. The environment wins over `.env`."""
+    try:
+        written = _read_env_file(in_checkout, warn)
+    except OSError as error:
+        raise WrongUse(f"Cannot read .env: it is {_why_unreadable(error)}.") from None
+    given = (*written.items(), *os.environ.items())
+    return {name.upper(): value for name, value in given if value}
+
+
+def _read_env_file(must_be_private: bool, warn: bool) -> dict[str, str | None]:
+    if not (ENV_FILE.is_file() or ENV_FILE.is_fifo()):  # Password managers offer it as a pipe.
+        return {}
+    text = to_text(ENV_FILE.read_bytes())
+    if reason := _why_not_trusted(must_be_private):
+        if warn and PREFIX in text.upper():
+            print(f"The settings in .env are not used: {reason}.", file=sys.stderr)
+        return {}
+    if "\0" in text:
+        raise WrongUse("Cannot read .env: it is not text. Save it as UTF-8.")
+    return dotenv_values(stream=StringIO(text, newline=None))
+
+
+def _why_not_trusted(must_be_private: bool) -> str | None:
+    # In CI the checkout often belongs to another user, which makes git refuse to answer.
+    git = ["git", "-c", "safe.directory=*", "-c", "core.fsmonitor=false", "ls-files"]
+    with suppress(FileNotFoundError):
+        if subprocess.run([*git, f":(icase){ENV_FILE}"], capture_output=True).stdout:
+            return "git tracks it, so a branch could change it. Use environment variables"
+    # An archive of a repository has no git to ask, but none of its files is private.
+    if must_be_private and ENV_FILE.lstat().st_mode & 0o077:
+        return "it may have come with a checkout. If it is your own, run `chmod 600 .env`"
+    return None

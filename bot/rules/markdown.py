@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from itertools import pairwise
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -99,6 +100,18 @@ class Markdown:
             for token, inline in pairwise(self.tokens)
             if token.type == "heading_open" and token.level == 0
         ]
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The offset of each line in the text, and then that of its end."""
+        return [0, *accumulate(len(line) + 1 for line in self.lines)]
+
+    def offsets(self, token: Token) -> tuple[int, int]:
+        return self.starts[span(token).start], self.starts[span(token).stop]
+
+    def definitions(self) -> list[Token]:
+        """List the definitions of links, without footnotes."""
+        return [t for t in self.tokens if t.type == "definition" and t.meta["label"][:1] != "^"]
 
     def unclosed_fences(self) -> list[Token]:
         return [

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, count, islice
+from itertools import count, islice
 from urllib.parse import quote
 
 from markdown_it.common.utils import normalizeReference
@@ -87,11 +87,8 @@ def _move_links(text: str, origin: Origin) -> str:
     found = list(_LINK.finditer(prose))
     for tag in _TAG.finditer(prose):
         found += _ATTRIBUTE.finditer(prose, *tag.span())
-    offsets = [0, *accumulate(len(line) + 1 for line in markdown.lines)]
-    for token in markdown.tokens:
-        if token.type == "definition" and not token.meta["label"].startswith("^"):
-            start, end = offsets[span(token).start], offsets[span(token).stop]
-            found += islice(_DEFINITION_TARGET.finditer(prose, start, end), 1)
+    for token in markdown.definitions():
+        found += islice(_DEFINITION_TARGET.finditer(prose, *markdown.offsets(token)), 1)
     spans = (each.span("bare" if each["bare"] else "bracketed") for each in found)
     targets = {at: prose[slice(*at)] for at in spans if CODE_MASK not in prose[slice(*at)]}
     return _replaced(text, {at: origin.resolve(target) for at, target in targets.items()})
@@ -147,9 +144,8 @@ def with_distinct_labels(parts: Sequence[tuple[str, str]]) -> list[str]:
 
 def _definitions(text: str) -> dict[int, str]:
     """Give the labels that a text defines, by line."""
-    tokens = Markdown(text).tokens if "]:" in text else []
-    labels = {span(t).start: t.meta["id"] for t in tokens if t.type == "definition"}
-    return {line: label for line, label in labels.items() if not label.startswith("^")}
+    tokens = Markdown(text).definitions() if "]:" in text else []
+    return {span(token).start: token.meta["id"] for token in tokens}
 
 
 def _renamed(text: str, suffixes: dict[str, str]) -> str:

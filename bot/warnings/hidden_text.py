@@ -4,7 +4,6 @@ import html
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Iterator
-from itertools import accumulate
 
 from markdown_it.common.html_re import open_tag
 from markdown_it.common.utils import normalizeReference
@@ -200,18 +199,11 @@ class _Page:
     def __init__(self, text: str, markdown: Markdown) -> None:
         self._text, self._markdown = text, markdown
         self._line_ends = [end.start() for end in re.finditer("\n", text)]
-        self._starts = [0, *accumulate(len(line) + 1 for line in markdown.lines)]
         self._with_comments = markdown.without_code()
         self._prose = _COMMENT.sub(lambda comment: blanked(comment[0]), self._with_comments)
 
     def _at(self, offset: int, what: str, text: str) -> HiddenText:
         return HiddenText(bisect_left(self._line_ends, offset) + 1, what, text.strip())
-
-    def _blocks(self, *types: str) -> Iterator[tuple[int, int]]:
-        """Give the offsets at which each block of these types starts and ends."""
-        for token in self._markdown.tokens:
-            if token.type in types:
-                yield self._starts[span(token).start], self._starts[span(token).stop]
 
     def in_comments(self) -> Iterator[HiddenText]:
         for found in _COMMENT.finditer(self._with_comments):
@@ -221,7 +213,8 @@ class _Page:
     def in_html(self) -> Iterator[HiddenText]:
         # In a block of HTML the browser decides what a tag is, and it takes almost anything.
         for block, pattern in (("inline", _INLINE_TAG), ("html_block", _BLOCK_TAG)):
-            for start, end in self._blocks(block):
+            tokens = (token for token in self._markdown.tokens if token.type == block)
+            for start, end in map(self._markdown.offsets, tokens):
                 for tag in pattern.finditer(self._prose, start, end):
                     if _says_something(written := self._text[tag.start() : tag.end()]):
                         yield self._at(tag.start(), "words inside an HTML tag", written)
@@ -253,13 +246,12 @@ class _Page:
 
     def in_definitions(self) -> Iterator[HiddenText]:
         used = {normalizeReference(label) for label in _LABEL.findall(self._prose)}
-        for token in self._markdown.tokens:
-            if token.type == "definition" and not token.meta["label"].startswith("^"):
-                start, end = self._starts[span(token).start], self._starts[span(token).stop]
-                if token.meta["url"] in ("#", ""):  # As in `[//]: # (text)`.
-                    yield self._at(start, "a Markdown comment", self._text[start:end])
-                elif token.meta["id"] not in used or _words(token.meta["title"]) >= SENTENCE:
-                    yield self._at(start, "a link definition", self._text[start:end])
+        for token in self._markdown.definitions():
+            start, end = self._markdown.offsets(token)
+            if token.meta["url"] in ("#", ""):  # As in `[//]: # (text)`.
+                yield self._at(start, "a Markdown comment", self._text[start:end])
+            elif token.meta["id"] not in used or _words(token.meta["title"]) >= SENTENCE:
+                yield self._at(start, "a link definition", self._text[start:end])
         for note in _FOOTNOTE.finditer(self._prose):
             if normalizeReference(note[1]) not in used:
                 yield self._at(note.start(), "an unused footnote", self._text[slice(*note.span())])
@@ -267,7 +259,7 @@ class _Page:
     def in_blocks(self) -> Iterator[HiddenText]:
         for token in self._markdown.tokens:
             if token.type == "fence":
-                start = self._starts[span(token).start]
+                start, _ = self._markdown.offsets(token)
                 if len(token.info.split()) > SENTENCE or _words(token.info) > 2 * SENTENCE:
                     yield self._at(start, "words on a code block's opening line", token.info)
                 if token.info.strip() == "mermaid":
@@ -275,7 +267,8 @@ class _Page:
                         yield self._at(start, "a comment in a diagram", remark)
         for row, columns in _table_rows(self._markdown).items():
             if _words(extra := "|".join(_cells(self._markdown.lines[row])[columns:])):
-                yield self._at(self._starts[row], "cells past a table's last column", extra)
+                what = "cells past a table's last column"
+                yield self._at(self._markdown.starts[row], what, extra)
 
 
 def _says_something(tag: str) -> bool:
