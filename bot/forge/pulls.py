@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import count
-from typing import Literal
 
 from pydantic import AliasPath, Field
 
@@ -33,11 +32,9 @@ class Pull(Opened):
 
 
 class CommitStatus(Model):
-    id: int
     context: str
     status: str
     description: str = ""
-    target_url: str = ""
 
 
 class _Combined(Model):
@@ -94,20 +91,10 @@ async def newest_status(forge: Forge, repo: Repo, sha: str, context: str) -> Com
 
 
 async def post_status(
-    forge: Forge,
-    repo: Repo,
-    sha: str,
-    context: str,
-    state: Literal["success", "failure"],  # Not `warning`: Gitea passes it and Forgejo blocks it.
-    description: str,
-    target_url: str,
+    forge: Forge, repo: Repo, sha: str, context: str, fails: bool, text: str, url: str
 ) -> None:
-    body = {
-        "context": context,
-        "state": state,
-        "description": description,
-        "target_url": target_url,
-    }
+    state = "failure" if fails else "success"  # Never `warning`: Gitea passes it, Forgejo blocks.
+    body = {"context": context, "state": state, "description": text, "target_url": url}
     await forge.call("POST", repo_route(repo, "statuses", sha), body)
 
 

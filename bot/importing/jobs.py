@@ -13,7 +13,7 @@ from bot.publish.pull_branch import our_pulls
 from bot.queue.due import Stamps
 from bot.queue.wiring import FollowUp, Job, Synced, wiring
 from bot.rulebook.model import CachedRepo, org_config
-from bot.rulebook.store import load_repos
+from bot.rulebook.store import reached_by
 from bot.rulebook.sync import sync_repo
 from bot.services import Services
 
@@ -54,8 +54,7 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
     cached = await sync_repo(services, job.repo_id)
     if not (cached and cached.layer.commit and cached.repo.takes_pull_requests):
         return
-    is_rules_repo = cached.layer.scope == "org"
-    repos = await load_repos(services.redis, job.org) if is_rules_repo else []
+    repos = await reached_by(services.redis, cached)
     tree = ForgeTree(services.forge, cached.repo, cached.layer.commit)
     kept = BotPull(tree, BRANCH_PREFIX, shares=lambda _: org_config(cached).share_private)
     async with repo_lock(services, job.repo_id):
@@ -64,5 +63,5 @@ async def upkeep(services: Services, job: Job, follow_up: FollowUp) -> None:
         if any(pull.is_open for pull in known) and not any(pull.is_open for pull in current):
             kept = replace(kept, files={}, why_closed=OUTDATED)
         await kept.reconcile(known)
-    if is_rules_repo:
+    if cached.layer.scope == "org":
         await _checked.done(services.redis, job.org, {job.repo_id: _audiences(cached, repos)})

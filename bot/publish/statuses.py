@@ -1,7 +1,6 @@
 """A pull request's commit status. It is the commit's, and other pull requests may have that too."""
 
 from collections.abc import Mapping
-from typing import Literal
 
 from bot.forge.client import Forge
 from bot.forge.models import Repo
@@ -44,7 +43,7 @@ async def post_worst(
     fails, text = results[worst]
     if fails and len(results) > 1:
         text += f" (in pull request {worst}, which has this commit)"
-    state: Literal["success", "failure"] = "failure" if fails else "success"
+    state = "failure" if fails else "success"
     if posted is None or (posted.status, posted.description) != (state, text):
-        await post_status(forge, repo, head, context, state, text, f"{repo.html_url}/pulls/{worst}")
+        await post_status(forge, repo, head, context, fails, text, f"{repo.html_url}/pulls/{worst}")
     return set()

@@ -52,16 +52,16 @@ FEW_FILES = 100  # Their names are sorted out sooner than they are sent to a wor
 
 @wiring.on_synced
 async def on_default_branch_moved(services: Services, synced: Synced) -> Iterable[Job]:
-    ids, records = [cached.repo.id for cached in synced.repos], looks(services.redis, synced.org)
+    ids = [cached.repo.id for cached in synced.repos]
     if synced.sweep:  # A look whose instructions are not stored is made again.
-        done = await instruction_records(services.redis, synced.org).numbers()
-    known, jobs = await records.load(done if synced.sweep else ids), []
+        ids = await instruction_records(services.redis, synced.org).numbers()
+    known, jobs = await looks(services.redis, synced.org).load(ids), []
     for cached in synced.repos:
         look, names = known.get(cached.repo.id), agent_files_of(cached.repo, synced.org_rules)
         now = (cached.layer.commit or "", _look_stamp(names))
         if look is None or (look.commit, look.stamp) != now or (synced.full and look.alarms):
             # Going through a whole organisation must not hold up a push or a pull request.
-            is_bulk = len(ids) > 1 and not (look and look.stamp == now[1])
+            is_bulk = len(synced.repos) > 1 and not (look and look.stamp == now[1])
             jobs.append(Job(FIRST_LOOK if is_bulk else LOOK, synced.org, cached.repo.id))
     return jobs
 
@@ -187,4 +187,4 @@ async def _raise_alarm(
     text = HIDDEN if first.text else NOT_INSPECTED
     url = file_url(repo, look.commit, first.path, first.line)
     if await newest_status(forge, repo, look.commit, CONTEXT) is None:
-        await post_status(forge, repo, look.commit, CONTEXT, "failure", text, url)
+        await post_status(forge, repo, look.commit, CONTEXT, fails=True, text=text, url=url)

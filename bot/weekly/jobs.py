@@ -100,6 +100,6 @@ async def _start_the_others(services: Services, rules: CachedRepo, follow_up: Fo
         raise  # They need the model too, and this job comes back.
     except Failure as failure:
         log.warning("learning for the organisation failed", reason=str(failure))
-    repos = [c for c in await load_repos(services.redis, rules.repo.org) if c.layer.scope == "repo"]
+    repos = await load_repos(services.redis, rules.repo.org)
     pooled = [cached for cached in repos if is_pooled(services, rules, cached)]
     await follow_up(await _weekly_jobs(services, rules, pooled))
