@@ -43,11 +43,6 @@ class Cast:
         return cls(people[0], people[1], people[2], await account("rulekeeper", BOT_SCOPES))
 
 
-async def review(who: Forge, repo: Repo, pull: Pull, path: str, line: int, text: str) -> None:
-    body = {"event": "COMMENT", "comments": [{"path": path, "new_position": line, "body": text}]}
-    await who.call("POST", repo_route(repo, "pulls", pull.number, "reviews"), body)
-
-
 async def merge(who: Forge, repo: Repo, pull: Pull) -> None:
     async def attempt() -> object:
         with ignoring(405):  # It is still checking for conflicts.

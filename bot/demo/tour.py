@@ -23,7 +23,7 @@ from bot.forge.client import Forge, open_session, repo_route, route
 from bot.forge.models import Repo
 from bot.forge.pulls import create_pull, newest_status
 from bot.forge.repos import FileEdit, commit_files
-from bot.forge.reviews import line_comments
+from bot.forge.reviews import line_comments, post_review
 from bot.forge.tree import ForgeTree
 from bot.installing import welcome
 from bot.installing.install import Installation
@@ -141,13 +141,13 @@ class Tour:
 
     async def _proposal(self) -> Lines:
         yield "A reviewer asks for the same thing in four pull requests."
-        developer, web = self.cast.developer, self.web
+        owner, developer, web = self.cast.owner, self.cast.developer, self.web
         for path, remark in sample.REVIEWS.items():
             title, branch = f"Add {path}", path.removesuffix(".py")
             edit = FileEdit(path, sample.CODE.encode())
             await commit_files(developer, web, "main", title, [edit], branch)
             pull = await create_pull(developer, web, branch, title, "")
-            await cast.review(self.cast.owner, web, pull, path, 3, remark)
+            await post_review(owner, web, pull.number, pull.head.sha, "", [(path, 3, remark)])
             yield f'#{pull.number}: "{remark}"'
         async with self.services.lock(propose_job(web.org, web.id).name):
             cached = await sync_repo(self.services, web.id)
@@ -157,7 +157,7 @@ class Tour:
         for rule in outcome.selection.rules:
             yield f'In its weekly run, the bot proposes the rule "{rule.title}":'
         yield outcome.pull.html_url
-        await cast.merge(self.cast.owner, web, outcome.pull)
+        await cast.merge(owner, web, outcome.pull)
         yield "The owner merges it, and the rule is in force."
 
     async def _show_report(self) -> Lines:

@@ -8,7 +8,7 @@ from bot.base.wording import count
 from bot.changes.clone import Clone
 from bot.changes.diff import pull_diff, texts_of
 from bot.changes.unified import FileDiff
-from bot.forge.tree import Found, Tree
+from bot.forge.tree import Tree
 from bot.model.answers import RedisAnswers
 from bot.review.excerpts import handwritten, rules_to_read, surrounding_lines
 from bot.review.pulls import PullReview
@@ -65,5 +65,4 @@ async def _files(review: PullReview, clone: Clone) -> list[FileDiff]:
 
 
 async def attributes_in(tree: Tree) -> str:
-    found = await tree.read_file(".gitattributes")
-    return to_text(found.data) if isinstance(found, Found) else ""
+    return to_text(await tree.bytes_at(".gitattributes"))
