@@ -56,6 +56,9 @@ room for judgement, report only a plain case.
 - The line is no considered exception. Where a rule only advises, as with "avoid" or "prefer", \
 leave a line whose own code or comment shows why it departs, such as a test that must do the \
 discouraged thing to reach its case. Mere convenience is no such reason.
+- Under a rule that is marked "general guidance", it is more than a matter of form in which the \
+author only followed the file. Leave it if the fix would change no behaviour, as with an \
+annotation, a comment or a needless marker, and the unchanged lines have that same form.
 
 Most changes break no rule. A wrong finding costs more than a missed one, so when in doubt, leave \
 it.
@@ -155,10 +158,14 @@ async def read_change(
     return Reading([*breaches.values()], [*dict.fromkeys(unread)], why, is_outage)
 
 
+def _is_instruction(rule: Rule) -> bool:
+    return "#" in rule.id
+
+
 def _as_cited(rule: Rule, quote: str) -> Rule:
     """Where the quote stands under a later `# Heading` of an instruction, cite that heading."""
     with suppress(Invalid):
-        for title, text in later_parts(rule.body) if quote and "#" in rule.id else ():
+        for title, text in later_parts(rule.body) if quote and _is_instruction(rule) else ():
             if title and quote in _letters(text):
                 return rule.model_copy(update={"title": title})
     return rule
@@ -200,10 +207,11 @@ def _passages(excerpts: Iterable[Excerpt], tokens: int) -> Iterator[_Passage]:
 
 
 def _prompt(passages: Sequence[_Passage], batch: Sequence[Excerpt]) -> str:
-    parts = [
-        f"=== RULE {number}: {rule.title}\n{text}".rstrip()
-        for number, (rule, text) in enumerate(passages, 1)
-    ]
+    parts = []
+    for number, (rule, text) in enumerate(passages, 1):
+        # A team writes its rules to have them enforced, but AGENTS.md to describe its habits.
+        kind = " (general guidance)" if _is_instruction(rule) else ""
+        parts.append(f"=== RULE {number}{kind}: {rule.title}\n{text}".rstrip())
     for number, excerpts in enumerate(_by_file(batch), 1):
         own = [n for n, passage in enumerate(passages, 1) if passage.rule in excerpts[0].rules]
         only = f" (only rules {', '.join(map(str, own))})" if len(own) < len(passages) else ""
