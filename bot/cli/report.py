@@ -19,7 +19,7 @@ from bot.report.scans import scan
 from bot.rulebook.in_force import InForce, in_force
 from bot.rulebook.instructions import instructions_of, stored_instructions
 from bot.rulebook.store import load_org, load_repos
-from bot.rulebook.sync import sweep_repos
+from bot.rulebook.sync import rulebook_of, sweep_repos
 from bot.services import Services
 
 READ_AT_MOST = 20  # Each repository costs calls, and the running bot gets to the others by itself.
@@ -51,6 +51,7 @@ async def _read(services: Services, named: str, repo: str, failures: list[Failur
     org = served_org(services, named)
     try:
         failures += (await sweep_repos(services, org, full=False)).values()
+        await rulebook_of(services, org)  # Only this finds out that there is no `.rules`.
     except ForgeError as error:
         failures.append(error)
     found = await _in_force(services, org, failures)
