@@ -14,6 +14,7 @@ from bot.rules.config import Target
 from bot.rules.instruction_files import has_prose_name, is_generated
 from bot.rules.layout import AGENT_FOLDERS, RULES_REPO, SETTINGS_FILE, classify
 from bot.rules.model import TeamRules
+from bot.rules.native import is_named_for_us
 from bot.rules.text import frontmatter_length, with_lf
 
 NO_RULES = TeamRules(org="", repo="", digest="", preambles=(), rules=(), files=())
@@ -225,7 +226,8 @@ class Workspace:
 
     async def _is_built_by_a_tool(self, file: OpenedFile) -> bool:
         """rulesync and Ruler may leave no notice, but the file repeats most of a source's lines."""
-        if START.encode() in file.data:  # The block has lasted there.
+        is_ours = START.encode() in file.data or is_named_for_us(file.path)
+        if is_ours or not has_prose_name(file.path):  # Any two JSON files have lines in common.
             return False
         lines = _lines_of(file.data)
         for folder in _TOOLS_SOURCES:

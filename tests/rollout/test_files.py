@@ -125,6 +125,18 @@ async def test_no_new_claude_md_hides_an_agents_md_in_a_subfolder():
     assert list((await plan_for(files | {"db/CLAUDE.md": "@AGENTS.md"})).files) == BOTH
 
 
+async def test_a_tools_sources_claim_neither_the_bots_own_files_nor_settings():
+    files = OVERVIEW | {
+        ".forgejo/RULES.md": "## Web\npaths: *.ts\nUse pnpm.\nTest.\n",
+        ".ruler/mcp.json": '{\n  "mcpServers": {}\n}\n',
+        ".claude/settings.json": '{\n  "model": "any"\n}\n',
+        "main.ts": "",
+    }
+    merged = await rolled_out(files, connect=True)
+    assert "hooks" in merged[".claude/settings.json"]
+    assert not (await wanted_for(merged, connect=True)).faults
+
+
 async def test_without_rules_only_an_existing_block_is_updated():
     assert not (await plan_for({"AGENTS.md": "Ours\n"}, wants_first_block=False)).changes
     assert (await plan_for({"AGENTS.md": OLD}, wants_first_block=False)).changes
