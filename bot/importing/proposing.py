@@ -76,9 +76,8 @@ class Import:
                 rules = self.book.rules_for(cached).rules
                 holders.append(Holder(cached.repo.name, sections, rules))
 
-        for failure in (
-            await for_each((c for c in repos if c.layer.scope == "repo"), read)
-        ).values():
+        failures = await for_each((c for c in repos if c.layer.scope == "repo"), read)
+        for failure in failures.values():
             self.has_failed = True
             self.say(f"A repository could not be read, and is left out. {failure}")
         return holders

@@ -83,9 +83,8 @@ class Uninstallation:
         """Only the bot closes its pull requests, since a person's close counts as a refusal."""
         bot, within_reach, with_files = self.services.forge, set(), []
         with ignoring(401, 403, 404):
-            within_reach = {
-                r.id for r in await repos.org_repos(bot, self.org) if r.permissions.push
-            }
+            seen = await repos.org_repos(bot, self.org)
+            within_reach = {repo.id for repo in seen if repo.permissions.push}
         if not within_reach:
             self.report.note("The bot has no access any more, so it cannot close pull requests.")
         for repo in all_repos:
@@ -177,9 +176,8 @@ class Uninstallation:
         owner, name = self.owner, repo.full_name
         if repo.name == RULES_REPO and not repo.archived and await made_by_install(owner, repo):
             for rule in await orgs.protections(owner, repo):
-                if rule.enable_status_check and STATUS_CONTEXT in (
-                    rule.status_check_contexts or ()
-                ):
+                required = rule.status_check_contexts or ()
+                if rule.enable_status_check and STATUS_CONTEXT in required:
                     await orgs.stop_requiring(owner, repo, rule, STATUS_CONTEXT)
                     self.report.done(f"{name} no longer requires the status {STATUS_CONTEXT}.")
         for rule in await orgs.protections(owner, repo):

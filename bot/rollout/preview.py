@@ -29,9 +29,8 @@ async def _next_step(found: Situation) -> str:
     if found.open_pulls:
         return f"see {found.open_pulls[0].html_url}"
     for last in found.pulls[:1]:
-        if await was_refused(found.base.forge, found.repo, last) and await found.was_offered_in(
-            last
-        ):
+        is_refused = await was_refused(found.base.forge, found.repo, last)
+        if is_refused and await found.was_offered_in(last):
             return f"a person declined {last.html_url}"
     return "gets a pull request"
 
