@@ -57,7 +57,7 @@ async def basis(
         policy.is_held(cached),
         source and has_skills and (await _root(redis, source)).get(SKILLS_FOLDER),
         [e for name, e in root.items() if name.startswith(".") or kind_of(name) or name in watched],
-        [(r.id, r.body) for r in own.rules if "/" in r.path and not r.path.startswith(".")],
+        own.nested,
     )
 
 

@@ -59,6 +59,7 @@ class Instructions(Value):
     # What they were read from: a stamp of the files that agents know by name, and each import.
     named: str = ""
     imported: dict[str, str] = Field(default_factory=dict)
+    nested: tuple[tuple[str, str], ...] = ()  # Path and blob of each such file in a code folder.
 
     @property
     def unread(self) -> list[LeftOut]:
@@ -69,7 +70,7 @@ class Instructions(Value):
     def version(self) -> str:
         """Changes with the instructions, and not with other commits or the bot's own text."""
         rules = [(r.id, r.title, r.body, r.paths, r.is_generated) for r in self.rules]
-        return fingerprint(rules, [each.path for each in self.unread])
+        return fingerprint(rules, [each.path for each in self.unread], self.nested)
 
 
 instruction_records = org_records("instructions:{}", Instructions)
@@ -124,6 +125,7 @@ async def read_instructions(
         imported = {name: stamp(await tree.find_file(name)) for name in earlier.imported}
         if imported == earlier.imported:
             return earlier.model_copy(update={"commit": tree.sha, "skills": skills})
+    nested = tuple((f.name, f.entry.sha) for f in level if "/" in f.name and f.name[0] != ".")
     with allowance(tree.sha, MAX_SECONDS):
         for _ in range(MAX_IMPORT_HOPS + 1):
             await tree.read_ahead(file.entry for file in level)
@@ -135,6 +137,7 @@ async def read_instructions(
         left_out=tuple(each for path, each in sorted(reader.left_out.items()) if path not in used),
         named=named,
         imported=reader.imported,
+        nested=nested,
         skills=skills,
     )
 

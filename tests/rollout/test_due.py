@@ -23,6 +23,8 @@ PUSHES = [
     ("web", {"src/main.py": "pass", "src/new.py": "", "README.md": "Hi"}, False),
     ("web", {"docs/ai.md": "Ours, and more."}, True),
     ("web", {"src/GEMINI.md": "Ours."}, True),
+    ("web", {"src/CLAUDE.md": "@GEMINI.md"}, True),
+    ("web", {"src/AGENTS.md": Link("GEMINI.md")}, True),
     ("web", {"opencode.json": "{}"}, True),
     ("web", {".gitignore": ".agents/"}, True),
     ("web", {OWN: "## Style\nShort.\n"}, True),
