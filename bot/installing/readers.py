@@ -63,9 +63,8 @@ async def admit_teams(owner: Forge, rules: Repo, report: Report, dry_run: bool) 
     if to_add := [team for team in lacking if team not in too_strong]:
         for team in () if dry_run else to_add:
             await orgs.add_team_repo(owner, team, rules)
-        report.add(
-            Line("would" if dry_run else "done", f"Let {teams_named(to_add)} read {RULES_REPO}.")
-        )
+        say = report.would if dry_run else report.done
+        say(f"Let {teams_named(to_add)} read {RULES_REPO}.")
     if too_strong:
         report.note(
             f"{RULES_REPO} is not given to {teams_named(too_strong)}, whose members could then "

@@ -95,9 +95,8 @@ def _marker_lines(current: bytes) -> range:
     for fence in markdown.unclosed_fences():
         # After a whole block it does no harm; otherwise it hides, or would hide, a marker.
         if fence.level == 0 and not block:
-            raise Invalid(
-                "unclosed-fence", span(fence).start + 1, "this code fence is never closed"
-            )
+            line = span(fence).start + 1
+            raise Invalid("unclosed-fence", line, "this code fence is never closed")
     return block
 
 
