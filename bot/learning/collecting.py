@@ -31,6 +31,7 @@ from bot.learning.commands import (
     REMEMBER_ORG,
     TOPIC,
     CommandAnswer,
+    Place,
     answer_comment,
     read_commands,
 )
@@ -78,12 +79,20 @@ def evidence_in(
     """List what a pull request teaches, and the answers that its commands are due."""
     pull, now = discussion.pull, datetime.now(UTC)
     is_proposal = pull.user in trusted.bot and pull.head.label.startswith(BRANCH_PREFIX)
+    our_threads = {c.thread for c in discussion.on_lines if c.user and c.user in trusted.bot}
+
+    def place_of(comment: Comment) -> Place:
+        if isinstance(comment, IssueComment):
+            return "proposal" if is_proposal else "conversation"
+        is_in_ours = isinstance(comment, LineComment) and comment.thread in our_threads
+        return "thread" if is_in_ours else "review"
+
     found, answers = [], []
     for comment in chain[Comment](discussion.reviews, discussion.on_lines, discussion.conversation):
         if trusted.include(comment.user):
             said = _as_request(comment, comment.user, pull)
             if not discussion.repo.was_migrated(said.at):
-                requests, due = read_commands(said, isinstance(comment, IssueComment), is_proposal)
+                requests, due = read_commands(said, place_of(comment))
                 found += requests
                 answers += due
     if scope_of(discussion.repo) == "org":

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Literal
 
 from bot.base.fingerprints import fingerprint
 from bot.evidence.model import Evidence, storable
@@ -15,7 +16,7 @@ from bot.rules.inert import as_text
 TOPIC = "commands"
 MAX_REQUESTS = 5  # In one comment.
 MAX_ANSWERS = 10  # The newest are shown.
-REMEMBER, REMEMBER_ORG = "remember", "remember-org"
+REMEMBER, REMEMBER_ORG, REVIEW = "remember", "remember-org", "review"
 FOR_ORGANISATION = {"kind": "org-request", "path": ""}
 
 HELP = """\
@@ -25,14 +26,14 @@ HELP = """\
 coding agents. On a line of code, it applies to that file |
 | `/rulekeeper remember-org TEXT` | The same for every repository, in the proposal for `.rules` |
 | `/rulekeeper drop 2` | On a proposal of rules, takes out the second and refuses it |
-| `/rulekeeper F2 accepted` | Answers a reviewing agent's finding. So do `rejected: REASON` and \
-`waived: REASON` |
+| `/rulekeeper F2 accepted` | Answers a finding. So do `rejected: REASON` and `waived: REASON` |
+| `/rulekeeper review` | Checks the pull request against the rules again |
 | `/rulekeeper help` | Shows this list |
 
 A command starts its line, and counts when a project member gives it. Edit or delete your comment \
 to change or withdraw it."""
 
-_FINDING = re.compile(r"f[0-9]")
+Place = Literal["conversation", "proposal", "review", "thread"]  # The last is a finding's.
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,10 @@ class CommandAnswer:
         return fingerprint(self.said.id, self.words)
 
 
-def read_commands(
-    said: Evidence, in_conversation: bool = False, is_proposal: bool = False
-) -> tuple[list[Evidence], list[CommandAnswer]]:
+def read_commands(said: Evidence, place: Place) -> tuple[list[Evidence], list[CommandAnswer]]:
     """Turn each command in a comment into a request, or else into what its writer needs to hear."""
     requests, answers = list[Evidence](), []
-    for command in commands_in(said.text):
-        is_drop = command.verb == DROP and is_proposal and not command.under_quote
-        if in_conversation and (is_drop or _FINDING.match(command.verb)):
-            continue  # The proposal's upkeep, or the findings' own comment, answers it.
+    for command in (each for each in commands_in(said.text) if not _is_for_others(each, place)):
         if command.verb in ("help", ""):
             answers.append(CommandAnswer(said, command.words))
         elif reason := _mistake_in(command, len(requests)):
@@ -68,16 +64,26 @@ def read_commands(
     return requests, answers
 
 
+def _is_for_others(command: TypedCommand, place: Place) -> bool:
+    """Do the findings, the review or a proposal's upkeep act on it there?"""
+    if re.match("f[0-9]|accept|reject|waive" if place == "thread" else "f[0-9]", command.verb):
+        return place != "review"
+    verbs = {"conversation": [REVIEW], "proposal": [REVIEW, DROP]}.get(place, [])
+    return command.verb.rstrip(".!") in verbs and not command.under_quote
+
+
 def _mistake_in(command: TypedCommand, earlier_requests: int) -> str | None:
     verb = command.verb
     if command.under_quote:
         return "It is part of the quote above it. Put an empty line between them."
-    if _FINDING.match(verb):
-        return "A finding is answered in the conversation, not in a review."
+    if re.match("f[0-9]", verb):
+        return "A finding is answered in the conversation, or in its own thread."
+    if verb == REVIEW:
+        return "It works only in the conversation."
     if verb == DROP:
         return "It works only in the conversation of Rulekeeper's own proposal of rules."
     if verb not in (REMEMBER, REMEMBER_ORG):
-        close = get_close_matches(verb[:40], (REMEMBER, REMEMBER_ORG, DROP, "help"), 1)
+        close = get_close_matches(verb[:40], (REMEMBER, REMEMBER_ORG, DROP, REVIEW, "help"), 1)
         advice = f"Did you mean `{close[0]}`?" if close else "`/rulekeeper help` lists them."
         return f"There is no such command. {advice}"
     if not as_text(command.text):

@@ -7,8 +7,8 @@ from bot.learning.commands import answer_comment, read_commands
 from tests.learning.history import closed_pulls, remark, say
 
 
-def outcomes(body, **more):
-    return read_commands(remark(7, body, id="m1", kind="request"), **more)
+def outcomes(body, place="review"):
+    return read_commands(remark(7, body, id="m1", kind="request"), place)
 
 
 @pytest.mark.parametrize(
@@ -21,6 +21,7 @@ def outcomes(body, **more):
         ("/rulekeeper remember-org \u200b", "The rule is missing"),
         ("> They wrote:\n/rulekeeper remember Use UTC.", "Put an empty line between them."),
         ("/rulekeeper F2 accepted", "answered in the conversation"),
+        ("/rulekeeper review", "only in the conversation"),
         ("/rulekeeper remember Use UTC.\n" * 6, "One comment can ask for 5 rules."),
     ],
 )
@@ -31,9 +32,23 @@ def test_a_mistake_gets_its_cause(body, reason):
 
 def test_each_verb_numbers_its_own_requests_and_findings_are_left_to_their_comment():
     body = "/rulekeeper remember-org A.\n/rulekeeper F1 accepted\n/rulekeeper remember B."
-    found, answers = outcomes(body, in_conversation=True)
+    found, answers = outcomes(body, "conversation")
     assert answers == []
     assert [(e.id, e.kind) for e in found] == [("m1-org1", "org-request"), ("m1-1", "request")]
+
+
+@pytest.mark.parametrize(
+    ("words", "places"),
+    [
+        ("review", {"conversation", "proposal"}),
+        ("drop 2", {"proposal"}),
+        ("F1 waived: a script", {"conversation", "proposal", "thread"}),
+        ("Waived: a script", {"thread"}),
+    ],
+)
+def test_a_command_is_no_mistake_where_it_works(words, places):
+    everywhere = ("conversation", "proposal", "review", "thread")
+    assert {p for p in everywhere if not outcomes(f"/rulekeeper {words}", p)[1]} == places
 
 
 def test_an_answer_repeats_the_command_as_code_and_without_credentials():

@@ -94,6 +94,9 @@ async def test_a_breach_is_shown_once_then_fixed_or_waived_also_after_a_wipe(bot
     assert (await bot.post(repo, f"pulls/{number}/findings", people.dev, report)).status == 200
     await reply(repo, number, second, "/rulekeeper waived: the script's output", people.reviewer)
     await becomes(repo, pull["head"]["sha"], "failure", "1 finding to")
+    await say(repo, number, "/rulekeeper review", people.dev)
+    await bot.delivered("issue_comment", '"/rulekeeper review"')
+    assert [c["body"] for c in await repo.comments(number) if "not carry out" in c["body"]] == []
 
     head = await repo.commit({"src/a.py": "# Top\nlog(1)\nx = 1\nprint(2)\n"}, "topic")
     await becomes(repo, head, "success", "waived or rejected")
