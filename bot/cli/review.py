@@ -166,7 +166,8 @@ async def _changed(root: Path, since: str, staged: bool) -> _Change:
     others = b"" if staged else _git(root, "ls-files", "-z", "--others", "--exclude-standard")
     untracked = dict.fromkeys(os.fsdecode(others).split("\0")[:-1])
     files = [*parse_diff(printed.decode(errors="replace")), *map(FileDiff, untracked)]
-    links, change = await link_targets(DiskTree(root), files), _Change([], {})
+    linked = (file for file in files if os.path.islink(root / file.path))  # Resolving is slow.
+    links, change = await link_targets(DiskTree(root), linked), _Change([], {})
     for file in files:
         path = links.get(file.path, file.path)
         with suppress(OSError, WrongUse):  # A submodule or a deleted file has no text.

@@ -1,9 +1,12 @@
 """The same checks as a command, a route and a hook."""
 
 import json
+import os
 import subprocess
+from unittest.mock import Mock
 
 from bot.agents.hooks import BREACH
+from bot.cli.review import _changed
 from tests.review.samples import LOGGER, NAMES, NO_EVAL, OWN
 from tests.support.bot import run_command
 
@@ -104,3 +107,17 @@ async def test_the_organisations_checks_reach_route_command_and_hook(bot, org, p
     held = await denial("codex", "apply_patch", {"command": patch})
     assert ("in src/c.py" in held, "in b.py" in held) == (True, False)
     assert await denial("codex", "apply_patch", {"command": patch}) == ""
+
+
+async def test_a_folder_is_not_listed_again_for_each_changed_file(tmp_path, monkeypatch):
+    git(tmp_path, "init")
+    git(tmp_path, "commit", "--allow-empty", "-m", "Start")
+    write(tmp_path, {f"src/{number}.py": "x = 1\n" for number in range(20)})
+    (tmp_path / "link.py").symlink_to("src/1.py")
+    scandir = Mock(wraps=os.scandir)
+    monkeypatch.setattr(os, "scandir", scandir)
+
+    change = await _changed(tmp_path, "HEAD", staged=False)
+
+    assert (len(change.files), change.texts["link.py"]) == (21, "x = 1\n")
+    assert scandir.call_count < 5
