@@ -166,7 +166,7 @@ async def _changed(root: Path, since: str, staged: bool) -> _Change:
     others = b"" if staged else _git(root, "ls-files", "-z", "--others", "--exclude-standard")
     untracked = dict.fromkeys(os.fsdecode(others).split("\0")[:-1])
     files = [*parse_diff(printed.decode(errors="replace")), *map(FileDiff, untracked)]
-    linked = (file for file in files if os.path.islink(root / file.path))  # Resolving is slow.
+    linked = (file for file in files if (root / file.path).is_symlink())  # Resolving is slow.
     links, change = await link_targets(DiskTree(root), linked), _Change([], {})
     for file in files:
         path = links.get(file.path, file.path)
