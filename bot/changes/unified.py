@@ -12,9 +12,8 @@ from bot.base.errors import WrongUse
 _HUNK = re.compile(r"@@ -\d{1,9}(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))? @@ ?(.*)")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\[0-3][0-7]{2}|\\[abfnrtv"\\])*)"')
 _PREFIX = re.compile(r"\A[abciow]/")  # The other letters come from `diff.mnemonicPrefix`.
-_LEFT_OUT = re.compile(
-    r"(?m)^(?:Only in .{1,200}: .{1,200}|Binary files .{1,400} differ)"
-)  # By `diff -r`.
+# What `diff -r` prints in place of a file's lines.
+_LEFT_OUT = re.compile(r"(?m)^(?:Only in .{1,200}: .{1,200}|Binary files .{1,400} differ)")
 
 
 class DiffLine(NamedTuple):

@@ -9,6 +9,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from pydantic import Field
@@ -177,15 +178,13 @@ async def adoptions_in(services: Services, cached: CachedRepo) -> dict[str, date
     history = await histories.load(services.redis, repo.id)
     files = stamp({file.path: file.blob for file in layer.files})
     if history.files != files and layer.commit and layer.headings:
-        dates = await on_clone(
-            services, repo, [layer.commit], lambda clone: _replayed(clone, layer)
-        )
+        dates = await on_clone(services, repo, [layer.commit], partial(_replayed, layer))
         history = RuleHistory(files=files, dates=dates)
         await histories.save(services.redis, repo.id, history)
     return history.dates
 
 
-async def _replayed(clone: Clone, today: Layer) -> dict[str, datetime]:
+async def _replayed(today: Layer, clone: Clone) -> dict[str, datetime]:
     """Replay the changes to the rule files. Rules from before those count from `LONG_AGO`."""
     places = [path for slot in SLOTS[today.scope] for path in slot.paths]
     changes = await clone.history(str(today.commit), [*places, *SET_FOLDERS[today.scope]])

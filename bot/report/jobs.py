@@ -6,7 +6,6 @@ from bot.base.bounded import TooCostly
 from bot.base.fingerprints import stamp
 from bot.base.logs import log
 from bot.evidence.store import LearningStore, Progress, with_progress
-from bot.forge.tree import TreeTooLarge
 from bot.model.batches import Session
 from bot.model.errors import BadReply, ModelFailure
 from bot.queue.due import Stamps
@@ -87,7 +86,7 @@ async def ask_the_model(services: Services, job: Job, follow_up: FollowUp) -> No
         if _has_reviews(home, progress):
             counts = await count_repo(services, Session(model), found, home)
             await count_records(redis, job.org).save(job.repo_id, counts)
-    except (ModelFailure, TooCostly, TreeTooLarge) as failure:
+    except (ModelFailure, TooCostly) as failure:
         log.warning("the report lacks an answer", reason=str(failure))
         # After an outage the next sweep asks again. After bad replies that would waste the budget.
         if isinstance(failure, ModelFailure) and not isinstance(failure, BadReply):

@@ -79,7 +79,6 @@ def missing_from(
         elif name and f"/{name.lower()}/" not in listing:
             ending = f"/{posixpath.basename(name)}"
             namesakes = [path for path in files if f"/{path}".endswith(ending)]
-            missing[reference] = (
-                f'it may have moved to "{namesakes[0]}"' if len(namesakes) == 1 else ""
-            )
+            hint = f'it may have moved to "{namesakes[0]}"' if len(namesakes) == 1 else ""
+            missing[reference] = hint
     return missing

@@ -77,9 +77,8 @@ async def scan(services: Services, found: InForce) -> None:
         settle(found.repos[repo_id], last.fine)
     for repo_id, here in found.repos.items():
         last = scans.get(repo_id) or ReferenceScan()
-        asked = {
-            r for each in here.rules for r in doubted.get(each, ()) if r.key not in last.lacking
-        }
+        wanted = (reference for each in here.rules for reference in doubted.get(each, ()))
+        asked = {reference for reference in wanted if reference.key not in last.lacking}
         try:
             if asked and here.cached.layer.commit:
                 settle(here, (await _scan_repo(services, here.cached, sorted(asked), last)).fine)

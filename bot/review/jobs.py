@@ -75,11 +75,9 @@ def _stamps(org: CachedRepo | None, repos: Iterable[CachedRepo]) -> dict[int, st
     """Hash all that decides which checks run in each repository. Empty if nothing is reviewed."""
 
     def with_checks(cached: CachedRepo | None) -> list[object]:
-        files, invalid = (
-            (cached.layer.files, cached.layer.with_unread_checks) if cached else ((), [])
-        )
+        files = cached.layer.files if cached else ()
         valid = [(f.path, f.blob) for f in files if any(r.checks for r in f.document.sections)]
-        return [*valid, *invalid]
+        return [*valid, *cached.layer.with_unread_checks] if cached else []
 
     inherited, found = with_checks(org), {}
     shared = stamp(inherited, org and org.config_file, Rulebook(org).access_stamp)
@@ -173,9 +171,8 @@ async def _model_progress(review: PullReview, asked: int, earlier: ReviewedPull)
     if request == earlier.model.request:
         return earlier.model
     if await _may_reach_model(review.services.forge, pull, asked, earlier):
-        return ModelProgress(
-            request=request, state="due", note="A model is still reading the change."
-        )
+        note = "A model is still reading the change."
+        return ModelProgress(request=request, state="due", note=note)
     return ModelProgress(note="No model reads it until a member comments /rulekeeper review")
 
 

@@ -58,17 +58,13 @@ class PullReview:
         unread: Sequence[str] = (),
     ) -> None:
         """Store what the checks or the model found, having been given these rules."""
-        services, pull = self.services, self.pull
+        services, pull, repo = self.services, self.pull, self.pull.repo
         # A clean pull request then costs no look at its conversation.
-        if (
-            breaches
-            or pull.comments
-            or await load_record(services.redis, pull.repo.id, pull.number)
-        ):
+        if breaches or pull.comments or await load_record(services.redis, repo.id, pull.number):
             given = tuple(map(self._given, rules))
             review = GivenReview(reviewer=by, commit=pull.head.sha, rules=given)
             claims = [*self._claims(breaches[:MAX_FINDINGS], rules if by == "model" else ())]
-            findings = PullFindings(services, pull.repo, pull.number)
+            findings = PullFindings(services, repo, pull.number)
             await findings.record_round(review, claims, review.commit, unread)
 
     def _given(self, rule: Rule) -> GivenRule:

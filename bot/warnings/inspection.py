@@ -98,9 +98,8 @@ def inspect(pull: PullChanges, org: CachedRepo | None, wanted: Collection[str]) 
         whole, block = wanted_as(file, wanted), correct_block(file, wanted)
         accepted |= {whole, block}
         for each in hidden_text(file):
-            hidden.append(
-                replace(each, path=file.path, line=file.line_at_head(each.line) or each.line)
-            )
+            line = file.line_at_head(each.line) or each.line
+            hidden.append(replace(each, path=file.path, line=line))
         concerns += _unreadable(file, pull, invalid)
         if whole:
             generated.append(file.path)

@@ -68,13 +68,10 @@ async def distil(
         await answers.lessons.write(lessons)
 
     failing = FailingItems[tuple[str, Excerpt]](answers.failing, lambda item: item[0])
+    unread = [key for key in remarks if key not in answers.lessons]
     # Agents' observations go apart: an answer is only as public as all of its prompt.
     for observed in (False, True):
-        new = [
-            k
-            for k, r in remarks.items()
-            if r.is_observation == observed and k not in answers.lessons
-        ]
+        new = [key for key in unread if remarks[key].is_observation == observed]
         shown = ((key, excerpt_of(remarks[key])) for key in new)
         room = session.room(INSTRUCTIONS)
         batches = batched(shown, lambda item: line_tokens(*item[1]), room, MAX_BATCH)
