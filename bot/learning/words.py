@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations
 from typing import NamedTuple
 
 # "Indent with tabs" and "Indent with spaces" differ in one word, so that takes a longer sentence.
@@ -90,9 +90,12 @@ def _read(text: str) -> Sentence:
     order, names, decisive = list[str](), {}, set()
     is_negated, awaits_keyword, subject_start = False, False, 0
     tokens = _TOKEN.findall(_NO_WORDS.sub("", text))[:MAX_TOKENS]
-    for before, token in pairwise(["", *tokens, ";"]):
-        word = token.lower()
-        is_reason = word in ("because", "since", "otherwise") or (before, word) == (",", "so")
+    words = ["", *map(str.lower, tokens), ";", ""]
+    for place, token in enumerate([*tokens, ";"]):
+        before, word, after = words[place : place + 3]
+        # A bare "so" may bring the advice itself: "This is slow, so add an index."
+        explains = before == "," and (word == "since" or (word, after) == ("so", "that"))
+        is_reason = explains or word in ("because", "otherwise")
         if is_reason or word in _CLAUSE_ENDS:
             if awaits_keyword:  # A negation that ends its clause is about what came before.
                 decisive.add(NOT)
@@ -102,7 +105,7 @@ def _read(text: str) -> Sentence:
         elif word in _NEGATIONS or word.endswith("n't"):
             is_negated, awaits_keyword = not is_negated, word != "instead"
             # "Tokens should not be logged" is about the same words as "Don't log tokens".
-            if word != "don't" and (word.endswith("n't") or before in _AUXILIARIES):
+            if after == "be" or {before, word} & {"is", "are", "isn't", "aren't"}:
                 keywords[subject_start:] = [NOT + k.lstrip(NOT) for k in keywords[subject_start:]]
             order.append(NOT)
         elif word in _FILLER:

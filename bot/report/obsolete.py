@@ -47,10 +47,8 @@ class _Verdicts(BaseModel):
 def _question(each: RuleInForce, missing: Iterable[Reference]) -> _Question:
     """It repeats only what the rule says, so nothing of another repository reaches the model."""
     facts = [
-        f"{r.name} was deleted"
-        if r.name
-        else f"it is only for {', '.join(r.paths)}; no file matches"
-        for r in missing
+        f"{name} was deleted" if name else f"it is only for {', '.join(paths)}; no file matches"
+        for paths, name in ((reference.paths, reference.name) for reference in missing)
     ]
     return each.rule.title, each.rule.body, facts
 

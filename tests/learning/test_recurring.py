@@ -33,6 +33,7 @@ ALIKE = [
         "Thanks, but the base image should be pinned, so that builds stay the same.",
     ],
     ["Don't log access tokens.", "Access tokens should not be logged."] * 2,
+    ["Handlers must not open sockets.", "Handlers never open sockets."] * 2,
     [
         "nit:\nPass the tenant context to every query",
         "abc1234def\n\nPass the tenant context to the query.",
@@ -160,6 +161,9 @@ def test_courtesies_quotes_and_links_teach_nothing(body):
         ("Mock the database in unit tests", "Mocking the database in unit tests is bad"),
         ("Log errors and don't retry", "Don't log errors"),
         ("Log errors that are not expected", "Don't log errors"),
+        ("This query is slow, so add an index", "This query is slow, so cache the result"),
+        ("Files changed since the release need a note", "Files changed since Monday need review"),
+        ("Catch errors so that they are logged", "Catch errors so that they are not logged"),
         ("Wildcard imports in tests", "Avoid:\nWildcard imports in tests"),
         ("Logge den ganzen Request", "Logge den ganzen Request nicht"),
         ("请使用全局变量", "请不要使用全局变量"),
