@@ -145,7 +145,7 @@ def _is_reviewed(rulebook: Rulebook, cached: CachedRepo) -> bool:
 
 
 async def _check(review: PullReview, inputs: str, asked: int) -> None:
-    services, pull = review.services, review.pull
+    services, pull, head = review.services, review.pull, review.pull.head.sha
     result, breaches = await run_checks(review)
     states = reviewed_pulls(services.redis, pull.repo.id)
     # The findings job must not see new findings beside the old head.
@@ -154,9 +154,7 @@ async def _check(review: PullReview, inputs: str, asked: int) -> None:
             await review.record("check", [rule for rule in review.rules if rule.checks], breaches)
         earlier = await states.get(pull.number) or _UNREVIEWED
         model = await _model_progress(review, asked, earlier)
-        now = ReviewedPull(
-            head=pull.head.sha, stamp=inputs, asked=asked, checks=result, model=model
-        )
+        now = ReviewedPull(head=head, stamp=inputs, asked=asked, checks=result, model=model)
         await states.save(pull.number, now)
     if asked > earlier.asked:
         await react(services.forge, pull.repo, asked, "eyes")
