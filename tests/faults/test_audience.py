@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from tests.agents.test_mcp import call, connected
-from tests.learning.history import SOURCES, UTC_REMARKS, open_pulls, review, say
+from tests.learning.history import SOURCES, UTC_REMARKS, closed_pulls, review, say
 from tests.support.every_feature import ELSEWHERE, IN_RULES_REPO, OWN, use_every_feature
 from tests.support.forge import Repo
 from tests.support.model import FakeModel
@@ -130,7 +130,7 @@ async def change_rules(bot, rules, files):
 
 async def repeat_advice(repo, ending=""):
     people = repo.forge.people
-    for number, remark in zip(await open_pulls(repo, 4, people.dev), UTC_REMARKS, strict=True):
+    for number, remark in zip(await closed_pulls(repo, 4, people.dev), UTC_REMARKS, strict=True):
         await review(repo, number, people.reviewer, remark + ending)
     return number
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from bot.base.local.forge_server import throwaway_forge
 from bot.base.settings import USER_SCOPES
 from bot.demo.tour import staged
 from bot.forge import issues, repos
 from tests.faults.test_audience import from_the_bot, whole_history, words_in
 from tests.support.forge import Org, Repo
+from tests.support.shortcuts import quick_forge
 from tests.support.waiting import eventually
 
 FOR_ORGANISATIONS = re.compile(r"(?i)organi[sz]ation|\bteams\b|\b(?:the|a) team \w+[.:]|bot's team")
@@ -19,7 +19,7 @@ SKILL = "---\nname: release\ndescription: Ask the quokka.\n---\nTag it.\n"
 
 @pytest.fixture
 def own_forge(chosen_forge_on_path, tmp_path):
-    with throwaway_forge(tmp_path / "forge") as server:
+    with quick_forge(tmp_path / "forge") as server:
         yield server
 
 

@@ -14,7 +14,7 @@ NAMES = "## Names\nName things for what they hold.\n"
 
 def objecting(step, data):
     """Cite the rule Names for every added line with the word `thing`."""
-    rule, file, findings = re.search(r"=== RULE (\d+): Names", data), 0, []
+    rule, file, findings = re.search(r"=== RULE (\d+).*: Names", data), 0, []
     for line in data.split("\n"):
         if head := re.match(r"=== FILE (\d+)", line):
             file = int(head[1])

@@ -10,7 +10,7 @@ from bot.base.settings import PREFIX
 from bot.cli.main import app
 
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["bot.server", "bot.web.mcp_server", __name__])
+_forks.set_forkserver_preload(["tests.support.warm_parent", __name__])
 
 
 async def installed(arguments, cwd, variables, out, err):

@@ -138,6 +138,7 @@ def the_base_cleans_up_behind_the_branch(log):
 )
 async def test_it_fails_for_just_the_styles_that_land_hidden_text(git, story, styles):
     base, head = pull_request(git, story)
+    git.run("checkout", "--quiet", "--detach", base)  # A merge reads the attributes on disk.
     known = planted_for_agents(git.files(base))
     async with git.cloned(base, head) as clone:
         for style in ("merge", "rebase"):
