@@ -69,7 +69,12 @@ async def test_doctor_fails_for_each_way_that_deliveries_stop(
     async def refused():
         return [line for line in logs if line["event"] == "delivery refused"]
 
+    async def statuses():
+        return [write for write in bot.proxy.writes if "/statuses/" in write]
+
     await install_patiently()
+    await eventually(statuses)  # The welcome's delivery can arrive after the queue was empty.
+    await bot.idle()
     with subtests.test("all is well, and --read-only writes nothing"):
         bot.proxy.calls.clear()
         finished = await bot.command("doctor", "--read-only")
