@@ -221,6 +221,8 @@ def _what_connecting_does(found: Situation) -> Iterator[str]:
 
 
 def _what_to_do(found: Situation) -> str:
+    if not found.plan.other_changes:  # Skills alone.
+        return "Merge to accept. If you close this, the bot asks again only when something changes."
     accept = "merge. When a rule changes, the bot opens another pull request."
     if found.may_automerge:
         accept = (

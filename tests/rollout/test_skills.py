@@ -185,6 +185,7 @@ async def test_a_skill_on_the_forge(start_bot, org, seed):
     await bot.pushed(await rules.commit({SETTINGS: settings.format("")}))
     third = await only_pull(web)
     assert "```diff\n- Sign it.\n+ Ask Sam.\n```" in third["body"]
+    assert "Merge to accept." in third["body"] and "Change a rule" not in third["body"]
     assert set(await changed_files(web, third)) == {
         *inside(CLAUDE, SKILL),
         f"{CLAUDE}/rulekeeper.json",
