@@ -88,9 +88,6 @@ def effects(targets: Collection[Target], connection: Connection, has_hooks: bool
         )
     yield "Each agent gets the MCP server `rulekeeper`, which serves this repository's rules."
     yield "The token comes from each developer's `RULEKEEPER_TOKEN`. No file holds a secret."
-    logins = [f"`{name} mcp login {SERVER}`" for name in ("claude", "codex") if name in targets]
-    if logins and connection.client_id:
-        yield f"For the MCP server, {' or '.join(logins)} can take the place of a token."
     if has_hooks:
         yield from _HOOK_EFFECTS
     if has_hooks and "codex" in targets:

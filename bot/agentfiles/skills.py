@@ -26,9 +26,6 @@ ABOUT = (
     f"Rulekeeper copied this skill from the {RULES_REPO} repository. Change it there, "
     "or delete this file to make the copy your own."
 )
-NOT_EXECUTABLE = (
-    ". The forge cannot make a new file executable, so run its scripts through their interpreter"
-)
 
 
 class Record(Value):
@@ -129,8 +126,6 @@ async def _copy(space: Workspace, folder: str, old: Record | None, skill: Skill 
         files[RECORD_FILE] = f"{record}\n".encode()
         why = "gets the current version of" if old else "is new, and holds"
         why += " a shared skill: instructions that an agent loads when it needs them"
-        if set(skill.executables) - had.keys():
-            why += NOT_EXECUTABLE
     space.plan.skill_notes[f"{folder}/"] = why
     for path, file in opened.items():
         is_known = content_hash(file.data) in (had.get(path), hashes.get(path))

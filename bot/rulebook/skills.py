@@ -28,7 +28,6 @@ MAX_BYTES = 3 * MAX_FILE_BYTES
 class Skill:
     name: str
     files: Mapping[str, bytes] = field(default_factory=dict)  # By path within its folder.
-    executables: tuple[str, ...] = ()
     error: Problem | None = None  # It then has no files.
     warnings: tuple[Problem, ...] = ()
 
@@ -96,7 +95,7 @@ async def read_skill(tree: Tree, name: str, parent: str = SKILLS_FOLDER) -> Skil
             "scripts through their interpreter, as in sh scripts/run.sh"
         )
         warnings.append(Problem(code="executable-in-skill", line=None, message=message))
-    return Skill(name, files | {SKILL_FILE: text.encode()}, executables, warnings=tuple(warnings))
+    return Skill(name, files | {SKILL_FILE: text.encode()}, warnings=tuple(warnings))
 
 
 def _checked(name: str, data: bytes) -> tuple[str, list[Problem]]:
