@@ -72,11 +72,9 @@ def _hiding_places(
         message = f"is read by Codex in place of `{AGENTS}`, so Codex will not see the rules"
         yield FileNote(path=OVERRIDE, message=message)
     if block and block.end_byte > limit:
-        fits = block.end_byte - block.start_byte <= limit
-        advice = "Move them up; they stay where you put them" if fits else "Shorten the rules"
         message = (
             f"holds the rules up to byte {block.end_byte:,}, "
-            f"and Codex reads only the first {limit:,}. {advice}"
+            f"and Codex reads only the first {limit:,}. Shorten the rules, or move them up"
         )
         yield FileNote(path=home.name, message=message)
 

@@ -11,7 +11,7 @@ import secrets
 from yarl import URL
 
 from bot.forge import orgs
-from bot.forge.client import Forge, ForgeError
+from bot.forge.client import Forge
 from bot.forge.orgs import Hook
 from bot.forge.repos import create_branch, delete_branch, org_repos
 from bot.forge.version import ForgeVersion, forge_version
@@ -49,10 +49,7 @@ def allow_list_advice(version: ForgeVersion, url: str) -> str:
 async def no_delivery(services: Services, org: str, text: str) -> Line:
     """List what can keep a delivery from the bot."""
     url = webhook_url(services)
-    try:
-        allow_list = allow_list_advice(await forge_version(services.forge), url)
-    except ForgeError:
-        allow_list = "The forge's ALLOWED_HOST_LIST must admit the bot's address."
+    allow_list = allow_list_advice(await forge_version(services.forge), url)
     setting = "WEBHOOK_URL" if services.settings.webhook_url else "PUBLIC_URL"
     causes = (
         "1. `rulekeeper serve` must run, with the same settings as this command. Restart it if "

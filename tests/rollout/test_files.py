@@ -153,7 +153,7 @@ async def test_the_block_stays_within_what_codex_reads_and_what_it_pushes_out_is
     assert appended.files == late.files
 
     placed = await plan_for({"AGENTS.md": f"xx{fitting}\n{BLOCK}\nEnd\n"})
-    assert (placed.changes, "Move them up" in placed.hidden[0].message) == ((), True)
+    assert (placed.changes, "move them up" in placed.hidden[0].message) == ((), True)
 
     nested = await plan_for({"AGENTS.md": fitting, "db/AGENTS.md": "x"})
     assert [note.path for note in nested.warnings] == ["db/AGENTS.md"]
