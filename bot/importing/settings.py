@@ -1,7 +1,5 @@
 """Turns `agents_md` on in rulekeeper.toml, and keeps all that people wrote there."""
 
-import re
-
 import tomlkit
 
 from bot.base.decoding import decoded
@@ -26,9 +24,6 @@ def with_agents_md(current: bytes, repo: str = "") -> bytes | None:
         tables.setdefault(table, {})["agents_md"] = True
         text = tomlkit.dumps(document)
     else:
-        # It takes the place of a commented-out one, unless that stands under a table.
-        hint = re.search(r"^#\s*agents_md\s*=.*\n|^\s*\[", text, re.MULTILINE)
-        start, end = hint.span() if hint and hint[0].startswith("#") else (0, 0)
-        text = text[:start] + _LINE + text[end:]
+        text = _LINE + text
     content = text.replace("\n", "\r\n" if b"\r\n" in current else "\n").encode()
     return content if isinstance(parse_config(content), OrgConfig) else None

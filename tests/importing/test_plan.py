@@ -108,8 +108,6 @@ async def test_the_pull_requests_description():
 
 
 def test_settings_keep_what_people_wrote():
-    hinted = b"# Why.\n# agents_md = false\n# [repos.web]\n"
-    assert with_agents_md(hinted) == b"# Why.\nagents_md = true\n# [repos.web]\n"
     typed = b'warn = "all"  # Ours\r\n[repos.Web]\r\n# agents_md = false\r\n'
     assert with_agents_md(typed) == b"agents_md = true\r\n" + typed
     for name, table in (("web", "Web"), ("a.b", "a.b")):
