@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from bot.base.wording import count
 from bot.findings.answers import Cause, Mistake
 from bot.findings.model import STATUS, Decision, Finding, GivenRule, Record, Verdict
-from bot.findings.numbering import OWN_REVIEWERS
 from bot.findings.privacy import WITHHELD
 from bot.forge.models import Repo
 from bot.publish.comments import marker
@@ -30,6 +29,7 @@ _ADVICE: dict[Cause, str] = {
     "no_number": "the rule is locked, so write a new comment that names the finding's number",
     "edited": "the rule is locked, so the answer has to be a new comment, not an edited one",
 }
+_WHO = {"check": "Rulekeeper's checks", "model": "a language model"}
 
 
 def last_number_in(body: str) -> int:
@@ -65,6 +65,8 @@ def findings_comment(repo: Repo, record: Record, mistakes: Sequence[Mistake] = (
 
 def _headline(record: Record) -> str:
     current = [finding for finding in record.findings if finding.is_current]
+    if not current and record.findings and all(f.is_fixed for f in record.findings):
+        return "**All findings are fixed.**"
     if not current:
         return "**The latest review reports no findings.**"
     waiting = sum(finding.decision is None for finding in current)
@@ -72,7 +74,7 @@ def _headline(record: Record) -> str:
     for verdict in _SIGNS:
         if number := sum(finding.verdict == verdict for finding in current):
             states.append(f"{number:,} {verdict}")
-    agents = sum(review.reviewer not in OWN_REVIEWERS for review in record.reviews)
+    agents = sum(review.reviewer not in _WHO for review in record.reviews)
     who = "A reviewing agent reports" if agents == 1 else "Reviewing agents report"
     if any(finding.key for finding in current):
         who = "A review of this pull request against the team's rules has"
@@ -211,8 +213,10 @@ def _lost(record: Record) -> list[str]:
 def _footer(repo: Repo, record: Record) -> str:
     commits = list(dict.fromkeys(review.commit for review in reversed(record.reviews)))
     links = ", ".join(f"[`{sha[:7]}`]({repo.html_url}/commit/{sha})" for sha in commits)
+    finders = {finding.by for finding in record.findings} or {"agent"}
+    who = listed([_WHO.get(finder, "an AI agent") for finder in sorted(finders)])
     note = (
-        f"<sub>Reviewed at {links} against this repository's rules. "
+        f"<sub>{who[0].upper()}{who[1:]} reviewed {links} against this repository's rules. "
         "Rulekeeper edits this comment after each review and answer.</sub>"
     )
     waiting = [f.id for f in record.findings if f.is_current and f.decision is None]

@@ -18,6 +18,7 @@ from bot.forge import issues
 from bot.forge.client import Forge
 from bot.forge.deliveries import Delivery
 from bot.forge.pulls import Pull
+from bot.forge.reviews import react
 from bot.publish.comments import is_marked
 from bot.publish.statuses import pull_to_check
 from bot.queue.due import Stamps
@@ -155,6 +156,8 @@ async def _check(review: PullReview, inputs: str, asked: int) -> None:
         model = await _model_progress(review, asked, earlier)
         now = ReviewedPull(head=head, stamp=inputs, asked=asked, checks=result, model=model)
         await states.save(pull.number, now)
+    if asked > earlier.asked:
+        await react(services.forge, pull.repo, asked, "eyes")
 
 
 async def _model_progress(review: PullReview, asked: int, earlier: ReviewedPull) -> ModelProgress:

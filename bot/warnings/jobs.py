@@ -186,7 +186,7 @@ class _Check:
         checked = CheckedPull(
             head=self.pull.head.sha,
             fails=self.report.fails,
-            description=messages.status_text(self.report),
+            description=messages.status_text(self.report, self.wants_comment),
             has_rule_files=self.landed is not None,
             into_default_branch=self.pull.base.ref == self.repo.default_branch,
             correct_blocks=self.report.correct_blocks,

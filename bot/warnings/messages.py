@@ -34,13 +34,15 @@ FEW_HIDDEN = 3
 _QUOTED = re.compile(r'"([^"]+)"')
 
 
-def status_text(report: CheckReport) -> str:
+def status_text(report: CheckReport, has_comment: bool = True) -> str:
     if report.faults:
         return f"Found {listed(report.faults)} in {INSTRUCTIONS}. See the comment"
     if report.unsure:
         return report.unsure
     if not report.is_empty:
         text = f"Changes {_tally(report.changes)} for AI coding agents"
+        if has_comment and (report.something_is_wrong or report.changes_what_runs):
+            text += ". Read the comment before merging"
     elif report.correct_blocks:
         text = "Only copies the team's approved rules into the files that AI coding agents read"
     else:

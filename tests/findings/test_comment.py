@@ -58,7 +58,7 @@ def test_the_whole_comment():
         "| wrong | `/rulekeeper F3 rejected: REASON` |",
         "| right, but you will leave it | `/rulekeeper F3 waived: REASON` |",
         "",
-        "<sub>Reviewed at [`bbbbbbb`](/commit/B) against this repository's rules. "
+        "<sub>An AI agent reviewed [`bbbbbbb`](/commit/B) against this repository's rules. "
         "Rulekeeper edits this comment after each review "
         "and answer.</sub>",
     ]
