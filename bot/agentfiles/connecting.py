@@ -98,7 +98,7 @@ async def _connect_file(space: Workspace, name: str, settings: Sequence[Setting]
     seen = await space.peek(name)
     if not settings and (seen.path != name or not is_ours(to_text(seen.data))):
         return
-    why = "connects its agent to the bot" if settings else "no longer connects its agent to the bot"
+    why = "connects an agent to the bot" if settings else "no longer connects an agent to the bot"
     with space.or_leave(name):
         file = await space.open(name)
         new, remarks = await bounded(merged, file, settings)

@@ -165,7 +165,7 @@ async def _lead_to_hidden_files(space: Workspace, home: OpenedFile, is_new: bool
             content = content.removeprefix(line)
     why = "loses a line that leads nowhere any more"
     if is_new:
-        why = "points to the file that some agents read in its place until now"
+        why = "names your existing agent file, which some agents skip once AGENTS.md exists"
     space.write(home, content, why, is_rule_text=True)
 
 

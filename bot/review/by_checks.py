@@ -102,7 +102,7 @@ async def _why_some_cannot_run(review: PullReview) -> str:
     may_mend = own.with_unread_checks and pull.base.ref == pull.repo.default_branch
     if not invalid or (may_mend and await review.on_clone(mends_one)):
         return ""
-    return f"The checks in {invalid[0]} cannot run, since that file is invalid. Mend it first."
+    return f"The checks in {invalid[0]} cannot run: that file is invalid on its default branch."
 
 
 def _left_out(review: PullReview) -> str:

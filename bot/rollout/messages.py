@@ -28,6 +28,7 @@ MAX_LISTED = 15
 LIST_ROOM = 8000
 
 _ONLY_NAMED = "Only named from now on, since no file here matches its paths"
+_CONNECTS = "It also changes agents' settings, so that they send data to the bot, as said below."
 _PROTECTED = "does branch protection cover rulekeeper/*?"
 KEEPS_FAILING = f"the forge keeps failing here; {_PROTECTED}"
 NOT_NEEDED = "Closed, because the copy of the rules on the default branch needs no change any more."
@@ -64,8 +65,10 @@ async def pull_body(found: Situation, instructions: Sequence[Instruction]) -> st
         (title, _ONLY_NAMED if change == "Removed" and title in in_force else change)
         for title, change in await bounded(changed_rules, old, new)
     ]
+    connecting = [*_what_connecting_does(found)]
     return paragraphs(
         f"{MARKER}\n{_opening(found, bool(changes))}",
+        _CONNECTS if connecting else "",
         _where_rules_come_from(found),
         *peoples_edits(plan),
         _restored(found.restored),
@@ -74,7 +77,7 @@ async def pull_body(found: Situation, instructions: Sequence[Instruction]) -> st
         _about_skills(plan),
         _about_the_section(plan),
         *_copies(copies_of(rules, instructions)),
-        *_what_connecting_does(found),
+        *connecting,
         _what_to_do(found),
     )
 

@@ -63,6 +63,7 @@ async def test_settings_wait_for_a_person_and_uninstall_takes_all_out(start_bot,
     bot = await start_bot(public_url="http://127.0.0.1:9")
     first = await only_pull(web)
     assert ".agents/hooks/rulekeeper.sh" in first["body"]
+    assert "so that they send data to the bot" in first["body"].partition("|")[0]
     await web.merge(first["number"])
     await web.api("POST", "/branch_protections", {"rule_name": "main", "required_approvals": 1})
     await bot.pushed(await rules.commit({"RULES.md": org_rules("As text.")}))
