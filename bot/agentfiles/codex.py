@@ -15,7 +15,7 @@ from bot.agentfiles.workspace import OpenedFile, Workspace
 from bot.forge.models import Repo
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
-from bot.rulebook.store import load_listings
+from bot.rulebook.store import load_root
 from bot.rulebook.withheld import withheld
 from bot.rules.agent_files import CODEX_BYTES
 from bot.rules.block import START
@@ -131,6 +131,6 @@ async def _other_text(
     """Give the size of what Codex reads beside the rules, and its limit there, or 0 for none."""
     if state and state.codex_bytes:
         return state.codex_bytes, state.codex_limit
-    root = (await load_listings(redis, cached.repo.id)).get(cached.layer.commit or "", {})
-    entry = root.get("AGENTS.override.md") or root.get("AGENTS.md")
+    root = await load_root(redis, cached)
+    entry = root.get(OVERRIDE) or root.get(AGENTS)
     return _FRAME_BYTES + (entry.size if entry else 0), CODEX_BYTES

@@ -157,9 +157,8 @@ class Workspace:
     async def open(self, name: str) -> OpenedFile:
         """Read a file that the bot may change or create. Raises `LeftAlone`."""
         file = await self.read(name)
-        if file.path != name and not has_prose_name(
-            name
-        ):  # One agent's entry would replace another's.
+        # Through a link between settings, one agent's entry would replace another's.
+        if file.path != name and not has_prose_name(name):
             raise LeftAlone(f"this is a symbolic link to {file.path}")
         if file.path in self.plan.by_path:
             return file

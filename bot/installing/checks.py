@@ -1,5 +1,6 @@
 """The checks that `install`, `uninstall` and `doctor` share."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from bot.base.errors import Failure
@@ -12,6 +13,12 @@ from bot.forge.pulls import STATUS_CONTEXT
 from bot.forge.repos import Branch, find_branch
 from bot.forge.version import OLDEST, forge_version
 from bot.installing.report import Line, Mark, Report
+from bot.rulebook.model import CachedRepo
+
+
+def with_name(repos: Iterable[CachedRepo], only: str) -> list[CachedRepo]:
+    """Keep the repository that the command names, or all if it names none."""
+    return [cached for cached in repos if only.lower() in ("", cached.repo.name.lower())]
 
 
 async def require_bot_token(forge: Forge, org: str, read_only: bool = False) -> None:

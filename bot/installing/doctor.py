@@ -10,7 +10,7 @@ from bot.base.wording import count
 from bot.forge.client import ForgeError
 from bot.forge.orgs import find_org, is_personal
 from bot.forge.repos import repo_by_name
-from bot.installing.checks import check_protection, check_version, require_bot_token
+from bot.installing.checks import check_protection, check_version, require_bot_token, with_name
 from bot.installing.collaborators import check_reach
 from bot.installing.readers import check_audience
 from bot.installing.replicas import live_replicas
@@ -70,7 +70,7 @@ async def check_org(
     rulebook = Rulebook((await load_org(services.redis, org)).rules)
     repos = sorted(await load_repos(services.redis, org), key=lambda c: c.repo.name.lower())
     await _check_jobs(services, org, repos, report)
-    shown = [cached for cached in repos if only.lower() in ("", cached.repo.name.lower())]
+    shown = with_name(repos, only)
     if only and not shown:
         advice = f"Check the name, or run `rulekeeper install {org}` again."
         report.fail(f"The bot cannot see {org}/{only}.", advice)

@@ -10,6 +10,7 @@ from bot.forge import orgs
 from bot.forge.client import Forge, ForgeError
 from bot.forge.models import Repo, Team
 from bot.forge.orgs import Protection
+from bot.installing.checks import with_name
 from bot.installing.report import Line, Report
 from bot.publish.text import listed
 from bot.rulebook.store import load_repos, note_obstacles
@@ -91,9 +92,7 @@ async def check_audience(services: Services, org: str, report: Report, only: str
     rulebook, repos = await rulebook_of(services, org), await load_repos(services.redis, org)
     if (rules := rulebook.source) is None:
         return
-    served = [
-        c for c in repos if c.layer.scope == "repo" and only.lower() in ("", c.repo.name.lower())
-    ]
+    served = [cached for cached in with_name(repos, only) if cached.layer.scope == "repo"]
     closed = [cached.repo for cached in served if not is_public(cached.repo)]
     if not is_public(rules.repo):
         home, *closed = await with_each_ones_readers(services.forge, [rules.repo, *closed])

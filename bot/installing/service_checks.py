@@ -14,6 +14,7 @@ from bot.base.settings import PREFIX, Settings
 from bot.changes.clones import git_for
 from bot.changes.git import Git
 from bot.evidence.store import with_progress
+from bot.installing.checks import with_name
 from bot.installing.report import Line, Mark, Report
 from bot.model.batches import line
 from bot.model.client import ModelClient, tokens_in
@@ -113,8 +114,7 @@ async def check_model(services: Services, orgs: Sequence[str], only: str, report
     allowed: list[CachedRepo] = []
     for org in orgs:
         rules_repo = await org_rules(services, org)
-        repos = await load_repos(services.redis, org)
-        named = (cached for cached in repos if only.lower() in ("", cached.repo.name.lower()))
+        named = with_name(await load_repos(services.redis, org), only)
         allowed += [cached for cached in named if may_read(rules_repo, cached.repo)]
     where = listed([cached.repo.full_name for cached in allowed], 20) or "no repository"
     report.ok(f"`model = true` lets a model read {where}.")

@@ -10,11 +10,10 @@ from bot.agentfiles.updates import default_branch_tree
 from bot.agentfiles.workspace import Workspace
 from bot.base.bounded import bounded
 from bot.base.fingerprints import stamp
-from bot.forge.tree import Entry
 from bot.rollout.daily_limit import turns_left
 from bot.rulebook.instructions import Instructions
 from bot.rulebook.model import CachedRepo
-from bot.rulebook.store import load_listings
+from bot.rulebook.store import load_root
 from bot.rules.agent_files import kind_of
 from bot.rules.globs import matches_any
 from bot.rules.skills import SKILLS_FOLDER
@@ -49,13 +48,13 @@ async def basis(
     source, inherited = policy.org_rules, policy.rulebook.inherited_by(cached.repo)
     rule_files = (*cached.layer.files, *(inherited.layer.files if inherited else ()))
     has_skills = source and policy.rulebook.config_for(cached.repo).skills
-    root = await _root(redis, cached)
+    root = await load_root(redis, cached)
     return stamp(
         _described(cached),
         source and (_described(source), source.config_file, policy.rulebook.access_stamp),
         [(file.path, file.blob) for file in rule_files],
         policy.is_held(cached),
-        source and has_skills and (await _root(redis, source)).get(SKILLS_FOLDER),
+        source and has_skills and (await load_root(redis, source)).get(SKILLS_FOLDER),
         [e for name, e in root.items() if name.startswith(".") or kind_of(name) or name in watched],
         own.nested,
     )
@@ -76,8 +75,3 @@ async def still_holds(
 
 def _described(cached: CachedRepo) -> str:
     return cached.repo.model_dump_json(exclude={"updated_at"})
-
-
-async def _root(redis: Redis, cached: CachedRepo) -> dict[str, Entry]:
-    """Give the top of the default branch, as the sync has stored it."""
-    return (await load_listings(redis, cached.repo.id)).get(cached.layer.commit or "", {})

@@ -15,7 +15,7 @@ from redis.asyncio import Redis
 
 from bot.access.audience import Obstacle
 from bot.forge.models import Repo
-from bot.forge.tree import Listings
+from bot.forge.tree import Entry, Listings
 from bot.rulebook.model import CachedRepo
 from bot.rulebook.rulebook import Rulebook
 from bot.store import keys
@@ -193,6 +193,11 @@ async def reached_by(redis: Redis, cached: CachedRepo) -> list[CachedRepo]:
 async def load_listings(redis: Redis, repo_id: int) -> Listings:
     """The trees that the last sync walked, for a `ForgeTree` to start from."""
     return _LISTINGS.validate_json(await redis.hget(keys.repo(repo_id), "listings") or "{}")
+
+
+async def load_root(redis: Redis, cached: CachedRepo) -> dict[str, Entry]:
+    """Give the top of the default branch, as the sync has stored it."""
+    return (await load_listings(redis, cached.repo.id)).get(cached.layer.commit or "", {})
 
 
 async def load_last_sync(redis: Redis, repo_id: int) -> tuple[CachedRepo | None, Listings]:
